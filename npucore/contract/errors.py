@@ -1,0 +1,63 @@
+"""The exceptions that npucore raises on purpose."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+from enum import IntEnum
+
+from npucore.contract.findings import Finding
+
+
+class Status(IntEnum):
+    """The vendor's status codes."""
+
+    INVALID_PARAMETER = 100000
+    RUNTIME_INVALID_PARAMETER = 107000
+    BAD_DEVICE = 107001
+    NO_CONTEXT = 107002
+    UNSUPPORTED = 207000
+    OUT_OF_MEMORY = 207001
+    AICORE_EXCEPTION = 507015
+
+
+class NpuError(Exception):
+    """The base of npucore's errors. `status` is the code that the vendor's call would return."""
+
+    status: int = Status.INVALID_PARAMETER
+
+    def __init__(self, message: str, status: int | None = None) -> None:
+        super().__init__(message)
+        if status is not None:
+            self.status = status
+
+
+class UsageError(NpuError, ValueError):
+    """A wrong call or unusable input."""
+
+
+class BackendError(NpuError):
+    """A backend or plugin is missing, broken or in conflict with another."""
+
+    status = Status.UNSUPPORTED
+
+
+class NotModelledError(NpuError):
+    """The card may well do this, but npucore does not know the result and will not guess."""
+
+    status = Status.UNSUPPORTED
+
+
+class KernelError(NpuError):
+    """A launch ended with error findings."""
+
+    status = Status.AICORE_EXCEPTION
+
+    def __init__(self, message: str, findings: Iterable[Finding] = ()) -> None:
+        super().__init__(message)
+        self.findings = tuple(findings)
+
+
+def did_you_mean(name: str, known: Iterable[str]) -> str:
+    """A clause that offers the nearest known name, or "" if none is near."""
+    by_folded = {candidate.casefold(): candidate for candidate in known}
+    nearest = get_close_matches(name.casefold(), by_folded, n=1)
+    return f"; did you mean {by_folded[nearest[0]]}?" if nearest else ""

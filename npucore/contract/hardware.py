@@ -1,0 +1,153 @@
+"""The descriptions of a chip that a backend hands to the core."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import IntEnum, StrEnum
+
+BLOCK_BYTES = 32
+MAX_BLOCKS = 65535
+
+
+class Pipe(IntEnum):
+    S = 0
+    V = 1
+    M = 2
+    MTE1 = 3
+    MTE2 = 4
+    MTE3 = 5
+    FIX = 6
+
+
+PipePair = tuple[Pipe, Pipe]
+
+
+class Space(StrEnum):
+    """A physical memory. BT is the bias table and FB the fixpipe buffer."""
+
+    GM = "GM"
+    UB = "UB"
+    L1 = "L1"
+    L0A = "L0A"
+    L0B = "L0B"
+    L0C = "L0C"
+    BT = "BT"
+    FB = "FB"
+
+
+class Position(StrEnum):
+    """A logical place in a kernel's data flow. The backend says which memory it is."""
+
+    GM = "GM"
+    A1 = "A1"
+    A2 = "A2"
+    B1 = "B1"
+    B2 = "B2"
+    C1 = "C1"
+    C2 = "C2"
+    CO1 = "CO1"
+    CO2 = "CO2"
+    VECIN = "VECIN"
+    VECOUT = "VECOUT"
+    VECCALC = "VECCALC"
+
+
+class KernelMode(StrEnum):
+    """Which cores one block of a launch takes."""
+
+    AIV_ONLY = "AIV_ONLY"
+    AIC_ONLY = "AIC_ONLY"
+    MIX_AIV_1_0 = "MIX_AIV_1_0"
+    MIX_AIC_1_0 = "MIX_AIC_1_0"
+    MIX_AIC_1_1 = "MIX_AIC_1_1"
+    MIX_AIC_1_2 = "MIX_AIC_1_2"
+
+
+class SaturationMode(IntEnum):
+    """What arithmetic does with a result that its float type cannot hold."""
+
+    SATURATE = 0
+    INF_NAN = 1
+
+
+@dataclass(frozen=True, kw_only=True)
+class BackendInfo:
+    """A backend's account of itself."""
+
+    name: str
+    api_version: int
+    default_soc: str
+    npu_arch: int
+    # The values of AIC_version that mark a vendor .ini file as this generation's.
+    aic_versions: tuple[str, ...]
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Soc:
+    """One chip's figures, as the strings that the vendor's queries give."""
+
+    name: str
+    backend: str
+    # By query name, such as AICORE_CNT. A query with no answer has no entry.
+    device: Mapping[str, str]
+    # By core type (AI_CORE, VECTOR_CORE), then by intrinsic.
+    instructions: Mapping[str, Mapping[str, str]]
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class CoreKind:
+    """One type of core. Work for a pipe or memory that it lacks is skipped, as on the card."""
+
+    name: str
+    pipes: frozenset[Pipe]
+    spaces: frozenset[Space]
+    # The (source, destination) pairs that have event flags.
+    events: frozenset[PipePair]
+    # Conflicts, as (earlier pipe, later pipe), that the compiler orders under auto_sync.
+    auto_synced: frozenset[PipePair] = frozenset()
+    # How many ids of an event a TPipe takes for itself and leaves set.
+    preset_events: Mapping[PipePair, int] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
+class CoreSlot:
+    """One of a block's cores. Its block index is `block * task_ratio + sub_block`."""
+
+    kind: CoreKind
+    # The core is called `{prefix}_{block index}`.
+    prefix: str
+    sub_block: int = 0
+    task_ratio: int = 1
+
+
+@dataclass(frozen=True, kw_only=True)
+class CorePlan:
+    """The cores of each block, and how many blocks the chip can run at once."""
+
+    slots: tuple[CoreSlot, ...]
+    resident_blocks: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class CoreRules:
+    """What holds for every launch on a SoC."""
+
+    # The number that `get_arch_version` gives.
+    arch_version: int
+    kinds: tuple[CoreKind, ...]
+    event_ids: int
+    # Each mode on offer, the default first, with the float dtypes that it clamps.
+    saturation: Mapping[SaturationMode, frozenset[str]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class MemoryMap:
+    """A core's memories and the paths between them."""
+
+    positions: Mapping[Position, Space]
+    sizes: Mapping[Space, int]
+    # In bytes. A memory with no entry takes any address.
+    alignment: Mapping[Space, int]
+    # The pipe that moves data, by (source, destination).
+    paths: Mapping[tuple[Space, Space], Pipe]
+    # The event that a queue at each position sets on enque. Freeing sets the reverse.
+    queue_events: Mapping[Position, PipePair]

@@ -1,0 +1,132 @@
+"""A launch and its cores, as backends and observers see them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Protocol
+
+from npucore.contract.findings import Location, Severity, Site
+from npucore.contract.hardware import (
+    CoreKind,
+    CorePlan,
+    CoreRules,
+    KernelMode,
+    MemoryMap,
+    Pipe,
+    Soc,
+)
+from npucore.contract.instructions import Atomic, Effect, Flow
+from npucore.contract.operands import Access, Region
+from npucore.contract.options import Options
+from npucore.numerics.dtypes import DType
+
+
+class ArgKind(StrEnum):
+    TENSOR = "tensor"
+    TENSOR_LIST = "tensor-list"
+    WORKSPACE = "workspace"
+    TILING = "tiling"
+    SCALAR = "scalar"
+
+
+class ArgRole(StrEnum):
+    INPUT = "input"
+    OUTPUT = "output"
+    INOUT = "inout"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Argument:
+    """One run-time argument of a launch. Memory has a `region`; the others have a `value`."""
+
+    name: str
+    kind: ArgKind
+    # None unless the launch declared it.
+    role: ArgRole | None = None
+    element: DType | None = None
+    shape: tuple[int, ...] = ()
+    region: Region | None = None
+    value: bytes | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class LaunchSpec:
+    """What a front end asks the device to run."""
+
+    kernel: str
+    # Where the kernel is defined.
+    site: Site
+    source: str = ""
+    mode: KernelMode = KernelMode.AIV_ONLY
+    blocks: int = 1
+    arguments: tuple[Argument, ...] = ()
+    # Whether the compiler orders the conflicts in `CoreKind.auto_synced`.
+    auto_sync: bool = True
+
+
+class CoreView(Protocol):
+    """One core running one block."""
+
+    name: str
+    kind: CoreKind
+    block: int
+    block_index: int
+    sub_block: int
+    # The source line being run.
+    site: Site
+
+    def issue(
+        self,
+        name: str,
+        pipe: Pipe,
+        flow: Flow,
+        effect: Effect,
+        reads: tuple[Access, ...],
+        writes: tuple[Access, ...],
+        atomic: Atomic | None = None,
+        chained: bool = False,
+    ) -> None:
+        """Check the accesses, show the instruction to the observers and apply `effect`."""
+
+    def require(self, name: str, variant: str) -> None:
+        """End the launch with an `unsupported` finding unless the SoC has this variant."""
+
+    def report(
+        self,
+        kind: str,
+        message: str,
+        hint: str = "",
+        *,
+        locations: Sequence[Location] = (),
+        vendor_code: str | None = None,
+    ) -> None:
+        """Record a finding, by default at the current line, and go on."""
+
+    def locate(
+        self, site: Site | None = None, pipe: Pipe | None = None, note: str = ""
+    ) -> Location:
+        """A location on this core, by default the current line."""
+
+
+class LaunchView(Protocol):
+    """One kernel running on one device."""
+
+    spec: LaunchSpec
+    soc: Soc
+    rules: CoreRules
+    memory_map: MemoryMap
+    plan: CorePlan
+    options: Options
+
+    def report(
+        self,
+        kind: str,
+        message: str,
+        hint: str = "",
+        *,
+        locations: Sequence[Location],
+        vendor_code: str | None = None,
+        severity: Severity | None = None,
+        count: int = 1,
+    ) -> None:
+        """Record a finding. Findings of one kind and code at the same lines count as one."""

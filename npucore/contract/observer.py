@@ -1,0 +1,49 @@
+"""Watching a launch. Override only the methods you need: the others cost nothing."""
+
+from typing import Any
+
+from npucore.contract.hardware import Pipe
+from npucore.contract.instructions import Instruction
+from npucore.contract.launch import CoreView
+
+
+class CoreObserver:
+    """Sees one core's instructions and ordering edges, in the order in which they take effect.
+
+    An edge has two ends. Whatever `signal` or `send` returns travels with the flag, and comes
+    back as the `token` of the `wait` or `receive` that consumes it.
+    """
+
+    def before(self, instruction: Instruction) -> None:
+        """An instruction is about to change memory."""
+
+    def after(self, instruction: Instruction) -> None:
+        """An instruction has changed memory."""
+
+    def signal(self, pipe: Pipe) -> Any:
+        """A flag is set once all earlier work of `pipe` is done."""
+
+    def wait(self, pipe: Pipe, token: Any) -> None:
+        """Later work of `pipe` follows that flag. After a wait on S, all later work does."""
+
+    def barrier(self, pipe: Pipe | None) -> None:
+        """Later work of `pipe` follows its earlier work. None means all pipes together."""
+
+    def send(self, pipe: Pipe | None) -> Any:
+        """Other cores are told that the earlier work of `pipe`, or of all pipes, is done."""
+
+    def receive(self, token: Any) -> None:
+        """All later work of this core follows what another core sent."""
+
+    def finish(self) -> None:
+        """The core has reached the end of the kernel."""
+
+
+class Observer:
+    """Sees one launch."""
+
+    def watch(self, core: CoreView) -> CoreObserver | None:
+        """A core is about to start. Return what should watch it."""
+
+    def finish(self, error: BaseException | None) -> None:
+        """The launch is over, cut short by `error` if there is one. Findings still count."""

@@ -1,0 +1,222 @@
+"""Memory as instructions see it: storages, regions of them, pointers and accesses."""
+
+import numpy as np
+
+from npucore.contract.findings import Site
+from npucore.contract.hardware import Space
+from npucore.contract.layout import Layout
+from npucore.numerics.dtypes import Array, DType
+
+# Unwritten and out-of-bounds bytes read as this: NaN in every float type.
+POISON = 0xFF
+_REMEMBERED_ACCESSES = 4096
+
+
+class Storage:
+    """Bytes that may be seen through several regions. Different storages never share a byte."""
+
+    __slots__ = ("alignment", "data", "space")
+
+    def __init__(self, space: Space, data: Array, alignment: int = 1) -> None:
+        self.space = space
+        self.data = data
+        self.alignment = alignment
+
+
+class Region:
+    """The bytes `start:stop` of a storage that one array or buffer owns."""
+
+    __slots__ = (
+        "accesses",
+        "address",
+        "freed_at",
+        "name",
+        "start",
+        "stop",
+        "storage",
+        "unrestricted",
+        "writable",
+    )
+
+    def __init__(
+        self,
+        storage: Storage,
+        start: int,
+        stop: int,
+        name: str,
+        *,
+        address: int | None = None,
+        writable: bool = True,
+    ) -> None:
+        self.storage = storage
+        self.start = start
+        self.stop = stop
+        self.name = name
+        # The device address of `start`.
+        self.address = start if address is None else address
+        self.writable = writable
+        # Where a queue's buffer was given back, for as long as it stays free.
+        self.freed_at: Site | None = None
+        # Writable and not freed: the one test that an instruction's fast path makes.
+        self.unrestricted = writable
+        # Kernels touch the same on-chip ranges again and again, but stream through GM.
+        self.accesses: dict[object, Access] | None = None if storage.space is Space.GM else {}
+
+    def describe(self, offset: int) -> str:
+        """A storage offset as this region's name plus a distance in bytes."""
+        return f"{self.name}{offset - self.start:+d}"
+
+
+class Access:
+    """The elements that one operand of one instruction reads or writes.
+
+    They lie within `start:stop` of the storage: one after another if `layout` is None.
+    Equal on-chip accesses are usually one object, so an observer may cache by identity.
+    """
+
+    __slots__ = ("alignment", "element", "layout", "region", "start", "stop", "storage", "view")
+
+    def __init__(
+        self,
+        region: Region,
+        start: int,
+        stop: int,
+        element: DType,
+        layout: Layout | None,
+        alignment: int,
+    ) -> None:
+        self.region = region
+        self.storage = storage = region.storage
+        self.start = start
+        self.stop = stop
+        self.element = element
+        self.layout = layout
+        self.alignment = alignment = alignment or storage.alignment
+        # A window on the storage itself; None if the access is faulty or follows no stride.
+        self.view: Array | None = None
+        if region.start <= start <= stop <= region.stop and not start % alignment:
+            if layout is None:
+                self.view = storage.data[start:stop].view(element.numpy)
+            elif layout.strides is not None:
+                self.view = np.ndarray(
+                    layout.shape, element.numpy, storage.data, start, layout.strides
+                )
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        if self.layout is None:
+            return ((self.stop - self.start) // self.element.size,)
+        return self.layout.shape
+
+    @property
+    def in_bounds(self) -> bool:
+        region = self.region
+        return self.start == self.stop or region.start <= self.start <= self.stop <= region.stop
+
+    def runs(self) -> tuple[Array, Array]:
+        """The starts and stops, in the storage, of the bytes touched inside the region."""
+        if self.layout is None:
+            starts, stops = np.array([self.start]), np.array([self.stop])
+        else:
+            starts, stops = (edges + self.start for edges in self.layout.runs)
+        starts, stops = np.maximum(starts, self.region.start), np.minimum(stops, self.region.stop)
+        return starts[starts < stops], stops[starts < stops]
+
+    def byte_offsets(self) -> Array:
+        """Each byte's offset in the storage, in the shape `(*shape, element.size)`."""
+        size = self.element.size
+        if self.layout is None:
+            return np.arange(self.start, self.stop).reshape(-1, size)
+        return np.add.outer(self.layout.offsets + self.start, np.arange(size))
+
+    def load(self) -> Array:
+        """A copy of the elements. Bytes outside the region read as poison."""
+        if self.view is not None:
+            return self.view.copy()
+        index, inside = self._located()
+        raw = np.full(index.shape, POISON, np.uint8)
+        raw[inside] = self.storage.data[index[inside]]
+        return raw.view(self.element.numpy).reshape(self.shape)
+
+    def store(self, values: Array) -> None:
+        """Write elements of this access's shape and type. Bytes outside the region are dropped."""
+        if not self.region.writable:
+            return
+        if self.view is not None:
+            self.view[...] = values
+            return
+        index, inside = self._located()
+        raw = np.ascontiguousarray(values).view(np.uint8).reshape(index.shape)
+        self.storage.data[index[inside]] = raw[inside]
+
+    def _located(self) -> tuple[Array, Array]:
+        index = self.byte_offsets()
+        return index, (index >= self.region.start) & (index < self.region.stop)
+
+
+class Pointer:
+    """A typed address: `offset` bytes into the storage, and confined to `region`."""
+
+    __slots__ = ("element", "offset", "region")
+
+    def __init__(self, region: Region, offset: int, element: DType) -> None:
+        self.region = region
+        self.offset = offset
+        self.element = element
+
+    @property
+    def space(self) -> Space:
+        return self.region.storage.space
+
+    @property
+    def address(self) -> int:
+        return self.region.address + self.offset - self.region.start
+
+    def moved(self, distance: int, element: DType | None = None) -> "Pointer":
+        """The pointer `distance` bytes on, perhaps to another type."""
+        return Pointer(self.region, self.offset + distance, element or self.element)
+
+    def dense(self, count: int, alignment: int = 0) -> Access:
+        """`count` elements in a row. `alignment` replaces the memory's own, in bytes."""
+        region, start, element = self.region, self.offset, self.element
+        known = region.accesses
+        if known is None:
+            return Access(region, start, start + count * element.size, element, None, alignment)
+        key = (start, count, element, alignment)
+        return known.get(key) or self._remember(known, key, count * element.size, None, alignment)
+
+    def shaped(self, layout: Layout, alignment: int = 0) -> Access:
+        """The elements that `layout` places from here on."""
+        region, start, element = self.region, self.offset, self.element
+        known = region.accesses
+        if known is None:
+            return Access(region, start, start + layout.extent, element, layout, alignment)
+        key = (start, layout, element, alignment)
+        return known.get(key) or self._remember(known, key, layout.extent, layout, alignment)
+
+    def strided(
+        self, shape: tuple[int, ...], strides: tuple[int, ...], alignment: int = 0
+    ) -> Access:
+        """An array of elements with these strides in bytes."""
+        return self.shaped(Layout.strided(shape, strides, self.element.size), alignment)
+
+    def indexed(self, offsets: Array, alignment: int = 0) -> Access:
+        """The elements at these byte offsets, which may depend on data."""
+        layout = Layout.indexed(offsets, self.element.size)
+        stop = self.offset + layout.extent
+        return Access(self.region, self.offset, stop, self.element, layout, alignment)
+
+    def _remember(
+        self,
+        known: dict[object, Access],
+        key: object,
+        extent: int,
+        layout: Layout | None,
+        alignment: int,
+    ) -> Access:
+        if len(known) >= _REMEMBERED_ACCESSES:
+            known.clear()
+        stop = self.offset + extent
+        access = Access(self.region, self.offset, stop, self.element, layout, alignment)
+        known[key] = access
+        return access

@@ -1,0 +1,72 @@
+"""The hooks. A device calls its own backend, and every plugin that is not a backend."""
+
+from collections.abc import Iterable, Mapping
+
+import pluggy
+
+from npucore.contract.hardware import (
+    BackendInfo,
+    CorePlan,
+    CoreRules,
+    KernelMode,
+    MemoryMap,
+    Soc,
+)
+from npucore.contract.instructions import Op
+from npucore.contract.launch import LaunchView
+from npucore.contract.observer import Observer
+
+API_VERSION = 1
+
+hookspec = pluggy.HookspecMarker("npucore")
+hookimpl = pluggy.HookimplMarker("npucore")
+
+
+class PlatformHooks:
+    """Which chips exist."""
+
+    @hookspec(firstresult=True)
+    def npucore_backend(self) -> BackendInfo | None:
+        """Name the backend. A plugin that answers this is a backend."""
+
+    @hookspec(firstresult=True)
+    def npucore_socs(self) -> Iterable[Soc] | None:
+        """List the backend's SoCs with their tables."""
+
+
+class KernelLaunchHooks:
+    """How a kernel runs."""
+
+    @hookspec(firstresult=True)
+    def npucore_core_rules(self, soc: Soc) -> CoreRules | None:
+        """Describe the SoC's cores. Called once per device."""
+
+    @hookspec(firstresult=True)
+    def npucore_plan_cores(self, soc: Soc, mode: KernelMode, blocks: int) -> CorePlan | None:
+        """Say which cores a block takes, or None if the SoC lacks the mode. Once per launch."""
+
+    @hookspec
+    def npucore_instruction_set(self, soc: Soc) -> Mapping[str, frozenset[str]] | None:
+        """Name the instructions that exist, each with its variants. Called once per device.
+
+        A variant is usually a dtype. The answers of all plugins are united.
+        """
+
+    @hookspec
+    def npucore_ops(self, soc: Soc) -> Iterable[Op] | None:
+        """Add instructions, or replace built-in ones of the same name. Once per device."""
+
+    @hookspec
+    def npucore_observer(self, launch: LaunchView) -> Observer | None:
+        """Offer an observer for a launch that is about to start."""
+
+
+class MemoryHooks:
+    """Where data lives."""
+
+    @hookspec(firstresult=True)
+    def npucore_memory_map(self, soc: Soc) -> MemoryMap | None:
+        """Describe a core's memories and data paths. Called once per device."""
+
+
+FAMILIES = (PlatformHooks, KernelLaunchHooks, MemoryHooks)

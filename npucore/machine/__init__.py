@@ -1,0 +1,1 @@
+"""Cores, pipes, events, queues and the scheduler: one launch."""

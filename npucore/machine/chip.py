@@ -1,0 +1,50 @@
+"""What the hooks say about one SoC, gathered once per device."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from npucore.contract.errors import BackendError
+from npucore.contract.hardware import CoreRules, MemoryMap, Soc
+from npucore.contract.instructions import Op
+from npucore.plugins import Registry
+
+
+class Chip:
+    """A SoC with its rules, its memory map and its table of instructions."""
+
+    def __init__(self, soc: Soc, registry: Registry, builtin_ops: Iterable[Op] = ()) -> None:
+        self.soc = soc
+        self.registry = registry
+        self.hooks: Any = registry.hooks(soc)
+        self.rules: CoreRules = self._answer("npucore_core_rules")
+        self.memory_map: MemoryMap = self._answer("npucore_memory_map")
+        self.variants: dict[str, frozenset[str]] = {}
+        for table in self.hooks.npucore_instruction_set(soc=soc):
+            for name, variants in table.items():
+                self.variants[name] = self.variants.get(name, frozenset()) | variants
+        self.ops = {op.name: op for op in builtin_ops if op.name in self.variants}
+        # pluggy lists the latest plugin's answer first, and that one should win.
+        for added in reversed(self.hooks.npucore_ops(soc=soc)):
+            for op in added:
+                self.ops[op.name] = op
+                self.variants.setdefault(op.name, frozenset())
+
+    def has(self, name: str, variant: str | None = None) -> bool:
+        return name in self.variants and (variant is None or variant in self.variants[name])
+
+    def where_else(self, available: Callable[["Chip"], bool]) -> str:
+        """A sentence that names the installed SoCs on which `available` holds."""
+        having = []
+        for soc in self.registry.socs():
+            try:
+                if available(Chip(soc, self.registry)):
+                    having.append(soc.name)
+            except BackendError:
+                continue  # another backend's fault must not hide this finding
+        return f"these SoCs have it: {', '.join(having)}" if having else "no installed SoC has it"
+
+    def _answer(self, hook: str) -> Any:
+        answer = getattr(self.hooks, hook)(soc=self.soc)
+        if answer is None:
+            raise BackendError(f"backend {self.soc.backend} does not answer {hook}")
+        return answer

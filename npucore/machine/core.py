@@ -1,0 +1,286 @@
+"""One core running one block."""
+
+from collections.abc import Callable, Sequence
+from contextvars import ContextVar
+from functools import partial
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar, cast
+
+import numpy as np
+
+from npucore.contract.errors import UsageError, did_you_mean
+from npucore.contract.findings import Kind, Location, Site
+from npucore.contract.hardware import CoreSlot, Pipe, Position, Space
+from npucore.contract.instructions import Atomic, Effect, Flow, Instruction
+from npucore.contract.operands import POISON, Access, Storage
+from npucore.machine.chip import Chip
+from npucore.machine.events import Events
+from npucore.machine.faults import apply_carefully, report_faults
+from npucore.machine.stalls import Stalls, Step
+from npucore.machine.watchers import Watchers
+
+if TYPE_CHECKING:
+    from npucore.machine.launch import Launch
+
+State = TypeVar("State")
+
+
+class Core:
+    """Its memories, its flags and the one door through which instructions reach memory."""
+
+    def __init__(self, launch: "Launch", block: int, slot: CoreSlot) -> None:
+        self.launch = launch
+        self.kind = slot.kind
+        self.block = block
+        self.sub_block = slot.sub_block
+        self.task_ratio = slot.task_ratio
+        self.block_index = block * slot.task_ratio + slot.sub_block
+        self.name = f"{slot.prefix}_{self.block_index}"
+        self.site: Site = launch.spec.site
+        self.variants = launch.chip.variants
+        # Call an instruction as `core.ops[name](core, *operands)`.
+        self.ops = _Ops(launch.chip, self)
+        # The float dtypes whose arithmetic clamps instead of giving Inf or NaN.
+        self.saturating = launch.saturating
+        self.stalls = Stalls(self)
+        self.events = Events(self)
+        # Run when the kernel returns, latest first.
+        self.at_exit: list[Callable[[], None]] = []
+        self._held = self.stalls.held
+        self._storages: dict[Space, Storage] = {}
+        self._states: dict[Any, Any] = {}
+        self._paths: dict[tuple[Space, Space], Pipe] = {}
+        self.watchers = Watchers([observer.watch(self) for observer in launch.observers])
+        self._before, self._after = self.watchers.before, self.watchers.after
+
+    def issue(
+        self,
+        name: str,
+        pipe: Pipe,
+        flow: Flow,
+        effect: Effect,
+        reads: tuple[Access, ...],
+        writes: tuple[Access, ...],
+        atomic: Atomic | None = None,
+        chained: bool = False,
+    ) -> None:
+        """Check the accesses, show the instruction to the observers and apply `effect`.
+
+        `atomic` only informs the observers: combining old and new values is the effect's job.
+        On a stalled pipe the effect runs later, so it must not read the core's registers.
+        """
+        instruction = Instruction(name, self.site, pipe, flow, effect, reads, writes, atomic, chained)
+        if self._held:
+            self._issue_carefully(instruction)
+            return
+        views = []
+        for access in reads + writes:
+            view = access.view
+            if view is None or not access.region.unrestricted:
+                self._issue_carefully(instruction)
+                return
+            views.append(view)
+        for watch in self._before:
+            watch(instruction)
+        effect(*views)
+        for watch in self._after:
+            watch(instruction)
+
+    def barrier(self, pipe: Pipe | None = None) -> None:
+        """Drain one pipe, or all of them."""
+        if pipe is None:
+            if self._held:
+                self.stalls.deadlock()
+            self._drain(None)
+        elif pipe in self.kind.pipes:
+            self.when_reached(pipe, partial(self._drain, pipe))
+
+    def when_reached(self, pipe: Pipe, action: Callable[[], object]) -> None:
+        """Do `action` once `pipe` gets there: now, unless the pipe is stalled."""
+        if pipe not in self._held:
+            action()
+            return
+
+        def attempt() -> bool:
+            action()
+            return True
+
+        self.stalls.submit(pipe, Step(self.site, attempt))
+
+    def finish(self) -> None:
+        """The kernel has returned."""
+        while self.at_exit:
+            self.at_exit.pop()()
+        self.barrier()
+        for event in self.events.values():
+            event.report_leftovers()
+        for finish in self.watchers.finish:
+            finish()
+
+    def state(self, factory: Callable[["Core"], State]) -> State:
+        """This core's one object from `factory`, such as a set of registers."""
+        try:
+            return cast("State", self._states[factory])
+        except KeyError:
+            made = self._states[factory] = factory(self)
+            return made
+
+    def storage(self, space: Space) -> Storage:
+        """One of this core's memories, full of poison at first."""
+        if space not in self._storages:
+            memory_map = self.launch.memory_map
+            data = np.full(memory_map.sizes.get(space, 0), POISON, np.uint8)
+            self._storages[space] = Storage(space, data, memory_map.alignment.get(space, 1))
+        return self._storages[space]
+
+    def local_space(self, position: Position) -> Space:
+        """The on-chip memory behind a position."""
+
+        def space_on(chip: Chip) -> Space:
+            return chip.memory_map.positions.get(position, Space.GM)
+
+        space = space_on(self.launch.chip)
+        if space is Space.GM:
+            self.unsupported(
+                f"on-chip memory at position {position}", lambda chip: space_on(chip) is not Space.GM
+            )
+        return space
+
+    def path(self, name: str, source: Space, destination: Space) -> Pipe | None:
+        """The pipe on which `name` moves data this way, or None if this core skips the move."""
+        ends = (source, destination)
+        pipe = self._paths.get(ends)
+        if pipe is not None:
+            return pipe
+        pipe = self.launch.memory_map.paths.get(ends)
+        if pipe is None:
+            self.unsupported(
+                f"a data path from {source} to {destination} ({name})",
+                lambda chip: ends in chip.memory_map.paths,
+            )
+        spaces = set(ends) - {Space.GM}
+        if pipe in self.kind.pipes and spaces <= self.kind.spaces:
+            self._paths[ends] = pipe
+            return pipe
+        self.skip(f"{name} from {source} to {destination}")
+        return None
+
+    def skip(self, what: str) -> None:
+        """This core ignores `what`. That is a trap unless another type of core does the work."""
+        if all(slot.kind is self.kind for slot in self.launch.plan.slots):
+            self.report(
+                Kind.NOT_PORTABLE,
+                f"{what} does nothing on an {self.kind.name} core, and a kernel of type "
+                f"{self.launch.spec.mode} has no other",
+                "give the kernel a kernel_type with the cores that it needs",
+            )
+
+    def require(self, name: str, variant: str) -> None:
+        """End the launch with an `unsupported` finding unless the SoC has this variant."""
+        offered = self.variants.get(name, frozenset())
+        if variant not in offered:
+            near = sorted(offered, key=lambda other: (-_shared_words(variant, other), other))[:8]
+            self.unsupported(
+                f"{name} for {variant}",
+                lambda chip: chip.has(name, variant),
+                f"here {name} takes {', '.join(near)}{', ...' * (len(offered) > len(near))}"
+                if offered
+                else "",
+            )
+
+    def unsupported(
+        self, what: str, available: Callable[[Chip], bool], hint: str = ""
+    ) -> NoReturn:
+        """End the launch, naming the SoCs on which `available` holds."""
+        chip = self.launch.chip
+        self.fail(
+            Kind.UNSUPPORTED, f"{chip.soc.name} lacks {what}; {chip.where_else(available)}", hint
+        )
+
+    def report(
+        self,
+        kind: str,
+        message: str,
+        hint: str = "",
+        *,
+        locations: Sequence[Location] = (),
+        vendor_code: str | None = None,
+    ) -> None:
+        """Record a finding, by default at the current line, and go on."""
+        places = locations or [self.locate()]
+        self.launch.report(kind, message, hint, locations=places, vendor_code=vendor_code)
+
+    def fail(
+        self,
+        kind: str,
+        message: str,
+        hint: str = "",
+        *,
+        locations: Sequence[Location] = (),
+        vendor_code: str | None = None,
+    ) -> NoReturn:
+        """Record a fault with no sensible continuation, and end the launch."""
+        places = locations or [self.locate()]
+        self.launch.fail(kind, message, hint, locations=places, vendor_code=vendor_code)
+
+    def locate(
+        self, site: Site | None = None, pipe: Pipe | None = None, note: str = ""
+    ) -> Location:
+        """A location on this core, by default the current line."""
+        file, line = site or self.site
+        return Location(file, line, self.name, None if pipe is None else pipe.name, note)
+
+    def _issue_carefully(self, instruction: Instruction) -> None:
+        if instruction.pipe is Pipe.S and self.stalls.blocks(instruction):
+            self.stalls.deadlock()
+        report_faults(self, instruction)
+        execute = partial(self._execute_carefully, instruction)
+        if instruction.pipe in self._held:
+            self.stalls.submit(instruction.pipe, Step(self.site, execute, instruction=instruction))
+        else:
+            execute()
+
+    def _execute_carefully(self, instruction: Instruction) -> bool:
+        for watch in self._before:
+            watch(instruction)
+        apply_carefully(instruction)
+        for watch in self._after:
+            watch(instruction)
+        return True
+
+    def _drain(self, pipe: Pipe | None) -> None:
+        for barrier in self.watchers.barrier:
+            barrier(pipe)
+
+
+class _Ops(dict[str, Callable[..., Any]]):
+    """The instructions as one core runs them, looked up on first use."""
+
+    def __init__(self, chip: Chip, core: Core) -> None:
+        self._chip = chip
+        self._core = core
+
+    def __missing__(self, name: str) -> Callable[..., Any]:
+        op = self._chip.ops.get(name)
+        if op is None:
+            hint = did_you_mean(name, self._chip.ops).removeprefix("; ")
+            self._core.unsupported(name, lambda chip: chip.has(name), hint)
+        if op.pipe is None or op.pipe in self._core.kind.pipes:
+            self[name] = op.run
+        else:
+            self[name] = lambda core, *_, **__: core.skip(name)
+        return self[name]
+
+
+def _shared_words(first: str, second: str) -> int:
+    """How many leading parts two variants, such as `float32>int8:rint`, have in common."""
+    parts = (variant.replace(":", ">").split(">") for variant in (first, second))
+    return sum(a == b for a, b in zip(*parts, strict=False))
+
+
+class _NoCore:
+    def __getattr__(self, name: str) -> NoReturn:
+        raise UsageError("this call works only inside a running kernel; launch it as kernel[n](...)")
+
+
+RUNNING_CORE: ContextVar[Core] = ContextVar("core", default=cast("Core", _NoCore()))  # noqa: B039
+current_core = RUNNING_CORE.get

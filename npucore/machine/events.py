@@ -1,0 +1,201 @@
+"""Event flags: one bit per source pipe, destination pipe and id."""
+
+from collections import deque
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from npucore.contract.findings import Kind, Site
+from npucore.contract.hardware import Pipe, PipePair
+from npucore.machine.stalls import Step
+
+if TYPE_CHECKING:
+    from npucore.machine.core import Core
+
+
+class Event:
+    """The flags from one pipe to another, and the pool from which a TPipe takes their ids."""
+
+    def __init__(self, core: "Core", source: Pipe, destination: Pipe) -> None:
+        self.name = f"{source.name}_{destination.name}"
+        self.source = source
+        self.destination = destination
+        self._core = core
+        self._held = core.stalls.held
+        self._signal = core.watchers.signal
+        self._wait = core.watchers.wait
+        self._limit = core.launch.rules.event_ids
+        # By id: the observers' token, and where the flag was set.
+        self._raised: dict[int, tuple[Any, Site]] = {}
+        # Sets that found their flag already up. Keeping them spares a second, follow-on finding.
+        self._surplus: dict[int, deque[tuple[Any, Site]]] = {}
+        self._taken: set[int] = set()
+
+    def set(self, flag: int) -> None:
+        if not 0 <= flag < self._limit:
+            self._report_range(flag)
+        self._set(flag)
+
+    def wait(self, flag: int) -> None:
+        if self._held or not self._lower(flag):
+            self._wait_later(flag)
+
+    def free_id(self) -> int:
+        """The lowest id that is not taken. It stays free."""
+        flag = 0
+        while flag in self._taken:
+            flag += 1
+        if flag >= self._limit:
+            self._report_exhausted()
+        return flag
+
+    def take_id(self) -> int:
+        flag = self.free_id()
+        self._taken.add(flag)
+        return flag
+
+    def release_id(self, flag: int) -> None:
+        self._taken.discard(flag)
+
+    def release_all_ids(self) -> None:
+        self._taken.clear()
+
+    def post(self) -> int:
+        """Take an id and set its flag, as a queue does. Written out, since it is hot."""
+        taken = self._taken
+        flag = 0
+        while flag in taken:
+            flag += 1
+        taken.add(flag)
+        if flag >= self._limit:
+            self._report_exhausted()
+        if self._held or flag in self._raised:
+            self._set(flag)
+        else:
+            self._raised[flag] = (self._signal(self.source), self._core.site)
+        return flag
+
+    def consume(self, flag: int) -> None:
+        """Wait for a posted flag and release its id."""
+        self._taken.discard(flag)
+        if self._held or self._surplus or flag not in self._raised:
+            self.wait(flag)
+        else:
+            self._wait(self.destination, self._raised.pop(flag)[0])
+
+    def report_leftovers(self) -> None:
+        for flag, (_, site) in self._raised.items():
+            self._core.report(
+                Kind.FLAG_MISUSE,
+                f"{self._label(flag)} is still set when the kernel ends",
+                f"add wait_flag {self.name} with that id before the end, or drop the last set",
+                locations=[self._core.locate(site, self.source)],
+                vendor_code="ErrorSync3",
+            )
+
+    def _set(self, flag: int) -> None:
+        if self._held:
+            step = Step(self._core.site, partial(self._raise, flag), sets=self._label(flag))
+            self._core.stalls.submit(self.source, step)
+        else:
+            self._raise(flag)
+
+    def _wait_later(self, flag: int) -> None:
+        step = Step(self._core.site, partial(self._lower, flag), waits_for=self._label(flag))
+        self._core.stalls.submit(self.destination, step)
+
+    def _raise(self, flag: int) -> bool:
+        raised = (self._signal(self.source), self._core.site)
+        if flag in self._raised:
+            self._report_second_set(flag)
+            self._surplus.setdefault(flag, deque()).append(raised)
+        else:
+            self._raised[flag] = raised
+        return True
+
+    def _lower(self, flag: int) -> bool:
+        raised = self._raised.pop(flag, None)
+        if raised is None:
+            return False
+        self._wait(self.destination, raised[0])
+        if flag in self._surplus:
+            self._raised[flag] = self._surplus[flag].popleft()
+            if not self._surplus[flag]:
+                del self._surplus[flag]
+        return True
+
+    def _label(self, flag: int) -> str:
+        return f"{self.name} id {flag}"
+
+    def _report_range(self, flag: int) -> None:
+        self._core.report(
+            Kind.FLAG_MISUSE,
+            f"{self._label(flag)} does not exist: ids run from 0 to {self._limit - 1}",
+            "reuse a few ids in turn, such as the index modulo 2",
+            locations=[self._core.locate(pipe=self.source)],
+        )
+
+    def _report_exhausted(self) -> None:
+        self._core.report(
+            Kind.CAPACITY,
+            f"all {self._limit} ids of {self.name} are taken",
+            "release ids, or call free_all_event on a queue that is no longer in use",
+        )
+
+    def _report_second_set(self, flag: int) -> None:
+        core = self._core
+        core.report(
+            Kind.FLAG_MISUSE,
+            f"{self._label(flag)} is set again before any wait has cleared it",
+            "wait for the first set, or use another id; alloc_event_id reserves one, "
+            "but fetch_event_id does not",
+            locations=[
+                core.locate(pipe=self.source),
+                core.locate(self._raised[flag][1], self.source, "first set here"),
+            ],
+            vendor_code="ErrorSync4",
+        )
+
+
+class InertEvent(Event):
+    """An event that belongs to the other type of core. The card skips its flags."""
+
+    def set(self, flag: int) -> None:
+        """Nothing is set."""
+
+    def wait(self, flag: int) -> None:
+        """Nothing is waited for."""
+
+    def post(self) -> int:
+        return 0
+
+
+class BarrierEvent(InertEvent):
+    """An event from a pipe to itself."""
+
+    def wait(self, flag: int) -> None:
+        self._core.barrier(self.destination)
+
+
+class Events(dict[PipePair, Event]):
+    """A core's events, made on first use."""
+
+    def __init__(self, core: "Core") -> None:
+        self._core = core
+
+    def __missing__(self, pair: PipePair) -> Event:
+        core = self._core
+        source, destination = pair
+        kind: type[Event]
+        if source == destination:
+            kind = BarrierEvent
+        elif pair in core.kind.events:
+            kind = Event
+        elif any(pair in other.events for other in core.launch.rules.kinds):
+            kind = InertEvent
+        else:
+            core.unsupported(
+                f"the event {source.name}_{destination.name}",
+                lambda chip: any(pair in other.events for other in chip.rules.kinds),
+            )
+        self[pair] = event = kind(core, source, destination)
+        return event

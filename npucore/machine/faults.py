@@ -1,0 +1,85 @@
+"""The slow path of an instruction: accesses that are faulty, or that follow no stride."""
+
+from typing import TYPE_CHECKING
+
+from npucore.contract.findings import Kind
+from npucore.contract.hardware import Space
+from npucore.contract.instructions import Instruction
+from npucore.contract.operands import Access
+from npucore.numerics.dtypes import Array
+
+if TYPE_CHECKING:
+    from npucore.machine.core import Core
+
+
+def report_faults(core: "Core", instruction: Instruction) -> None:
+    for access in instruction.reads:
+        _check(core, instruction, access, writing=False)
+    for access in instruction.writes:
+        _check(core, instruction, access, writing=True)
+
+
+def apply_carefully(instruction: Instruction) -> None:
+    """Run the effect on copies wherever the memory itself cannot be handed over."""
+    reads = [access.load() if access.view is None else access.view for access in instruction.reads]
+    writes: list[Array] = []
+    copies: list[tuple[Access, Array]] = []
+    for access in instruction.writes:
+        if access.view is not None and access.region.writable:
+            writes.append(access.view)
+        else:
+            writes.append(access.load())
+            copies.append((access, writes[-1]))
+    instruction.effect(*reads, *writes)
+    for access, values in copies:
+        access.store(values)
+
+
+def _check(core: "Core", instruction: Instruction, access: Access, *, writing: bool) -> None:
+    region = access.region
+    if access.start == access.stop or (access.view is not None and region.unrestricted):
+        return
+    does = f"{instruction.name} {'writes' if writing else 'reads'}"
+    here = core.locate(instruction.site, instruction.pipe)
+    if region.freed_at is not None:
+        core.report(
+            Kind.USE_AFTER_FREE,
+            f"{does} {region.name} after it was freed",
+            f"move the free_tensor of line {region.freed_at[1]} below the tensor's last use",
+            locations=[here, core.locate(region.freed_at, note="freed here")],
+            vendor_code="ErrorWrite1" if writing else "ErrorRead1",
+        )
+    if not access.in_bounds:
+        size = region.stop - region.start
+        if access.start < region.start:
+            excess = f"starting {region.start - access.start} bytes before it"
+        else:
+            excess = f"ending {access.stop - region.stop} bytes past it"
+        in_global_memory = region.storage.space is Space.GM
+        core.report(
+            Kind.OUT_OF_BOUNDS,
+            f"{does} {region.describe(access.start)} to {region.describe(access.stop)}, "
+            f"but {region.name} has {size} bytes: {excess}",
+            "check the offset, and shorten the last tile to what is left of the array"
+            if in_global_memory
+            else "make the buffer larger (its length is in bytes), or the access smaller",
+            locations=[here],
+            vendor_code="ErrorWrite2" if writing else "ErrorRead3",
+        )
+    if writing and not region.writable:
+        core.report(
+            Kind.OUT_OF_BOUNDS,
+            f"{does} {region.describe(access.start)}, but that array is read-only",
+            "pass a writable array",
+            locations=[here],
+        )
+    if access.start % access.alignment:
+        step = max(access.alignment // access.element.size, 1)
+        core.report(
+            Kind.MISALIGNED,
+            f"{does} {region.describe(access.start)}, at {region.storage.space} address "
+            f"{access.start}, which is no multiple of {access.alignment} bytes",
+            f"start at a multiple of {step} {access.element} elements, padding rows if need be",
+            locations=[here],
+            vendor_code="ErrorWrite4" if writing else "ErrorRead4",
+        )

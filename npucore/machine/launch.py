@@ -1,0 +1,143 @@
+"""One kernel running on one chip, and its findings."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any, NoReturn, TypeVar, cast
+
+from npucore.contract.findings import KERNEL_WARNINGS, Finding, Kind, Location, Severity
+from npucore.contract.hardware import CorePlan, SaturationMode
+from npucore.contract.launch import LaunchSpec
+from npucore.contract.observer import Observer
+from npucore.contract.options import CheckMode, Options
+from npucore.machine.chip import Chip
+from npucore.machine.core import Core
+from npucore.machine.scheduler import Scheduler
+from npucore.memory.global_memory import GlobalMemory
+from npucore.numerics.dtypes import DTYPES
+
+State = TypeVar("State")
+
+
+class Aborted(BaseException):
+    """Unwinds the cores after a fatal finding. No `except Exception` in a kernel can stop it."""
+
+
+class Launch:
+    """Runs `body` on every core of every block."""
+
+    plan: CorePlan
+
+    def __init__(
+        self,
+        chip: Chip,
+        memory: GlobalMemory,
+        options: Options,
+        saturation: SaturationMode,
+        spec: LaunchSpec,
+        body: Callable[[Core], None],
+    ) -> None:
+        self.chip = chip
+        self.soc = chip.soc
+        self.rules = chip.rules
+        self.memory_map = chip.memory_map
+        self.memory = memory
+        self.options = options
+        self.spec = spec
+        self.saturating = frozenset(DTYPES[name] for name in chip.rules.saturation[saturation])
+        self.scheduler = Scheduler(self, body)
+        self.observers: list[Observer] = []
+        # Whether a fault with no sensible continuation ended the launch.
+        self.aborted = False
+        self._findings: dict[object, Finding] = {}
+        self._counts: Counter[object] = Counter()
+        self._states: dict[Any, Any] = {}
+
+    @property
+    def findings(self) -> list[Finding]:
+        return [replace(found, count=self._counts[key]) for key, found in self._findings.items()]
+
+    def run(self) -> None:
+        """Run to the end, or to the first fatal finding. A kernel's own exception passes through."""
+        error: BaseException | None = None
+        try:
+            self.plan = self._plan()
+            self.observers = self.chip.hooks.npucore_observer(launch=self)
+            self.scheduler.run()
+        except Aborted as abort:
+            error = abort
+        except BaseException as raised:
+            error = raised
+            if core := self.scheduler.running:
+                raised.add_note(f"in kernel {self.spec.kernel}, on core {core.name}")
+            raise
+        finally:
+            for observer in self.observers:
+                observer.finish(error)
+
+    def state(self, factory: Callable[["Launch"], State]) -> State:
+        """This launch's one object from `factory`: what its cores share."""
+        if factory not in self._states:
+            self._states[factory] = factory(self)
+        return cast("State", self._states[factory])
+
+    def report(
+        self,
+        kind: str,
+        message: str,
+        hint: str = "",
+        *,
+        locations: Sequence[Location],
+        vendor_code: str | None = None,
+        severity: Severity | None = None,
+        count: int = 1,
+    ) -> None:
+        """Record a finding. Findings of one kind and code at the same lines count as one."""
+        if self.options.check is CheckMode.OFF and not self.aborted:
+            return
+        key = (kind, vendor_code, frozenset((place.file, place.line) for place in locations))
+        self._counts[key] += count
+        if key not in self._findings:
+            usual = Severity.WARNING if kind in KERNEL_WARNINGS else Severity.ERROR
+            self._findings[key] = Finding(
+                kind=kind,
+                severity=severity or usual,
+                message=message,
+                hint=hint,
+                soc=self.soc.name,
+                kernel=self.spec.kernel,
+                vendor_code=vendor_code,
+                locations=tuple(locations),
+            )
+
+    def fail(
+        self,
+        kind: str,
+        message: str,
+        hint: str = "",
+        *,
+        locations: Sequence[Location],
+        vendor_code: str | None = None,
+    ) -> NoReturn:
+        """Record a fault with no sensible continuation, and end the launch."""
+        self.aborted = True
+        self.report(kind, message, hint, locations=locations, vendor_code=vendor_code)
+        raise Aborted(message)
+
+    def _plan(self) -> CorePlan:
+        mode, blocks = self.spec.mode, self.spec.blocks
+
+        def plan_on(chip: Chip) -> CorePlan | None:
+            plan: CorePlan | None
+            plan = chip.hooks.npucore_plan_cores(soc=chip.soc, mode=mode, blocks=blocks)
+            return plan
+
+        plan = plan_on(self.chip)
+        if plan is None:
+            elsewhere = self.chip.where_else(lambda chip: plan_on(chip) is not None)
+            self.fail(
+                Kind.UNSUPPORTED,
+                f"{self.soc.name} lacks kernels of type {mode}; {elsewhere}",
+                locations=[Location(*self.spec.site)],
+            )
+        return plan

@@ -1,0 +1,133 @@
+"""Runs a launch's cores in a fixed order, each until it blocks."""
+
+from collections import Counter, deque
+from collections.abc import Callable
+from contextvars import copy_context
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NoReturn
+
+import numpy as np
+from greenlet import getcurrent, greenlet
+
+from npucore.contract.findings import Kind
+from npucore.machine.core import RUNNING_CORE, Core
+
+if TYPE_CHECKING:
+    from npucore.machine.launch import Launch
+
+
+@dataclass(frozen=True)
+class Wait:
+    """Why a core cannot go on. `explain` gives the cause and a hint, should it never end."""
+
+    what: str
+    over: Callable[[], bool]
+    explain: Callable[[], tuple[str, str]]
+
+
+class Scheduler:
+    """Cores are greenlets on the caller's thread, so Ctrl-C and debuggers work as usual."""
+
+    def __init__(self, launch: "Launch", body: Callable[[Core], None]) -> None:
+        self._launch = launch
+        self._body = body
+        self._turns: deque[Core] = deque()
+        self._greenlets: dict[Core, greenlet] = {}
+        self._unfinished: Counter[int] = Counter()
+        # What each blocked core waits for.
+        self.waits: dict[Core, Wait] = {}
+        self.started_blocks = 0
+        self.running: Core | None = None
+
+    @property
+    def cores(self) -> list[Core]:
+        """The cores that are on the chip and have not finished."""
+        return list(self._greenlets)
+
+    def run(self) -> None:
+        self._home = getcurrent()
+        try:
+            self._admit()
+            passed_over = 0
+            while self._turns:
+                core = self._turns.popleft()
+                if core in self.waits and not self.waits[core].over():
+                    self._turns.append(core)
+                    passed_over += 1
+                    if passed_over >= len(self._turns):
+                        self._deadlock()
+                else:
+                    passed_over = 0
+                    self._resume(core)
+        finally:
+            for abandoned in self._greenlets.values():
+                abandoned.throw()
+
+    def block(self, core: Core, wait: Wait) -> None:
+        """Called by the running core: let the others run until the wait is over."""
+        if not wait.over():
+            self.waits[core] = wait
+            self._home.switch()
+
+    def give_way(self) -> None:
+        """Called by the running core: let each of the others have a turn."""
+        if self._turns:
+            self._home.switch()
+
+    def _resume(self, core: Core) -> None:
+        self.waits.pop(core, None)
+        self.running = core
+        self._greenlets[core].switch(core)
+        self.running = None
+        if not self._greenlets[core].dead:
+            self._turns.append(core)
+            return
+        del self._greenlets[core]
+        self._unfinished[core.block] -= 1
+        if not self._unfinished[core.block]:
+            del self._unfinished[core.block]
+            self._admit()
+
+    def _admit(self) -> None:
+        """Start surplus blocks as earlier ones leave the chip."""
+        launch = self._launch
+        while (
+            self.started_blocks < launch.spec.blocks
+            and len(self._unfinished) < launch.plan.resident_blocks
+        ):
+            for slot in launch.plan.slots:
+                core = Core(launch, self.started_blocks, slot)
+                self._greenlets[core] = runner = greenlet(self._run_core)
+                runner.gr_context = copy_context()
+                self._turns.append(core)
+                self._unfinished[core.block] += 1
+            self.started_blocks += 1
+
+    def _run_core(self, core: Core) -> None:
+        RUNNING_CORE.set(core)
+        with np.errstate(all="ignore"):
+            self._body(core)
+            core.finish()
+
+    def _deadlock(self) -> NoReturn:
+        launch = self._launch
+        # A pipe stuck on its own core is the root cause: what it would have sent never left.
+        for core in self.cores:
+            if core.stalls.held:
+                core.stalls.deadlock()
+        stuck = [(core, self.waits[core]) for core in self.cores]
+        first, wait = stuck[0]
+        cause, hint = wait.explain()
+        if self.started_blocks < launch.spec.blocks:
+            limit = launch.plan.resident_blocks
+            cause += (
+                f"; {launch.soc.name} runs at most {limit} blocks of a {launch.spec.mode} kernel "
+                f"at once, so {launch.spec.blocks - self.started_blocks} have not started"
+            )
+            hint = f"launch at most {limit} blocks when cores wait for one another"
+        launch.fail(
+            Kind.DEADLOCK,
+            f"{first.name} waits for {wait.what} for ever: {cause}",
+            hint,
+            locations=[core.locate(note=f"waits for {wait.what}") for core, wait in stuck],
+        )

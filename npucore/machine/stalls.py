@@ -1,0 +1,97 @@
+"""Pipes that wait for a flag which is not set yet, and the work held up behind them."""
+
+from collections import deque
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NoReturn
+
+from npucore.contract.findings import Kind, Site
+from npucore.contract.hardware import Pipe
+from npucore.contract.instructions import Instruction
+
+if TYPE_CHECKING:
+    from npucore.machine.core import Core
+
+
+@dataclass(frozen=True)
+class Step:
+    """Work issued to a pipe. `attempt` does it, or returns False if it must go on waiting."""
+
+    site: Site
+    attempt: Callable[[], bool]
+    waits_for: str | None = None
+    sets: str | None = None
+    instruction: Instruction | None = None
+
+
+class Stalls:
+    """A wait blocks only its own pipe, so the kernel issues on, and may yet set the flag."""
+
+    def __init__(self, core: "Core") -> None:
+        self._core = core
+        # Oldest stall first. Empty nearly always, which is all that the fast paths test.
+        self.held: dict[Pipe, deque[Step]] = {}
+
+    def submit(self, pipe: Pipe, step: Step) -> None:
+        """Do `step` when its pipe gets to it, and all that this sets free."""
+        self.held.setdefault(pipe, deque()).append(step)
+        issued_at = self._core.site
+        while any(self._advance(waiting) for waiting in list(self.held)):
+            pass
+        self._core.site = issued_at
+        if Pipe.S in self.held:
+            self.deadlock()
+
+    def blocks(self, scalar_access: Instruction) -> bool:
+        """Whether the compiler would make this scalar access wait for a stalled pipe."""
+        covered = self._core.kind.auto_synced if self._core.launch.spec.auto_sync else ()
+        return any(
+            step.instruction is not None and _conflict(step.instruction, scalar_access)
+            for pipe, step in self._steps()
+            if (pipe, Pipe.S) in covered
+        )
+
+    def deadlock(self) -> NoReturn:
+        """Nothing more can be issued, so the oldest wait will never end."""
+        core = self._core
+        pipe, steps = next(iter(self.held.items()))
+        wait = steps[0]
+        places = [core.locate(wait.site, pipe, f"waits for {wait.waits_for}")]
+        setter = next(((p, s) for p, s in self._steps() if s.sets == wait.waits_for), None)
+        if setter is None:
+            cause = "nothing sets it"
+            hint = "each wait_flag needs a set_flag of the same event and id"
+        else:
+            cause = f"the set_flag of line {setter[1].site[1]} is itself held up by a wait"
+            hint = "set the flag once before the first wait, or move the set above the wait"
+            places.append(core.locate(setter[1].site, setter[0], "would set it"))
+        core.fail(
+            Kind.DEADLOCK,
+            f"pipe {pipe.name} of {core.name} waits for {wait.waits_for} for ever: {cause}",
+            hint,
+            locations=places,
+            vendor_code="ErrorSync3",
+        )
+
+    def _advance(self, pipe: Pipe) -> bool:
+        steps = self.held[pipe]
+        before = len(steps)
+        while steps:
+            self._core.site = steps[0].site
+            if not steps[0].attempt():
+                return len(steps) < before
+            steps.popleft()
+        del self.held[pipe]
+        return True
+
+    def _steps(self) -> Iterator[tuple[Pipe, Step]]:
+        return ((pipe, step) for pipe, steps in self.held.items() for step in steps)
+
+
+def _conflict(first: Instruction, second: Instruction) -> bool:
+    return any(
+        write.storage is other.storage and write.start < other.stop and other.start < write.stop
+        for one, another in ((first, second), (second, first))
+        for write in one.writes
+        for other in (*another.reads, *another.writes)
+    )

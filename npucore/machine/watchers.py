@@ -1,0 +1,51 @@
+"""Binds a core's observers once, so that each event costs one plain call per listener."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from npucore.contract.hardware import Pipe
+from npucore.contract.observer import CoreObserver
+
+_NOBODY = CoreObserver()
+
+
+class Watchers:
+    """The calls that the machine makes. `observers` has one place per observer of the launch."""
+
+    def __init__(self, observers: Sequence[CoreObserver | None]) -> None:
+        self._observers = [observer or _NOBODY for observer in observers]
+        self.before = self._listeners("before")
+        self.after = self._listeners("after")
+        self.barrier = self._listeners("barrier")
+        self.finish = self._listeners("finish")
+        ordering = [o for o in self._observers if _overrides(o, "signal") or _overrides(o, "wait")]
+        self.signal: Callable[[Pipe], Any]
+        self.wait: Callable[[Pipe, Any], None]
+        if len(ordering) <= 1:
+            (only,) = ordering or [_NOBODY]
+            self.signal, self.wait = only.signal, only.wait
+        else:
+            self._ordering = ordering
+            self.signal, self.wait = self._signal_all, self._wait_all
+
+    def send(self, pipe: Pipe | None) -> list[Any]:
+        return [observer.send(pipe) for observer in self._observers]
+
+    def receive(self, tokens: list[Any]) -> None:
+        for observer, token in zip(self._observers, tokens, strict=True):
+            observer.receive(token)
+
+    def _signal_all(self, pipe: Pipe) -> list[Any]:
+        return [observer.signal(pipe) for observer in self._ordering]
+
+    def _wait_all(self, pipe: Pipe, tokens: list[Any]) -> None:
+        for observer, token in zip(self._ordering, tokens, strict=True):
+            observer.wait(pipe, token)
+
+    def _listeners(self, method: str) -> tuple[Callable[..., None], ...]:
+        return tuple(getattr(o, method) for o in self._observers if _overrides(o, method))
+
+
+def _overrides(observer: CoreObserver, method: str) -> bool:
+    bound = getattr(observer, method)
+    return getattr(bound, "__func__", None) is not getattr(CoreObserver, method)
