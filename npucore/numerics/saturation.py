@@ -1,0 +1,28 @@
+"""Clamping results to what their type can hold."""
+
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from npucore.numerics.dtypes import BFLOAT16, Array, DType
+
+
+@cache
+def limits(element: DType) -> tuple[Any, Any]:
+    """The lowest and the highest finite value of a type."""
+    if element.kind != "float":
+        return np.iinfo(element.numpy).min, np.iinfo(element.numpy).max
+    if element is BFLOAT16:
+        highest = np.array(0x7F7F, np.uint16).view(element.numpy)[()]
+    else:
+        highest = np.finfo(element.numpy).max
+    return -highest, highest
+
+
+def saturate(values: Array, element: DType) -> None:
+    """In place, turn Inf into the largest finite `element` of its sign, and NaN into 0."""
+    if np.isfinite(values).all():
+        return
+    values[np.isnan(values)] = 0
+    np.clip(values, *limits(element), out=values)
