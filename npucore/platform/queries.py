@@ -1,0 +1,85 @@
+"""The platform queries. Each takes a SoC, its name or the path of its .ini file."""
+
+from enum import IntEnum
+from os import PathLike
+from typing import TypeVar
+
+from npucore.contract.errors import UsageError, did_you_mean
+from npucore.contract.hardware import Soc
+from npucore.platform.catalog import find_backend, find_soc
+from npucore.platform.keys import CoreType, DeviceInfo, LocalMemory, NpuArch
+
+SocLike = Soc | str | PathLike[str]
+Key = TypeVar("Key", bound=IntEnum)
+
+_SIZE_QUERIES = {
+    LocalMemory.L0_A: DeviceInfo.L0_A_SIZE,
+    LocalMemory.L0_B: DeviceInfo.L0_B_SIZE,
+    LocalMemory.L0_C: DeviceInfo.L0_C_SIZE,
+    LocalMemory.L1: DeviceInfo.L1_SIZE,
+    LocalMemory.L2: DeviceInfo.L2_SIZE,
+    LocalMemory.UB: DeviceInfo.AICORE_UB_SIZE,
+    LocalMemory.HBM: DeviceInfo.MEMORY_SIZE,
+}
+
+
+def get_device_info(soc: SocLike, key: DeviceInfo | int | str) -> str:
+    """The answer to a device query. One that the SoC has no value for is an error."""
+    chip, name = find_soc(soc), _member(DeviceInfo, key, "device query").name
+    if name not in chip.device:
+        raise UsageError(f"{chip.name} has no value for {name}")
+    return chip.device[name]
+
+
+def get_instruction_info(soc: SocLike, core_type: CoreType | int | str, intrinsic: str) -> str:
+    """The dtypes that the vendor lists for an intrinsic, joined by commas."""
+    chip, core = find_soc(soc), _member(CoreType, core_type, "core type").name
+    table = chip.instructions.get(core, {})
+    if not table.get(intrinsic):
+        nearest = did_you_mean(str(intrinsic), table.keys() - {intrinsic})
+        raise UsageError(f"{chip.name} lists no {intrinsic!r} for {core}{nearest}")
+    return table[intrinsic]
+
+
+def get_local_memory_size(soc: SocLike, memory: LocalMemory | int | str) -> int:
+    """A memory's size in bytes."""
+    return int(get_device_info(soc, _SIZE_QUERIES[_member(LocalMemory, memory, "memory")]))
+
+
+def get_npu_arch(soc: SocLike) -> NpuArch:
+    """The SoC's architecture. Older .ini files give none, and then the backend's stands."""
+    chip = find_soc(soc)
+    number = chip.device.get("NPU_ARCH") or find_backend(chip.backend).info.npu_arch
+    return _member(NpuArch, int(number), "NPU architecture")
+
+
+def query(soc: SocLike, key: str | None = None) -> dict[str, dict[str, object]]:
+    """Every answer, or those to one device query or intrinsic, with None for no value."""
+    chip = find_soc(soc)
+    device: dict[str, object] = {name: chip.device.get(name) for name in DeviceInfo.__members__}
+    tables = {core.name: dict(chip.instructions.get(core.name, {})) for core in CoreType}
+    if key is None:
+        return {"device": device, "instructions": {**tables}}
+    known = [*device, *(name for table in tables.values() for name in table)]
+    wanted = key.strip().casefold()
+    name = next(
+        (name for name in known if name.casefold() in (wanted, f"intrinsic_{wanted}")), None
+    )
+    if name is None:
+        raise UsageError(
+            f"{chip.name} has no device query or intrinsic {key!r}{did_you_mean(key, known)}"
+        )
+    if name in device:
+        return {"device": {name: device[name]}, "instructions": {}}
+    return {
+        "device": {},
+        "instructions": {core: {name: table.get(name)} for core, table in tables.items()},
+    }
+
+
+def _member(keys: type[Key], key: int | str, what: str) -> Key:
+    try:
+        return keys[key.strip().upper()] if isinstance(key, str) else keys(key)
+    except (KeyError, ValueError):
+        nearest = did_you_mean(str(key), keys.__members__)
+        raise UsageError(f"unknown {what} {key!r}{nearest}") from None
