@@ -180,7 +180,7 @@ class TableBackend:
             }
             instructions[core_type] = MappingProxyType(
                 {
-                    f"Intrinsic_{key}": ",".join(row.split())
+                    f"Intrinsic_{key}": "".join(row.split())
                     for key, row in sorted(rows.items())
                     if row
                 }
