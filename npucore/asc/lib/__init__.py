@@ -1,0 +1,5 @@
+"""pyasc's host libraries."""
+
+from npucore.asc.lib import runtime
+
+__all__ = ["runtime"]

@@ -1,0 +1,112 @@
+"""Allocating global memory and copying to and from it, by ctypes handles."""
+
+import ctypes
+from typing import Any
+
+from npucore.asc.lib.runtime.support import MallocPolicy, MemcpyKind, Memory, MemoryType
+from npucore.contract.errors import NotModelledError, Status, UsageError
+from npucore.device import current_device
+from npucore.memory.allocation import Allocation, whole_number
+from npucore.memory.global_memory import FIRST_ADDRESS
+from npucore.memory.window import window
+from npucore.numerics.dtypes import Array
+
+_GLOBAL_MEMORY = (
+    MemoryType.RT_MEMORY_DEFAULT,
+    MemoryType.RT_MEMORY_HBM,
+    MemoryType.RT_MEMORY_DDR,
+    MemoryType.RT_MEMORY_P2P_HBM,
+    MemoryType.RT_MEMORY_P2P_DDR,
+)
+# Whether the source and the destination are on the device.
+_ON_DEVICE = {
+    MemcpyKind.RT_MEMCPY_HOST_TO_HOST: (False, False),
+    MemcpyKind.RT_MEMCPY_HOST_TO_DEVICE: (False, True),
+    MemcpyKind.RT_MEMCPY_DEVICE_TO_HOST: (True, False),
+    MemcpyKind.RT_MEMCPY_DEVICE_TO_DEVICE: (True, True),
+}
+
+
+def malloc(
+    size: int,
+    memory_type: MemoryType = MemoryType.RT_MEMORY_DEFAULT,
+    policy: MallocPolicy = MallocPolicy.RT_MEMORY_POLICY_NONE,
+) -> Memory:
+    """Allocate on the selected device. `policy` picks a page size, which no result depends on."""
+    if not isinstance(memory_type, MemoryType) or not isinstance(policy, MallocPolicy):
+        raise UsageError("malloc takes a size, a MemoryType and a MallocPolicy")
+    if memory_type not in _GLOBAL_MEMORY:
+        raise NotModelledError(f"{memory_type.name} is not modelled; use RT_MEMORY_DEFAULT")
+    return Memory(current_device().memory.allocate(size).address)
+
+
+def free(mem_handle: Memory) -> None:
+    """Give back what `malloc` gave."""
+    current_device().memory.free(mem_handle)
+
+
+def free_mem() -> None:
+    """Free every allocation of the selected device."""
+    memory = current_device().memory
+    for allocation in memory.allocations():
+        memory.free(allocation)
+
+
+def memcpy(
+    mem_dst_handle: Memory,
+    dst_nbytes: int,
+    mem_src_handle: Memory,
+    src_nbytes: int,
+    kind: MemcpyKind,
+) -> None:
+    """Copy `src_nbytes` into a destination that has room for `dst_nbytes`."""
+    if not isinstance(kind, MemcpyKind):
+        raise UsageError(f"kind must be a MemcpyKind, not {kind!r}")
+    if kind not in _ON_DEVICE:
+        raise NotModelledError(f"copies of kind {kind.name} are not modelled")
+    size = whole_number(src_nbytes, "src_nbytes")
+    if not 0 < size <= whole_number(dst_nbytes, "dst_nbytes"):
+        raise UsageError(
+            f"src_nbytes must be from 1 to dst_nbytes ({dst_nbytes}), not {size}",
+            Status.RUNTIME_INVALID_PARAMETER,
+        )
+    from_device, to_device = _ON_DEVICE[kind]
+    source = _bytes("source", mem_src_handle, size, from_device)
+    _bytes("destination", mem_dst_handle, size, to_device)[...] = source
+
+
+def copy_data_to_device(src_mem_handle: Memory, nbytes: int) -> Memory:
+    """A new allocation that holds a copy of host memory."""
+    handle = malloc(nbytes)
+    try:
+        memcpy(handle, nbytes, src_mem_handle, nbytes, MemcpyKind.RT_MEMCPY_HOST_TO_DEVICE)
+    except BaseException:
+        free(handle)
+        raise
+    return handle
+
+
+def copy_data_from_device(mem_dst_handle: Memory, mem_src_handle: Memory, nbytes: int) -> None:
+    """Copy from an allocation to host memory."""
+    memcpy(mem_dst_handle, nbytes, mem_src_handle, nbytes, MemcpyKind.RT_MEMCPY_DEVICE_TO_HOST)
+
+
+def _bytes(end: str, handle: Any, size: int, on_device: bool) -> Array:
+    try:
+        pointer = handle.address if isinstance(handle, Allocation) else handle
+        address = ctypes.cast(pointer, ctypes.c_void_p).value or 0
+    except ctypes.ArgumentError:
+        raise UsageError(
+            f"the {end} is a {type(handle).__name__}; pass a ctypes pointer, such as "
+            "array.ctypes.data_as(ctypes.c_void_p)"
+        ) from None
+    if on_device:
+        return current_device().memory.bytes_at(address, size)
+    if not 0 < address < FIRST_ADDRESS:
+        raise UsageError(
+            f"the {end} should be host memory, but is {'a device address' if address else 'null'}",
+            Status.RUNTIME_INVALID_PARAMETER,
+        )
+    if isinstance(handle, ctypes.Array | bytes) and size > (room := memoryview(handle).nbytes):
+        raise UsageError(f"cannot copy {size} bytes: the {end} has {room}")
+    return window(address, size, handle)

@@ -1,0 +1,74 @@
+"""Streams. A launch has ended when it returns, so a stream is only ever a handle."""
+
+import itertools
+import threading
+from weakref import WeakKeyDictionary
+
+from npucore.asc.lib.runtime.support import Stream
+from npucore.contract.errors import Status, UsageError
+from npucore.device import Scope, current_scope
+from npucore.memory.allocation import whole_number
+
+_lock = threading.RLock()
+_handles = itertools.count(1)
+# The device id of each live stream.
+_live: dict[int, int] = {}
+_defaults: WeakKeyDictionary[Scope, dict[int, int]] = WeakKeyDictionary()
+
+
+def create_stream(priority: int = 0) -> Stream:
+    """A new stream on the selected device. Nothing ever queues, so priority has no effect."""
+    whole_number(priority, "a stream's priority")
+    return Stream(_create(current_scope().device_id))
+
+
+def current_stream(device_id: int | None = None) -> Stream:
+    """The default stream of a device."""
+    scope = current_scope()
+    scope.device(device_id)
+    device_id = scope.device_id if device_id is None else device_id
+    with _lock:
+        defaults = _defaults.setdefault(scope, {})
+        if defaults.get(device_id) not in _live:
+            defaults[device_id] = _create(device_id)
+        return Stream(defaults[device_id])
+
+
+def destroy_stream(stream_handle: Stream | None) -> None:
+    """End a stream. Its handle is refused from then on."""
+    if stream_handle is not None:
+        with _lock:
+            del _live[check_stream(stream_handle)]
+
+
+def synchronize(stream_handle: Stream | None = None, timeout: int = 0) -> None:
+    """Return at once, as the stream's work is done."""
+    if stream_handle is not None:
+        check_stream(stream_handle)
+
+
+def synchronize_device() -> None:
+    """Return at once, as the device's work is done."""
+
+
+def check_stream(stream: object) -> int:
+    """The number of a live stream; anything else is refused."""
+    if not isinstance(stream, Stream):
+        raise UsageError(f"a stream must come from current_stream or create_stream, not {stream!r}")
+    if stream.value is None or stream.value not in _live:
+        message = "the stream has been destroyed, or did not come from create_stream"
+        raise UsageError(message, Status.RUNTIME_INVALID_PARAMETER)
+    return stream.value
+
+
+def destroy_streams(device_id: int) -> None:
+    with _lock:
+        for handle in [handle for handle, owner in _live.items() if owner == device_id]:
+            del _live[handle]
+
+
+def _create(device_id: int) -> int:
+    with _lock:
+        handle = next(_handles)
+        _live[handle] = device_id
+    return handle

@@ -1,0 +1,5 @@
+"""pyasc's launch settings."""
+
+from npucore.asc.runtime import config
+
+__all__ = ["config"]

@@ -1,0 +1,266 @@
+"""A SoC with its memory, options and findings, and the choice of which one is current."""
+
+import os
+import sys
+import threading
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import replace
+from typing import Any, Self
+
+from npucore import isa
+from npucore.contract.errors import KernelError, NpuError, Status, UsageError
+from npucore.contract.findings import Finding, Severity
+from npucore.contract.hardware import MAX_BLOCKS, SaturationMode, Soc
+from npucore.contract.launch import LaunchSpec
+from npucore.contract.options import CheckMode, Options
+from npucore.journal import Journal
+from npucore.machine.chip import Chip
+from npucore.machine.core import Core
+from npucore.machine.launch import Launch
+from npucore.memory.allocation import whole_number
+from npucore.memory.global_memory import GlobalMemory
+from npucore.platform import default_soc, find_soc
+from npucore.plugins import registry
+
+__all__ = ["Device", "FindingWarning", "Journal", "configure", "current_device", "current_scope"]
+
+SOC_VARIABLE = "NPUCORE_SOC"
+DEVICE_COUNT = 8
+
+SocName = str | os.PathLike[str]
+
+# Lets Python's default filter show each finding once.
+_shown_warnings: dict[Any, Any] = {}
+
+
+class FindingWarning(RuntimeWarning):
+    """A finding that did not raise, in a program that `npucore run` is not reporting on."""
+
+
+class Device:
+    """One simulated card. `with Device(...)` makes it the one that kernels run on.
+
+    `soc` is a name or the path of a vendor .ini file, and `check` is "error", "warn" or "off".
+    Each defaults to that of the current device.
+    """
+
+    def __init__(self, soc: SocName | Soc | None = None, *, check: str | None = None) -> None:
+        scope = current_scope()
+        if soc is None:
+            self.soc = scope.soc
+        elif isinstance(soc, Soc):
+            self.soc = soc
+        elif isinstance(soc, str | os.PathLike):
+            self.soc = find_soc(soc)
+        else:
+            raise UsageError(f"soc must be a name or the path of an .ini file, not {soc!r}")
+        changed: dict[str, Any] = {} if check is None else {"check": check}
+        self.options: Options = replace(scope.options, **changed)
+        self.chip = Chip(self.soc, registry(), isa.BUILTIN_OPS)
+        self.memory = GlobalMemory(int(self.soc.device.get("MEMORY_SIZE") or 0) or None)
+        self._pinned_by = scope.pinned_by if soc is None else "the enclosing Device"
+        self._saturation_mode = next(iter(self.chip.rules.saturation))
+        self._journal = Journal()
+        self._run_journal = scope.run_journal
+
+    def __repr__(self) -> str:
+        return f"Device({self.soc.name!r}, check={self.options.check.value!r})"
+
+    def __enter__(self) -> Self:
+        scope = Scope(self.soc, self._pinned_by, self.options, self._run_journal, host=self)
+        _entered.set((*_entered.get(), scope))
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        _entered.set(_entered.get()[:-1])
+
+    @property
+    def findings(self) -> list[Finding]:
+        """What the launches so far have found. Repeats count as one."""
+        return self._journal.findings
+
+    @property
+    def saturation_mode(self) -> SaturationMode:
+        """What later launches do on overflow: 0 saturates, 1 gives Inf and NaN."""
+        return self._saturation_mode
+
+    @saturation_mode.setter
+    def saturation_mode(self, mode: int) -> None:
+        if mode not in list(SaturationMode):
+            raise UsageError(
+                f"the saturation mode must be 0 (saturate) or 1 (Inf/NaN), not {mode!r}",
+                Status.RUNTIME_INVALID_PARAMETER,
+            )
+        wanted = SaturationMode(mode)
+        if wanted not in self.chip.rules.saturation:
+            elsewhere = self.chip.where_else(lambda chip: wanted in chip.rules.saturation)
+            message = f"{self.soc.name} lacks saturation mode {wanted.value}; {elsewhere}"
+            raise NpuError(message, Status.UNSUPPORTED)
+        self._saturation_mode = wanted
+
+    def launch(self, spec: LaunchSpec, body: Callable[[Core], None]) -> None:
+        """Run `body` on each core. Raises `KernelError` if the findings forbid going on."""
+        blocks = whole_number(spec.blocks, f"the block count of {spec.kernel}")
+        if not 1 <= blocks <= MAX_BLOCKS:
+            raise UsageError(
+                f"the block count of {spec.kernel} must be from 1 to {MAX_BLOCKS}, not {blocks}",
+                Status.RUNTIME_INVALID_PARAMETER,
+            )
+        if blocks is not spec.blocks:
+            spec = replace(spec, blocks=blocks)
+        launch = Launch(self.chip, self.memory, self.options, self._saturation_mode, spec, body)
+        try:
+            launch.run()
+        except BaseException as error:
+            # A fault found earlier is often why the kernel raised.
+            for finding in self._record(launch):
+                if self._run_journal is None:
+                    error.add_note(_describe(finding))
+            raise
+        findings = self._record(launch)
+        errors = [finding for finding in findings if finding.severity is Severity.ERROR]
+        if launch.aborted or (errors and self.options.check is CheckMode.ERROR):
+            raise self._failure(launch, findings, errors or findings)
+        if self._run_journal is None:
+            for finding in findings:
+                _warn(finding, spec)
+
+    def _record(self, launch: Launch) -> list[Finding]:
+        findings = launch.findings
+        self._journal.record(self.soc.name, findings)
+        if self._run_journal is not None:
+            self._run_journal.record(self.soc.name, findings)
+        return findings
+
+    def _failure(
+        self, launch: Launch, findings: Sequence[Finding], errors: Sequence[Finding]
+    ) -> KernelError:
+        chief = errors[-1] if launch.aborted else errors[0]
+        summary = f"kernel {launch.spec.kernel} on {self.soc.name}: {chief.kind}: {chief.message}"
+        more = f" (and {len(errors) - 1} more)" if len(errors) > 1 else ""
+        failure = KernelError(summary.partition("\n")[0] + more, findings)
+        if self._run_journal is None:
+            for finding in findings:
+                failure.add_note(_describe(finding))
+        return failure
+
+
+def _describe(finding: Finding) -> str:
+    lines = [f"{finding.severity}: {finding.kind}: {finding.message}"]
+    for place in finding.locations:
+        details = " ".join(filter(None, (place.core, place.pipe, place.note)))
+        lines.append(f"  {place.file}:{place.line} {details}".rstrip())
+    if finding.hint:
+        lines.append(f"  hint: {finding.hint}")
+    return "\n".join(lines)
+
+
+def _warn(finding: Finding, spec: LaunchSpec) -> None:
+    places = finding.locations
+    file, line = (places[0].file, places[0].line) if places else spec.site
+    warnings.warn_explicit(_describe(finding), FindingWarning, file, line, registry=_shown_warnings)
+
+
+class Scope:
+    """The devices of a run or a `with Device` block, and which of them is selected.
+
+    `pinned_by` names what fixed the SoC, if a script may not switch it. `run_journal` is set
+    while something else shows the findings. `host` is the device that the block entered.
+    """
+
+    def __init__(
+        self,
+        soc: Soc | None,
+        pinned_by: str | None,
+        options: Options,
+        run_journal: Journal | None,
+        host: Device | None = None,
+    ) -> None:
+        self.options = options
+        self.run_journal = run_journal
+        self.device_id = 0
+        self._soc = soc
+        self._pinned_by = pinned_by
+        self._host = host
+        self._devices = {} if host is None else {(host.soc, 0): host}
+        self._said: set[str] = set()
+        self._lock = threading.RLock()
+
+    @property
+    def pinned_by(self) -> str | None:
+        return self._pinned_by or (SOC_VARIABLE if _soc_from_environment() else None)
+
+    @property
+    def soc(self) -> Soc:
+        if self._soc is None:
+            named = _soc_from_environment()
+            self._soc = find_soc(named) if named else default_soc()
+        return self._soc
+
+    def device(self, device_id: int | None = None) -> Device:
+        """The device with this id on the selected SoC, by default the selected one."""
+        with self._lock:
+            key = (self.soc, self.device_id if device_id is None else _checked_id(device_id))
+            if key not in self._devices:
+                self._devices[key] = device = Device(self.soc)
+                if self._host is not None:
+                    device._journal = self._host._journal
+            return self._devices[key]
+
+    def select_device(self, device_id: int) -> None:
+        self.device_id = _checked_id(device_id)
+
+    def select_soc(self, name: str | None) -> None:
+        """Switch to a SoC, or to the default one, unless the SoC is pinned."""
+        if self.pinned_by is None:
+            self._soc = default_soc() if name is None else find_soc(name)
+        elif name is not None and name.casefold() != self.soc.name.casefold():
+            self.say_once(f"running on {self.soc.name}, as {self.pinned_by} asks, not on {name}")
+
+    def say_once(self, message: str) -> None:
+        if message not in self._said:
+            self._said.add(message)
+            print(f"npucore: {message}", file=sys.stderr)
+
+
+def _soc_from_environment() -> str:
+    return os.environ.get(SOC_VARIABLE, "").strip()
+
+
+def _checked_id(device_id: int) -> int:
+    device_id = whole_number(device_id, "a device id")
+    if not 0 <= device_id < DEVICE_COUNT:
+        message = f"a device id must be from 0 to {DEVICE_COUNT - 1}, not {device_id}"
+        raise UsageError(message, Status.BAD_DEVICE)
+    return device_id
+
+
+_process_scope = Scope(None, None, Options(), None)
+_entered: ContextVar[tuple[Scope, ...]] = ContextVar("npucore_scopes", default=())
+
+
+def current_scope() -> Scope:
+    entered = _entered.get()
+    return entered[-1] if entered else _process_scope
+
+
+def current_device() -> Device:
+    """The device that a kernel launched now would run on."""
+    return current_scope().device()
+
+
+@contextmanager
+def configure(soc: Soc | None, options: Options, journal: Journal) -> Iterator[None]:
+    """Set up the whole process, its threads included, for one run that reports to `journal`."""
+    global _process_scope
+    previous = _process_scope
+    _process_scope = Scope(soc, None if soc is None else "the command line", options, journal)
+    token = _entered.set(())
+    try:
+        yield
+    finally:
+        _entered.reset(token)
+        _process_scope = previous

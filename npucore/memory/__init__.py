@@ -1,0 +1,1 @@
+"""Global memory: allocations, memory shared between processes, and mapped host arrays."""

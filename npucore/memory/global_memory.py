@@ -1,0 +1,284 @@
+"""A device's global memory: its allocations, and the host arrays of the launches under way."""
+
+import threading
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from npucore.contract.errors import NpuError, Status, UsageError
+from npucore.contract.hardware import Space
+from npucore.contract.operands import POISON, Region, Storage
+from npucore.memory.aliasing import place
+from npucore.memory.allocation import Address, Allocation, plain_address, whole_number
+from npucore.memory.host import HostBuffer, host_buffer
+from npucore.numerics.dtypes import Array
+
+if TYPE_CHECKING:
+    from npucore.memory.sharing import Segment
+
+ALIGNMENT = 512
+# Unused addresses after each piece of memory, so that an overrun does not land in the next.
+GUARD_BYTES = 1 << 20
+# Above what any 64-bit host gives a process, so no host pointer passes for a device address.
+FIRST_ADDRESS = 1 << 60
+_LARGEST_ALLOCATION = 1 << 44
+
+
+class _Addresses:
+    """Gives no address twice in a process, so a stale or foreign one never looks valid."""
+
+    def __init__(self) -> None:
+        self._next = FIRST_ADDRESS
+        self._lock = threading.Lock()
+
+    def take(self, size: int) -> int:
+        with self._lock:
+            address = self._next
+            self._next += size + -size % ALIGNMENT + GUARD_BYTES
+        return address
+
+
+_addresses = _Addresses()
+
+
+class _Block:
+    """An allocation. A private one takes no host memory until it is first used."""
+
+    def __init__(self, allocation: Allocation, charged: int, segment: "Segment | None") -> None:
+        self.allocation = allocation
+        self.charged = charged
+        self.segment = segment
+        self._region: Region | None = None
+
+    @property
+    def region(self) -> Region:
+        if self._region is None:
+            own = self.allocation
+            storage = Storage(Space.GM, self.segment.data if self.segment else self._fresh())
+            self._region = Region(storage, 0, own.size, own.name, address=own.address)
+        return self._region
+
+    def _fresh(self) -> Array:
+        own = self.allocation
+        try:
+            return np.full(own.size, POISON, np.uint8)
+        except MemoryError:
+            message = f"the host has no room for the {own.size} bytes of {own.name}"
+            raise NpuError(message, Status.OUT_OF_MEMORY) from None
+
+
+class GlobalMemory:
+    """At most `capacity` bytes, at guarded, 512-byte-aligned addresses. Thread-safe."""
+
+    def __init__(self, capacity: int | None = None) -> None:
+        self.capacity = capacity
+        self._used = 0
+        self._lock = threading.RLock()
+        self._blocks: dict[int, _Block] = {}
+        self._mapped: dict[int, Region] = {}
+        # The keys of both, in order.
+        self._starts: list[int] = []
+
+    @property
+    def used(self) -> int:
+        """The bytes that allocations and running launches hold."""
+        return self._used
+
+    def allocate(self, size: int, *, shared: bool = False, name: str | None = None) -> Allocation:
+        """`size` bytes that read as NaN until written. Findings call them `name`."""
+        size = whole_number(size, "a size in bytes")
+        if size <= 0:
+            raise UsageError(f"an allocation needs at least 1 byte, not {size}")
+        with self._lock:
+            self._require_room(size, name or "an allocation")
+            segment = None
+            if shared:
+                from npucore.memory.sharing import Segment  # multiprocessing is slow to load
+
+                segment = Segment.create(size)
+                segment.data.fill(POISON)
+            return self._add(size, size, name, segment)
+
+    def share(self, address: Address) -> str:
+        """The key with which another process can `attach` a shared allocation."""
+        block = self._block_at(address)
+        if block.segment is None:
+            raise UsageError(f"{block.allocation.name} is private; allocate it with shared=True")
+        return block.segment.key
+
+    def attach(self, key: str, *, name: str | None = None) -> Allocation:
+        """The allocation shared under `key`, at an address of this device. `free` detaches it."""
+        from npucore.memory.sharing import Segment
+
+        with self._lock:
+            # Attaching twice would give the same bytes two storages, and hide their aliasing.
+            for block in self._blocks.values():
+                if block.segment is not None and block.segment.key == key:
+                    raise UsageError(f"this device already has {key}, as {block.allocation.name}")
+            segment = Segment.attach(key)
+            return self._add(segment.data.size, 0, name, segment)
+
+    def free(self, address: Address) -> None:
+        """Give back an allocation. A second free, or any other address, is refused."""
+        with self._lock:
+            block = self._block_at(address)
+            del self._blocks[block.allocation.address]
+            self._forget(block.allocation.address)
+            self._used -= block.charged
+        if block.segment is not None:
+            block.segment.release()
+
+    def allocations(self) -> list[Allocation]:
+        """The allocations not yet freed, oldest first."""
+        with self._lock:
+            return [block.allocation for block in self._blocks.values()]
+
+    def size_of(self, address: Address) -> int:
+        """The size that the allocation at `address` was asked for with."""
+        return self._block_at(address).allocation.size
+
+    def is_valid(self, address: Address, size: int = 1) -> bool:
+        """Whether the `size` bytes from `address` lie within one live allocation."""
+        first = plain_address(address)
+        block = self._block_around(first)
+        return block is not None and 0 <= size <= _bytes_from(block, first)
+
+    def write(self, address: Address, values: object) -> None:
+        """Copy the bytes of an array, a tensor or `bytes` into an allocation."""
+        data = host_buffer("values", values).data
+        if data is None:
+            raise UsageError("write copies from the host; read the source allocation first")
+        self.bytes_at(address, data.size)[...] = data
+
+    def read(self, address: Address, size: int | None = None) -> Array:
+        """A copy of `size` bytes, by default up to the allocation's end, in its element type."""
+        data = self.bytes_at(address, size)
+        if not isinstance(address, Allocation):
+            return data.copy()
+        if data.size % address.element.size:
+            raise UsageError(f"{data.size} bytes are no whole number of {address.element}")
+        return data.copy().view(address.element.numpy)
+
+    def bytes_at(self, address: Address, size: int | None = None) -> Array:
+        """A window on part of an allocation."""
+        first = plain_address(address)
+        with self._lock:
+            block = self._block_around(first)
+            if block is None:
+                raise _not_allocated(f"{first:#x}")
+            room = _bytes_from(block, first)
+            size = room if size is None else whole_number(size, "a size in bytes")
+            own = block.allocation
+            if not 0 <= size <= room:
+                raise UsageError(
+                    f"cannot copy {size} bytes at offset {first - own.address} of {own.name}, "
+                    f"which has {own.size}",
+                    Status.RUNTIME_INVALID_PARAMETER,
+                )
+            return block.region.storage.data[first - own.address :][:size]
+
+    def find(self, address: int) -> Region | None:
+        """The allocation or mapped argument that holds `address`."""
+        with self._lock:
+            if region := self._mapped.get(self._start_before(address)):
+                # An empty array holds its own address and no byte.
+                size = max(region.stop - region.start, 1)
+                return region if address < region.address + size else None
+            block = self._block_around(address)
+            return block.region if block else None
+
+    @contextmanager
+    def mapped(self, buffers: Mapping[str, HostBuffer]) -> Iterator[dict[str, Region]]:
+        """Give each argument of a launch a region of its name, without copying it."""
+        placements, total = place(buffers)
+        with self._lock:
+            resident = {
+                name: self._resident(name, buffer.address)
+                for name, buffer in buffers.items()
+                if name not in placements
+            }
+            self._require_room(total, "the launch's arguments")
+            self._used += total
+            regions = {
+                name: resident.get(name) or self._map(name, *placements[name]) for name in buffers
+            }
+        try:
+            yield regions
+        finally:
+            with self._lock:
+                self._used -= total
+                for name in placements:
+                    del self._mapped[regions[name].address]
+                    self._forget(regions[name].address)
+
+    def _map(self, name: str, storage: Storage, start: int, stop: int, writable: bool) -> Region:
+        address = self._take_address(stop - start)
+        region = Region(storage, start, stop, name, address=address, writable=writable)
+        self._mapped[address] = region
+        return region
+
+    def _resident(self, name: str, address: int) -> Region:
+        block = self._block_around(address)
+        if block is None:
+            raise _not_allocated(f"argument {name}")
+        whole = block.region
+        return Region(whole.storage, address - whole.address, whole.stop, name, address=address)
+
+    def _add(
+        self, size: int, charged: int, name: str | None, segment: "Segment | None"
+    ) -> Allocation:
+        address = self._take_address(size)
+        allocation = Allocation(address, size, name or f"allocation {address:#x}")
+        self._blocks[address] = _Block(allocation, charged, segment)
+        self._used += charged
+        return allocation
+
+    def _take_address(self, size: int) -> int:
+        self._starts.append(_addresses.take(size))
+        return self._starts[-1]
+
+    def _forget(self, start: int) -> None:
+        del self._starts[bisect_left(self._starts, start)]
+
+    def _require_room(self, size: int, purpose: str) -> None:
+        room = _LARGEST_ALLOCATION if self.capacity is None else self.capacity - self._used
+        if size > room:
+            raise NpuError(
+                f"out of global memory: {size} bytes for {purpose}, with {room} free",
+                Status.OUT_OF_MEMORY,
+            )
+
+    def _start_before(self, address: int) -> int:
+        index = bisect_right(self._starts, address)
+        return self._starts[index - 1] if index else 0
+
+    def _block_around(self, address: int) -> _Block | None:
+        with self._lock:
+            block = self._blocks.get(self._start_before(address))
+        return block if block and _bytes_from(block, address) > 0 else None
+
+    def _block_at(self, address: Address) -> _Block:
+        first = plain_address(address)
+        block = self._block_around(first)
+        if block is None:
+            raise _not_allocated(f"{first:#x}")
+        if offset := first - block.allocation.address:
+            raise UsageError(
+                f"{first:#x} is {offset} bytes into {block.allocation.name}; pass its start",
+                Status.RUNTIME_INVALID_PARAMETER,
+            )
+        return block
+
+
+def _bytes_from(block: _Block, address: int) -> int:
+    return block.allocation.address + block.allocation.size - address
+
+
+def _not_allocated(what: str) -> UsageError:
+    return UsageError(
+        f"{what} is not allocated on this device: it was already freed, or came from elsewhere",
+        Status.RUNTIME_INVALID_PARAMETER,
+    )
