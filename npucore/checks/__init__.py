@@ -1,0 +1,1 @@
+"""The checks that need history. They watch a launch as any plugin may."""

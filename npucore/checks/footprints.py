@@ -1,0 +1,93 @@
+"""The bytes that an access touches, and who touched a byte last."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable
+from operator import itemgetter
+from typing import Generic, NamedTuple, TypeVar
+
+import numpy as np
+
+from npucore.contract.layout import Layout
+from npucore.contract.operands import Region
+from npucore.numerics.dtypes import Array
+
+Owner = TypeVar("Owner")
+
+
+class Footprint(NamedTuple):
+    """The bytes of `layout` placed at `base`, or all if it is None, within `start:stop`."""
+
+    start: int
+    stop: int
+    base: int
+    layout: Layout | None
+
+    @classmethod
+    def inside(cls, region: Region, start: int, stop: int, layout: Layout | None) -> "Footprint":
+        """An access without its bytes outside the region, which are never touched."""
+        if layout is not None and not layout.has_gaps:
+            layout = None
+        return cls(max(start, region.start), min(stop, region.stop), start, layout)
+
+    def runs(self) -> tuple[Array, Array]:
+        if self.layout is None:
+            starts, stops = np.array([self.start]), np.array([self.stop])
+        else:
+            starts = np.maximum(self.layout.runs[0] + self.base, self.start)
+            stops = np.minimum(self.layout.runs[1] + self.base, self.stop)
+        inside = starts < stops
+        return starts[inside], stops[inside]
+
+    def ranges(self) -> Iterable[tuple[int, int]]:
+        if self.layout is None:
+            return [(self.start, self.stop)] if self.start < self.stop else []
+        starts, stops = self.runs()
+        return zip(starts.tolist(), stops.tolist(), strict=True)
+
+    def first_shared(self, other: "Footprint") -> tuple[int, int] | None:
+        """The lowest stretch of bytes that both touch, if there is one."""
+        start, stop = max(self.start, other.start), min(self.stop, other.stop)
+        if start >= stop:
+            return None
+        if self.layout is None and other.layout is None:
+            return start, stop
+        (starts, stops), (other_starts, other_stops) = self.runs(), other.runs()
+        following = other_stops.searchsorted(starts, "right")
+        meeting = (following < other_starts.searchsorted(stops)).nonzero()[0]
+        if not meeting.size:
+            return None
+        mine, theirs = meeting[0], following[meeting[0]]
+        start, stop = max(starts[mine], other_starts[theirs]), min(stops[mine], other_stops[theirs])
+        return int(start), int(stop)
+
+
+class LastTouch(Generic[Owner]):
+    """An interval map from bytes to the stamp and owner of their latest access."""
+
+    def __init__(self) -> None:
+        # Each mark holds from its edge up to the next.
+        self._edges = [0]
+        self._marks: list[tuple[int, Owner | None]] = [(0, None)]
+
+    def mark(self, footprint: Footprint, stamp: int, owner: Owner) -> None:
+        """Stamps must come in rising order."""
+        edges, marks = self._edges, self._marks
+        mark = (stamp, owner)
+        for start, stop in footprint.ranges():
+            first, beyond = bisect_left(edges, start), bisect_right(edges, stop)
+            marks[first:beyond] = mark, marks[beyond - 1]
+            edges[first:beyond] = start, stop
+
+    def latest(self, footprint: Footprint, after: int) -> Owner | None:
+        """Who last touched any of these bytes, if that was later than the stamp `after`."""
+        if footprint.start >= footprint.stop:
+            return None
+        stamp, owner = self._latest(footprint.start, footprint.stop)
+        if stamp > after and footprint.layout is not None:
+            marks = (self._latest(start, stop) for start, stop in footprint.ranges())
+            stamp, owner = max(marks, key=itemgetter(0), default=(0, None))
+        return owner if stamp > after else None
+
+    def _latest(self, start: int, stop: int) -> tuple[int, Owner | None]:
+        first, beyond = bisect_right(self._edges, start) - 1, bisect_left(self._edges, stop)
+        return max(self._marks[first:beyond], key=itemgetter(0))

@@ -1,0 +1,130 @@
+"""The history of global memory: one packed row per access, in a log per storage."""
+
+from bisect import bisect_left
+from collections.abc import Iterator
+from dataclasses import dataclass
+from struct import Struct
+
+import numpy as np
+
+from npucore.checks.clocks import Clock
+from npucore.checks.footprints import Footprint, LastTouch
+from npucore.contract.findings import Site
+from npucore.contract.hardware import Pipe
+from npucore.contract.instructions import Atomic, Instruction
+from npucore.contract.layout import Layout
+from npucore.contract.operands import Access, Region, Storage
+from npucore.numerics.dtypes import Array
+
+# One row, as it is written and as it is read. `core` and `origin` are indices; `clock` is what
+# the row's pipe knew of its own core.
+PACKING = Struct(f"=qqIII{len(Pipe)}I")
+_ROW = np.dtype(
+    [
+        ("start", np.int64),
+        ("stop", np.int64),
+        ("stamp", np.uint32),
+        ("core", np.uint32),
+        ("origin", np.uint32),
+        ("clock", np.uint32, len(Pipe)),
+    ]
+)
+
+
+@dataclass(frozen=True)
+class Origin:
+    """What the rows from one operand of one line have in common."""
+
+    site: Site
+    name: str
+    pipe: Pipe
+    writes: bool
+    atomic: Atomic | None
+    region: Region
+    layout: Layout | None
+
+    def footprint(self, start: int, stop: int) -> Footprint:
+        return Footprint.inside(self.region, start, stop, self.layout)
+
+
+class StorageLog:
+    """All cores' accesses to one storage, in the order of their stamps."""
+
+    def __init__(self) -> None:
+        self.packed = bytearray()
+        self.origins: list[Origin] = []
+        self.written = False
+        # Whether a scalar access may conflict with that of another pipe.
+        self.mixed = False
+        self._pipes: set[Pipe] = set()
+
+    def add_origin(self, origin: Origin) -> int:
+        self.origins.append(origin)
+        self._pipes.add(origin.pipe)
+        self.written |= origin.writes
+        self.mixed = self.written and Pipe.S in self._pipes and len(self._pipes) > 1
+        return len(self.origins) - 1
+
+    def rows(self) -> Array:
+        """A view of the rows. The log cannot grow while it is held."""
+        return np.frombuffer(self.packed, _ROW)
+
+
+class GlobalLog:
+    """A launch's logs."""
+
+    def __init__(self) -> None:
+        self.logs: dict[Storage, StorageLog] = {}
+        # The log and origin index for each operand seen so far, by the key that `enter` gets.
+        self.entries: dict[object, tuple[StorageLog, int]] = {}
+
+    def enter(
+        self, key: object, instruction: Instruction, access: Access, writes: bool
+    ) -> tuple[StorageLog, int]:
+        log = self.logs.setdefault(access.storage, StorageLog())
+        origin = Origin(
+            instruction.site,
+            instruction.name,
+            instruction.pipe,
+            writes,
+            instruction.atomic if writes else None,
+            access.region,
+            access.layout,
+        )
+        entry = self.entries[key] = (log, log.add_origin(origin))
+        return entry
+
+
+class Trail:
+    """One core's part of a log, as interval maps.
+
+    The compiler's flags around a scalar access order later work too, so such conflicts cannot
+    wait for the sweep. Only a `mixed` log needs a trail.
+    """
+
+    def __init__(self, log: StorageLog, core: int, first_stamp: int) -> None:
+        self._log = log
+        self._core = core
+        self._read_up_to = bisect_left(log.rows()["stamp"], first_stamp) * PACKING.size
+        self._touched: dict[tuple[Pipe, bool], LastTouch[Origin]] = {}
+
+    def unfinished(
+        self, access: Access, writes: bool, clock: Clock, pipes: frozenset[int]
+    ) -> Iterator[Pipe]:
+        """Those of `pipes` with a conflicting access that `clock` does not cover."""
+        self._catch_up()
+        footprint = Footprint.inside(access.region, access.start, access.stop, access.layout)
+        for (pipe, wrote), touched in self._touched.items():
+            if pipe in pipes and (writes or wrote) and touched.latest(footprint, clock[pipe]):
+                yield pipe
+
+    def _catch_up(self) -> None:
+        log = self._log
+        fresh, self._read_up_to = log.packed[self._read_up_to :], len(log.packed)
+        for start, stop, stamp, core, index, *_ in PACKING.iter_unpack(fresh):
+            if core == self._core:
+                origin = log.origins[index]
+                channel = (origin.pipe, origin.writes)
+                if channel not in self._touched:
+                    self._touched[channel] = LastTouch()
+                self._touched[channel].mark(origin.footprint(start, stop), stamp, origin)

@@ -1,0 +1,155 @@
+"""The history of a core's own memories.
+
+Kernels touch the same bytes in the same way again and again. Each such way is a `Use`, whose
+overlaps are worked out once. After that, a check is one comparison per rival.
+"""
+
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterator
+from operator import attrgetter
+
+from npucore.checks.clocks import Clock
+from npucore.checks.footprints import Footprint, LastTouch
+from npucore.contract.hardware import Pipe
+from npucore.contract.instructions import Instruction
+from npucore.contract.operands import Access, Storage
+
+# With more rivals than this, a use stops looking at those that have not run since it last did.
+CROWD = 12
+# How much the uses may weigh, in references held, before they are folded into interval maps.
+_WEIGHT_LIMIT = 1 << 18
+_USE_WEIGHT = 16
+_CACHED_ACCESSES = 1 << 14
+
+
+class Use:
+    """One pipe reading, or writing, one set of bytes, and the last time that it did."""
+
+    __slots__ = (
+        "footprint",
+        "instruction",
+        "pipe",
+        "region",
+        "rivals",
+        "sleepers",
+        "stamp",
+        "writes",
+    )
+    instruction: Instruction
+
+    def __init__(self, access: Access, footprint: Footprint, pipe: int, writes: bool) -> None:
+        self.region = access.region
+        self.footprint = footprint
+        self.pipe = pipe
+        self.writes = writes
+        self.stamp = 0
+        # The uses that share a byte with this one, where either writes.
+        self.rivals: list[Use] = []
+        # Those that have dropped this use from their rivals until it runs again.
+        self.sleepers: list[Use] = []
+
+    def thin_out(self, clock: Clock) -> None:
+        """Stop looking at rivals that are finished."""
+        rivals, self.rivals = self.rivals, []
+        for rival in rivals:
+            if rival.stamp > clock[rival.pipe]:
+                self.rivals.append(rival)
+            else:
+                rival.sleepers.append(self)
+
+    def wake_sleepers(self) -> None:
+        for sleeper in self.sleepers:
+            sleeper.rivals.append(self)
+        self.sleepers.clear()
+
+
+class OnChip:
+    """One core's uses."""
+
+    def __init__(self) -> None:
+        # By pipe: the use behind each access that it has read, and each that it has written.
+        self.cached: list[tuple[dict[Access, Use], dict[Access, Use]]] = [({}, {}) for _ in Pipe]
+        self._uses: dict[object, Use] = {}
+        self._shelves: defaultdict[tuple[Storage, bool], _Shelf] = defaultdict(_Shelf)
+        self._folded: defaultdict[Storage, dict[tuple[int, bool], LastTouch[Use]]]
+        self._folded = defaultdict(dict)
+        self._weight = 0
+
+    @property
+    def overgrown(self) -> bool:
+        return self._weight > _WEIGHT_LIMIT
+
+    def use(self, access: Access, pipe: int, writes: bool, clock: Clock) -> Use:
+        """The use behind an access that is not in `cached`. `clock` is that of its pipe."""
+        footprint = Footprint.inside(access.region, access.start, access.stop, access.layout)
+        key = (access.storage, access.region.name, footprint, pipe, writes)
+        use = self._uses.get(key)
+        if use is None:
+            use = self._uses[key] = Use(access, footprint, int(pipe), writes)
+            self._introduce(use, clock)
+        if access.layout is None or access.layout.strides is not None:
+            cache = self.cached[pipe][writes]
+            if len(cache) >= _CACHED_ACCESSES:
+                cache.clear()
+            cache[access] = use
+        else:
+            self._weight += access.layout.offsets.size
+        return use
+
+    def fold(self) -> None:
+        """Keep only the latest use of each byte, for kernels whose accesses never repeat."""
+        for use in sorted(self._uses.values(), key=attrgetter("stamp")):
+            maps = self._folded[use.region.storage]
+            channel = (use.pipe, use.writes)
+            if channel not in maps:
+                maps[channel] = LastTouch()
+            maps[channel].mark(use.footprint, use.stamp, use)
+        self.drop_uses()
+
+    def drop_uses(self) -> None:
+        """Uses refer to one another; unlinked, they free the core's memories at once."""
+        for use in self._uses.values():
+            use.rivals.clear()
+            use.sleepers.clear()
+        for reads, writes in self.cached:
+            reads.clear()
+            writes.clear()
+        self._uses.clear()
+        self._shelves.clear()
+        self._weight = 0
+
+    def _introduce(self, use: Use, clock: Clock) -> None:
+        storage, footprint = use.region.storage, use.footprint
+        self._shelves[storage, use.writes].add(use)
+        for writes in (True, False) if use.writes else (True,):
+            for other in self._shelves[storage, writes].near(footprint):
+                self._weight += 1
+                if footprint.first_shared(other.footprint):
+                    use.rivals.append(other)
+                    if other is not use:
+                        other.rivals.append(use)
+        for (pipe, writes), touched in self._folded[storage].items():
+            if (writes or use.writes) and (rival := touched.latest(footprint, clock[pipe])):
+                use.rivals.append(rival)
+        self._weight += _USE_WEIGHT
+
+
+class _Shelf:
+    """Uses by size and then by address, so that a few large ones hide no small ones."""
+
+    def __init__(self) -> None:
+        self._by_size: dict[int, tuple[list[int], list[Use]]] = {}
+
+    def add(self, use: Use) -> None:
+        start, stop, _, _ = use.footprint
+        starts, uses = self._by_size.setdefault(1 << (stop - start - 1).bit_length(), ([], []))
+        place = bisect_left(starts, start)
+        starts.insert(place, start)
+        uses.insert(place, use)
+
+    def near(self, footprint: Footprint) -> Iterator[Use]:
+        """Every use that overlaps the footprint, and a few that come close."""
+        start, stop, _, _ = footprint
+        for size, (starts, uses) in self._by_size.items():
+            yield from uses[bisect_left(starts, start - size + 1) : bisect_left(starts, stop)]

@@ -1,0 +1,99 @@
+"""Puts races into words."""
+
+from collections import Counter
+from pathlib import PurePath
+from typing import NamedTuple
+
+from npucore.checks.footprints import Footprint
+from npucore.contract.findings import Kind, Location, Site
+from npucore.contract.hardware import CoreKind, Pipe
+from npucore.contract.launch import LaunchView
+from npucore.contract.operands import Region
+
+
+class Party(NamedTuple):
+    """One of the two accesses of a race."""
+
+    site: Site
+    name: str
+    pipe: Pipe
+    writes: bool
+    region: Region
+    footprint: Footprint
+
+    @property
+    def verb(self) -> str:
+        return "writes" if self.writes else "reads"
+
+
+class RaceReports:
+    """Describes each fault once. Its repeats are only counted, until the launch is over."""
+
+    def __init__(self, launch: LaunchView) -> None:
+        self._launch = launch
+        self._firsts: dict[tuple[Site, Site, bool], tuple[str, list[Location]]] = {}
+        self._repeats: Counter[tuple[Site, Site, bool]] = Counter()
+
+    def repeated(self, earlier: Site, later: Site, writes: bool, count: int = 1) -> bool:
+        """Count a race if it has been described before."""
+        key = (earlier, later, writes)
+        if key not in self._firsts:
+            return False
+        self._repeats[key] += count
+        return True
+
+    def describe(
+        self, core: str, kind: CoreKind, earlier: Party, later: Party, count: int = 1
+    ) -> None:
+        start, stop = later.footprint.first_shared(earlier.footprint) or (0, 0)
+        region = later.region
+        alias = "" if earlier.region.name == region.name else f" (as {earlier.region.name})"
+        message = (
+            f"{later.name} on {later.pipe.name} {later.verb} {region.describe(start)} to "
+            f"{region.describe(stop)} ({stop - start} bytes of {region.storage.space}) while "
+            f"{'an earlier ' * (earlier.name == later.name)}{earlier.name} on {earlier.pipe.name} "
+            f"may still be {'writing' if earlier.writes else 'reading'} them{alias}"
+        )
+        locations = [
+            Location(*earlier.site, core, earlier.pipe.name, f"{earlier.verb} first"),
+            Location(*later.site, core, later.pipe.name, f"{later.verb} without waiting for it"),
+        ]
+        self._firsts[earlier.site, later.site, later.writes] = (message, locations)
+        self._launch.report(
+            Kind.RACE,
+            message,
+            _hint(kind, earlier, later),
+            locations=locations,
+            vendor_code=_vendor_code(later.writes),
+            count=count,
+        )
+
+    def add_repeats(self) -> None:
+        for key, count in self._repeats.items():
+            message, locations = self._firsts[key]
+            code = _vendor_code(key[2])
+            self._launch.report(
+                Kind.RACE, message, locations=locations, vendor_code=code, count=count
+            )
+
+
+def _vendor_code(later_writes: bool) -> str:
+    return "ErrorSync1" if later_writes else "ErrorSync2"
+
+
+def _hint(kind: CoreKind, earlier: Party, later: Party) -> str:
+    if earlier.pipe is later.pipe:
+        remedy = f"pipe_barrier(PIPE_{later.pipe.name})"
+    elif (earlier.pipe, later.pipe) in kind.events:
+        remedy = f"set_flag/wait_flag {earlier.pipe.name}_{later.pipe.name}"
+    else:
+        remedy = "pipe_barrier(PIPE_ALL)"
+    (first_file, first), (second_file, second) = earlier.site, later.site
+    if first_file != second_file:
+        return f"add {remedy} just before line {second} of {PurePath(second_file).name}"
+    if first < second:
+        return f"add {remedy} between lines {first} and {second}"
+    return (
+        f"add {remedy} just before line {second}: "
+        f"it races with line {first} of an earlier loop iteration or call"
+    )
