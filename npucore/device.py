@@ -49,14 +49,7 @@ class Device:
 
     def __init__(self, soc: SocName | Soc | None = None, *, check: str | None = None) -> None:
         scope = current_scope()
-        if soc is None:
-            self.soc = scope.soc
-        elif isinstance(soc, Soc):
-            self.soc = soc
-        elif isinstance(soc, str | os.PathLike):
-            self.soc = find_soc(soc)
-        else:
-            raise UsageError(f"soc must be a name or the path of an .ini file, not {soc!r}")
+        self.soc = scope.soc if soc is None else find_soc(soc)
         changed: dict[str, Any] = {} if check is None else {"check": check}
         self.options: Options = replace(scope.options, **changed)
         self.chip = Chip(self.soc, registry(), isa.BUILTIN_OPS)
@@ -196,8 +189,7 @@ class Scope:
     @property
     def soc(self) -> Soc:
         if self._soc is None:
-            named = _soc_from_environment()
-            self._soc = find_soc(named) if named else default_soc()
+            self._soc = find_soc(_soc_from_environment() or default_soc())
         return self._soc
 
     def device(self, device_id: int | None = None) -> Device:
@@ -216,7 +208,7 @@ class Scope:
     def select_soc(self, name: str | None) -> None:
         """Switch to a SoC, or to the default one, unless the SoC is pinned."""
         if self.pinned_by is None:
-            self._soc = default_soc() if name is None else find_soc(name)
+            self._soc = find_soc(default_soc() if name is None else name)
         elif name is not None and name.casefold() != self.soc.name.casefold():
             self.say_once(f"running on {self.soc.name}, as {self.pinned_by} asks, not on {name}")
 
@@ -238,13 +230,13 @@ def _checked_id(device_id: int) -> int:
     return device_id
 
 
-_process_scope = Scope(None, None, Options(), None)
+# The last is what a thread sees outside any `with Device` block.
+_process_scopes = [Scope(None, None, Options(), None)]
 _entered: ContextVar[tuple[Scope, ...]] = ContextVar("npucore_scopes", default=())
 
 
 def current_scope() -> Scope:
-    entered = _entered.get()
-    return entered[-1] if entered else _process_scope
+    return (_entered.get() or _process_scopes)[-1]
 
 
 def current_device() -> Device:
@@ -255,12 +247,11 @@ def current_device() -> Device:
 @contextmanager
 def configure(soc: Soc | None, options: Options, journal: Journal) -> Iterator[None]:
     """Set up the whole process, its threads included, for one run that reports to `journal`."""
-    global _process_scope
-    previous = _process_scope
-    _process_scope = Scope(soc, None if soc is None else "the command line", options, journal)
+    scope = Scope(soc, None if soc is None else "the command line", options, journal)
+    _process_scopes.append(scope)
     token = _entered.set(())
     try:
         yield
     finally:
         _entered.reset(token)
-        _process_scope = previous
+        _process_scopes.remove(scope)
