@@ -1,0 +1,1 @@
+"""One module for each workload; speed.py says what it must define."""

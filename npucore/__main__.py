@@ -1,0 +1,6 @@
+"""`python -m npucore`."""
+
+from npucore.cli.main import main
+
+if __name__ == "__main__":
+    main(prog_name="npucore")

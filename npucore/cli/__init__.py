@@ -1,0 +1,1 @@
+"""The `npucore` command: one module for each subcommand."""

@@ -1,0 +1,52 @@
+"""The top of the command line. A subcommand's module loads only when it is called."""
+
+from importlib import import_module
+from typing import Any
+
+import click
+
+from npucore.contract.errors import NpuError, did_you_mean
+from npucore.contract.report import printable
+
+USAGE_STATUS = 2
+
+# Each is the `command` of npucore/cli/<name>.py. The summaries stand here so that
+# `--help` imports none of those modules.
+COMMANDS = {
+    "run": "Run a Python script or module, and check its kernels.",
+    "socs": "List the SoCs that the installed backends provide.",
+    "info": "Show a SoC's device and instruction tables.",
+    "backends": "List the installed backends.",
+}
+
+
+class LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name in COMMANDS:
+            command: click.Command = import_module(f"npucore.cli.{cmd_name}").command
+            return command
+        if ctx.resilient_parsing:
+            return None
+        if cmd_name.lower().endswith(".py"):
+            ctx.fail(printable(f"to run a script, use: npucore run {cmd_name}"))
+        ctx.fail(f"no command {cmd_name!r}{did_you_mean(cmd_name, COMMANDS)}")
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(COMMANDS.items()))
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except NpuError as error:
+            click.echo(f"npucore: {printable(str(error))}", err=True)
+            ctx.exit(USAGE_STATUS)
+
+
+@click.group(cls=LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="npucore", message="npucore %(version)s")
+def main() -> None:
+    """An Ascend NPU in software: run pyasc kernels on a CPU and see what would go wrong."""

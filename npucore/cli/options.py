@@ -1,0 +1,63 @@
+"""The options that every command which runs something shares."""
+
+import os
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+from npucore.contract.errors import UsageError
+from npucore.contract.options import CheckMode
+
+if TYPE_CHECKING:
+    from npucore.contract.hardware import Soc
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+
+def device_options(command: Command) -> Command:
+    """Add the parameters `soc` and `backend`; `chosen_soc` resolves them."""
+    soc = click.option(
+        "--soc",
+        metavar="NAME",
+        help="A SoC's name, or a vendor platform .ini file. Overrides NPUCORE_SOC and the "
+        "script's set_platform.",
+    )
+    backend = click.option("--backend", metavar="NAME", help="Use this backend's default SoC.")
+    return soc(backend(command))
+
+
+check_option = click.option(
+    "--check",
+    type=click.Choice([mode.value for mode in CheckMode], case_sensitive=False),
+    default=CheckMode.ERROR.value,
+    show_default=True,
+    help="error: a faulty launch finishes, then raises. warn: print and go on. "
+    "off: skip the checks.",
+)
+
+report_option = click.option(
+    "--report",
+    metavar="FILE",
+    type=click.Path(readable=False),
+    help="Write the findings as JSON, however the run ends.",
+)
+
+
+def chosen_soc(soc: str | None, backend: str | None) -> "Soc | None":
+    """The SoC that the options ask for, or None to leave it to the environment and the script."""
+    from npucore.device import SOC_VARIABLE
+    from npucore.platform import backend_default_soc, find_soc
+
+    if soc is not None and backend is not None:
+        raise UsageError("give either --soc or --backend, not both")
+    if soc is not None:
+        return find_soc(soc)
+    if backend is not None:
+        return backend_default_soc(backend)
+    if name := os.environ.get(SOC_VARIABLE, "").strip():
+        try:
+            find_soc(name)  # The device reads it too; a bad name is better refused now.
+        except UsageError as error:
+            raise UsageError(f"{SOC_VARIABLE}: {error}", error.status) from error
+    return None

@@ -1,0 +1,92 @@
+"""`npucore run`."""
+
+import sys
+from typing import TYPE_CHECKING
+
+import click
+
+from npucore.cli.main import USAGE_STATUS
+from npucore.cli.options import check_option, chosen_soc, device_options, report_option
+from npucore.cli.script import Module, Script
+from npucore.cli.tracebacks import one_line_cause, user_traceback
+from npucore.contract.errors import KernelError, NotModelledError, NpuError
+from npucore.contract.options import CheckMode, Options
+
+if TYPE_CHECKING:
+    from npucore.cli.recording import Recording
+
+EXCEPTION_STATUS = 1
+INTERRUPT_STATUS = 130
+
+
+@click.command("run", context_settings={"allow_interspersed_args": False})
+@device_options
+@check_option
+@report_option
+@click.option("--full-traceback", is_flag=True, help="Keep npucore's own frames in a traceback.")
+@click.option("-m", "as_module", is_flag=True, help="SCRIPT is a module's name, as with python -m.")
+@click.argument("script", type=click.Path(readable=False))
+@click.argument("arguments", metavar="[ARGS]...", nargs=-1, type=click.UNPROCESSED)
+def command(
+    *,
+    soc: str | None,
+    backend: str | None,
+    check: str,
+    report: str | None,
+    full_traceback: bool,
+    as_module: bool,
+    script: str,
+    arguments: tuple[str, ...],
+) -> None:
+    """Run SCRIPT as Python would, with `import asc` giving npucore's pyasc.
+
+    Everything after SCRIPT is the script's. The exit status is 3 if there was an error finding,
+    2 for a wrong call, and otherwise the script's.
+    """
+    from npucore.asc._alias import install_alias
+    from npucore.cli.recording import output_path, record
+
+    chosen = chosen_soc(soc, backend)
+    program = Module(script) if as_module else Script(script)
+    inputs = [program.locate(), soc]
+    report_path = None if report is None else output_path("--report", report, inputs)
+    install_alias()  # never undone: exit handlers and threads may still import it
+    with record(chosen, Options(check=CheckMode(check)), report_path) as recording:
+        try:
+            program.run(arguments)
+            status = 0
+        except SystemExit as request:
+            status = _requested_status(request)
+        except BaseException as error:
+            status = _explain(error, recording, full_traceback=full_traceback)
+    sys.exit(recording.status(status))
+
+
+def _requested_status(request: SystemExit) -> int:
+    if request.code is None or isinstance(request.code, int):
+        return request.code or 0
+    print(request.code, file=sys.stderr)
+    return EXCEPTION_STATUS
+
+
+def _explain(error: BaseException, recording: "Recording", *, full_traceback: bool) -> int:
+    """Say why the script ended, and return the exit status for that."""
+    from npucore.cli.recording import FINDINGS_STATUS
+
+    if full_traceback:
+        sys.excepthook(type(error), error, error.__traceback__)
+    elif isinstance(error, KernelError):
+        if not recording.status():  # otherwise the printed findings have said it all
+            recording.console.problem(one_line_cause(error))
+    elif isinstance(error, NpuError):
+        recording.console.problem(one_line_cause(error))
+    elif sys.excepthook is not sys.__excepthook__:
+        sys.excepthook(type(error), error, error.__traceback__)
+    else:
+        recording.console.traceback(user_traceback(error))
+
+    if isinstance(error, KernelError):
+        return FINDINGS_STATUS
+    if isinstance(error, NpuError) and not isinstance(error, NotModelledError):
+        return USAGE_STATUS
+    return INTERRUPT_STATUS if isinstance(error, KeyboardInterrupt) else EXCEPTION_STATUS

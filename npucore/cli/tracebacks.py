@@ -1,0 +1,40 @@
+"""A script's exceptions, told in terms of the script."""
+
+import os
+from pathlib import Path
+from traceback import FrameSummary, TracebackException, extract_tb
+
+import npucore
+from npucore.contract.report import short_path
+
+_HIDDEN = (f"{Path(npucore.__file__).parent}{os.sep}", "<frozen importlib.")
+
+
+def user_traceback(error: BaseException) -> str:
+    """The usual traceback, less npucore's frames."""
+    summary = TracebackException.from_exception(error)
+    pending = [summary]
+    while pending:
+        each = pending.pop()
+        each.stack[:] = filter(_is_users, each.stack)
+        pending += filter(None, [each.__cause__, each.__context__, *(each.exceptions or ())])
+    return "".join(summary.format())
+
+
+def one_line_cause(error: BaseException) -> str:
+    """The message, after the user's line that led to it."""
+    frames = list(filter(_is_users, extract_tb(error.__traceback__)))
+    # A library, such as contextlib, may stand between the user's call and the error.
+    frames = [frame for frame in frames if not _is_standard(frame)] or frames
+    place = f"{short_path(frames[-1].filename)}:{frames[-1].lineno}: " if frames else ""
+    notes = "".join(f" ({note})" for note in getattr(error, "__notes__", ()))
+    return f"{place}{error}{notes}"
+
+
+def _is_users(frame: FrameSummary) -> bool:
+    return not frame.filename.startswith(_HIDDEN)
+
+
+def _is_standard(frame: FrameSummary) -> bool:
+    path = Path(frame.filename)
+    return path.is_relative_to(Path(os.__file__).parent) and "site-packages" not in path.parts

@@ -1,0 +1,107 @@
+"""Writing files so that a failure leaves the old contents in place."""
+
+import errno
+import os
+import secrets
+import shutil
+import stat
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO
+
+from npucore.contract.errors import UsageError
+
+PathName = str | os.PathLike[str]
+
+
+@contextmanager
+def atomic_write(path: PathName) -> Iterator[BinaryIO]:
+    """Give a binary file that takes the place of `path` once the block ends without an error.
+
+    A symbolic link stays a link, and an existing file keeps its permissions. A device, a pipe or
+    this process's own output cannot be replaced, so it is written directly.
+    """
+    with _explained(path):
+        if (descriptor := _own_stream(path)) is not None:
+            for stream in filter(None, (sys.stdout, sys.stderr)):
+                with suppress(ValueError):  # closed by the program
+                    stream.flush()
+            # Opening it again would start a second offset, and overwrite what was printed.
+            with open(descriptor, "wb", closefd=False) as file:
+                yield file
+        elif _is_special(path):
+            with Path(path).open("wb") as file:
+                yield file
+        else:
+            target = _replaceable(path)
+            draft = _draft_beside(target)
+            try:
+                with draft.open("xb") as file:
+                    if target.exists():
+                        shutil.copymode(target, draft)
+                    yield file
+                draft.replace(target)
+            finally:
+                draft.unlink(missing_ok=True)
+
+
+def require_writable(path: PathName) -> None:
+    """Raise the `UsageError` that `atomic_write` would, before any work is spent."""
+    with _explained(path):
+        if _own_stream(path) is not None:
+            return
+        if _is_special(path):
+            _require_permission(path)
+            return
+        draft = _draft_beside(_replaceable(path))
+        draft.touch(exist_ok=False)
+        draft.unlink()
+
+
+@contextmanager
+def _explained(path: PathName) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise UsageError(f"cannot write {os.fspath(path)}: {error.strerror or error}") from error
+
+
+def _own_stream(path: PathName) -> int | None:
+    """The descriptor of standard output or error, if `path` is that very file."""
+    for descriptor in (1, 2):
+        try:
+            if os.path.samestat(Path(path).stat(), os.fstat(descriptor)):
+                return descriptor
+        except OSError:
+            continue
+    return None
+
+
+def _is_special(path: PathName) -> bool:
+    try:
+        mode = Path(path).stat().st_mode
+    except FileNotFoundError:
+        return False
+    return not (stat.S_ISREG(mode) or stat.S_ISDIR(mode))
+
+
+def _replaceable(path: PathName) -> Path:
+    target = Path(os.path.realpath(path))
+    if target.is_dir() or os.fspath(path).endswith(("/", os.sep)):
+        raise IsADirectoryError(errno.EISDIR, "that names a folder")
+    if not target.parent.is_dir():
+        raise FileNotFoundError(errno.ENOENT, f"there is no folder {target.parent}")
+    if target.exists():
+        _require_permission(target)
+    return target
+
+
+def _require_permission(path: PathName) -> None:
+    if not os.access(path, os.W_OK):
+        raise PermissionError(errno.EACCES, "it is read-only")
+
+
+def _draft_beside(target: Path) -> Path:
+    return target.with_name(f".npucore-{secrets.token_hex(6)}.tmp")
