@@ -1,0 +1,31 @@
+"""Copies between memories, and the atomic mode of those that end in global memory."""
+
+from npucore.asc._copy.atomics import (
+    set_atomic_add,
+    set_atomic_max,
+    set_atomic_min,
+    set_atomic_none,
+    set_atomic_type,
+)
+from npucore.asc._copy.calls import data_copy, data_copy_pad, set_pad_value
+from npucore.asc._copy.params import (
+    DataCopyExtParams,
+    DataCopyPadExtParams,
+    DataCopyPadParams,
+    DataCopyParams,
+)
+
+__all__ = [
+    "DataCopyExtParams",
+    "DataCopyPadExtParams",
+    "DataCopyPadParams",
+    "DataCopyParams",
+    "data_copy",
+    "data_copy_pad",
+    "set_atomic_add",
+    "set_atomic_max",
+    "set_atomic_min",
+    "set_atomic_none",
+    "set_atomic_type",
+    "set_pad_value",
+]

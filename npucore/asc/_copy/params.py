@@ -1,0 +1,51 @@
+"""The structs that describe a copy."""
+
+from dataclasses import dataclass
+
+from npucore.asc._dtypes import DataType
+
+
+@dataclass(slots=True)
+class DataCopyParams:
+    """Bursts, and the gaps between them. `data_copy` counts all in blocks of 32 bytes.
+
+    `data_copy_pad` reads the fields as those of `DataCopyExtParams`.
+    """
+
+    block_count: int = 1
+    block_len: int = 0
+    src_stride: int = 0
+    dst_stride: int = 0
+
+
+@dataclass(slots=True)
+class DataCopyExtParams:
+    """Rows of `block_len` bytes. A gap is in bytes in GM, and in blocks of 32 bytes on chip."""
+
+    block_count: int = 1
+    block_len: int = 0
+    src_stride: int = 0
+    dst_stride: int = 0
+    # Reserved: the hardware never sees it.
+    rsv: int = 0
+
+
+@dataclass(slots=True)
+class DataCopyPadParams:
+    """The elements to add on each side of a row. `padding_value` is a bit pattern."""
+
+    is_pad: bool = False
+    left_padding: int = 0
+    right_padding: int = 0
+    padding_value: int = 0
+
+
+@dataclass(slots=True)
+class DataCopyPadExtParams:
+    """The elements to add on each side of a row. `padding_value` is a number of type `dtype`."""
+
+    dtype: DataType
+    is_pad: bool = False
+    left_padding: int = 0
+    right_padding: int = 0
+    padding_value: float = 0

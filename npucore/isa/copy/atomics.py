@@ -1,0 +1,109 @@
+"""The atomic mode, which makes a core's copies to global memory combine instead of overwrite."""
+
+from functools import partial
+
+import numpy as np
+
+from npucore.contract.errors import NotModelledError
+from npucore.contract.findings import Kind, Site
+from npucore.contract.hardware import Pipe
+from npucore.contract.instructions import Atomic, Effect, Flow, Op
+from npucore.contract.operands import Access
+from npucore.machine.core import Core
+from npucore.machine.registers import Resets
+from npucore.numerics.dtypes import Array, DType
+from npucore.numerics.saturation import saturate
+
+_COMBINE = {Atomic.ADD: np.add, Atomic.MAX: np.maximum, Atomic.MIN: np.minimum}
+
+
+class AtomicMode:
+    """A core's atomic register. Every DMA write to global memory goes through `issue`."""
+
+    def __init__(self, core: Core) -> None:
+        self._core = core
+        self.operation: Atomic | None = None
+        # The type in which the memory system does the arithmetic, whatever the tensors hold.
+        self.element: DType | None = None
+        # Where the mode was last changed, for as long as it is on.
+        self.site: Site | None = None
+        core.state(Resets).append(self.clear)
+
+    def clear(self) -> None:
+        self.operation = self.element = self.site = None
+
+    def issue(
+        self,
+        name: str,
+        pipe: Pipe,
+        flow: Flow,
+        effect: Effect,
+        reads: tuple[Access, ...],
+        writes: tuple[Access],
+    ) -> None:
+        """As `Core.issue`, for an effect that fills its one write as if no mode were set."""
+        core, operation, element = self._core, self.operation, self.element
+        if operation is None or element is None:
+            core.issue(name, pipe, flow, effect, reads, writes)
+            return
+        if element is not writes[0].element:
+            self._report_other_type(name, pipe, element, writes[0])
+        clamps = operation is Atomic.ADD and element in core.saturating
+        combined = partial(_combine, effect, _COMBINE[operation], element, clamps)
+        flow = Flow.LANES if flow is Flow.COPY else flow
+        core.issue(name, pipe, flow, combined, reads, writes, atomic=operation)
+
+    def _report_other_type(self, name: str, pipe: Pipe, element: DType, write: Access) -> None:
+        core, held = self._core, write.element
+        if write.shape[-1] * held.size % element.size:
+            raise NotModelledError(f"{name} writes part of a {element} element in atomic mode")
+        if self.operation is Atomic.ADD and element.size == held.size:
+            if {element.kind, held.kind} == {"int", "uint"}:
+                return  # signed and unsigned sums have the same bits
+        core.report(
+            Kind.BAD_PARAMETER,
+            f"{name} writes {held}, but atomic {self.operation} is on for {element} "
+            f"and takes the bits for that",
+            "call set_atomic_none first, or set the mode for the tensor's dtype",
+            locations=[core.locate(pipe=pipe), core.locate(self.site, note="mode set here")],
+        )
+
+
+def _combine(
+    effect: Effect, combine: np.ufunc, element: DType, clamps: bool, *arrays: Array
+) -> None:
+    *sources, destination = arrays
+    arriving = np.empty(destination.shape, destination.dtype)
+    effect(*sources, arriving)
+    held = np.ascontiguousarray(destination).view(element.numpy)
+    result = combine(held, arriving.view(element.numpy))
+    if clamps:
+        saturate(result, element)
+    destination[...] = result.view(destination.dtype)
+
+
+def _set_operation(operation: Atomic, core: Core, element: DType) -> None:
+    core.require(f"set_atomic_{operation}", element.name)
+    mode = core.state(AtomicMode)
+    mode.operation, mode.element, mode.site = operation, element, core.site
+
+
+def set_atomic_type(core: Core, element: DType) -> None:
+    core.require("set_atomic_type", element.name)
+    mode = core.state(AtomicMode)
+    # Where adding is the only operation, giving the type is what turns it on.
+    if core.launch.chip.has("set_atomic_type", "starts-add"):
+        mode.operation = Atomic.ADD
+    if mode.operation is not None:
+        mode.element, mode.site = element, core.site
+
+
+def set_atomic_none(core: Core) -> None:
+    core.state(AtomicMode).clear()
+
+
+OPS = (
+    *(Op(f"set_atomic_{operation}", partial(_set_operation, operation)) for operation in Atomic),
+    Op("set_atomic_type", set_atomic_type),
+    Op("set_atomic_none", set_atomic_none),
+)

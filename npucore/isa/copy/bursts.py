@@ -1,0 +1,115 @@
+"""`data_copy`: whole blocks, in one stretch or in evenly spaced bursts."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from npucore.contract.errors import NotModelledError
+from npucore.contract.findings import Kind
+from npucore.contract.hardware import BLOCK_BYTES, Pipe, Space
+from npucore.contract.instructions import Flow, Op
+from npucore.contract.operands import Pointer
+from npucore.isa.copy.atomics import AtomicMode
+from npucore.isa.copy.operands import Bursts, bursts_fit, fits, move, require_one_type, rows
+from npucore.machine.core import Core
+from npucore.numerics.dtypes import DType
+
+_NAME = "data_copy"
+_MAX_FIELD = 0xFFFF
+# The bytes in a unit of length and of destination gap. The cube's own buffers are absent:
+# they are filled and emptied by instructions that know their fractal layout.
+_UNITS = {
+    (Space.GM, Space.UB): BLOCK_BYTES,
+    (Space.GM, Space.L1): BLOCK_BYTES,
+    (Space.UB, Space.GM): BLOCK_BYTES,
+    (Space.UB, Space.UB): BLOCK_BYTES,
+    (Space.UB, Space.L1): BLOCK_BYTES,
+    (Space.L1, Space.GM): BLOCK_BYTES,
+    (Space.L1, Space.UB): BLOCK_BYTES,
+    (Space.L1, Space.BT): 64,
+    (Space.L1, Space.FB): 128,
+}
+
+
+class _Route(NamedTuple):
+    pipe: Pipe
+    unit: int
+    dst_alignment: int
+    src_alignment: int
+    issue: Callable[..., None]
+
+
+class _Routes(dict[tuple[Space, DType, Space, DType], _Route]):
+    """The routes that a core has already been found to have."""
+
+    def __init__(self, core: Core) -> None:
+        super().__init__()
+
+
+def data_copy(core: Core, dst: Pointer, src: Pointer, extent: int | Bursts) -> None:
+    """Copy a number of elements, or bursts whose length and gaps are counted in blocks."""
+    routes = core.state(_Routes)
+    key = (dst.region.storage.space, dst.element, src.region.storage.space, src.element)
+    route = routes.get(key)
+    if route is None:
+        route = _find_route(core, dst, src)
+        if route is None:
+            return
+        routes[key] = route
+    pipe, unit, dst_alignment, src_alignment, issue = route
+    if isinstance(extent, int):
+        length = extent * src.element.size
+        if length % unit or not 0 < length <= _MAX_FIELD * unit:
+            extent = _count_moved(core, extent, src.element, unit)
+            if not extent:
+                return
+        read, write = src.dense(extent, src_alignment), dst.dense(extent, dst_alignment)
+    else:
+        count, length = extent.block_count, extent.block_len * unit
+        if not (bursts_fit(core, _NAME, extent, _MAX_FIELD, _MAX_FIELD) and count and length):
+            return
+        read = rows(src, count, length, length + extent.src_gap * BLOCK_BYTES, src_alignment)
+        write = rows(dst, count, length, length + extent.dst_gap * unit, dst_alignment)
+    issue(_NAME, pipe, Flow.COPY, move, (read,), (write,))
+
+
+def _find_route(core: Core, dst: Pointer, src: Pointer) -> _Route | None:
+    if src.space is dst.space is Space.GM:
+        core.fail(Kind.BAD_PARAMETER, "data_copy cannot go from GM to GM", "go by a local tensor")
+    pipe = core.path(_NAME, src.space, dst.space)
+    if pipe is None:
+        return None
+    unit = _UNITS.get((src.space, dst.space))
+    if unit is None:
+        core.fail(
+            Kind.BAD_PARAMETER,
+            f"this form of data_copy cannot go from {src.space} to {dst.space}",
+            "load_data fills L0A and L0B; fixpipe, or data_copy with further params, empties L0C",
+        )
+    if dst.space is Space.BT and src.element.size == 2:
+        raise NotModelledError(f"data_copy of {src.element} to the bias table is not modelled")
+    require_one_type(core, _NAME, dst, src)
+    size = src.element.size
+    src_alignment = size if src.space is Space.GM else 0
+    if dst.space is Space.GM:
+        return _Route(pipe, unit, size, src_alignment, core.state(AtomicMode).issue)
+    return _Route(pipe, unit, 0 if unit == BLOCK_BYTES else unit, src_alignment, core.issue)
+
+
+def _count_moved(core: Core, count: int, element: DType, unit: int) -> int:
+    """How many elements move when `count` is zero, out of range or no whole number of units."""
+    step = unit // element.size
+    if not fits(core, _NAME, "count", count, (_MAX_FIELD + 1) * step - 1):
+        return 0
+    moved = count - count % step
+    if moved != count:
+        padded = core.launch.chip.has("data_copy_pad")
+        core.report(
+            Kind.MISALIGNED,
+            f"data_copy of {count} {element} elements ({count * element.size} bytes) is rounded "
+            f"down to a multiple of {unit} bytes, so it moves only {moved}",
+            f"copy a multiple of {step} elements{', or use data_copy_pad' * padded}",
+        )
+    return moved
+
+
+OPS = (Op(_NAME, data_copy),)

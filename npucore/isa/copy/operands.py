@@ -1,0 +1,61 @@
+"""What all copies ask of their operands."""
+
+from typing import NamedTuple
+
+from npucore.contract.findings import Kind
+from npucore.contract.operands import Access, Pointer
+from npucore.machine.core import Core
+from npucore.numerics.dtypes import Array
+
+MAX_BURSTS = 4095
+
+
+class Bursts(NamedTuple):
+    """Equally long stretches. A gap runs from the end of one to the start of the next."""
+
+    block_count: int
+    block_len: int
+    src_gap: int
+    dst_gap: int
+
+
+def move(source: Array, destination: Array) -> None:
+    destination[...] = source
+
+
+def rows(pointer: Pointer, count: int, length: int, pitch: int, alignment: int = 0) -> Access:
+    """`count` rows of `length` bytes that start `pitch` bytes apart, as a matrix."""
+    size = pointer.element.size
+    return pointer.strided((count, length // size), (pitch, size), alignment)
+
+
+def fits(core: Core, name: str, field: str, value: int, limit: int) -> bool:
+    """Whether the hardware's field can hold `value`. If not, that is reported."""
+    if 0 <= value <= limit:
+        return True
+    core.report(
+        Kind.BAD_PARAMETER,
+        f"{name} takes a {field} from 0 to {limit}, not {value}",
+        "split the work over several calls" if value > 0 else "check how the value is computed",
+    )
+    return False
+
+
+def bursts_fit(core: Core, name: str, bursts: Bursts, max_length: int, max_gap: int) -> bool:
+    return (
+        fits(core, name, "block_count", bursts.block_count, MAX_BURSTS)
+        and fits(core, name, "block_len", bursts.block_len, max_length)
+        and fits(core, name, "src_stride", bursts.src_gap, max_gap)
+        and fits(core, name, "dst_stride", bursts.dst_gap, max_gap)
+    )
+
+
+def require_one_type(core: Core, name: str, dst: Pointer, src: Pointer) -> None:
+    if dst.element is not src.element:
+        core.fail(
+            Kind.BAD_PARAMETER,
+            f"{name} needs one dtype on both sides, but dst is {dst.element} "
+            f"and src is {src.element}",
+            "convert with cast, or keep the bits with reinterpret_cast",
+        )
+    core.require(name, src.element.name)
