@@ -37,6 +37,7 @@ class Registry:
         self._backends: dict[str, Backend] = {}
         self._plugins: list[object] = []
         self._failures: dict[str, str] = {}
+        self._builtin_failure: str | None = None
         self._relays: dict[str, pluggy.HookRelay] = {}
         for entry in entries:
             self._load(entry)
@@ -57,6 +58,9 @@ class Registry:
 
     def hooks(self, soc: Soc) -> pluggy.HookRelay:
         """Callers that reach the plugins that are not backends, and then the SoC's backend."""
+        if self._builtin_failure:
+            # Without its own checks, npucore would pass a faulty kernel as clean.
+            raise BackendError(self._builtin_failure)
         if soc.backend not in self._backends:
             raise BackendError(f"{soc.name} needs backend {soc.backend}, which is not loaded")
         if soc.backend not in self._relays:
@@ -84,6 +88,8 @@ class Registry:
             cause = str(error) if isinstance(error, BackendError) else repr(error)
             message = f"plugin {entry.name} ({package or entry.value}) failed to load: {cause}"
             self._failures[entry.name] = message
+            if entry.value.startswith("npucore."):
+                self._builtin_failure = message
             logging.getLogger("npucore").warning("npucore: %s", message)
 
     def _add(

@@ -2,7 +2,7 @@
 
 from enum import IntEnum
 from os import PathLike
-from typing import TypeVar
+from typing import TypedDict, TypeVar
 
 from npucore.contract.errors import UsageError, did_you_mean
 from npucore.contract.hardware import Soc
@@ -21,6 +21,11 @@ _SIZE_QUERIES = {
     LocalMemory.UB: DeviceInfo.AICORE_UB_SIZE,
     LocalMemory.HBM: DeviceInfo.MEMORY_SIZE,
 }
+
+
+class Answers(TypedDict):
+    device: dict[str, str | None]
+    instructions: dict[str, dict[str, str | None]]
 
 
 def get_device_info(soc: SocLike, key: DeviceInfo | int | str) -> str:
@@ -53,22 +58,23 @@ def get_npu_arch(soc: SocLike) -> NpuArch:
     return _member(NpuArch, int(number), "NPU architecture")
 
 
-def query(soc: SocLike, key: str | None = None) -> dict[str, dict[str, object]]:
+def query(soc: SocLike, key: str | None = None) -> Answers:
     """Every answer, or those to one device query or intrinsic, with None for no value."""
     chip = find_soc(soc)
-    device: dict[str, object] = {name: chip.device.get(name) for name in DeviceInfo.__members__}
-    tables = {core.name: dict(chip.instructions.get(core.name, {})) for core in CoreType}
+    device = {name: chip.device.get(name) for name in DeviceInfo.__members__}
+    tables: dict[str, dict[str, str | None]] = {
+        core.name: dict(chip.instructions.get(core.name, {})) for core in CoreType
+    }
     if key is None:
-        return {"device": device, "instructions": {**tables}}
+        return {"device": device, "instructions": tables}
     known = [*device, *(name for table in tables.values() for name in table)]
     wanted = key.strip().casefold()
     name = next(
         (name for name in known if name.casefold() in (wanted, f"intrinsic_{wanted}")), None
     )
     if name is None:
-        raise UsageError(
-            f"{chip.name} has no device query or intrinsic {key!r}{did_you_mean(key, known)}"
-        )
+        nearest = did_you_mean(key, [*known, *(name.removeprefix("Intrinsic_") for name in known)])
+        raise UsageError(f"{chip.name} has no device query or intrinsic {key!r}{nearest}")
     if name in device:
         return {"device": {name: device[name]}, "instructions": {}}
     return {

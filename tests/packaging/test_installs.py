@@ -1,0 +1,91 @@
+"""Installs into new environments, from a copy of the sources."""
+
+import json
+import os
+import shutil
+import subprocess
+import venv
+from pathlib import Path
+
+import pytest
+
+pytestmark = pytest.mark.slow
+
+ROOT = Path(__file__).parents[2]
+
+
+class Environment:
+    def __init__(self, folder):
+        venv.create(folder / "venv", with_pip=True)
+        self.folder = folder
+        self.programs = folder / "venv" / ("Scripts" if os.name == "nt" else "bin")
+        shutil.copy(ROOT / "examples" / "add.py", folder)
+
+    def run(self, program, *arguments, status=0):
+        variables = {k: v for k, v in os.environ.items() if k not in ("PYTHONPATH", "NPUCORE_SOC")}
+        done = subprocess.run(
+            [self.programs / program, *arguments],
+            cwd=self.folder,
+            env=variables,
+            capture_output=True,
+            text=True,
+            check=False,
+        )
+        assert done.returncode == status, done.stderr
+        return done
+
+    def packages(self):
+        listed = json.loads(self.run("npucore", "backends", "--json").stdout)
+        return {row["backend"]: row["package"] for row in listed}
+
+    def socs(self):
+        return {row["soc"] for row in json.loads(self.run("npucore", "socs", "--json").stdout)}
+
+    def runs_the_example(self, *options):
+        return "match NumPy" in self.run("npucore", "run", *options, "add.py").stdout
+
+
+@pytest.fixture(scope="module")
+def clone(tmp_path_factory):
+    copy = tmp_path_factory.mktemp("clone")
+    for name in ("npucore", "backends"):
+        shutil.copytree(ROOT / name, copy / name, ignore=shutil.ignore_patterns("__pycache__"))
+    for name in ("pyproject.toml", "README.md"):
+        shutil.copy(ROOT / name, copy)
+    git = ["git", "-C", copy, "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+    for command in (["init"], ["add", "."], ["commit", "--no-gpg-sign", "-m", "Snapshot"]):
+        subprocess.run([*git, *command], check=True, capture_output=True)
+    return copy
+
+
+def test_a_bare_wheel_runs_and_backends_come_and_go(clone, tmp_path):
+    bare = Environment(tmp_path)
+    bare.run("pip", "wheel", "--no-deps", clone)
+    bare.run("pip", "install", *tmp_path.glob("npucore-*.whl"))
+    assert bare.runs_the_example()
+    assert bare.packages() == {"v220": "npucore"}
+    assert "No module named 'asc'" in bare.run("python", "-c", "import asc", status=1).stderr
+    embedded = bare.socs()
+
+    bare.run("pip", "install", clone / "backends" / "v200")
+    assert bare.socs() - embedded == {"Ascend310P1", "Ascend310P3", "Ascend310P5", "Ascend310P7"}
+    assert bare.runs_the_example("--soc", "Ascend310P3")
+
+    bare.run("pip", "uninstall", "--yes", "npucore-v200")
+    assert bare.socs() == embedded
+    refusal = bare.run("npucore", "run", "--soc", "Ascend310P3", "add.py", status=2)
+    assert "install the package npucore-v200" in refusal.stderr
+
+
+def test_a_git_url_runs_and_an_installed_v220_takes_over(clone, tmp_path):
+    bare = Environment(tmp_path)
+    url = f"git+{clone.as_uri()}"
+    bare.run("pip", "install", url)
+    assert bare.runs_the_example()
+
+    bare.run("pip", "install", f"{url}#subdirectory=backends/v220")
+    assert bare.packages() == {"v220": "npucore-v220"}
+    assert bare.runs_the_example()
+
+    bare.run("pip", "uninstall", "--yes", "npucore-v220")
+    assert bare.packages() == {"v220": "npucore"}
