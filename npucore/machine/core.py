@@ -68,7 +68,9 @@ class Core:
         `atomic` only informs the observers: combining old and new values is the effect's job.
         On a stalled pipe the effect runs later, so it must not read the core's registers.
         """
-        instruction = Instruction(name, self.site, pipe, flow, effect, reads, writes, atomic, chained)
+        instruction = Instruction(
+            name, self.site, pipe, flow, effect, reads, writes, atomic, chained
+        )
         if self._held:
             self._issue_carefully(instruction)
             return
@@ -141,7 +143,8 @@ class Core:
         space = space_on(self.launch.chip)
         if space is Space.GM:
             self.unsupported(
-                f"on-chip memory at position {position}", lambda chip: space_on(chip) is not Space.GM
+                f"on-chip memory at position {position}",
+                lambda chip: space_on(chip) is not Space.GM,
             )
         return space
 
@@ -187,9 +190,7 @@ class Core:
                 else "",
             )
 
-    def unsupported(
-        self, what: str, available: Callable[[Chip], bool], hint: str = ""
-    ) -> NoReturn:
+    def unsupported(self, what: str, available: Callable[[Chip], bool], hint: str = "") -> NoReturn:
         """End the launch, naming the SoCs on which `available` holds."""
         chip = self.launch.chip
         self.fail(
@@ -279,7 +280,9 @@ def _shared_words(first: str, second: str) -> int:
 
 class _NoCore:
     def __getattr__(self, name: str) -> NoReturn:
-        raise UsageError("this call works only inside a running kernel; launch it as kernel[n](...)")
+        raise UsageError(
+            "this call works only inside a running kernel; launch it as kernel[n](...)"
+        )
 
 
 RUNNING_CORE: ContextVar[Core] = ContextVar("core", default=cast("Core", _NoCore()))  # noqa: B039

@@ -1,0 +1,1 @@
+"""An Ascend NPU in software."""

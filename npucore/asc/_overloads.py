@@ -1,0 +1,91 @@
+"""Calls with several forms, told apart by the types and names of their arguments."""
+
+import inspect
+from collections.abc import Callable
+from enum import Enum
+from functools import wraps
+from numbers import Integral, Real
+from types import UnionType
+from typing import Any, Protocol, TypeVar, Union, cast, get_args, get_origin, get_type_hints
+
+Form = TypeVar("Form", bound=Callable[..., Any])
+
+
+class Overloaded(Protocol):
+    def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
+
+    def form(self, function: Form, /) -> Form:
+        """Add a form. The first one that fits a call is taken."""
+
+
+def overloaded(first: Callable[..., Any]) -> Overloaded:
+    """Make `first` the first form of a call, or of a method.
+
+    A parameter takes what its annotation says. `int` takes any integer but an enumeration's
+    member, and `float` any real number.
+    """
+    forms = [first]
+    chosen: dict[tuple[object, ...], Callable[..., Any]] = {}
+
+    @wraps(first)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        key: tuple[object, ...] = tuple(map(type, args))
+        if kwargs:
+            key = (*key, *kwargs, *map(type, kwargs.values()))
+        function = chosen.get(key)
+        if function is None:
+            function = chosen[key] = _choose(first.__name__, forms, args, kwargs)
+        return function(*args, **kwargs)
+
+    def form(function: Form) -> Form:
+        forms.append(function)
+        return function
+
+    call.__dict__.update(form=form, forms=forms)
+    return cast("Overloaded", call)
+
+
+def _choose(
+    name: str, forms: list[Callable[..., Any]], args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> Callable[..., Any]:
+    for function in forms:
+        try:
+            bound = inspect.signature(function).bind(*args, **kwargs)
+        except TypeError:
+            continue
+        hints = get_type_hints(function)
+        if all(_fits(value, hints.get(key, Any)) for key, value in bound.arguments.items()):
+            return function
+    is_method = next(iter(inspect.signature(forms[0]).parameters), "") == "self"
+    given = [type(value).__name__ for value in args[is_method:]]
+    given += [f"{key}={type(value).__name__}" for key, value in kwargs.items()]
+    offered = "".join(f"\n  {name}({_parameters(function)})" for function in forms)
+    raise TypeError(f"no form of {name} takes ({', '.join(given)}); its forms are:{offered}")
+
+
+def _fits(value: object, annotation: Any) -> bool:
+    origin = get_origin(annotation)
+    if origin in (Union, UnionType):
+        return any(_fits(value, option) for option in get_args(annotation))
+    if annotation is Any:
+        return True
+    if annotation in (int, bool):
+        return isinstance(value, Integral) and not isinstance(value, Enum)
+    if annotation is float:
+        return isinstance(value, Real) and not isinstance(value, Enum)
+    return isinstance(value, origin or annotation)
+
+
+def _parameters(function: Callable[..., Any]) -> str:
+    hints = get_type_hints(function)
+    return ", ".join(
+        f"{key}: {_spelled(hints[key])}{'' if parameter.default is parameter.empty else ' = ...'}"
+        for key, parameter in inspect.signature(function).parameters.items()
+        if key in hints and key != "self"
+    )
+
+
+def _spelled(annotation: Any) -> str:
+    if get_origin(annotation) in (Union, UnionType):
+        return " | ".join(map(_spelled, get_args(annotation)))
+    return "None" if annotation is type(None) else str(getattr(annotation, "__name__", annotation))

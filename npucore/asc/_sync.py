@@ -1,0 +1,59 @@
+"""Flags and barriers within a core."""
+
+from operator import index
+
+from npucore.asc._enums import HardEvent, MemDsbT, PipeID
+from npucore.contract.findings import Kind
+from npucore.contract.hardware import Pipe, PipePair
+from npucore.machine.core import current_core
+
+__all__ = ["data_sync_barrier", "pipe_barrier", "set_flag", "wait_flag"]
+
+_EVENT_PIPES: dict[HardEvent, PipePair] = {
+    event: (Pipe[event.name.partition("_")[0]], Pipe[event.name.partition("_")[2]])
+    for event in HardEvent
+}
+_PIPES = {PipeID[f"PIPE_{pipe.name}"]: pipe for pipe in Pipe}
+
+
+def pipes_of(event: HardEvent) -> PipePair:
+    if type(event) is not HardEvent:
+        raise TypeError(f"expected an event such as asc.HardEvent.MTE2_V, got {event!r}")
+    return _EVENT_PIPES[event]
+
+
+def pipe_of(pipe: PipeID) -> Pipe | None:
+    """The machine's pipe, or None for PIPE_ALL."""
+    if type(pipe) is not PipeID:
+        raise TypeError(f"expected a pipe such as asc.PipeID.PIPE_V, got {pipe!r}")
+    if pipe not in _PIPES and pipe is not PipeID.PIPE_ALL:
+        current_core().unsupported(pipe.name, lambda chip: False)
+    return _PIPES.get(pipe)
+
+
+def set_flag(event: HardEvent, event_id: int = 0) -> None:
+    """Raise a flag once the event's source pipe has finished its earlier work."""
+    current_core().events[pipes_of(event)].set(index(event_id))
+
+
+def wait_flag(event: HardEvent, event_id: int = 0) -> None:
+    """Hold the event's destination pipe until the flag is up, and clear it."""
+    current_core().events[pipes_of(event)].wait(index(event_id))
+
+
+def pipe_barrier(pipe: PipeID) -> None:
+    """Make a pipe finish its earlier work before it starts any later work."""
+    core, drained = current_core(), pipe_of(pipe)
+    if drained is Pipe.S:
+        core.report(
+            Kind.BAD_PARAMETER,
+            "pipe_barrier does not take PIPE_S",
+            "drop the call: the scalar pipe always runs in order",
+        )
+    else:
+        core.barrier(drained)
+
+
+def data_sync_barrier(arg0: MemDsbT) -> None:
+    """Wait for earlier scalar accesses to memory, which here are complete at once."""
+    current_core().require("data_sync_barrier", MemDsbT(arg0).name)

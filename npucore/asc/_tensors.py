@@ -1,0 +1,225 @@
+"""Addresses and tensors. Each is a `Pointer`, so instructions take them as they are."""
+
+from dataclasses import dataclass, replace
+from operator import index
+from typing import Any, NoReturn, Self
+
+from npucore.asc._dtypes import DataType, element_of
+from npucore.asc._enums import CacheMode, CacheRwMode, TPosition
+from npucore.asc._front.scalars import Int32, UInt64, scalar_type, to_element
+from npucore.asc._shapes import ShapeInfo
+from npucore.contract.findings import Kind
+from npucore.contract.hardware import Position
+from npucore.contract.operands import Pointer, Region
+from npucore.machine.arena import FixedRegions
+from npucore.machine.core import current_core
+from npucore.numerics.dtypes import DType
+
+__all__ = ["GlobalAddress", "GlobalTensor", "LocalTensor"]
+
+_new = object.__new__
+
+
+def position_of(pos: TPosition) -> Position:
+    if not isinstance(pos, TPosition) or pos is TPosition.MAX:
+        raise TypeError(f"expected a position such as asc.TPosition.VECIN, got {pos!r}")
+    return Position[pos.name]
+
+
+@dataclass(frozen=True)
+class Traits:
+    """What a tensor says about itself. None of it limits an access, so slices share it."""
+
+    position: TPosition
+    # The storage offset at which its declared length ends, if that is not the region's end.
+    stop: int | None = None
+    shape: tuple[int, ...] | None = None
+    shape_info: ShapeInfo | None = None
+    tag: int = 0
+
+
+_GLOBAL = Traits(TPosition.GM)
+
+
+class GlobalAddress(Pointer):
+    """A pointer into global memory, as a kernel receives an array."""
+
+    __slots__ = ()
+
+    @property
+    def dtype(self) -> DataType:
+        return DataType.of(self.element)
+
+    def __add__(self, offset: int) -> "GlobalAddress":
+        distance = index(offset) * self.element.size
+        return GlobalAddress(self.region, self.offset + distance, self.element)
+
+    def __repr__(self) -> str:
+        return f"GlobalAddress({self.region.describe(self.offset)}, {self.element})"
+
+
+class BaseTensor(Pointer):
+    __slots__ = ("traits",)
+
+    traits: Traits
+
+    @classmethod
+    def at(cls, region: Region, offset: int, element: DType, traits: Traits) -> Self:
+        tensor = _new(cls)
+        tensor.region = region
+        tensor.offset = offset
+        tensor.element = element
+        tensor.traits = traits
+        return tensor
+
+    @property
+    def dtype(self) -> DataType:
+        return DataType.of(self.element)
+
+    @property
+    def shape(self) -> tuple[int, ...] | None:
+        return self.traits.shape
+
+    def __getitem__(self, start: int | slice) -> Self:
+        """The tensor from element `start` on, for both `t[i]` and `t[i:]`."""
+        if isinstance(start, slice):
+            if start.stop is not None or start.step is not None:
+                raise TypeError("a tensor slice has only a start, as in t[8:]")
+            start = start.start or 0
+        tensor = _new(type(self))
+        tensor.region = self.region
+        tensor.element = element = self.element
+        tensor.offset = self.offset + index(start) * element.size
+        tensor.traits = self.traits
+        return tensor
+
+    __call__ = __getitem__
+
+    def __iter__(self) -> NoReturn:
+        raise TypeError("a tensor cannot be iterated; read its elements with get_value")
+
+    def __repr__(self) -> str:
+        if not hasattr(self, "traits"):
+            return f"{type(self).__name__}(no buffer)"
+        return f"{type(self).__name__}({self.region.describe(self.offset)}, {self.element})"
+
+    def get_size(self) -> int:
+        """Its length in elements."""
+        return Int32(self._bytes() // self.element.size)
+
+    def get_shape_info(self) -> ShapeInfo:
+        return self.traits.shape_info or ShapeInfo(self.traits.shape)
+
+    def set_shape_info(self, shape_info: ShapeInfo) -> None:
+        self.traits = replace(self.traits, shape_info=shape_info)
+
+    def _bytes(self) -> int:
+        stop = self.traits.stop
+        return max((self.region.stop if stop is None else stop) - self.offset, 0)
+
+    def _load(self, at: int) -> Any:
+        core = current_core()
+        return scalar_type(self.element)(core.ops["get_value"](core, self, index(at)))
+
+    def _store(self, at: int, value: float) -> None:
+        core = current_core()
+        core.ops["set_value"](core, self, index(at), to_element(value, self.element))
+
+
+class GlobalTensor(BaseTensor):
+    """A typed view of global memory. It has no memory until `set_global_buffer`."""
+
+    __slots__ = ()
+
+    def __init__(self) -> None:
+        pass
+
+    def set_global_buffer(self, buffer: GlobalAddress, buffer_size: int | None = None) -> None:
+        """Point at `buffer`. As on the card, `buffer_size` only informs `get_size`."""
+        if not isinstance(buffer, GlobalAddress):
+            raise TypeError(
+                f"set_global_buffer needs an array's address, got {type(buffer).__name__}"
+            )
+        self.region, self.offset, self.element = buffer.region, buffer.offset, buffer.element
+        self.traits = _GLOBAL
+        if buffer_size:
+            self.traits = Traits(TPosition.GM, self.offset + index(buffer_size) * self.element.size)
+
+    def get_phy_addr(self, offset: int = 0) -> GlobalAddress:
+        return GlobalAddress(self.region, self.offset, self.element) + offset
+
+    def get_value(self, offset: int) -> Any:
+        return self._load(offset)
+
+    def set_value(self, offset: int, value: float) -> None:
+        self._store(offset, value)
+
+    def set_l2_cache_hint(
+        self, mode: CacheMode = CacheMode.CACHE_MODE_NORMAL, rw_mode: CacheRwMode = CacheRwMode.RW
+    ) -> None:
+        """Changes the speed on a card, and no result."""
+
+
+class LocalTensor(BaseTensor):
+    """A typed view of on-chip memory: `tile_size` elements from byte `addr` of `pos`."""
+
+    __slots__ = ()
+
+    def __init__(
+        self, dtype: DataType, pos: TPosition = TPosition.VECIN, addr: int = 0, tile_size: int = 0
+    ) -> None:
+        core = current_core()
+        self.element = element_of(dtype)
+        self.offset = index(addr)
+        size = index(tile_size) * self.element.size
+        space = core.local_space(position_of(pos))
+        self.region = core.state(FixedRegions).at(space, self.offset, size)
+        self.traits = Traits(pos, self.offset + size if size else None)
+
+    def get_value(self, index: int) -> Any:
+        return self._load(index)
+
+    def set_value(self, index: int, value: float) -> None:
+        self._store(index, value)
+
+    def get_length(self) -> int:
+        """Its length in bytes."""
+        return Int32(self._bytes())
+
+    def set_buffer_len(self, data_len: int) -> None:
+        self.traits = replace(self.traits, stop=self.offset + index(data_len))
+
+    def set_size(self, size: int = 0) -> None:
+        self.set_buffer_len(index(size) * self.element.size)
+
+    def get_phy_addr(self, offset: int = 0) -> int:
+        return UInt64(self.offset + index(offset) * self.element.size)
+
+    def get_position(self) -> int:
+        return Int32(self.traits.position)
+
+    def get_user_tag(self) -> int:
+        return Int32(self.traits.tag)
+
+    def set_user_tag(self, tag: int = 0) -> None:
+        self.traits = replace(self.traits, tag=index(tag))
+
+    def reinterpret_cast(self, dtype: DataType) -> "LocalTensor":
+        return LocalTensor.at(self.region, self.offset, element_of(dtype), self.traits)
+
+    def set_addr_with_offset(self, src: "LocalTensor", offset: int) -> None:
+        """Point `offset` of `src`'s elements into `src`."""
+        self.region, self.offset, self.traits = src.region, src[offset].offset, src.traits
+
+
+def explain_unbound(error: AttributeError) -> None:
+    """Turn the use of a GlobalTensor that has no buffer into a finding.
+
+    `__getattr__` on the class would do this too, but slows every attribute of every tensor.
+    """
+    if isinstance(error.obj, GlobalTensor) and error.name in (*Pointer.__slots__, "traits"):
+        current_core().fail(
+            Kind.BAD_PARAMETER,
+            "a GlobalTensor is used before it has a buffer",
+            "call its set_global_buffer first",
+        )
