@@ -70,6 +70,8 @@ def memcpy(
             f"src_nbytes must be from 1 to dst_nbytes ({dst_nbytes}), not {size}",
             Status.RUNTIME_INVALID_PARAMETER,
         )
+    if isinstance(mem_dst_handle, bytes | str):
+        raise UsageError("the destination is immutable; pass ctypes.create_string_buffer(size)")
     from_device, to_device = _ON_DEVICE[kind]
     source = _bytes("source", mem_src_handle, size, from_device)
     _bytes("destination", mem_dst_handle, size, to_device)[...] = source
