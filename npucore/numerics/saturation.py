@@ -1,5 +1,6 @@
 """Clamping results to what their type can hold."""
 
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
@@ -26,3 +27,21 @@ def saturate(values: Array, element: DType) -> None:
         return
     values[np.isnan(values)] = 0
     np.clip(values, *limits(element), out=values)
+
+
+def saturating(compute: Callable[..., object], element: DType) -> Callable[..., object]:
+    """`compute`, which fills its last argument as a ufunc does, clamping to `element`.
+
+    Integers, of at most 32 bits, are computed in 64, where they cannot wrap.
+    """
+
+    def of_floats(*operands: Any) -> None:
+        compute(*operands)
+        saturate(operands[-1], element)
+
+    def of_integers(*operands: Any) -> None:
+        wide = [operand.astype(np.int64) for operand in operands]
+        compute(*wide)
+        operands[-1][...] = np.clip(wide[-1], *limits(element))
+
+    return of_floats if element.kind == "float" else of_integers

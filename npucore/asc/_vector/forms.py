@@ -39,9 +39,7 @@ def integer(call: str, parameter: str, value: Any) -> int:
 
 
 def wrong_type(call: str, parameter: str, wanted: str, value: object) -> TypeError:
-    return TypeError(
-        f"asc.{call}: {parameter} must be {wanted}, not {type(value).__name__}"
-    )
+    return TypeError(f"asc.{call}: {parameter} must be {wanted}, not {type(value).__name__}")
 
 
 def require_tensors(call: str, **tensors: object) -> None:
@@ -50,9 +48,7 @@ def require_tensors(call: str, **tensors: object) -> None:
             raise wrong_type(call, parameter, "a LocalTensor", tensor)
 
 
-def repeats(
-    call: str, mask: Any, repeat_times: Any, is_set_mask: object = True
-) -> Repeats:
+def repeats(call: str, mask: Any, repeat_times: Any, is_set_mask: object = True) -> Repeats:
     """The mask form (`mask` is an integer) or the bit-mask form (a list of 64-bit words)."""
     times = integer(call, "repeat_times", repeat_times)
     lanes: int | tuple[int, int]
@@ -70,9 +66,7 @@ def repeats(
 
 
 def stride(call: str, block: Any, repeat: Any) -> Stride:
-    return Stride(
-        integer(call, "a block stride", block), integer(call, "a repeat stride", repeat)
-    )
+    return Stride(integer(call, "a block stride", block), integer(call, "a repeat stride", repeat))
 
 
 def strides(call: str, params: Any, kind: type) -> tuple[Stride, ...]:
@@ -96,12 +90,12 @@ def form_and_strides(
 
     The count form has no strides.
     """
+    if len(args) + len(kwargs) == 1 and (args or "count" in kwargs):
+        return integer(call, "count", args[0] if args else kwargs["count"]), ()
     given = bind(call, ("repeat_params",), args, kwargs)
     if "count" in given:
         return integer(call, "count", given["count"]), ()
-    form = repeats(
-        call, given["mask"], given["repeat_times"], given.get("is_set_mask", True)
-    )
+    form = repeats(call, given["mask"], given["repeat_times"], given.get("is_set_mask", True))
     return form, strides(call, given["repeat_params"], kind)
 
 
@@ -115,13 +109,9 @@ def bind(
     masked = ("mask", "repeat_times", *stride_names)
     for required in (("count",), masked):
         given = dict(zip((*required, "is_set_mask"), args, strict=False), **kwargs)
-        if len(given) == len(args) + len(kwargs) and given.keys() - {"is_set_mask"} == {
-            *required
-        }:
+        if len(given) == len(args) + len(kwargs) and given.keys() - {"is_set_mask"} == {*required}:
             return given
-    got = ", ".join(
-        [type(value).__name__ for value in args] + [f"{key}=" for key in kwargs]
-    )
+    got = ", ".join([type(value).__name__ for value in args] + [f"{key}=" for key in kwargs])
     raise TypeError(
         f"asc.{call} takes, after its operands, (count) or ({', '.join(masked)}[, is_set_mask]); "
         f"it got ({got})"

@@ -1,3 +1,6 @@
-from npucore.contract.instructions import Op
+"""The vector unit's lane-by-lane instructions, and the addressing that all its families share."""
 
-OPS: tuple[Op, ...] = ()
+from npucore.contract.instructions import Op
+from npucore.isa.vector import arithmetic, masks
+
+OPS: tuple[Op, ...] = (*arithmetic.OPS, *masks.OPS)

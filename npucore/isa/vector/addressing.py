@@ -23,7 +23,7 @@ from npucore.contract.operands import Access, Pointer
 from npucore.machine.core import Core
 from npucore.machine.registers import Resets
 from npucore.numerics.dtypes import Array, DType
-from npucore.numerics.saturation import saturate
+from npucore.numerics.saturation import saturating
 
 BLOCK_BYTES = 32
 REPEAT_BLOCKS = 8
@@ -104,17 +104,10 @@ class Lanes:
 
     def accesses(self, *operands: tuple[Pointer, Stride]) -> tuple[Access, ...]:
         """One access per operand, all of one shape even where their widths differ."""
-        layouts = _layouts(
-            self, tuple([(at.element.size, stride) for at, stride in operands])
-        )
+        layouts = _layouts(self, tuple([(at.element.size, stride) for at, stride in operands]))
         if layouts is None:
             return tuple([at.dense(self.count) for at, _ in operands])
-        return tuple(
-            [
-                at.shaped(layout)
-                for (at, _), layout in zip(operands, layouts, strict=True)
-            ]
-        )
+        return tuple([at.shaped(layout) for (at, _), layout in zip(operands, layouts, strict=True)])
 
 
 class MaskRegister:
@@ -134,9 +127,7 @@ class MaskRegister:
     def set_leading(self, core: Core, name: str, length: int) -> None:
         """Enable the first lanes of each repeat. Too many means all."""
         if length < 0:
-            core.report(
-                Kind.BAD_PARAMETER, f"{name} has mask {length}; it must not be negative"
-            )
+            core.report(Kind.BAD_PARAMETER, f"{name} has mask {length}; it must not be negative")
         self.bits = (1 << min(max(length, 0), MASK_BITS)) - 1
 
     def set_words(self, low: int, high: int) -> None:
@@ -179,10 +170,20 @@ def select_lanes(core: Core, name: str, form: Form, size: int) -> Lanes:
     if register.bits & _WORD > MAX_COUNT:
         core.fail(
             Kind.BAD_PARAMETER,
-            f"{name} runs in counter mode, where the mask asks for {register.bits & _WORD} elements",
+            f"{name} runs in counter mode, with a mask of {register.bits & _WORD} elements",
             "set the count with set_vector_mask, or go back with set_mask_norm",
         )
     return _counted(width, register.bits & _WORD)
+
+
+def lanes_under_mask(core: Core, name: str, count: int, size: int) -> Lanes:
+    """The lanes of a count form that was told to leave the mask register alone."""
+    register = core.state(MaskRegister)
+    if register.has_counter:
+        return select_lanes(core, name, Repeats(None, 1), size)
+    width = REPEAT_BYTES // size
+    times = -(-checked_count(core, name, count) // width)
+    return _masked(width, times, register.bits & (1 << width) - 1)
 
 
 def checked_count(core: Core, name: str, count: int) -> int:
@@ -194,9 +195,7 @@ def checked_count(core: Core, name: str, count: int) -> int:
             "work on one tile at a time",
         )
     if count < 0:
-        core.report(
-            Kind.BAD_PARAMETER, f"{name} has count {count}; it must not be negative"
-        )
+        core.report(Kind.BAD_PARAMETER, f"{name} has count {count}; it must not be negative")
         return 0
     return count
 
@@ -244,15 +243,7 @@ def require_unified_buffer(core: Core, name: str, *operands: Pointer) -> None:
 
 def saturated(core: Core, element: DType, effect: Effect) -> Effect:
     """`effect`, with its last array clamped if this core saturates `element`."""
-    return _clamping(effect, element) if element in core.saturating else effect
-
-
-def _clamping(effect: Effect, element: DType) -> Effect:
-    def clamped(*arrays: Array) -> None:
-        effect(*arrays)
-        saturate(arrays[-1], element)
-
-    return clamped
+    return saturating(effect, element) if element in core.saturating else effect
 
 
 @lru_cache(maxsize=1024)
@@ -266,9 +257,7 @@ def _masked(width: int, repeats: int, bits: int) -> Lanes:
 
 
 @lru_cache(maxsize=512)
-def _layouts(
-    lanes: Lanes, operands: tuple[tuple[int, Stride], ...]
-) -> tuple[Layout, ...] | None:
+def _layouts(lanes: Lanes, operands: tuple[tuple[int, Stride], ...]) -> tuple[Layout, ...] | None:
     """The plainest layouts that have one shape, or None if every operand is dense."""
     if not lanes.count:
         return None
@@ -296,9 +285,7 @@ def _layouts(
                 )
     starts = np.arange(lanes.repeats, dtype=np.int64)
     return tuple(
-        Layout.indexed(
-            np.add.outer(starts * step, offsets).reshape(-1)[: lanes.count], size
-        )
+        Layout.indexed(np.add.outer(starts * step, offsets).reshape(-1)[: lanes.count], size)
         for size, offsets, step in rows
     )
 

@@ -1,0 +1,40 @@
+"""The instructions that set the mask register and its mode."""
+
+from npucore.contract.hardware import Pipe
+from npucore.contract.instructions import Op
+from npucore.isa.vector.addressing import FULL_MASK, MaskRegister, checked_count
+from npucore.machine.core import Core
+
+
+def set_vector_mask(core: Core, mask: int | tuple[int, int], as_count: bool) -> None:
+    """`mask` is (low, high), or a number: of elements if `as_count`, else of leading lanes.
+
+    The mode stays as it is.
+    """
+    register = core.state(MaskRegister)
+    if as_count and not register.has_counter:
+        core.unsupported("the mask's counter mode", lambda chip: chip.has("set_mask_count"))
+    if isinstance(mask, tuple):
+        register.set_words(*mask)
+    elif as_count:
+        register.set_words(checked_count(core, "set_vector_mask", mask), 0)
+    else:
+        register.set_leading(core, "set_vector_mask", mask)
+
+
+def reset_mask(core: Core) -> None:
+    core.state(MaskRegister).bits = FULL_MASK
+
+
+def set_mask_count(core: Core) -> None:
+    core.state(MaskRegister).counter = True
+
+
+def set_mask_norm(core: Core) -> None:
+    core.state(MaskRegister).counter = False
+
+
+OPS = tuple(
+    Op(run.__name__, run, Pipe.V)
+    for run in (set_vector_mask, reset_mask, set_mask_count, set_mask_norm)
+)

@@ -1,0 +1,108 @@
+"""Operands that share bytes, and running an instruction one repeat at a time."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from math import gcd
+
+import numpy as np
+
+from npucore.contract.instructions import Effect
+from npucore.contract.layout import Layout
+from npucore.contract.operands import Access
+from npucore.isa.vector.addressing import Lanes
+from npucore.numerics.dtypes import UNSIGNED_OF_SIZE, Array
+
+
+@dataclass(frozen=True)
+class Overlap:
+    """How the reads of one instruction meet its write."""
+
+    # Per read: within a repeat, it shares bytes with the write without being the same elements.
+    partial: tuple[bool, ...]
+    # Per read: it takes in what an earlier repeat wrote.
+    fed: tuple[bool, ...]
+    # Some bytes are written more than once.
+    rewrites: bool
+    # Per operand, the write last: each element's places in a scratch array of `unit`-byte cells.
+    cells: tuple[Array, ...]
+    unit: int
+    per_repeat: int
+
+    def in_turn(self, effect: Effect) -> Effect:
+        """`effect`, applied to one repeat after another."""
+        cell = UNSIGNED_OF_SIZE[self.unit].numpy
+        size = max(int(places.max()) for places in self.cells) + 1
+        written = self.cells[-1]
+
+        def run(*arrays: Array) -> None:
+            scratch = np.empty(size, cell)
+            operands = list(zip(self.cells, arrays, strict=True))
+            for places, values in operands:
+                scratch[places] = values.flatten().view(cell).reshape(places.shape)
+            for start in range(0, len(written), self.per_repeat):
+                repeat = slice(start, start + self.per_repeat)
+                rows = [scratch[at[repeat]].view(values.dtype) for at, values in operands]
+                effect(*rows)
+                scratch[written[repeat]] = rows[-1].view(cell)
+            out = arrays[-1]
+            out[...] = scratch[written].view(out.dtype).reshape(out.shape)
+
+        return run
+
+
+def find_overlap(lanes: Lanes, reads: tuple[Access, ...], write: Access) -> Overlap | None:
+    """None if the order of the repeats plainly cannot matter. All operands share one storage."""
+    if not _covers_twice(write, lanes) and all(_independent(read, write) for read in reads):
+        return None
+    return _study(
+        lanes, tuple((at.start - write.start, at.layout, at.element.size) for at in (*reads, write))
+    )
+
+
+def _independent(read: Access, write: Access) -> bool:
+    if read.stop <= write.start or write.stop <= read.start:
+        return True
+    return read.start == write.start and read.element is write.element and _alike(read, write)
+
+
+def _alike(first: Access, second: Access) -> bool:
+    if first.layout is second.layout:
+        return True
+    return np.array_equal(first.byte_offsets(), second.byte_offsets())
+
+
+def _covers_twice(access: Access, lanes: Lanes) -> bool:
+    if access.layout is None:
+        return False
+    starts, stops = access.layout.runs
+    return int((stops - starts).sum()) < lanes.count * access.element.size
+
+
+@lru_cache(maxsize=128)
+def _study(lanes: Lanes, operands: tuple[tuple[int, Layout | None, int], ...]) -> Overlap:
+    """`operands` are (distance from the write, layout, element size), the write last."""
+    unit = gcd(*(gcd(distance, size) for distance, _, size in operands))
+    addresses = []
+    for distance, layout, size in operands:
+        offsets = np.arange(lanes.count) * size if layout is None else layout.offsets.reshape(-1)
+        addresses.append(np.add.outer(offsets + distance, np.arange(0, size, unit)))
+    touched = np.unique(np.concatenate(addresses, axis=None))
+    *reads, write = cells = [np.searchsorted(touched, address) for address in addresses]
+
+    per_repeat = lanes.bits.bit_count()
+    repeat = np.arange(lanes.count)[:, None] // per_repeat
+    first_written = np.full(len(touched), lanes.repeats)
+    np.minimum.at(first_written, write, np.broadcast_to(repeat, write.shape))
+
+    def is_partial(read: Array) -> bool:
+        shared = np.isin(read * lanes.repeats + repeat, write * lanes.repeats + repeat)
+        return bool((shared & (read != write) if read.shape == write.shape else shared).any())
+
+    return Overlap(
+        partial=tuple(is_partial(read) for read in reads),
+        fed=tuple(bool((first_written[read] < repeat).any()) for read in reads),
+        rewrites=np.count_nonzero(first_written < lanes.repeats) < write.size,
+        cells=tuple(cells),
+        unit=unit,
+        per_repeat=per_repeat,
+    )
