@@ -6,8 +6,10 @@ from importlib import import_module
 from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec
 from importlib.util import find_spec
-from types import ModuleType
+from types import ModuleType, SimpleNamespace
 from typing import Any
+
+from npucore.asc import _dtypes
 
 ALIAS = "asc"
 REAL = "npucore.asc"
@@ -124,6 +126,11 @@ class _Finder(MetaPathFinder, Loader):
         return _LanguageModule(spec.name) if spec.name in _LANGUAGE_MODULES else None
 
     def exec_module(self, module: ModuleType) -> None:
-        if not isinstance(module, _LanguageModule):
+        if module.__name__ == f"{LANGUAGE}.core.dtype":
+            # The one place where pyasc offers every type, the one-bit ones included.
+            members = vars(_dtypes).items()
+            types = {name: each for name, each in members if isinstance(each, _dtypes.DataType)}
+            vars(module).update(types, KnownTypes=SimpleNamespace(**types, bool_=_dtypes.int8))
+        elif not isinstance(module, _LanguageModule):
             # An import gives whatever sys.modules holds once this returns.
             sys.modules[module.__name__] = import_module(_real_name(module.__name__))

@@ -77,7 +77,7 @@ def open_console() -> Iterator[Console]:
     if descriptor is None:
         yield Console(sys.stderr)
         return
-    stream = open(descriptor, "w", encoding=sys.stderr.encoding, errors="backslashreplace")  # noqa: SIM115
+    stream = os.fdopen(descriptor, "w", encoding=sys.stderr.encoding, errors="backslashreplace")
     try:
         yield Console(stream)
     finally:

@@ -25,14 +25,14 @@ class LazyGroup(click.Group):
         return list(COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name in COMMANDS:
-            command: click.Command = import_module(f"npucore.cli.{cmd_name}").command
-            return command
-        if ctx.resilient_parsing:
-            return None
-        if cmd_name.lower().endswith(".py"):
-            ctx.fail(printable(f"to run a script, use: npucore run {cmd_name}"))
-        ctx.fail(f"no command {cmd_name!r}{did_you_mean(cmd_name, COMMANDS)}")
+        if cmd_name not in COMMANDS:
+            if ctx.resilient_parsing:
+                return None
+            if cmd_name.lower().endswith(".py"):
+                ctx.fail(printable(f"to run a script, use: npucore run {cmd_name}"))
+            ctx.fail(f"no command {cmd_name!r}{did_you_mean(cmd_name, COMMANDS)}")
+        command: click.Command = import_module(f"npucore.cli.{cmd_name}").command
+        return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):

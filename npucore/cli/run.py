@@ -7,7 +7,7 @@ import click
 
 from npucore.cli.main import USAGE_STATUS
 from npucore.cli.options import check_option, chosen_soc, device_options, report_option
-from npucore.cli.script import Module, Script
+from npucore.cli.script import Module, Script, wait_for_threads
 from npucore.cli.tracebacks import one_line_cause, user_traceback
 from npucore.contract.errors import KernelError, NotModelledError, NpuError
 from npucore.contract.options import CheckMode, Options
@@ -48,7 +48,7 @@ def command(
 
     chosen = chosen_soc(soc, backend)
     program = Module(script) if as_module else Script(script)
-    inputs = [program.locate(), soc]
+    inputs = [program.locate(), soc, *arguments]
     report_path = None if report is None else output_path("--report", report, inputs)
     install_alias()  # never undone: exit handlers and threads may still import it
     with record(chosen, Options(check=CheckMode(check)), report_path) as recording:
@@ -59,6 +59,10 @@ def command(
             status = _requested_status(request)
         except BaseException as error:
             status = _explain(error, recording, full_traceback=full_traceback)
+        try:
+            wait_for_threads()
+        except KeyboardInterrupt:
+            status = INTERRUPT_STATUS
     sys.exit(recording.status(status))
 
 

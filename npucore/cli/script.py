@@ -4,6 +4,7 @@ import builtins
 import os
 import pkgutil
 import sys
+import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
@@ -77,6 +78,12 @@ class Module:
             spec = _find_module(f"{self.name}.__main__")
         sys.argv[0] = spec.origin or self.name
         _run_spec(spec)
+
+
+def wait_for_threads() -> None:
+    """Let the script's threads finish, as the interpreter does when the main one ends."""
+    # Joining them would hang on an idle thread pool, which only this call tells to stop.
+    threading._shutdown()  # type: ignore[attr-defined]
 
 
 def _find_module(name: str) -> ModuleSpec:

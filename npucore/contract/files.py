@@ -60,6 +60,12 @@ def require_writable(path: PathName) -> None:
         draft.unlink()
 
 
+def is_stream(path: PathName) -> bool:
+    """Whether a second `atomic_write` would add to the first, rather than replace it."""
+    with _explained(path):
+        return _own_stream(path) is not None or _is_special(path)
+
+
 @contextmanager
 def _explained(path: PathName) -> Iterator[None]:
     try:

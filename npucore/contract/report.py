@@ -49,7 +49,7 @@ class Report:
 def _finding(data: Mapping[str, Any]) -> Finding:
     severity = Severity(data["severity"])
     locations = tuple(Location(**_known(Location, place)) for place in data["locations"])
-    return Finding(**_known(Finding, data) | {"severity": severity, "locations": locations})
+    return Finding(**_known(Finding, {**data, "severity": severity, "locations": locations}))
 
 
 def _known(record: type, data: Mapping[str, Any]) -> dict[str, Any]:

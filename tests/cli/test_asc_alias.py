@@ -27,6 +27,7 @@ def test_language_paths_give_the_same_objects_and_shadow_nothing(alias):
     assert import_module("asc.language.basic.data_copy").data_copy is asc.data_copy
     assert asc.language.basic.data_copy is asc.data_copy
     assert asc.language.core.tensor.LocalTensor is asc.LocalTensor
+    assert import_module("asc.language.core.dtype").KnownTypes.int_ is asc.int32
     namespace = {}
     exec("from asc.language import *", namespace)
     assert namespace["add"] is asc.add

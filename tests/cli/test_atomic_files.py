@@ -19,9 +19,8 @@ def save(path, data=b"new"):
 def test_a_failure_leaves_the_old_file_and_no_draft(tmp_path):
     path = tmp_path / "out"
     path.write_bytes(b"old")
-    with pytest.raises(KeyboardInterrupt), atomic_write(path) as file:
-        file.write(b"half")
-        raise KeyboardInterrupt
+    with pytest.raises(TypeError), atomic_write(path) as file:
+        file.writelines([b"half", None])
     assert path.read_bytes() == b"old"
     assert list(tmp_path.iterdir()) == [path]
 

@@ -48,6 +48,7 @@ def test_a_wrong_call_is_explained(arguments, cause):
         (["--soc", "Ascend910B1", "--backend", "v220", "kernel.py"], "not both"),
         (["--report", "kernel.py", "kernel.py"], "would overwrite"),
         (["--report", "./sub/../kernel.py", "kernel.py"], "would overwrite"),
+        (["--report", "kernel.py", "-m", "pytest", "kernel.py"], "would overwrite"),
         (["--report", "absent/out.json", "kernel.py"], "no folder"),
         (["--report", "sub", "kernel.py"], "folder"),
         (["--report", "", "kernel.py"], "needs a file name"),
@@ -57,6 +58,7 @@ def test_unusable_input_is_refused_in_one_line_before_running(
     arguments, cause, tmp_path, monkeypatch
 ):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", sys.path.copy())
     (tmp_path / "sub").mkdir()
     (tmp_path / "kernel.py").write_text("open('ran', 'w').close()")
     result = CliRunner().invoke(main, ["run", *arguments])

@@ -55,6 +55,31 @@ def test_a_script_cannot_hide_a_finding(npucore, write, tmp_path):
     assert "error[race]" in done.stderr
 
 
+def test_a_thread_that_outlives_the_script_is_checked(npucore, write, tmp_path):
+    shutil.copy(RACY, tmp_path)
+    write(
+        "late.py",
+        """
+        import concurrent.futures, threading, racy_softmax
+        idle_pool = concurrent.futures.ThreadPoolExecutor()
+        idle_pool.submit(int)
+        def late():
+            threading.main_thread().join()
+            racy_softmax.main()
+        threading.Thread(target=late).start()
+        """,
+    )
+    assert npucore("run", "--check", "warn", "late.py").returncode == 3
+
+
+def test_a_process_that_dies_leaves_its_findings(npucore, write, tmp_path):
+    shutil.copy(RACY, tmp_path)
+    write("dies.py", "import os, racy_softmax; racy_softmax.main(); os._exit(9)")
+    assert npucore("run", "--check", "warn", "--report", "out.json", "dies.py").returncode == 9
+    (finding,) = json.loads((tmp_path / "out.json").read_text())["findings"]
+    assert finding["kind"] == "race"
+
+
 @pytest.mark.parametrize(
     ("options", "soc"), [([], "Ascend910B3"), (["--soc", "ascend910b4"], "Ascend910B4")]
 )
