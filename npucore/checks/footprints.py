@@ -2,6 +2,7 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable
+from functools import lru_cache
 from operator import itemgetter
 from typing import Generic, NamedTuple, TypeVar
 
@@ -12,6 +13,7 @@ from npucore.contract.operands import Region
 from npucore.numerics.dtypes import Array
 
 Owner = TypeVar("Owner")
+_Fields = tuple[int, int, int, Layout | None]
 
 
 class Footprint(NamedTuple):
@@ -44,6 +46,20 @@ class Footprint(NamedTuple):
         starts, stops = self.runs()
         return zip(starts.tolist(), stops.tolist(), strict=True)
 
+    def overlaps(self, other: "Footprint") -> bool:
+        start, stop, base, layout = self
+        other_start, other_stop, other_base, other_layout = other
+        if max(start, other_start) >= min(stop, other_stop):
+            return False
+        if layout is None and other_layout is None:
+            return True
+        if (layout and layout.strides is None) or (other_layout and other_layout.strides is None):
+            return self.first_shared(other) is not None
+        return _overlap(
+            (start - base, stop - base, 0, layout),
+            (other_start - base, other_stop - base, other_base - base, other_layout),
+        )
+
     def first_shared(self, other: "Footprint") -> tuple[int, int] | None:
         """The lowest stretch of bytes that both touch, if there is one."""
         start, stop = max(self.start, other.start), min(self.stop, other.stop)
@@ -59,6 +75,12 @@ class Footprint(NamedTuple):
         mine, theirs = meeting[0], following[meeting[0]]
         start, stop = max(starts[mine], other_starts[theirs]), min(stops[mine], other_stops[theirs])
         return int(start), int(stop)
+
+
+@lru_cache(maxsize=4096)
+def _overlap(first: _Fields, second: _Fields) -> bool:
+    """The columns of a tile interleave at a few distances, and every core has the same ones."""
+    return Footprint(*first).first_shared(Footprint(*second)) is not None
 
 
 class LastTouch(Generic[Owner]):

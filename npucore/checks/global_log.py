@@ -10,7 +10,7 @@ import numpy as np
 from npucore.checks.clocks import Clock
 from npucore.checks.footprints import Footprint, LastTouch
 from npucore.contract.findings import Site
-from npucore.contract.hardware import Pipe
+from npucore.contract.hardware import Pipe, PipePair
 from npucore.contract.instructions import Atomic, Instruction
 from npucore.contract.layout import Layout
 from npucore.contract.operands import Access, Region, Storage
@@ -50,19 +50,20 @@ class Origin:
 class StorageLog:
     """All cores' accesses to one storage, in the order of their stamps."""
 
-    def __init__(self) -> None:
+    def __init__(self, auto_synced: frozenset[PipePair]) -> None:
         self.packed = bytearray()
         self.origins: list[Origin] = []
         self.written = False
-        # Whether a scalar access may conflict with that of another pipe.
-        self.mixed = False
+        # Whether the compiler may have a conflict to order here, as of a scalar access with a DMA.
+        self.auto_synced = False
+        self._pairs = auto_synced
         self._pipes: set[Pipe] = set()
 
     def add_origin(self, origin: Origin) -> int:
         self.origins.append(origin)
         self._pipes.add(origin.pipe)
         self.written |= origin.writes
-        self.mixed = self.written and Pipe.S in self._pipes and len(self._pipes) > 1
+        self.auto_synced = self.written and any(map(self._pipes.issuperset, self._pairs))
         return len(self.origins) - 1
 
     def rows(self) -> Array:
@@ -73,7 +74,8 @@ class StorageLog:
 class GlobalLog:
     """A launch's logs."""
 
-    def __init__(self) -> None:
+    def __init__(self, auto_synced: frozenset[PipePair]) -> None:
+        self._auto_synced = auto_synced
         self.logs: dict[Storage, StorageLog] = {}
         # The log and origin index for each operand seen so far, by the key that `enter` gets.
         self.entries: dict[object, tuple[StorageLog, int]] = {}
@@ -81,7 +83,7 @@ class GlobalLog:
     def enter(
         self, key: object, instruction: Instruction, access: Access, writes: bool
     ) -> tuple[StorageLog, int]:
-        log = self.logs.setdefault(access.storage, StorageLog())
+        log = self.logs.setdefault(access.storage, StorageLog(self._auto_synced))
         origin = Origin(
             instruction.site,
             instruction.name,
@@ -99,23 +101,25 @@ class Trail:
     """One core's part of a log, as interval maps.
 
     The compiler's flags around a scalar access order later work too, so such conflicts cannot
-    wait for the sweep. Only a `mixed` log needs a trail.
+    wait for the sweep. Only an `auto_synced` log needs a trail.
     """
 
     def __init__(self, log: StorageLog, core: int, first_stamp: int) -> None:
         self._log = log
         self._core = core
         self._read_up_to = bisect_left(log.rows()["stamp"], first_stamp) * PACKING.size
-        self._touched: dict[tuple[Pipe, bool], LastTouch[Origin]] = {}
+        self._touched: dict[tuple[Pipe, bool, Atomic | None], LastTouch[Origin]] = {}
 
     def unfinished(
-        self, access: Access, writes: bool, clock: Clock, pipes: frozenset[int]
+        self, index: int, access: Access, clock: Clock, pipes: frozenset[int]
     ) -> Iterator[Pipe]:
-        """Those of `pipes` with a conflicting access that `clock` does not cover."""
+        """Those of `pipes` whose conflict with an access from origin `index` is still open."""
         self._catch_up()
-        footprint = Footprint.inside(access.region, access.start, access.stop, access.layout)
-        for (pipe, wrote), touched in self._touched.items():
-            if pipe in pipes and (writes or wrote) and touched.latest(footprint, clock[pipe]):
+        origin = self._log.origins[index]
+        footprint = origin.footprint(access.start, access.stop)
+        for (pipe, writes, atomic), touched in self._touched.items():
+            commutes = atomic is origin.atomic if atomic else not (writes or origin.writes)
+            if pipe in pipes and not commutes and touched.latest(footprint, clock[pipe]):
                 yield pipe
 
     def _catch_up(self) -> None:
@@ -124,7 +128,7 @@ class Trail:
         for start, stop, stamp, core, index, *_ in PACKING.iter_unpack(fresh):
             if core == self._core:
                 origin = log.origins[index]
-                channel = (origin.pipe, origin.writes)
+                channel = (origin.pipe, origin.writes, origin.atomic)
                 if channel not in self._touched:
                     self._touched[channel] = LastTouch()
                 self._touched[channel].mark(origin.footprint(start, stop), stamp, origin)

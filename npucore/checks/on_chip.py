@@ -17,9 +17,10 @@ from npucore.contract.operands import Access, Storage
 
 # With more rivals than this, a use stops looking at those that have not run since it last did.
 CROWD = 12
-# How much the uses may weigh, in references held, before they are folded into interval maps.
-_WEIGHT_LIMIT = 1 << 18
+# Past this weight the uses are folded into interval maps, since rivalries can grow as their square.
+_WEIGHT_LIMIT = 1 << 19
 _USE_WEIGHT = 16
+_RIVALRY_WEIGHT = 8
 _CACHED_ACCESSES = 1 << 14
 
 
@@ -88,13 +89,12 @@ class OnChip:
         if use is None:
             use = self._uses[key] = Use(access, footprint, int(pipe), writes)
             self._introduce(use, clock)
-        if access.layout is None or access.layout.strides is not None:
-            cache = self.cached[pipe][writes]
-            if len(cache) >= _CACHED_ACCESSES:
-                cache.clear()
-            cache[access] = use
-        else:
-            self._weight += access.layout.offsets.size
+            if access.layout is not None and access.layout.strides is None:
+                self._weight += access.layout.offsets.size
+        cache = self.cached[pipe][writes]
+        if len(cache) >= _CACHED_ACCESSES:
+            cache.clear()
+        cache[access] = use
         return use
 
     def fold(self) -> None:
@@ -124,8 +124,8 @@ class OnChip:
         self._shelves[storage, use.writes].add(use)
         for writes in (True, False) if use.writes else (True,):
             for other in self._shelves[storage, writes].near(footprint):
-                self._weight += 1
-                if footprint.first_shared(other.footprint):
+                if footprint.overlaps(other.footprint):
+                    self._weight += _RIVALRY_WEIGHT
                     use.rivals.append(other)
                     if other is not use:
                         other.rivals.append(use)

@@ -27,12 +27,19 @@ class RaceObserver(Observer):
 
     def __init__(self, launch: LaunchView) -> None:
         self.stamps = count(1)
-        self.log = GlobalLog()
         self.reports = RaceReports(launch)
-        self._auto_sync = launch.spec.auto_sync
+        pairs = {
+            slot.kind: slot.kind.auto_synced if launch.spec.auto_sync else frozenset()
+            for slot in launch.plan.slots
+        }
+        self.log = GlobalLog(frozenset().union(*pairs.values()))
+        # By core kind and pipe: the pipes for which the compiler makes it wait at a conflict.
+        self.synced: dict[CoreKind, list[frozenset[int]]] = {
+            kind: [frozenset(first for first, then in synced if then is pipe) for pipe in Pipe]
+            for kind, synced in pairs.items()
+        }
         # By core number. The cores themselves are not kept, since they hold their memories.
         self._cores: list[tuple[str, CoreKind]] = []
-        self._synced: dict[CoreKind, list[frozenset[int]]] = {}
 
     def watch(self, core: CoreView) -> CoreObserver:
         self._cores.append((core.name, core.kind))
@@ -49,15 +56,6 @@ class RaceObserver(Observer):
         self.log.logs.clear()
         self.log.entries.clear()
 
-    def synced(self, kind: CoreKind) -> list[frozenset[int]]:
-        """By pipe: the pipes for which the compiler makes it wait at a conflict."""
-        if kind not in self._synced:
-            pairs = kind.auto_synced if self._auto_sync else ()
-            self._synced[kind] = [
-                frozenset(earlier for earlier, later in pairs if later is pipe) for pipe in Pipe
-            ]
-        return self._synced[kind]
-
 
 class _CoreRaces(CoreObserver):
     """Checks each instruction of one core against what its pipe knows to be finished."""
@@ -68,7 +66,7 @@ class _CoreRaces(CoreObserver):
         self._kind = kind
         self._number = number
         self._first_stamp = next(shared.stamps)
-        self._synced = shared.synced(kind)
+        self._synced = shared.synced[kind]
         self._clocks = clocks = Clocks(kind)
         self._on_chip = OnChip()
         self._trails: dict[StorageLog, Trail] = {}
@@ -97,11 +95,8 @@ class _CoreRaces(CoreObserver):
         """`before`, as a closure over all that it needs: it runs for every instruction."""
         known, issued, synced = self._clocks.known, self._clocks.issued, self._synced
         on_chip, cached, number = self._on_chip, self._on_chip.cached, self._number
-        stamps, entries, enter = (
-            self._shared.stamps,
-            self._shared.log.entries,
-            self._shared.log.enter,
-        )
+        shared = self._shared
+        stamps, entries, enter = shared.stamps, shared.log.entries, shared.log.enter
         pack, global_memory = PACKING.pack, Space.GM
 
         def before(instruction: Instruction) -> None:
@@ -132,8 +127,8 @@ class _CoreRaces(CoreObserver):
                     )
                     log, origin = entries.get(key) or enter(key, instruction, access, writes)
                     logged.append((log, origin, access))
-                    if log.mixed and synced[pipe]:
-                        awaited += self._awaited_in(log, access, pipe, writes)
+                    if log.auto_synced and synced[pipe]:
+                        awaited += self._awaited_in(log, origin, access, pipe)
                     continue
                 else:
                     use, grown = on_chip.use(access, pipe, writes, clock), True
@@ -167,13 +162,13 @@ class _CoreRaces(CoreObserver):
         return before
 
     def _awaited_in(
-        self, log: StorageLog, access: Access, pipe: Pipe, writes: bool
+        self, log: StorageLog, origin: int, access: Access, pipe: Pipe
     ) -> tuple[int, ...]:
         """The pipes for which the compiler makes this access to global memory wait."""
         if log not in self._trails:
             self._trails[log] = Trail(log, self._number, self._first_stamp)
         clock = self._clocks.known[pipe]
-        return tuple(self._trails[log].unfinished(access, writes, clock, self._synced[pipe]))
+        return tuple(self._trails[log].unfinished(origin, access, clock, self._synced[pipe]))
 
     def _settle(
         self, instruction: Instruction, conflicts: list[tuple[Use, Use]], awaited: tuple[int, ...]
