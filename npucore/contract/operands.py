@@ -127,7 +127,7 @@ class Access:
         size = self.element.size
         if self.layout is None:
             return np.arange(self.start, self.stop).reshape(-1, size)
-        return np.add.outer(self.layout.offsets + self.start, np.arange(size))
+        return self.layout.offsets[..., None] + np.arange(self.start, self.start + size)
 
     def load(self) -> Array:
         """A copy of the elements. Bytes outside the region read as poison."""

@@ -58,7 +58,7 @@ class Launch:
         return [replace(found, count=self._counts[key]) for key, found in self._findings.items()]
 
     def run(self) -> None:
-        """Run to the end, or to the first fatal finding. A kernel's own exception passes through."""
+        """Run to the end or to a fatal finding. A kernel's own exception passes through."""
         error: BaseException | None = None
         try:
             self.plan = self._plan()
@@ -128,9 +128,8 @@ class Launch:
         mode, blocks = self.spec.mode, self.spec.blocks
 
         def plan_on(chip: Chip) -> CorePlan | None:
-            plan: CorePlan | None
-            plan = chip.hooks.npucore_plan_cores(soc=chip.soc, mode=mode, blocks=blocks)
-            return plan
+            answer = chip.hooks.npucore_plan_cores(soc=chip.soc, mode=mode, blocks=blocks)
+            return cast("CorePlan | None", answer)
 
         plan = plan_on(self.chip)
         if plan is None:

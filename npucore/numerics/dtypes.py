@@ -22,7 +22,8 @@ class DType:
         if self.name == "bfloat16":
             import ml_dtypes  # slow to load, and most kernels never need it
 
-            return np.dtype(ml_dtypes.bfloat16)
+            brain_float: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
+            return brain_float
         return np.dtype(self.name)
 
     def __repr__(self) -> str:
