@@ -12,6 +12,7 @@ from npucore.asc._vector.forms import (
     require_tensors,
     wrong_type,
 )
+from npucore.contract.errors import UsageError
 from npucore.contract.operands import Pointer
 from npucore.isa.vector.lanewise import CountUnderMask
 from npucore.machine.core import current_core
@@ -76,7 +77,7 @@ def with_scalar(name: str, formula: str, *, count_may_keep_mask: bool = True) ->
 def element_scalar(name: str, scalar: Any, element: DType) -> Any:
     try:
         return to_element(scalar, element)
-    except TypeError:
+    except UsageError:
         raise wrong_type(name, "scalar", "a number", scalar) from None
 
 

@@ -71,7 +71,7 @@ def stride(call: str, block: Any, repeat: Any) -> Stride:
 
 def strides(call: str, params: Any, kind: type) -> tuple[Stride, ...]:
     """The destination's stride and then each source's, from `params` of class `kind`."""
-    if type(params) is not kind:
+    if params.__class__ is not kind:
         raise wrong_type(call, "repeat_params", f"a {kind.__name__}", params)
     dst = stride(call, params.dst_blk_stride, params.dst_rep_stride)
     if kind is UnaryRepeatParams:
@@ -109,7 +109,12 @@ def bind(
     masked = ("mask", "repeat_times", *stride_names)
     for required in (("count",), masked):
         given = dict(zip((*required, "is_set_mask"), args, strict=False), **kwargs)
-        if len(given) == len(args) + len(kwargs) and given.keys() - {"is_set_mask"} == {*required}:
+        if (
+            len(given) == len(args) + len(kwargs)
+            and given.keys() - {"is_set_mask"} == {*required}
+            # Or `mask, repeat_times` without strides would pass for a count form.
+            and (required is masked or isinstance(given.get("is_set_mask", True), bool))
+        ):
             return given
     got = ", ".join([type(value).__name__ for value in args] + [f"{key}=" for key in kwargs])
     raise TypeError(

@@ -101,7 +101,7 @@ def _study(lanes: Lanes, operands: tuple[tuple[int, Layout | None, int], ...]) -
     return Overlap(
         partial=tuple(is_partial(read) for read in reads),
         fed=tuple(bool((first_written[read] < repeat).any()) for read in reads),
-        rewrites=np.count_nonzero(first_written < lanes.repeats) < write.size,
+        rewrites=int((first_written < lanes.repeats).sum()) < write.size,
         cells=tuple(cells),
         unit=unit,
         per_repeat=per_repeat,
