@@ -182,14 +182,14 @@ class TableBackend:
                 {
                     f"Intrinsic_{key}": "".join(row.split())
                     for key, row in sorted(rows.items())
-                    if row
+                    if row is not False
                 }
             )
         return Soc(
             name=name,
             backend=self._info.name,
             device=MappingProxyType(
-                {key: str(value) for key, value in device.items() if value != ""}
+                {key: str(value) for key, value in device.items() if value is not False}
             ),
             instructions=MappingProxyType(instructions),
         )

@@ -65,7 +65,7 @@ def _read(path: Path) -> str:
 
 def _parse(path: Path, text: str) -> _Sections:
     parser = configparser.ConfigParser(
-        delimiters=("=",), inline_comment_prefixes=("#", ";"), interpolation=None, strict=False
+        delimiters=("=",), inline_comment_prefixes=("#", ";"), interpolation=None
     )
     # Without its indent, no line is taken to continue the one before.
     lines = [line.strip() for line in text.split("\n")]
@@ -74,6 +74,9 @@ def _parse(path: Path, text: str) -> _Sections:
             raise UsageError(f"{path}, line {number}: expected [section] or key=value")
     try:
         parser.read_file(lines)
+    except (configparser.DuplicateOptionError, configparser.DuplicateSectionError) as error:
+        name = getattr(error, "option", error.section)
+        raise UsageError(f"{path}, line {error.lineno}: {name!r} is given twice") from None
     except configparser.MissingSectionHeaderError as error:
         raise UsageError(f"{path}, line {error.lineno}: expected a [section] first") from None
     except configparser.ParsingError as error:

@@ -86,6 +86,7 @@ def test_the_way_a_file_is_saved_changes_nothing(save, text):
         ("", "SoC_version in .version. is missing"),
         ("x=1\n" + BOARD, "line 1: expected a .section."),
         (BOARD.replace("ub_size=", "ub_size "), "line 13"),
+        (BOARD.replace("4096", "4096\nub_size=64"), "line 14: 'ub_size' is given twice"),
         (BOARD.replace("4096", "4K"), "ub_size in .AICoreSpec. must be a whole number"),
         (BOARD.replace("4096", "-1"), "must be a whole number"),
         (BOARD.replace("4096", str(1 << 40)), "above the limit"),

@@ -47,6 +47,10 @@ def test_each_core_type_has_its_own_instruction_table():
     assert answers == ["float16,float32,int16", "float16,float32"]
 
 
+def test_a_soc_can_lack_a_value_that_its_generation_has():
+    assert platform.query("Ascend910B2C", "MEMORY_SIZE")["device"] == {"MEMORY_SIZE": None}
+
+
 def test_local_memory_sizes():
     sizes = [platform.get_local_memory_size("Ascend910B4", memory) for memory in LocalMemory]
     assert sizes == [64 * KIB, 64 * KIB, 128 * KIB, 512 * KIB, 96 << 20, 192 * KIB, 32 << 30]
