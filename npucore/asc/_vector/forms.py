@@ -69,9 +69,9 @@ def stride(call: str, block: Any, repeat: Any) -> Stride:
     return Stride(integer(call, "a block stride", block), integer(call, "a repeat stride", repeat))
 
 
-def strides(call: str, params: Any, kind: type) -> tuple[Stride, ...]:
+def strides(call: str, params: Any, kind: type[Any]) -> tuple[Stride, ...]:
     """The destination's stride and then each source's, from `params` of class `kind`."""
-    if params.__class__ is not kind:
+    if not isinstance(params, kind):
         raise wrong_type(call, "repeat_params", f"a {kind.__name__}", params)
     dst = stride(call, params.dst_blk_stride, params.dst_rep_stride)
     if kind is UnaryRepeatParams:
