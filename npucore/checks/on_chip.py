@@ -17,10 +17,9 @@ from npucore.contract.operands import Access, Storage
 
 # With more rivals than this, a use stops looking at those that have not run since it last did.
 CROWD = 12
-# Past this weight the uses are folded into interval maps, since rivalries can grow as their square.
+# Past this weight the uses are folded into interval maps.
 _WEIGHT_LIMIT = 1 << 19
 _USE_WEIGHT = 16
-_RIVALRY_WEIGHT = 8
 _CACHED_ACCESSES = 1 << 14
 
 
@@ -125,14 +124,14 @@ class OnChip:
         for writes in (True, False) if use.writes else (True,):
             for other in self._shelves[storage, writes].near(footprint):
                 if footprint.overlaps(other.footprint):
-                    self._weight += _RIVALRY_WEIGHT
                     use.rivals.append(other)
                     if other is not use:
                         other.rivals.append(use)
         for (pipe, writes), touched in self._folded[storage].items():
             if (writes or use.writes) and (rival := touched.latest(footprint, clock[pipe])):
                 use.rivals.append(rival)
-        self._weight += _USE_WEIGHT
+        # Squared, so that nested ranges, which all rival one another, are folded early.
+        self._weight += _USE_WEIGHT + len(use.rivals) ** 2
 
 
 class _Shelf:
