@@ -57,9 +57,9 @@ class AtomicMode:
         core, held = self._core, write.element
         if write.shape[-1] * held.size % element.size:
             raise NotModelledError(f"{name} writes part of a {element} element in atomic mode")
-        if self.operation is Atomic.ADD and element.size == held.size:
-            if {element.kind, held.kind} == {"int", "uint"}:
-                return  # signed and unsigned sums have the same bits
+        only_sign = element.size == held.size and {element.kind, held.kind} == {"int", "uint"}
+        if only_sign and self.operation is Atomic.ADD:
+            return  # signed and unsigned sums have the same bits
         core.report(
             Kind.BAD_PARAMETER,
             f"{name} writes {held}, but atomic {self.operation} is on for {element} "

@@ -61,7 +61,7 @@ def data_copy_pad(
     if length % src.element.size:
         core.report(
             Kind.MISALIGNED,
-            f"data_copy_pad has a block_len of {length} bytes, which splits a {src.element} element",
+            f"data_copy_pad has block_len {length}, which splits an element of {src.element}",
             f"block_len is in bytes: multiply the number of elements by {src.element.size}",
         )
     if not count or length < src.element.size:

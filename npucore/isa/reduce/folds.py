@@ -65,11 +65,3 @@ def running_sum(values: Array, clamp: DType | None) -> Array:
             total += value
             saturate(total, clamp)
     return total
-
-
-def comparable(values: Array, clamp: DType | None) -> Array:
-    """The values as a comparison sees them."""
-    if clamp:
-        values = values.copy()
-        saturate(values, clamp)
-    return values

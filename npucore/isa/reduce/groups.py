@@ -10,7 +10,7 @@ from npucore.contract.hardware import BLOCK_BYTES, Pipe
 from npucore.contract.instructions import Flow, Op
 from npucore.contract.layout import Layout
 from npucore.contract.operands import Pointer
-from npucore.isa.reduce.folds import FIND, NEUTRAL, Fold, check_operands, comparable, tree_sums
+from npucore.isa.reduce.folds import FIND, NEUTRAL, Fold, check_operands, tree_sums
 from npucore.isa.vector.addressing import (
     REPEAT_BYTES,
     Lanes,
@@ -22,6 +22,7 @@ from npucore.isa.vector.addressing import (
 )
 from npucore.machine.core import Core
 from npucore.numerics.dtypes import UINT32, UNSIGNED_OF_SIZE, Array, DType
+from npucore.numerics.saturation import saturate
 
 
 class Order(StrEnum):
@@ -105,15 +106,19 @@ def _fold_groups(
     if fold is Fold.SUM:
         results = tree_sums(lanes.spread(source, 0).reshape(-1), group, clamp)
     else:
-        grid = lanes.spread(comparable(source, clamp), NEUTRAL[fold]).reshape(-1, group)
-        results = _extremes(fold, grid, lanes.active.reshape(-1, group), order)
+        grid = lanes.spread(source, NEUTRAL[fold]).reshape(-1, group)
+        results = _extremes(fold, grid, lanes.active.reshape(-1, group), order, clamp)
     destination[...] = (results if live is None else results[live]).reshape(destination.shape)
 
 
-def _extremes(fold: Fold, grid: Array, active: Array, order: Order | None) -> Array:
+def _extremes(
+    fold: Fold, grid: Array, active: Array, order: Order | None, clamp: DType | None
+) -> Array:
     each = np.arange(len(grid))
     found = FIND[fold](grid, axis=1)
     values: Array = grid[each, found]
+    if clamp:
+        saturate(values, clamp)
     if order in (None, Order.ONLY_VALUE):
         return values
     # An idle lane wins only by a tie with every active one.

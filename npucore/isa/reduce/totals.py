@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from npucore.contract.findings import Kind
 from npucore.contract.hardware import BLOCK_BYTES, Pipe
 from npucore.contract.instructions import Effect, Flow, Op
 from npucore.contract.operands import Access, Pointer
-from npucore.isa.reduce.folds import FIND, Fold, check_operands, comparable, running_sum, tree_sums
+from npucore.isa.reduce.folds import FIND, Fold, check_operands, running_sum, tree_sums
 from npucore.isa.reduce.routines import Routine, over_count, over_repeats
 from npucore.isa.vector.addressing import (
     FULL_MASK,
@@ -27,7 +28,9 @@ from npucore.isa.vector.addressing import (
 )
 from npucore.machine.core import Core
 from npucore.numerics.dtypes import UNSIGNED_OF_SIZE, Array, DType
+from npucore.numerics.saturation import saturate
 
+_Search = Callable[[Array], tuple[Any, Any]]
 _VECTOR, _REDUCE, _VECTOR_TO_SCALAR = Pipe.V, Flow.REDUCE, (Pipe.V, Pipe.S)
 # One instruction adds the repeats' sums in a register, and needs no work tensor.
 _ACCUMULATED = Routine(work=0, waits=True, mask=FULL_MASK)
@@ -78,14 +81,16 @@ def reduce_extreme(
         if not checked_count(core, name, form):
             return
         read, routine = src.dense(form), over_count(fold, size, form, indexed)
+        per_repeat = REPEAT_BYTES // size
     else:
         lanes, read = _repeated(core, name, src, form, step)
         if not lanes.count:
             return
         routine = over_repeats(fold, size, lanes.repeats, lanes.bits, indexed)
+        per_repeat = lanes.bits.bit_count()
+    search = partial(_search, FIND[fold], clamp, per_repeat)
     if not indexed:
-        effect = partial(_extreme, FIND[fold], clamp)
-        _run(core, name, routine, effect, read, dst.dense(1, size), work)
+        _run(core, name, routine, partial(_extreme, search), read, dst.dense(1, size), work)
         return
     span, indices = (read.stop - read.start) // size, 1 << 8 * size
     if span > indices:
@@ -95,7 +100,7 @@ def reduce_extreme(
             f"{indices - 1}",
             "search the tensor in parts",
         )
-    effect = partial(_extreme_and_index, FIND[fold], clamp, read)
+    effect = partial(_extreme_and_index, search, read)
     _run(core, name, routine, effect, read, dst.dense(2, 2 * size), work)
 
 
@@ -167,24 +172,32 @@ def _sum_lanes(
     _deliver(total[0], destination, work)
 
 
-def _extreme(
-    find: Callable[..., Array], clamp: DType | None, source: Array, destination: Array, work: Array
-) -> None:
-    values = comparable(source, clamp)
-    _deliver(values.flat[find(values)], destination, work)
+def _search(
+    find: Callable[..., Any], clamp: DType | None, per_repeat: int, source: Array
+) -> tuple[Any, Any]:
+    """The extreme, and its place among the flat values."""
+    found = find(source)
+    value = source.flat[found]
+    if not clamp or np.isfinite(value):
+        return value, found
+    # Each repeat's winner is clamped before the winners meet, so a NaN spoils only its repeat.
+    flat = source.reshape(-1)
+    winners = [at + find(flat[at : at + per_repeat]) for at in range(0, flat.size, per_repeat)]
+    values = flat[winners]
+    saturate(values, clamp)
+    best = find(values)
+    return values[best], winners[best]
+
+
+def _extreme(search: _Search, source: Array, destination: Array, work: Array) -> None:
+    _deliver(search(source)[0], destination, work)
 
 
 def _extreme_and_index(
-    find: Callable[..., Array],
-    clamp: DType | None,
-    read: Access,
-    source: Array,
-    destination: Array,
-    work: Array | None = None,
+    search: _Search, read: Access, source: Array, destination: Array, work: Array | None = None
 ) -> None:
-    values = comparable(source, clamp)
-    found = find(values)
-    _deliver(values.flat[found], destination, work)
+    value, found = search(source)
+    _deliver(value, destination, work)
     index = found if read.layout is None else read.layout.offsets.flat[found] // source.itemsize
     bits = destination.view(UNSIGNED_OF_SIZE[source.itemsize].numpy)
     bits[1] = index.astype(bits.dtype)
