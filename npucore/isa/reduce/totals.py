@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,7 +20,6 @@ from npucore.isa.vector.addressing import (
     Form,
     Lanes,
     MaskRegister,
-    Repeats,
     Stride,
     checked_count,
     in_field,
@@ -32,38 +31,29 @@ from npucore.numerics.saturation import saturate
 
 _Search = Callable[[Array], tuple[Any, Any]]
 _VECTOR, _REDUCE, _VECTOR_TO_SCALAR = Pipe.V, Flow.REDUCE, (Pipe.V, Pipe.S)
+_REMEMBERED_CALLS = 1024
 # One instruction adds the repeats' sums in a register, and needs no work tensor.
 _ACCUMULATED = Routine(work=0, waits=True, mask=FULL_MASK)
 
 
-def reduce_sum(
-    core: Core, dst: Pointer, src: Pointer, work: Pointer, form: Form, step: int = REPEAT_BLOCKS
-) -> None:
-    """Add up a count of elements, or repeats that start `step` blocks apart."""
-    name = "reduce_sum"
-    clamp = check_operands(core, name, src, dst, work)
-    size = src.element.size
-    width = REPEAT_BYTES // size
-    if isinstance(form, int):
-        if not checked_count(core, name, form):
-            return
-        read = src.dense(form)
-        if "accumulator" in core.variants[name]:
-            core.state(MaskRegister).counter = False
-            routine, effect = _ACCUMULATED, partial(_sum_in_turn, width, clamp)
-        else:
-            routine = over_count(Fold.SUM, size, form, False)
-            effect = partial(_sum_body_and_tail, width, clamp)
-    else:
-        lanes, read = _repeated(core, name, src, form, step)
-        if not lanes.count:
-            return
-        routine = over_repeats(Fold.SUM, size, lanes.repeats, lanes.bits, False)
-        effect = partial(_sum_lanes, lanes, clamp)
-    _run(core, name, routine, effect, read, dst.dense(1, size), work)
+class _Call(NamedTuple):
+    """A call whose operands have been checked."""
+
+    routine: Routine
+    effect: Effect
+    reads: tuple[Access, ...]
+    writes: tuple[Access, ...]
 
 
-def reduce_extreme(
+class _Calls(dict[object, _Call]):
+    """A core's count-form calls so far. A loop makes the same few again and again."""
+
+    def __init__(self, core: Core) -> None:
+        super().__init__()
+        self.register = core.state(MaskRegister)
+
+
+def reduce_total(
     name: str,
     fold: Fold,
     core: Core,
@@ -74,69 +64,95 @@ def reduce_extreme(
     step: int = REPEAT_BLOCKS,
     indexed: bool = False,
 ) -> None:
-    """Store the extreme and, if `indexed`, the bits of its distance in elements from `src`."""
-    clamp = check_operands(core, name, src, dst, work)
-    size = src.element.size
-    if isinstance(form, int):
-        if not checked_count(core, name, form):
-            return
-        read, routine = src.dense(form), over_count(fold, size, form, indexed)
-        per_repeat = REPEAT_BYTES // size
-    else:
-        lanes, read = _repeated(core, name, src, form, step)
-        if not lanes.count:
-            return
-        routine = over_repeats(fold, size, lanes.repeats, lanes.bits, indexed)
-        per_repeat = lanes.bits.bit_count()
-    search = partial(_search, FIND[fold], clamp, per_repeat)
-    if not indexed:
-        _run(core, name, routine, partial(_extreme, search), read, dst.dense(1, size), work)
-        return
-    span, indices = (read.stop - read.start) // size, 1 << 8 * size
-    if span > indices:
-        core.report(
-            Kind.BAD_PARAMETER,
-            f"{name} searches {span} elements, but the index of a {src.element} ends at "
-            f"{indices - 1}",
-            "search the tensor in parts",
-        )
-    effect = partial(_extreme_and_index, search, read)
-    _run(core, name, routine, effect, read, dst.dense(2, 2 * size), work)
+    """Fold a count of elements, or repeats that start `step` blocks apart, into `dst[0]`.
 
-
-def _repeated(
-    core: Core, name: str, src: Pointer, form: Repeats, step: int
-) -> tuple[Lanes, Access]:
-    _refuse_counter_mode(name, core.state(MaskRegister))
-    lanes = select_lanes(core, name, form, src.element.size)
-    return lanes, lanes.access(src, Stride(1, in_field(core, name, "src_rep_stride", step, 16)))
-
-
-def _refuse_counter_mode(name: str, register: MaskRegister) -> None:
-    if register.counter:
+    If `indexed`, `dst[1]` gets the bits of the extreme's distance from `src`, in elements.
+    """
+    calls = core.state(_Calls)
+    register = calls.register
+    if register.counter and not (fold is Fold.SUM and _accumulates(core, form)):
         raise NotModelledError(
             f"{name} sets bit masks of its own, which counter mode would read as counts; "
             "call set_mask_norm first"
         )
-
-
-def _run(
-    core: Core,
-    name: str,
-    routine: Routine,
-    effect: Effect,
-    read: Access,
-    result: Access,
-    work: Pointer,
-) -> None:
-    register = core.state(MaskRegister)
-    _refuse_counter_mode(name, register)
-    used, waits, register.bits = routine
-    writes = (result, work.dense(used, BLOCK_BYTES)) if used else (result,)
-    core.issue(name, _VECTOR, _REDUCE, effect, (read,), writes)
-    if waits:
+    key = (
+        name, form, indexed, core.saturating,
+        dst.region, dst.offset, dst.element,
+        src.region, src.offset, src.element,
+        work.region, work.offset, work.element,
+    )  # fmt: skip
+    call = calls.get(key)
+    if call is None:
+        call = _prepare(name, fold, core, dst, src, work, form, step, indexed)
+        if call is None:
+            return
+        if isinstance(form, int) and len(calls) < _REMEMBERED_CALLS:
+            calls[key] = call
+    routine, effect, reads, writes = call
+    register.counter, register.bits = False, routine.mask
+    core.issue(name, _VECTOR, _REDUCE, effect, reads, writes)
+    if routine.waits:
         event = core.events[_VECTOR_TO_SCALAR]
         event.consume(event.post())
+
+
+def _accumulates(core: Core, form: Form) -> bool:
+    return isinstance(form, int) and core.launch.chip.has("reduce_sum", "accumulator")
+
+
+def _prepare(
+    name: str,
+    fold: Fold,
+    core: Core,
+    dst: Pointer,
+    src: Pointer,
+    work: Pointer,
+    form: Form,
+    step: int,
+    indexed: bool,
+) -> _Call | None:
+    """Check the operands and choose the routine. None if no element takes part."""
+    clamp = check_operands(core, name, src, dst, work)
+    size = src.element.size
+    effect: Effect
+    if isinstance(form, int):
+        if not checked_count(core, name, form):
+            return None
+        lanes, per_repeat = None, REPEAT_BYTES // size
+        read, routine = src.dense(form), over_count(fold, size, form, indexed)
+    else:
+        lanes = select_lanes(core, name, form, size)
+        if not lanes.count:
+            return None
+        per_repeat = lanes.bits.bit_count()
+        read = lanes.access(src, Stride(1, in_field(core, name, "src_rep_stride", step, 16)))
+        routine = over_repeats(fold, size, lanes.repeats, lanes.bits, indexed)
+    if fold is not Fold.SUM:
+        search = partial(_search, FIND[fold], clamp, per_repeat)
+        effect = partial(_extreme_and_index, search, read) if indexed else partial(_extreme, search)
+    elif lanes is not None:
+        effect = partial(_sum_lanes, lanes, clamp)
+    elif _accumulates(core, form):
+        routine, effect = _ACCUMULATED, partial(_sum_in_turn, per_repeat, clamp)
+    else:
+        effect = partial(_sum_body_and_tail, per_repeat, clamp)
+    if indexed:
+        _check_index_range(core, name, read)
+    result = dst.dense(2, 2 * size) if indexed else dst.dense(1, size)
+    spoilt = (work.dense(routine.work, BLOCK_BYTES),) if routine.work else ()
+    return _Call(routine, effect, (read,), (result, *spoilt))
+
+
+def _check_index_range(core: Core, name: str, read: Access) -> None:
+    size = read.element.size
+    span, indices = (read.stop - read.start) // size, 1 << 8 * size
+    if span > indices:
+        core.report(
+            Kind.BAD_PARAMETER,
+            f"{name} searches {span} elements, but the index of a {read.element} ends at "
+            f"{indices - 1}",
+            "search the tensor in parts",
+        )
 
 
 def _deliver(value: object, destination: Array, work: Array | None) -> None:
@@ -203,8 +219,6 @@ def _extreme_and_index(
     bits[1] = index.astype(bits.dtype)
 
 
-OPS = (
-    Op("reduce_sum", reduce_sum, Pipe.V),
-    Op("reduce_max", partial(reduce_extreme, "reduce_max", Fold.MAX), Pipe.V),
-    Op("reduce_min", partial(reduce_extreme, "reduce_min", Fold.MIN), Pipe.V),
+OPS = tuple(
+    Op(f"reduce_{fold}", partial(reduce_total, f"reduce_{fold}", fold), Pipe.V) for fold in Fold
 )
