@@ -1,0 +1,45 @@
+"""The kernel language itself: `jit`, scalars, loops, structs and printing.
+
+`asc._tensors` and its like import `scalars` from here, so nothing here may import them at the top.
+"""
+
+from npucore.asc._front.arrays import array
+from npucore.asc._front.constants import ConstExpr, ceildiv, static_assert
+from npucore.asc._front.kernels import jit
+from npucore.asc._front.loops import range, static_range
+from npucore.asc._front.options import CodegenOptions, CompileOptions, LaunchOptions
+from npucore.asc._front.printing import printf
+from npucore.asc._front.properties import (
+    DEFAULT_C0_SIZE,
+    ONE_BLK_SIZE,
+    TOTAL_L0C_SIZE,
+    TOTAL_L1_SIZE,
+    inline,
+    property,
+)
+from npucore.asc._front.scalars import number
+from npucore.asc._front.structs import Field, Struct, StructField
+
+__all__ = [
+    "DEFAULT_C0_SIZE",
+    "ONE_BLK_SIZE",
+    "TOTAL_L0C_SIZE",
+    "TOTAL_L1_SIZE",
+    "CodegenOptions",
+    "CompileOptions",
+    "ConstExpr",
+    "Field",
+    "LaunchOptions",
+    "Struct",
+    "StructField",
+    "array",
+    "ceildiv",
+    "inline",
+    "jit",
+    "number",
+    "printf",
+    "property",
+    "range",
+    "static_assert",
+    "static_range",
+]

@@ -1,0 +1,135 @@
+"""Turns what the host passes to a launch into what each core receives."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from enum import Enum
+from typing import Any
+
+import numpy as np
+
+from npucore.asc._dtypes import DataType
+from npucore.asc._front.constants import ConstExpr, require_constant
+from npucore.asc._front.scalars import Float32, Int8, Int32, Scalar, scalar_type, to_element
+from npucore.asc._front.source import Source
+from npucore.asc._front.structs import Struct
+from npucore.contract.errors import NotModelledError, UsageError, did_you_mean
+from npucore.contract.launch import ArgKind, ArgRole, Argument
+from npucore.memory.allocation import element_named
+from npucore.memory.global_memory import GlobalMemory
+from npucore.memory.host import HostBuffer, host_buffer
+
+_WORDS: dict[str, ArgKind | ArgRole] = {word.value: word for word in (*ArgKind, *ArgRole)}
+_MEMORY_KINDS = (ArgKind.TENSOR, ArgKind.WORKSPACE, ArgKind.TILING)
+
+
+@dataclass(frozen=True)
+class Declaration:
+    """What the user says an argument is."""
+
+    kind: ArgKind | None = None
+    role: ArgRole | None = None
+
+    @classmethod
+    def parse(cls, name: str, words: str | tuple[str, ...]) -> "Declaration":
+        said: dict[str, Any] = {}
+        for word in words if isinstance(words, tuple | list) else (words,):
+            meant = _WORDS.get(str(word).strip().casefold())
+            if meant is None:
+                known = did_you_mean(str(word), _WORDS) or f"; use {', '.join(_WORDS)}"
+                raise UsageError(f"{word!r} is no kind or role for argument {name}{known}")
+            aspect = "kind" if isinstance(meant, ArgKind) else "role"
+            if said.setdefault(aspect, meant) is not meant:
+                raise UsageError(f"argument {name} cannot be both {said[aspect]} and {meant}")
+        if said.get("kind") is ArgKind.TENSOR_LIST:
+            raise NotModelledError(f"npucore does not model tensor lists, such as argument {name}")
+        return cls(**said)
+
+    def describe(self, name: str, possible: tuple[ArgKind, ...], **details: Any) -> Argument:
+        """The argument, as the first of its `possible` kinds unless another is declared."""
+        if self.kind not in (None, *possible):
+            raise UsageError(f"argument {name} is declared {self.kind}, but is a {possible[0]}")
+        return Argument(name=name, kind=self.kind or possible[0], role=self.role, **details)
+
+
+_UNDECLARED = Declaration()
+
+
+def bind(source: Source, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+    """Each parameter's value, in the order of the signature."""
+    parameters = source.signature.parameters
+    if any(p.kind in (p.VAR_POSITIONAL, p.VAR_KEYWORD) for p in parameters.values()):
+        raise UsageError(f"kernel {source.name} cannot take *args or **kwargs")
+    for name in kwargs.keys() - parameters.keys():
+        nearest = did_you_mean(name, parameters)
+        raise UsageError(f"kernel {source.name} has no parameter or option {name}{nearest}")
+    try:
+        bound = source.signature.bind(*args, **kwargs)
+    except TypeError as error:
+        raise UsageError(f"kernel {source.name}({', '.join(parameters)}): {error}") from None
+    bound.apply_defaults()
+    return bound.arguments
+
+
+@contextmanager
+def on_device(
+    source: Source,
+    given: Mapping[str, Any],
+    declared: Mapping[str, Declaration],
+    memory: GlobalMemory,
+) -> Iterator[tuple[dict[str, Any], tuple[Argument, ...]]]:
+    """The values that the kernel sees and the machine's account of them, with arrays mapped."""
+    # The tensors' module imports this package for its scalars.
+    from npucore.asc._tensors import GlobalAddress
+
+    values = {
+        name: require_constant(value, source.constants[name], name)
+        if name in source.constants
+        else _run_time_value(name, ConstExpr.unwrap(value))
+        for name, value in given.items()
+    }
+    buffers = {name: value for name, value in values.items() if isinstance(value, HostBuffer)}
+    with memory.mapped(buffers) as regions:
+        arguments = []
+        for name, value in values.items():
+            if name in source.constants:
+                continue
+            describe = declared.get(name, _UNDECLARED).describe
+            if isinstance(value, HostBuffer):
+                region, element = regions[name], value.element
+                values[name] = GlobalAddress(region, region.start, element)
+                made = describe(
+                    name, _MEMORY_KINDS, element=element, shape=value.shape, region=region
+                )
+            elif isinstance(value, Struct):
+                made = describe(name, (ArgKind.TILING,), value=value.pack())
+            else:
+                raw = to_element(value, value.element).tobytes()
+                made = describe(name, (ArgKind.SCALAR,), element=value.element, value=raw)
+            arguments.append(made)
+        yield values, tuple(arguments)
+
+
+def _run_time_value(name: str, value: Any) -> Scalar | Struct | HostBuffer:
+    if isinstance(value, Scalar | Struct):
+        return value
+    if isinstance(value, bool | np.bool_):
+        return Int8(bool(value))
+    if isinstance(value, np.generic):
+        scalar: Scalar = scalar_type(element_named(value.dtype.name, f"argument {name}")).of(value)
+        return scalar
+    if isinstance(value, int):
+        if not Int32.lowest <= value <= Int32.highest:
+            raise UsageError(
+                f"argument {name} is {value}, beyond the int32 that a Python int becomes; "
+                f"pass np.int64({name}) or np.uint64({name})"
+            )
+        return Int32(value)
+    if isinstance(value, float):
+        return Float32.of(value)
+    if value is None or isinstance(value, str | tuple | Enum | DataType) or callable(value):
+        raise UsageError(
+            f"argument {name} is {value!r}, which is no array, number or Struct; "
+            "annotate the parameter with asc.ConstExpr"
+        )
+    return host_buffer(name, value)

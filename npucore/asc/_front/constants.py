@@ -1,0 +1,60 @@
+"""Values that pyasc fixes when it compiles a kernel."""
+
+from typing import Any, Generic, TypeVar
+
+from npucore.asc._front.scalars import Scalar
+from npucore.contract.errors import UsageError
+from npucore.machine.core import Core, current_core
+
+Value = TypeVar("Value", covariant=True)
+
+
+def in_kernel() -> bool:
+    return isinstance(current_core(), Core)
+
+
+class ConstExpr(Generic[Value]):
+    """Marks a parameter, or wraps a value, that keeps Python's rules inside a kernel."""
+
+    def __new__(cls, value: Any = None) -> Any:
+        # A kernel never sees the wrapper.
+        return cls.unwrap(value) if in_kernel() else super().__new__(cls)
+
+    def __init__(self, value: "Value | ConstExpr[Value]") -> None:
+        self.value: Value = self.unwrap(value)
+
+    @staticmethod
+    def unwrap(obj: Any) -> Any:
+        return obj.value if isinstance(obj, ConstExpr) else obj
+
+    def __str__(self) -> str:
+        return str(self.value)
+
+    def __repr__(self) -> str:
+        return f"ConstExpr[{type(self.value).__name__}]({self.value!r})"
+
+    def __format__(self, format_spec: str) -> str:
+        return format(self.value, format_spec)
+
+
+def require_constant(value: Any, types: tuple[type, ...], name: str) -> Any:
+    """The bare value of a `ConstExpr[types]` parameter."""
+    value = ConstExpr.unwrap(value)
+    if types and (isinstance(value, Scalar) or not isinstance(value, types)):
+        wanted = " | ".join(getattr(kind, "__name__", str(kind)) for kind in types)
+        given = f"a run-time {value.type_name}" if isinstance(value, Scalar) else repr(value)
+        raise UsageError(f"argument {name} is declared ConstExpr[{wanted}], but is {given}")
+    return value
+
+
+def static_assert(test: Any, message: str | None = None) -> None:
+    """Raise `AssertionError` unless a compile-time condition holds."""
+    if isinstance(test, Scalar):
+        raise UsageError("static_assert cannot test a run-time value")
+    if not ConstExpr.unwrap(test):
+        raise AssertionError(message or "static_assert failed")
+
+
+def ceildiv(x: Any, y: Any) -> Any:
+    """`x / y`, rounded up for positive operands."""
+    return (x + y - 1) // y

@@ -1,0 +1,165 @@
+"""`asc.jit`, and the launch of what it makes."""
+
+import sys
+from collections.abc import Callable
+from copy import copy
+from functools import cache, partial, update_wrapper
+from inspect import BoundArguments
+from pathlib import Path
+from types import TracebackType
+from typing import Any, overload
+
+import npucore
+from npucore.asc._front.arguments import Declaration, bind, on_device
+from npucore.asc._front.constants import in_kernel
+from npucore.asc._front.options import OPTION_NAMES, LaunchOptions, compile_options, kernel_mode
+from npucore.asc._front.printing import Transcript
+from npucore.asc._front.rewrite import rewrite
+from npucore.asc._front.source import Source
+from npucore.asc._front.structs import Struct
+from npucore.asc._front.support import returned
+from npucore.asc.lib.runtime._streams import check_stream
+from npucore.contract.errors import UsageError, did_you_mean
+from npucore.contract.launch import LaunchSpec
+from npucore.device import current_device
+from npucore.machine.core import Core, current_core
+
+_PACKAGE = Path(next(iter(npucore.__path__)))
+
+
+class JITFunction:
+    """A kernel, launched as `kernel[blocks](...)`, or a function that kernels call."""
+
+    def __init__(self, fn: Callable[..., Any], **options: Any) -> None:
+        source = Source(fn)
+        update_wrapper(self, source.function, updated=())
+        self.source = source
+        self.fn = source.function
+        compile_options(options)
+        if clashes := sorted(OPTION_NAMES & source.signature.parameters.keys()):
+            raise UsageError(
+                f"{source.name} has parameters named like options of asc.jit: {', '.join(clashes)}"
+            )
+        self.default_options = options
+        # Deferred, since the function may name globals that are defined after it.
+        self._rewritten = cache(partial(rewrite, source))
+        self._declared: dict[str, Declaration] = {}
+        self._instance: tuple[Any, ...] = ()
+
+    def __repr__(self) -> str:
+        return f"<asc.jit function {self.fn.__qualname__}>"
+
+    def __get__(self, instance: object, owner: type | None = None) -> "JITFunction":
+        # pyasc never binds, so a function in a class is a method only if it asks to be one.
+        first = next(iter(self.source.signature.parameters), None)
+        if instance is None or self._instance or first not in ("self", "cls"):
+            return self
+        bound = copy(self)
+        bound._instance = (instance,)
+        return bound
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        core = current_core()
+        if not isinstance(core, Core):
+            return self.fn(*self._instance, *args, **kwargs)
+        site = core.site
+        result = self._rewritten()(*self._instance, *args, **kwargs)
+        core.site = site
+        return result if result is None else returned(result)
+
+    def __getitem__(self, launch: Any) -> Callable[..., None]:
+        parts = launch if isinstance(launch, tuple) else (launch,)
+        if not 1 <= len(parts) <= 2:
+            name = self.source.name
+            raise UsageError(f"launch {name} as {name}[blocks](...) or {name}[blocks, stream](...)")
+        return partial(self._launch, LaunchOptions(*parts))
+
+    def set_arg_info_list(self, /, **declarations: str | tuple[str, ...]) -> None:
+        """Declare parameters for later launches, as in `x="input", w=("workspace", "inout")`.
+
+        The kinds are tensor, workspace, tiling and scalar; the roles are input, output and inout.
+        """
+        source = self.source
+        known = source.signature.parameters.keys() - source.constants.keys()
+        for name in declarations.keys() - known:
+            nearest = did_you_mean(name, known)
+            raise UsageError(f"kernel {source.name} has no run-time parameter {name}{nearest}")
+        parsed = {name: Declaration.parse(name, words) for name, words in declarations.items()}
+        self._declared.clear()
+        self._declared.update(parsed)
+
+    def _launch(self, launch: LaunchOptions, /, *args: Any, **kwargs: Any) -> None:
+        try:
+            self._run(launch, args, kwargs)
+        except BaseException as error:
+            if not sys.flags.dev_mode:
+                error.__traceback__ = _without_our_frames(error.__traceback__)
+            raise
+
+    def _run(self, launch: LaunchOptions, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        source = self.source
+        if in_kernel():
+            raise UsageError(f"a kernel cannot launch {source.name}; call it without brackets")
+        if launch.stream is not None:
+            check_stream(launch.stream)
+        overrides = {name: kwargs.pop(name) for name in OPTION_NAMES & kwargs.keys()}
+        options = compile_options(self.default_options | overrides)
+        given = bind(source, (*self._instance, *args), kwargs)
+        instance = {name: given.pop(name) for name in list(given)[: len(self._instance)]}
+        device = current_device()
+        with on_device(source, given, self._declared, device.memory) as (values, arguments):
+            spec = LaunchSpec(
+                kernel=source.name,
+                site=source.site,
+                source=source.text,
+                mode=kernel_mode(options),
+                blocks=launch.core_num,
+                arguments=arguments,
+                auto_sync=bool(options.auto_sync),
+            )
+            body = _Body(self._rewritten(), BoundArguments(source.signature, instance | values))
+            try:
+                device.launch(spec, body)
+            finally:
+                if body.transcript is not None:
+                    body.transcript.show()
+
+
+class _Body:
+    """What each core of one launch runs."""
+
+    def __init__(self, function: Callable[..., Any], bound: BoundArguments) -> None:
+        self._function = function
+        self._args, self._kwargs = bound.args, bound.kwargs
+        self.transcript: Transcript | None = None
+
+    def __call__(self, core: Core) -> None:
+        self.transcript = core.launch.state(Transcript)
+        kwargs = {name: _own(value) for name, value in self._kwargs.items()}
+        if self._function(*map(_own, self._args), **kwargs) is not None:
+            name = core.launch.spec.kernel
+            raise UsageError(f"kernel {name} returns a value; write results to global memory")
+
+
+def _own(value: Any) -> Any:
+    return value.create_local() if isinstance(value, Struct) else value
+
+
+def _without_our_frames(traceback: TracebackType | None) -> TracebackType | None:
+    kept = []
+    while traceback is not None:
+        if not Path(traceback.tb_frame.f_code.co_filename).is_relative_to(_PACKAGE):
+            kept.append(traceback)
+        traceback = traceback.tb_next
+    for entry in reversed(kept):
+        traceback = TracebackType(traceback, entry.tb_frame, entry.tb_lasti, entry.tb_lineno)
+    return traceback
+
+
+@overload
+def jit(fn: Callable[..., Any], **options: Any) -> JITFunction: ...
+@overload
+def jit(fn: None = None, **options: Any) -> Callable[[Callable[..., Any]], JITFunction]: ...
+def jit(fn: Callable[..., Any] | None = None, **options: Any) -> Any:
+    """Make a kernel, as `@jit` or `@jit(option=...)`. A launch may override the options."""
+    return partial(JITFunction, **options) if fn is None else JITFunction(fn, **options)

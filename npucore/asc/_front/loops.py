@@ -1,0 +1,51 @@
+"""What a kernel's `for` loop runs over."""
+
+import builtins
+from collections.abc import Iterator
+from typing import Any
+
+from npucore.asc._front.constants import ConstExpr
+from npucore.asc._front.scalars import Int32, Scalar
+from npucore.contract.errors import UsageError
+from npucore.contract.findings import Kind
+from npucore.machine.core import current_core
+
+
+class _Bounds:
+    def __init__(self, *bounds: Any) -> None:
+        if not 1 <= len(bounds) <= 3:
+            raise UsageError(f"{type(self).__name__} takes 1 to 3 arguments, not {len(bounds)}")
+        full = (0, *bounds, 1) if len(bounds) == 1 else (*bounds, 1)
+        self.start, self.stop, self.step = map(ConstExpr.unwrap, full[:3])
+
+
+class range(_Bounds):  # noqa: N801
+    """C's `for (int32_t i = start; i < stop; i += step)`, which cannot count down."""
+
+    def __iter__(self) -> Iterator[Int32]:
+        start, stop, step = _bound(self.start), _bound(self.stop), _bound(self.step)
+        if start >= stop:
+            return iter(())
+        if step <= 0:
+            current_core().fail(
+                Kind.BAD_PARAMETER,
+                f"a loop from {start} with step {step} never reaches {stop}",
+                "a run-time loop goes on while its index is below the stop",
+            )
+        return map(Int32, builtins.range(start, stop, step))
+
+
+class static_range(_Bounds):  # noqa: N801
+    """A loop that pyasc unrolls: its index is a Python `int`."""
+
+    def __iter__(self) -> Iterator[int]:
+        bounds = (self.start, self.stop, self.step)
+        if any(isinstance(bound, Scalar) for bound in bounds):
+            raise UsageError("static_range needs compile-time bounds; use range for run-time ones")
+        return iter(builtins.range(*bounds))
+
+
+def _bound(value: Any) -> int:
+    if type(value) is int and Int32.lowest <= value <= Int32.highest:
+        return value
+    return int(value if type(value) is Int32 else Int32.of(value))

@@ -1,0 +1,271 @@
+"""Rewrites a kernel's syntax tree so that Python runs it by pyasc's rules.
+
+Lines keep their numbers, so tracebacks and debuggers work. What the new code needs comes in closure
+cells whose names start with `@`, which no user's name can.
+"""
+
+import ast
+import operator
+from collections.abc import Iterable, Iterator
+from functools import reduce
+from types import CellType, CodeType, FunctionType
+from typing import Any
+
+from npucore.asc._front import support
+from npucore.asc._front.constants import ConstExpr, require_constant
+from npucore.asc._front.source import Source
+from npucore.asc._front.spinning import LoopState
+from npucore.machine.core import current_core
+from npucore.machine.polling import LoopWatch
+
+_CORE = "@core"
+_ARITHMETIC: dict[type, str] = {
+    ast.Add: "add",
+    ast.Sub: "sub",
+    ast.Mult: "mul",
+    ast.Div: "truediv",
+    ast.FloorDiv: "floordiv",
+    ast.Mod: "mod",
+    ast.Pow: "pow",
+    ast.BitAnd: "and",
+    ast.BitOr: "or",
+    ast.BitXor: "xor",
+}
+_COMPARISONS: dict[type, str] = {
+    ast.Eq: "eq",
+    ast.NotEq: "ne",
+    ast.Lt: "lt",
+    ast.LtE: "le",
+    ast.Gt: "gt",
+    ast.GtE: "ge",
+}
+
+
+def rewrite(source: Source) -> FunctionType:
+    """The function that a core runs in place of `source`."""
+    tree = source.copy_tree()
+    rewriter = _Rewriter(source)
+    tree.body = rewriter.function_body(tree)
+    original = source.function
+    cells = source.cells | {name: CellType(value) for name, value in rewriter.hidden.items()}
+    code = _compile(tree, source, cells)
+    closure = tuple(cells[name] for name in code.co_freevars)
+    function = FunctionType(code, original.__globals__, source.name, original.__defaults__, closure)
+    function.__kwdefaults__ = original.__kwdefaults__
+    return function
+
+
+def _compile(tree: ast.FunctionDef, source: Source, free: Iterable[str]) -> CodeType:
+    """Compile `tree` inside a function that binds its free names. Neither definition is run."""
+    tree.name, tree.decorator_list = "@kernel", []
+    qualified = source.function.__qualname__
+    owner = qualified.rpartition(".")[0].rpartition(".")[2]
+    module: Any = ast.parse("def outer():\n class Owner: pass")
+    outer = module.body[0]
+    outer.args.args = [ast.arg(name) for name in free]
+    if owner.isidentifier():
+        # A class of the same name makes `__private` names come out the same.
+        outer.body[0].name, outer.body[0].body = owner, [tree]
+        if owner not in source.cells:
+            outer.body.insert(0, ast.Global([owner]))
+    else:
+        outer.body = [tree]
+    compiled = compile(ast.fix_missing_locations(module), source.file, "exec", dont_inherit=True)
+    code = next(code for code in _nested(compiled) if code.co_name == tree.name)
+    return code.replace(co_name=source.name, co_qualname=qualified)
+
+
+def _nested(code: CodeType) -> Iterator[CodeType]:
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield constant
+            yield from _nested(constant)
+
+
+class _Rewriter(ast.NodeTransformer):
+    def __init__(self, source: Source) -> None:
+        self.hidden: dict[str, Any] = {}
+        self._source = source
+        self._bound = set(source.signature.parameters)
+        self._temporaries = 0
+
+    def function_body(self, tree: ast.FunctionDef) -> list[ast.stmt]:
+        prologue = [_assign(_CORE, self._call(current_core))]
+        for parameter in (*tree.args.posonlyargs, *tree.args.args, *tree.args.kwonlyargs):
+            name = parameter.arg
+            types = self._source.constants.get(name)
+            if types is None:
+                value = self._call(support.passed, _load(name))
+            else:
+                value = self._call(
+                    require_constant, _load(name), self._hide(types), ast.Constant(name)
+                )
+            prologue.append(_assign(name, value))
+        return [_at_line_of(tree, statement) for statement in prologue] + self._block(tree.body)
+
+    def visit(self, node: ast.AST) -> Any:
+        if not isinstance(node, ast.stmt):
+            return ast.copy_location(super().visit(node), node)
+        located = [self._set_site(node)] if _may_reach_machine(node) else []
+        new = super().visit(node)
+        return [
+            statement if hasattr(statement, "lineno") else _at_line_of(node, statement)
+            for statement in located + (new if isinstance(new, list) else [new])
+        ]
+
+    def visit_Name(self, node: ast.Name) -> ast.expr:
+        if not isinstance(node.ctx, ast.Load):
+            self._bound.add(node.id)
+        elif isinstance(self._source.look_up(node.id), ConstExpr):
+            return self._call(ConstExpr.unwrap, node)
+        return node
+
+    def visit_BinOp(self, node: ast.BinOp) -> ast.expr:
+        self.generic_visit(node)
+        return self._apply(_ARITHMETIC.get(type(node.op)), node.left, node.right) or node
+
+    def visit_Compare(self, node: ast.Compare) -> ast.expr:
+        self.generic_visit(node)
+        name = _COMPARISONS.get(type(node.ops[0])) if len(node.ops) == 1 else None
+        return self._apply(name, node.left, node.comparators[0]) or node
+
+    def visit_AugAssign(self, node: ast.AugAssign) -> ast.stmt:
+        self.generic_visit(node)
+        name = _ARITHMETIC.get(type(node.op))
+        if name and isinstance(node.target, ast.Name):
+            value = self._apply(f"i{name}", _load(node.target.id), node.value)
+            if value:
+                return ast.copy_location(_assign(node.target.id, value), node)
+        return node
+
+    def visit_BoolOp(self, node: ast.BoolOp) -> ast.expr:
+        self.generic_visit(node)
+        join = support.both if isinstance(node.op, ast.And) else support.either
+        return reduce(lambda left, right: self._call(join, left, right), node.values)
+
+    def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.expr:
+        self.generic_visit(node)
+        return self._call(support.negate, node.operand) if isinstance(node.op, ast.Not) else node
+
+    def visit_IfExp(self, node: ast.IfExp) -> ast.expr:
+        self.generic_visit(node)
+        return self._call(support.passed, node)
+
+    def visit_match_case(self, node: ast.match_case) -> ast.match_case:
+        # A pattern looks like an expression, but may hold no call.
+        node.guard = node.guard and self.visit(node.guard)
+        node.body = self._block(node.body)
+        return node
+
+    def visit_If(self, node: ast.If) -> list[ast.stmt]:
+        rebound = self._rebound_in(node)
+        self.generic_visit(node)
+        node.test, after = self._settle_if_run_time(node.test, rebound)
+        return [node, *after]
+
+    def visit_For(self, node: ast.For) -> list[ast.stmt]:
+        rebound = self._rebound_in(node)
+        if isinstance(node.iter, ast.Call):
+            node.iter.func = self._call(support.loop_maker, node.iter.func)
+            ast.copy_location(node.iter.func, node.iter)
+        self.generic_visit(node)
+        node.iter, after = self._settle_if_run_time(node.iter, rebound)
+        return [node, *after]
+
+    def visit_While(self, node: ast.While) -> list[ast.stmt]:
+        rebound = self._rebound_in(node)
+        state = self._hide(LoopState(self._source, node))
+        self.generic_visit(node)
+        watch = self._temporary()
+        start = self._call(LoopWatch, _load(_CORE), self._site(node), state)
+        again = ast.Call(ast.Attribute(_load(watch), "again", ast.Load()), [], [])
+        test = ast.BoolOp(ast.And(), [again, node.test])
+        node.test = ast.copy_location(test, node.test)
+        return [_assign(watch, start), node, *self._settle(rebound)]
+
+    def visit_With(self, node: ast.With) -> list[ast.stmt]:
+        rebound = self._rebound_in(node)
+        self.generic_visit(node)
+        match node.items:
+            case [ast.withitem(ast.Call(ast.Attribute(attr="iterate")) as call, target)]:
+                target = target or ast.Name(self._temporary(), ast.Store())
+                body = [*node.body, _at_line_of(node, self._set_site(node))]
+                loop = ast.For(target, call, body, [])
+                return [ast.copy_location(loop, node), *self._settle(rebound)]
+        return [node]
+
+    def _block(self, statements: list[ast.stmt]) -> list[ast.stmt]:
+        return [new for statement in statements for new in self.visit(statement)]
+
+    def _apply(self, name: str | None, left: ast.expr, right: ast.expr) -> ast.expr | None:
+        """The operation through `support.apply`, unless Python's dispatch is sure to be right."""
+        whole_literal = isinstance(left, ast.Constant) and type(left.value) is int
+        if name is None or whole_literal or isinstance(right, ast.Constant):
+            return None
+        return self._call(support.apply, self._hide(getattr(operator, f"__{name}__")), left, right)
+
+    def _rebound_in(self, block: ast.stmt) -> list[str]:
+        names = (node for node in ast.walk(block) if isinstance(node, ast.Name))
+        return sorted(self._bound & {n.id for n in names if isinstance(n.ctx, ast.Store)})
+
+    def _settle(self, names: list[str]) -> list[ast.stmt]:
+        """Make run-time values of the variables that a run-time block may have rebound."""
+        unbound = self._hide(NameError)
+        return [
+            ast.Try(
+                [_assign(name, self._call(support.passed, _load(name)))],
+                [ast.ExceptHandler(unbound, None, [ast.Pass()])],
+                [],
+                [],
+            )
+            for name in names
+        ]
+
+    def _settle_if_run_time(
+        self, header: ast.expr, names: list[str]
+    ) -> tuple[ast.expr, list[ast.stmt]]:
+        if not names:
+            return header, []
+        kept = self._temporary()
+        keep = ast.copy_location(ast.NamedExpr(ast.Name(kept, ast.Store()), header), header)
+        return keep, [ast.If(self._call(support.is_run_time, _load(kept)), self._settle(names), [])]
+
+    def _site(self, node: ast.stmt) -> ast.expr:
+        site: Any = (self._source.file, node.lineno)
+        return ast.Constant(site)
+
+    def _set_site(self, node: ast.stmt) -> ast.stmt:
+        return ast.Assign([ast.Attribute(_load(_CORE), "site", ast.Store())], self._site(node))
+
+    def _temporary(self) -> str:
+        self._temporaries += 1
+        return f"@local{self._temporaries}"
+
+    def _hide(self, value: Any) -> ast.expr:
+        name = f"@{id(value):x}"
+        self.hidden[name] = value
+        return _load(name)
+
+    def _call(self, function: Any, *arguments: ast.expr) -> ast.expr:
+        return ast.Call(self._hide(function), list(arguments), [])
+
+
+def _may_reach_machine(statement: ast.stmt) -> bool:
+    """Whether the statement itself, not counting any block under it, calls or subscripts."""
+    parts = ast.iter_child_nodes(statement)
+    header = (part for part in parts if not isinstance(part, ast.stmt))
+    return any(isinstance(n, ast.Call | ast.Subscript) for part in header for n in ast.walk(part))
+
+
+def _load(name: str) -> ast.expr:
+    return ast.Name(name, ast.Load())
+
+
+def _assign(name: str, value: ast.expr) -> ast.stmt:
+    return ast.Assign([ast.Name(name, ast.Store())], value)
+
+
+def _at_line_of(original: ast.stmt, new: ast.stmt) -> ast.stmt:
+    new.lineno = new.end_lineno = original.lineno
+    new.col_offset = new.end_col_offset = original.col_offset
+    return new

@@ -1,0 +1,160 @@
+"""What steers a kernel's `while` loop, so that the machine can tell when it is stuck."""
+
+import ast
+from collections import defaultdict
+from collections.abc import Hashable, Mapping
+from copy import deepcopy
+from enum import Enum
+from typing import Any
+
+from npucore.asc._front.constants import ConstExpr
+from npucore.asc._front.printing import printf
+from npucore.asc._front.reach import is_api, names_in, reached_sources, source_of
+from npucore.asc._front.source import Source
+from npucore.asc._front.structs import Struct
+from npucore.contract.operands import Pointer
+
+# Calls whose outcome, or whose effect on other cores, shows in neither variables nor memory.
+_HIDDEN_STATE = (
+    "cross_core_",
+    "get_system_cycle",
+    "get_tensor_count_in_que",
+    "has_idle_buffer",
+    "has_tensor_in_que",
+    "ib_",
+    "iterate",
+    "notify_next_block",
+    "sync_all",
+    "vacant_in_que",
+    "wait_pre_block",
+)
+_HARMLESS = (abs, bool, float, int, isinstance, len, max, min, print, range, printf)
+_DEEPEST = 8
+
+
+class _OpaqueError(Exception):
+    """A value may hold state that cannot be compared."""
+
+
+class LoopState:
+    """The variables that can change what a loop does. A mere count of its turns is not one."""
+
+    def __init__(self, source: Source, loop: ast.While) -> None:
+        self._source = source
+        self._loop: list[ast.stmt] = [deepcopy(loop)]
+        self._steering: set[str] = set()
+        self._inputs: defaultdict[str, set[str]] = defaultdict(set)
+        self.may_write = any(self._acts(node) for node in ast.walk(loop))
+        self._scan([loop], set())
+        pending = list(self._steering)
+        while pending:
+            fresh = self._inputs[pending.pop()] - self._steering
+            self._steering |= fresh
+            pending.extend(fresh)
+        self._helpers: list[Source] | None = None
+        self._hidden_state = False
+        self._outside: list[tuple[Source, ast.AST]] = []
+
+    def snapshot(self, variables: Mapping[str, Any]) -> Hashable | None:
+        values = [variables.get(name) for name in self._steering]
+        helpers = self._helpers
+        if helpers is None or any(source_of(v) not in (None, *helpers) for v in values):
+            self._survey(values)
+        if self._hidden_state:
+            return None
+        values += [source.resolve(node) for source, node in self._outside]
+        try:
+            return _fingerprint(values, 0)
+        except _OpaqueError:
+            return None
+
+    def _survey(self, values: list[Any]) -> None:
+        """Find what the loop, and each function that it may call, names outside itself."""
+        self._helpers = reached_sources([*values, *self._source.outside_values(self._loop)])
+        parts = [(self._source, self._loop), *((helper, helper.body) for helper in self._helpers)]
+        names = (name for source, nodes in parts for name in names_in(source, nodes))
+        self._hidden_state = any(name.startswith(_HIDDEN_STATE) for name in names)
+        self._outside = [(source, n) for source, nodes in parts for n in source.outside(nodes)]
+
+    def _scan(self, statements: list[ast.stmt], guards: set[str]) -> None:
+        """Note what each statement depends on. `guards` decide whether it runs at all."""
+        for statement in statements:
+            match statement:
+                case ast.While(test, body, orelse):
+                    self._steering |= _names(test) | guards
+                    self._scan(body + orelse, guards)
+                case ast.If(test, body, orelse):
+                    self._flow(test, [], guards)
+                    self._scan(body + orelse, guards | _names(test))
+                case ast.For(ast.Name() as target, values, body, orelse):
+                    self._flow(values, [target], guards)
+                    self._scan(body + orelse, guards | _names(values))
+                case ast.Assign([ast.Name() as target], value) | ast.AugAssign(
+                    ast.Name() as target, _, value
+                ):
+                    self._flow(value, [target], guards)
+                case ast.Expr(value):
+                    self._flow(value, [], guards)
+                case ast.Pass():
+                    pass
+                case _:
+                    self._steering |= _names(statement) | guards
+
+    def _flow(self, value: ast.expr, targets: list[ast.Name], guards: set[str]) -> None:
+        inputs = _names(value) | guards
+        if any(self._acts(node) for node in ast.walk(value)):
+            self._steering |= inputs
+        for target in targets:
+            self._inputs[target.id] |= inputs
+
+    def _acts(self, node: ast.AST) -> bool:
+        """Whether the node may do more than give a value or print."""
+        if not isinstance(node, ast.Call):
+            return isinstance(node, ast.NamedExpr | ast.Subscript)
+        if isinstance(node.func, ast.Attribute) and node.func.attr in ("get_value", "cast"):
+            return False
+        return not _harmless(self._source.resolve(node.func))
+
+
+def _names(tree: ast.AST) -> set[str]:
+    return {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
+
+
+def _harmless(value: Any) -> bool:
+    return any(value is function for function in _HARMLESS)
+
+
+def _fingerprint(value: Any, depth: int) -> Hashable:
+    """Equal for two values only if a kernel cannot tell them apart."""
+    if depth > _DEEPEST:
+        raise _OpaqueError
+    if value is None or isinstance(value, int | float | str | Enum):
+        return type(value), repr(value)
+    if isinstance(value, list | tuple):
+        return tuple(_fingerprint(item, depth + 1) for item in value)
+    if isinstance(value, dict):
+        return _fingerprint(list(value.items()), depth + 1)
+    if isinstance(value, ConstExpr):
+        return _fingerprint(value.value, depth + 1)
+    if isinstance(value, Struct):
+        return value.pack()
+    if isinstance(value, Pointer):
+        return tuple(getattr(value, name, None) for name in ("region", "offset", "element"))
+    if isinstance(value, type) and issubclass(value, Struct):
+        return value
+    if hasattr(type(value), "__getattr__"):
+        # Such as `asc.ext`, whose instructions may keep any state.
+        raise _OpaqueError
+    if source_of(value) or _harmless(value) or (is_api(value) and hasattr(value, "__name__")):
+        return id(value)
+    if is_api(value):
+        # Of an asc object, a kernel can set and read only the public numbers and lists.
+        members = (getattr(value, name, None) for name in dir(value) if not name.startswith("_"))
+        return type(value), tuple(_member(member, depth + 1) for member in members)
+    raise _OpaqueError
+
+
+def _member(value: Any, depth: int) -> Hashable:
+    if isinstance(value, list | tuple):
+        return tuple(_member(item, depth + 1) for item in value)
+    return _fingerprint(value, depth) if isinstance(value, int | float | Enum | Pointer) else None
