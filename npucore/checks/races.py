@@ -136,7 +136,11 @@ class _CoreRaces(CoreObserver):
                 rivals = use.rivals
                 for rival in rivals:
                     if rival.stamp > clock[rival.pipe]:
-                        conflicts.append((rival, use))
+                        if rival.pipe == pipe and pipe in synced[pipe]:
+                            # The compiler's barrier: by far the commonest of its edges.
+                            clock[pipe] = issued[pipe]
+                        else:
+                            conflicts.append((rival, use))
                 if len(rivals) > CROWD:
                     use.thin_out(clock)
             if conflicts or awaited:
@@ -180,8 +184,6 @@ class _CoreRaces(CoreObserver):
         for rival, _ in conflicts:
             if rival.pipe not in synced:
                 covered = False
-            elif rival.pipe == pipe:
-                clock[pipe] = clocks.issued[pipe]
             elif rival.pipe not in awaited:
                 awaited += (rival.pipe,)
         for source in awaited:
