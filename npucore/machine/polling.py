@@ -6,7 +6,7 @@ Attempts at proof come at doubling intervals, so a finite loop hardly pays for t
 
 import hashlib
 import sys
-from collections.abc import Generator, Hashable, Iterable, Mapping
+from collections.abc import Generator, Iterable, Mapping
 from types import FrameType
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -33,7 +33,7 @@ class Steering(Protocol):
 
     may_write: bool
 
-    def snapshot(self, variables: Mapping[str, Any]) -> Hashable | None:
+    def snapshot(self, variables: Mapping[str, Any]) -> object:
         """All but memory that decides what the loop does next, or None if that is unknown."""
 
 
@@ -90,7 +90,7 @@ class LoopWatch:
         self._count = 0
         self._due = _FIRST_TURN
         self._proof_due = _FIRST_PROOF
-        self._proof: Generator[None, Hashable, bool] | None = None
+        self._proof: Generator[None, object, bool] | None = None
 
     def _attend(self, frame: FrameType) -> None:
         pollers = self._core.launch.state(_Pollers)
@@ -113,7 +113,7 @@ class LoopWatch:
                 self._sleep(pollers)
                 self._restart()
 
-    def _prove(self, pollers: _Pollers) -> Generator[None, Hashable, bool]:
+    def _prove(self, pollers: _Pollers) -> Generator[None, object, bool]:
         """Is sent one snapshot per iteration, and returns whether the loop is stuck."""
         core, turns = self._core, pollers.turns
         pollers.proving.add(core)
@@ -122,7 +122,7 @@ class LoopWatch:
         finally:
             pollers.proving.discard(core)
 
-    def _repeats(self, pollers: _Pollers) -> Generator[None, Hashable, bool]:
+    def _repeats(self, pollers: _Pollers) -> Generator[None, object, bool]:
         first = yield
         if first is None or pollers.shared_with_processes():
             return False
@@ -166,8 +166,7 @@ class LoopWatch:
         def explain() -> tuple[str, str]:
             return (
                 "the loop repeats the same steps on memory that no other core can still change",
-                "check that the loop reads its flag afresh, and that some core writes the value "
-                "it waits for",
+                "check that the loop reads its flag afresh, and that some core sets that flag",
             )
 
         pollers.turns += 1

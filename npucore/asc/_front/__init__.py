@@ -1,7 +1,4 @@
-"""The kernel language itself: `jit`, scalars, loops, structs and printing.
-
-`asc._tensors` and its like import `scalars` from here, so nothing here may import them at the top.
-"""
+"""The kernel language itself: `jit`, scalars, loops, structs and printing."""
 
 from npucore.asc._front.arrays import array
 from npucore.asc._front.constants import ConstExpr, ceildiv, static_assert

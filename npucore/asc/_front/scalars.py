@@ -39,7 +39,7 @@ class Scalar:
     def dtype(self) -> DataType:
         return DataType(self.type_name)
 
-    def cast(self, dtype: DataType) -> "Scalar":
+    def cast(self, dtype: DataType) -> Any:
         return number(self, dtype)
 
     def ceildiv(self, other: Any) -> Self:

@@ -2,7 +2,7 @@
 
 import ast
 from collections import defaultdict
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
 from copy import deepcopy
 from enum import Enum
 from typing import Any
@@ -55,7 +55,7 @@ class LoopState:
         self._hidden_state = False
         self._outside: list[tuple[Source, ast.AST]] = []
 
-    def snapshot(self, variables: Mapping[str, Any]) -> Hashable | None:
+    def snapshot(self, variables: Mapping[str, Any]) -> object:
         values = [variables.get(name) for name in self._steering]
         helpers = self._helpers
         if helpers is None or any(source_of(v) not in (None, *helpers) for v in values):
@@ -124,7 +124,7 @@ def _harmless(value: Any) -> bool:
     return any(value is function for function in _HARMLESS)
 
 
-def _fingerprint(value: Any, depth: int) -> Hashable:
+def _fingerprint(value: Any, depth: int) -> object:
     """Equal for two values only if a kernel cannot tell them apart."""
     if depth > _DEEPEST:
         raise _OpaqueError
@@ -154,7 +154,7 @@ def _fingerprint(value: Any, depth: int) -> Hashable:
     raise _OpaqueError
 
 
-def _member(value: Any, depth: int) -> Hashable:
+def _member(value: Any, depth: int) -> object:
     if isinstance(value, list | tuple):
         return tuple(_member(item, depth + 1) for item in value)
     return _fingerprint(value, depth) if isinstance(value, int | float | Enum | Pointer) else None
