@@ -1,5 +1,6 @@
 """Standard error for findings: coloured on a terminal, plain anywhere else."""
 
+import io
 import os
 import sys
 from collections.abc import Iterable, Iterator
@@ -72,10 +73,10 @@ def open_console() -> Iterator[Console]:
     """Standard error as it is now, even if a script (pytest, for one) later redirects it."""
     try:
         descriptor = os.dup(sys.stderr.fileno())
-    except OSError:
+    except (OSError, AttributeError):  # it is no file, or was closed before Python started
         descriptor = None
     if descriptor is None:
-        yield Console(sys.stderr)
+        yield Console(sys.stderr or io.StringIO())
         return
     stream = os.fdopen(descriptor, "w", encoding=sys.stderr.encoding, errors="backslashreplace")
     try:
