@@ -16,6 +16,7 @@ from npucore.contract.findings import Finding, Severity
 from npucore.contract.hardware import MAX_BLOCKS, SaturationMode, Soc
 from npucore.contract.launch import LaunchSpec
 from npucore.contract.options import CheckMode, Options
+from npucore.contract.report import format_finding
 from npucore.journal import Journal
 from npucore.machine.chip import Chip
 from npucore.machine.core import Core
@@ -111,7 +112,7 @@ class Device:
             # A fault found earlier is often why the kernel raised.
             for finding in self._record(launch):
                 if self._run_journal is None:
-                    error.add_note(_describe(finding))
+                    error.add_note(format_finding(finding))
             raise
         findings = self._record(launch)
         errors = [finding for finding in findings if finding.severity is Severity.ERROR]
@@ -137,24 +138,14 @@ class Device:
         failure = KernelError(summary.partition("\n")[0] + more, findings)
         if self._run_journal is None:
             for finding in findings:
-                failure.add_note(_describe(finding))
+                failure.add_note(format_finding(finding))
         return failure
-
-
-def _describe(finding: Finding) -> str:
-    lines = [f"{finding.severity}: {finding.kind}: {finding.message}"]
-    for place in finding.locations:
-        details = " ".join(filter(None, (place.core, place.pipe, place.note)))
-        lines.append(f"  {place.file}:{place.line} {details}".rstrip())
-    if finding.hint:
-        lines.append(f"  hint: {finding.hint}")
-    return "\n".join(lines)
 
 
 def _warn(finding: Finding, spec: LaunchSpec) -> None:
     places = finding.locations
     file, line = (places[0].file, places[0].line) if places else spec.site
-    warnings.warn_explicit(_describe(finding), FindingWarning, file, line, registry=_shown_warnings)
+    warnings.warn_explicit(format_finding(finding), FindingWarning, file, line, registry=_shown_warnings)
 
 
 class Scope:

@@ -1,12 +1,20 @@
 """pyasc's surface. Under `npucore run`, `import asc` gives this package."""
 
+from npucore.asc import adv as adv
 from npucore.asc import lib as lib
 from npucore.asc import runtime as runtime
+from npucore.asc._buffers import *
+from npucore.asc._convert import *
 from npucore.asc._copy import *
+from npucore.asc._cores import *
+from npucore.asc._cube import *
 from npucore.asc._dtypes import *
 from npucore.asc._enums import *
 from npucore.asc._front import *
+from npucore.asc._load import *
+from npucore.asc._order import *
 from npucore.asc._pipe import *
+from npucore.asc._rearrange import *
 from npucore.asc._reduce import *
 from npucore.asc._shapes import *
 from npucore.asc._sync import *

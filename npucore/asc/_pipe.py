@@ -8,8 +8,8 @@ from typing import Any
 
 from npucore.asc._dtypes import DataType, element_of
 from npucore.asc._enums import HardEvent, TPosition
-from npucore.asc._front.scalars import Bit, Int32
 from npucore.asc._overloads import overloaded
+from npucore.asc._scalars import Bit, Int32
 from npucore.asc._shapes import dimensions
 from npucore.asc._sync import pipes_of
 from npucore.asc._tensors import LocalTensor, Traits, position_of

@@ -6,7 +6,7 @@ from operator import index
 from typing import Any
 
 from npucore.asc._enums import DataFormat
-from npucore.asc._front.scalars import Int32
+from npucore.asc._scalars import Int32
 
 __all__ = ["ShapeInfo", "get_shape_size"]
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from operator import index
 from typing import Any
 
-from npucore.asc._front.scalars import Bit, Int32, Int64, UInt64
+from npucore.asc._scalars import Bit, Int32, Int64, UInt64
 from npucore.contract.hardware import BLOCK_BYTES, Pipe
 from npucore.machine.core import current_core
 from npucore.machine.registers import Resets

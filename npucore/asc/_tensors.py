@@ -6,7 +6,7 @@ from typing import Any, NoReturn, Self
 
 from npucore.asc._dtypes import DataType, element_of
 from npucore.asc._enums import CacheMode, CacheRwMode, TPosition
-from npucore.asc._front.scalars import Int32, UInt64, scalar_type, to_element
+from npucore.asc._scalars import Int32, UInt64, scalar_type, to_element
 from npucore.asc._shapes import ShapeInfo
 from npucore.contract.findings import Kind
 from npucore.contract.hardware import Position

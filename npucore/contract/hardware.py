@@ -135,7 +135,7 @@ class CoreRules:
     arch_version: int
     kinds: tuple[CoreKind, ...]
     event_ids: int
-    # Each mode on offer, the default first, with the float dtypes that it clamps.
+    # Each mode on offer, the default first, with the dtypes that it clamps.
     saturation: Mapping[SaturationMode, frozenset[str]]
 
 

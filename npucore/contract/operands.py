@@ -94,7 +94,8 @@ class Access:
         self.alignment = alignment = alignment or storage.alignment
         # A window on the storage itself; None if the access is faulty or follows no stride.
         self.view: Array | None = None
-        if region.start <= start <= stop <= region.stop and not start % alignment:
+        aligned = not (region.address + start - region.start) % alignment
+        if aligned and region.start <= start <= stop <= region.stop:
             if layout is None:
                 self.view = storage.data[start:stop].view(element.numpy)
             elif layout.strides is not None:
@@ -107,6 +108,10 @@ class Access:
         if self.layout is None:
             return ((self.stop - self.start) // self.element.size,)
         return self.layout.shape
+
+    @property
+    def address(self) -> int:
+        return self.region.address + self.start - self.region.start
 
     @property
     def in_bounds(self) -> bool:

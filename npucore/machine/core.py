@@ -39,7 +39,7 @@ class Core:
         self.variants = launch.chip.variants
         # Call an instruction as `core.ops[name](core, *operands)`.
         self.ops = _Ops(launch.chip, self)
-        # The float dtypes whose arithmetic clamps instead of giving Inf or NaN.
+        # The dtypes whose arithmetic clamps instead of overflowing.
         self.saturating = launch.saturating
         self.stalls = Stalls(self)
         self.events = Events(self)

@@ -73,12 +73,12 @@ def _check(core: "Core", instruction: Instruction, access: Access, *, writing: b
             "pass a writable array",
             locations=[here],
         )
-    if access.start % access.alignment:
+    if access.address % access.alignment:
         step = max(access.alignment // access.element.size, 1)
         core.report(
             Kind.MISALIGNED,
             f"{does} {region.describe(access.start)}, at {region.storage.space} address "
-            f"{access.start}, which is no multiple of {access.alignment} bytes",
+            f"{access.address}, which is no multiple of {access.alignment} bytes",
             f"start at a multiple of {step} {access.element} elements, padding rows if need be",
             locations=[here],
             vendor_code="ErrorWrite4" if writing else "ErrorRead4",

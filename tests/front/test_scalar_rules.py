@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import npucore.asc as asc
-from npucore.asc._front.scalars import (
+from npucore.asc._scalars import (
     Bit,
     Float16,
     Float32,

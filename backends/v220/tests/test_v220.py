@@ -34,4 +34,4 @@ def test_cube_results_leave_through_the_fixpipe():
 def test_saturation_is_off_at_first_and_spares_float32():
     saturation = backend.npucore_core_rules(SOC).saturation
     assert next(iter(saturation)) is SaturationMode.INF_NAN
-    assert saturation[SaturationMode.SATURATE] == {"float16", "bfloat16"}
+    assert saturation[SaturationMode.SATURATE] == {"float16", "bfloat16", "int16", "int32"}

@@ -12,8 +12,8 @@ from npucore.asc._copy.params import (
     DataCopyParams,
 )
 from npucore.asc._enums import TPosition
-from npucore.asc._front.scalars import Scalar, UInt64, to_element, to_run_time
 from npucore.asc._overloads import overloaded
+from npucore.asc._scalars import Scalar, UInt64, to_element, to_run_time
 from npucore.asc._tensors import BaseTensor, GlobalTensor, LocalTensor
 from npucore.contract.errors import UsageError
 from npucore.isa.copy.operands import Bursts, bursts_fit

@@ -14,8 +14,8 @@ from npucore.asc._front.properties import (
     inline,
     property,
 )
-from npucore.asc._front.scalars import number
 from npucore.asc._front.structs import Field, Struct, StructField
+from npucore.asc._scalars import number
 
 __all__ = [
     "DEFAULT_C0_SIZE",

@@ -10,9 +10,10 @@ import numpy as np
 
 from npucore.asc._dtypes import DataType
 from npucore.asc._front.constants import ConstExpr, require_constant
-from npucore.asc._front.scalars import Float32, Int8, Int32, Scalar, scalar_type, to_element
 from npucore.asc._front.source import Source
 from npucore.asc._front.structs import Struct
+from npucore.asc._scalars import Float32, Int8, Int32, Scalar, scalar_type, to_element
+from npucore.asc._tensors import GlobalAddress
 from npucore.contract.errors import NotModelledError, UsageError, did_you_mean
 from npucore.contract.launch import ArgKind, ArgRole, Argument
 from npucore.memory.allocation import element_named
@@ -79,9 +80,6 @@ def on_device(
     memory: GlobalMemory,
 ) -> Iterator[tuple[dict[str, Any], tuple[Argument, ...]]]:
     """The values that the kernel sees and the machine's account of them, with arrays mapped."""
-    # The tensors' module imports this package for its scalars.
-    from npucore.asc._tensors import GlobalAddress
-
     values = {
         name: require_constant(value, source.constants[name], name)
         if name in source.constants

@@ -5,7 +5,7 @@ from operator import index as as_index
 from typing import Any
 
 from npucore.asc._dtypes import DataType
-from npucore.asc._front.scalars import number
+from npucore.asc._scalars import number
 from npucore.contract.errors import UsageError
 from npucore.contract.findings import Kind
 from npucore.machine.core import current_core

@@ -2,7 +2,7 @@
 
 from typing import Any, Generic, TypeVar
 
-from npucore.asc._front.scalars import Scalar
+from npucore.asc._scalars import Scalar
 from npucore.contract.errors import UsageError
 from npucore.machine.core import Core, current_core
 

@@ -18,6 +18,7 @@ from npucore.asc._front.rewrite import rewrite
 from npucore.asc._front.source import Source
 from npucore.asc._front.structs import Struct
 from npucore.asc._front.support import returned
+from npucore.asc._tensors import explain_unbound
 from npucore.asc.lib.runtime._streams import check_stream
 from npucore.contract.errors import UsageError, did_you_mean
 from npucore.contract.launch import LaunchSpec
@@ -136,7 +137,12 @@ class _Body:
     def __call__(self, core: Core) -> None:
         self.transcript = core.launch.state(Transcript)
         kwargs = {name: _own(value) for name, value in self._kwargs.items()}
-        if self._function(*map(_own, self._args), **kwargs) is not None:
+        try:
+            result = self._function(*map(_own, self._args), **kwargs)
+        except AttributeError as error:
+            explain_unbound(error)
+            raise
+        if result is not None:
             name = core.launch.spec.kernel
             raise UsageError(f"kernel {name} returns a value; write results to global memory")
 

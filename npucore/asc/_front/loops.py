@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from npucore.asc._front.constants import ConstExpr
-from npucore.asc._front.scalars import Int32, Scalar
+from npucore.asc._scalars import Int32, Scalar
 from npucore.contract.errors import UsageError
 from npucore.contract.findings import Kind
 from npucore.machine.core import current_core

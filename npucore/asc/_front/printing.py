@@ -5,7 +5,7 @@ import sys
 from collections import defaultdict
 from typing import Any
 
-from npucore.asc._front.scalars import Floating, Integer, to_run_time
+from npucore.asc._scalars import Floating, Integer, to_run_time
 from npucore.contract.errors import UsageError
 from npucore.contract.operands import Pointer
 from npucore.machine.core import current_core

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any, NoReturn
 
 from npucore.asc._dtypes import DataType, int16, int32
-from npucore.asc._front.scalars import number
+from npucore.asc._scalars import number
 from npucore.contract.errors import NotModelledError, UsageError
 from npucore.contract.hardware import Space
 from npucore.machine.core import current_core

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from operator import index
 from typing import Any
 
-from npucore.asc._front.scalars import to_element
+from npucore.asc._scalars import to_element
 from npucore.asc._vector.forms import (
     BinaryRepeatParams,
     UnaryRepeatParams,

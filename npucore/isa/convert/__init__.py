@@ -1,0 +1,3 @@
+from npucore.contract.instructions import Op
+
+OPS: tuple[Op, ...] = ()
