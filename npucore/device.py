@@ -145,7 +145,9 @@ class Device:
 def _warn(finding: Finding, spec: LaunchSpec) -> None:
     places = finding.locations
     file, line = (places[0].file, places[0].line) if places else spec.site
-    warnings.warn_explicit(format_finding(finding), FindingWarning, file, line, registry=_shown_warnings)
+    warnings.warn_explicit(
+        format_finding(finding), FindingWarning, file, line, registry=_shown_warnings
+    )
 
 
 class Scope:
