@@ -1,3 +1,6 @@
-from npucore.contract.instructions import Op
+"""Conversions, comparisons and selection."""
 
-OPS: tuple[Op, ...] = ()
+from npucore.contract.instructions import Op
+from npucore.isa.convert import casts
+
+OPS: tuple[Op, ...] = casts.OPS

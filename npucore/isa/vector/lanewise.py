@@ -54,6 +54,8 @@ class Formula:
     converts: bool = False
     # The hardware lets src1 take in an earlier repeat's result when a repeat stride is 0.
     folds: bool = False
+    # Follows the types in the variant's name, as `:rint` does in `float32>int32:rint`.
+    qualifier: str = ""
     # Checks the scalar and hands it to the effect.
     bind_scalar: Callable[[Core, str, Effect, Any], Effect] = _bind_scalar
 
@@ -103,7 +105,7 @@ def lanewise_op(name: str, formula: Formula) -> Op:
         if strides:
             strides = _checked_strides(core, name, strides)
         key = (
-            name, extent, strides,
+            plain, name, extent, strides,
             dst.region, dst.offset, element,
             first.region, first.offset, first.element,
             last.region, last.offset, last.element,
@@ -118,7 +120,7 @@ def lanewise_op(name: str, formula: Formula) -> Op:
                 plans.clear()
             plans[key] = plan
         elif isinstance(extent, int):
-            plans.mask.after_count(extent, element.size)
+            plans.mask.after_count(extent, max(element.size, first.element.size))
         reads, writes, flow, overlap, findings = plan
         for finding in findings:
             core.report(*finding)
@@ -180,7 +182,12 @@ def _plan(
         and dst.element in (FLOAT16, FLOAT32, INT32)
         and 0 in (steps[0].repeat, steps[-1].repeat)
     )
-    if not findings:
+    # Narrowing in place writes only bytes that were read before.
+    narrows_in_place = dst.element.size < widest and all(
+        read.start == write.start or not partial
+        for read, partial in zip(reads, overlap.partial, strict=True)
+    )
+    if not findings and (any(overlap.fed) or not narrows_in_place):
         findings = _overlap_findings(
             name, [*_OPERANDS[len(pointers)][1:], "dst"], overlap, may_fold
         )
@@ -194,7 +201,7 @@ def _variant(
     core: Core, name: str, formula: Formula, dst: Pointer, sources: tuple[Pointer, ...]
 ) -> str:
     types = {source.element for source in sources}
-    if types <= {dst.element}:
+    if types <= {dst.element} and not formula.qualifier:
         return dst.element.name
     if not formula.converts or len(types) > 1:
         core.fail(
@@ -203,7 +210,7 @@ def _variant(
             f"{dst.element} from {' and '.join(source.element.name for source in sources)}",
             "cast first, or give the tensors one dtype",
         )
-    return f"{sources[0].element}>{dst.element}"
+    return f"{sources[0].element}>{dst.element}{formula.qualifier}"
 
 
 def _overlap_findings(

@@ -1,0 +1,37 @@
+"""Calls that change the element type."""
+
+from typing import Any
+
+from npucore.asc._enums import RoundMode
+from npucore.asc._vector.forms import (
+    UnaryRepeatParams,
+    form_and_strides,
+    require_tensors,
+    wrong_type,
+)
+from npucore.contract.operands import Pointer
+from npucore.machine.core import current_core
+from npucore.numerics.rounding import Rounding
+
+_ROUNDINGS = {RoundMode.CAST_NONE: None} | {RoundMode[f"CAST_{way.name}"]: way for way in Rounding}
+
+
+def rounding_of(call: str, round_mode: RoundMode) -> Rounding | None:
+    try:
+        return _ROUNDINGS[round_mode]
+    except (KeyError, TypeError):
+        raise wrong_type(call, "round_mode", "a RoundMode", round_mode) from None
+
+
+def cast(dst: Pointer, src: Pointer, round_mode: RoundMode, *args: Any, **kwargs: Any) -> None:
+    """Convert each lane to the type of `dst`. The wider type decides how many lanes a repeat has.
+
+    After `round_mode` give `count`, or `mask, repeat_times, repeat_params, is_set_mask=True` with
+    a UnaryRepeatParams.
+    """
+    if not (isinstance(dst, Pointer) and isinstance(src, Pointer)):
+        require_tensors("cast", dst=dst, src=src)
+    rounding = rounding_of("cast", round_mode)
+    form, strides = form_and_strides("cast", UnaryRepeatParams, args, kwargs)
+    core = current_core()
+    core.ops["cast"](core, dst, src, rounding, form, strides)
