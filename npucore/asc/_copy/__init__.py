@@ -1,5 +1,6 @@
 """Copies between memories, and the atomic mode of those that end in global memory."""
 
+from npucore.asc._copy import layouts as layouts
 from npucore.asc._copy.atomics import (
     set_atomic_add,
     set_atomic_max,
@@ -13,6 +14,8 @@ from npucore.asc._copy.params import (
     DataCopyPadExtParams,
     DataCopyPadParams,
     DataCopyParams,
+    Nd2NzParams,
+    Nz2NdParamsFull,
 )
 
 __all__ = [
@@ -20,6 +23,8 @@ __all__ = [
     "DataCopyPadExtParams",
     "DataCopyPadParams",
     "DataCopyParams",
+    "Nd2NzParams",
+    "Nz2NdParamsFull",
     "data_copy",
     "data_copy_pad",
     "set_atomic_add",

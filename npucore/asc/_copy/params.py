@@ -49,3 +49,36 @@ class DataCopyPadExtParams:
     left_padding: int = 0
     right_padding: int = 0
     padding_value: float = 0
+
+
+@dataclass(slots=True)
+class Nd2NzParams:
+    """`nd_num` matrices of `n_value` rows and `d_value` columns, to be stored as NZ.
+
+    `dst_nz_c0_stride` and `dst_nz_n_stride` count blocks of 32 bytes; the others count elements.
+    """
+
+    nd_num: int
+    n_value: int
+    d_value: int
+    src_nd_matrix_stride: int
+    src_d_value: int
+    dst_nz_c0_stride: int
+    dst_nz_n_stride: int
+    dst_nz_matrix_stride: int
+
+
+@dataclass(slots=True)
+class Nz2NdParamsFull:
+    """`nd_num` NZ matrices of `n_value` rows and `d_value` columns, to be stored row by row.
+
+    `src_nd_matrix_stride` counts 256 elements, `src_n_stride` 16, and the others single ones.
+    """
+
+    nd_num: int
+    n_value: int
+    d_value: int
+    src_nd_matrix_stride: int
+    src_n_stride: int
+    dst_d_stride: int
+    dst_nd_matrix_stride: int

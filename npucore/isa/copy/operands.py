@@ -1,13 +1,20 @@
 """What all copies ask of their operands."""
 
-from typing import NamedTuple
+from collections.abc import Mapping
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from npucore.contract.findings import Kind
+from npucore.contract.hardware import BLOCK_BYTES
+from npucore.contract.layout import Layout
 from npucore.contract.operands import Access, Pointer
 from npucore.machine.core import Core
 from npucore.numerics.dtypes import Array
 
 MAX_BURSTS = 4095
+_BLOCK = np.dtype((np.void, BLOCK_BYTES))
 
 
 class Bursts(NamedTuple):
@@ -59,3 +66,37 @@ def require_one_type(core: Core, name: str, dst: Pointer, src: Pointer) -> None:
             "convert with cast, or keep the bits with reinterpret_cast",
         )
     core.require(name, src.element.name)
+
+
+def move_blocks(source: Array, destination: Array) -> None:
+    """As `move`, and far quicker, where the last axis is one block."""
+    destination.view(_BLOCK)[...] = source.view(_BLOCK)
+
+
+def fields_fit(
+    core: Core, name: str, params: Any, ranges: Mapping[str, tuple[int, int]]
+) -> bool:
+    """Whether the fields of a named tuple lie in their ranges. The first outside is reported."""
+    for field, (low, high) in ranges.items():
+        value = getattr(params, field)
+        if not low <= value <= high:
+            core.report(
+                Kind.BAD_PARAMETER,
+                f"{name} takes a {field} from {low} to {high}, not {value}",
+                "split the work over several calls" if value > high else "check how it is computed",
+            )
+            return False
+    return True
+
+
+def overlaps_itself(layout: Layout) -> bool:
+    starts, stops = layout.runs
+    return int((stops - starts).sum()) < prod(layout.shape) * layout.itemsize
+
+
+def report_overlap(core: Core, name: str) -> None:
+    core.report(
+        Kind.NOT_PORTABLE,
+        f"{name} writes some bytes more than once, and the hardware keeps no order among them",
+        "choose destination strides that keep the pieces apart",
+    )

@@ -1,3 +1,6 @@
-from npucore.contract.instructions import Op
+"""Filling the cube's input buffers."""
 
-OPS: tuple[Op, ...] = ()
+from npucore.contract.instructions import Op
+from npucore.isa.load import fractals
+
+OPS: tuple[Op, ...] = (*fractals.OPS,)
