@@ -16,6 +16,9 @@ from npucore.contract.hardware import (
     CorePlan,
     CoreRules,
     CoreSlot,
+    FftsRoute,
+    FftsRules,
+    FftsStep,
     KernelMode,
     MemoryMap,
     Pipe,
@@ -42,6 +45,9 @@ __all__ = [
     "CoreRules",
     "CoreSlot",
     "CoreView",
+    "FftsRoute",
+    "FftsRules",
+    "FftsStep",
     "Flow",
     "Instruction",
     "KernelMode",
@@ -105,7 +111,9 @@ class TableBackend:
                 SaturationMode[mode]: frozenset(dtypes.split())
                 for mode, dtypes in hardware["saturation"].items()
             },
+            cache_line=hardware.get("cache_line", 0),
         )
+        self._ffts = _ffts_rules(hardware["ffts"]) if "ffts" in hardware else None
         self._memories = {Space[name]: row for name, row in hardware["memories"].items()}
         self._positions = {
             Position[position]: space
@@ -146,6 +154,10 @@ class TableBackend:
             for kind, needed in Counter(slot.kind.name for slot in slots).items()
         )
         return CorePlan(slots=slots, resident_blocks=resident) if resident else None
+
+    @hookimpl
+    def npucore_ffts_rules(self, soc: Soc) -> FftsRules | None:
+        return self._ffts
 
     @hookimpl
     def npucore_instruction_set(self, soc: Soc) -> Mapping[str, frozenset[str]]:
@@ -212,6 +224,23 @@ def _core_kind(name: str, row: _Table) -> CoreKind:
         preset_events={
             _pipe_pair(event): ids for event, ids in row.get("preset_events", {}).items()
         },
+    )
+
+
+def _ffts_rules(table: _Table) -> FftsRules:
+    def barrier(name: str) -> dict[str, tuple[FftsStep, ...]]:
+        rows = table.get(name, {}).items()
+        return {kind: tuple(FftsStep(**step) for step in steps) for kind, steps in rows}
+
+    return FftsRules(
+        flags=table["flags"],
+        counter_limit=table["counter_limit"],
+        mode_shift=table["mode_shift"],
+        flag_shift=table["flag_shift"],
+        routes=tuple(FftsRoute(**route) for route in table["routes"]),
+        unscheduled=frozenset(KernelMode[mode] for mode in table.get("unscheduled", "").split()),
+        vector_barrier=barrier("vector_barrier"),
+        mixed_barrier=barrier("mixed_barrier"),
     )
 
 

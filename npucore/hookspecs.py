@@ -8,6 +8,7 @@ from npucore.contract.hardware import (
     BackendInfo,
     CorePlan,
     CoreRules,
+    FftsRules,
     KernelMode,
     MemoryMap,
     Soc,
@@ -44,6 +45,10 @@ class KernelLaunchHooks:
     @hookspec(firstresult=True)
     def npucore_plan_cores(self, soc: Soc, mode: KernelMode, blocks: int) -> CorePlan | None:
         """Say which cores a block takes, or None if the SoC lacks the mode. Once per launch."""
+
+    @hookspec(firstresult=True)
+    def npucore_ffts_rules(self, soc: Soc) -> FftsRules | None:
+        """Describe the flags between cores, if the SoC has any. Once per launch that uses them."""
 
     @hookspec
     def npucore_instruction_set(self, soc: Soc) -> Mapping[str, frozenset[str]] | None:

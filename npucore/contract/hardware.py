@@ -137,6 +137,45 @@ class CoreRules:
     event_ids: int
     # Each mode on offer, the default first, with the dtypes that it clamps.
     saturation: Mapping[SaturationMode, frozenset[str]]
+    # The bytes in a line of the scalar unit's cache of global memory. 0 means no cache.
+    cache_line: int = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class FftsRoute:
+    """Once each sender has set a flag in this mode, each receiver's counter gains 1."""
+
+    mode: int
+    # Names of core kinds.
+    senders: str
+    receivers: str
+    # Whether these are the cores of the whole launch, or of one block.
+    across_blocks: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class FftsStep:
+    """One step of the hardware barrier: a set in `mode`, or with no mode a wait."""
+
+    flag: int
+    mode: int | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class FftsRules:
+    """The flags with which cores signal one another."""
+
+    flags: int
+    counter_limit: int
+    # A message is `1 | mode << mode_shift | flag << flag_shift`.
+    mode_shift: int
+    flag_shift: int
+    routes: tuple[FftsRoute, ...]
+    # Kernel modes in which the card is not known to deliver messages.
+    unscheduled: frozenset[KernelMode] = frozenset()
+    # The barrier's steps by core kind: among vector cores alone, and among all cores.
+    vector_barrier: Mapping[str, tuple[FftsStep, ...]] = field(default_factory=dict)
+    mixed_barrier: Mapping[str, tuple[FftsStep, ...]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, kw_only=True)

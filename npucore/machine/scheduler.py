@@ -1,7 +1,7 @@
 """Runs a launch's cores in a fixed order, each until it blocks."""
 
 from collections import Counter, deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextvars import copy_context
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NoReturn
@@ -23,6 +23,12 @@ class Wait:
     what: str
     over: Callable[[], bool]
     explain: Callable[[], tuple[str, str]]
+
+
+def some_of(names: Sequence[str], shown: int = 4) -> str:
+    """The first few names, and how many more there are."""
+    more = f" and {len(names) - shown} more" if len(names) > shown else ""
+    return ", ".join(names[:shown]) + more
 
 
 class Scheduler:
@@ -73,6 +79,23 @@ class Scheduler:
         """Called by the running core: let each of the others have a turn."""
         if self._turns:
             self._home.switch()
+
+    def whereabouts(self, names: Sequence[str]) -> str:
+        """What has become of these cores, for the account of a deadlock."""
+        launch = self._launch
+        states = {
+            f"{slot.prefix}_{block * slot.task_ratio + slot.sub_block}": (
+                "already finished" if block < self.started_blocks else "not started"
+            )
+            for block in range(launch.spec.blocks)
+            for slot in launch.plan.slots
+        }
+        for core, wait in self.waits.items():
+            states[core.name] = f"waiting at line {core.site[1]} for {wait.what}"
+        groups: dict[str, list[str]] = {}
+        for name in names:
+            groups.setdefault(states.get(name, "not in this launch"), []).append(name)
+        return "; ".join(f"{some_of(group)}: {state}" for state, group in groups.items())
 
     def _resume(self, core: Core) -> None:
         self.waits.pop(core, None)

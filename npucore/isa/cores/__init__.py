@@ -1,3 +1,5 @@
-from npucore.contract.instructions import Op
+"""What cores do to one another, and to their own system state."""
 
-OPS: tuple[Op, ...] = ()
+from npucore.isa.cores import flags
+
+OPS = (*flags.OPS,)

@@ -1,0 +1,62 @@
+"""Cross-core flags, and the hardware barrier that is made of them."""
+
+from npucore.contract.findings import Kind
+from npucore.contract.hardware import Pipe
+from npucore.contract.instructions import Op
+from npucore.machine.core import Core
+from npucore.machine.ffts import Ffts
+
+
+def cross_core_set_flag(core: Core, flag: int, mode: int, pipe: Pipe | None) -> None:
+    ffts = core.launch.state(Ffts)
+    _check_id(core, ffts, flag)
+    if not 0 <= mode <= 3:
+        core.report(Kind.FLAG_MISUSE, f"cross-core flags have no mode {mode}", "use 0, 1 or 2")
+    usable = [own for own in core.kind.pipes if own.name in core.variants["cross_core_set_flag"]]
+    if pipe not in usable:
+        core.report(
+            Kind.BAD_PARAMETER,
+            f"an {core.kind.name} core cannot set a cross-core flag on "
+            f"PIPE_{'ALL' if pipe is None else pipe.name}",
+            "name the pipe whose work the other core waits for: "
+            + ", ".join(f"PIPE_{own.name}" for own in sorted(usable)),
+        )
+        pipe = None
+    ffts.send(core, pipe, ffts.message(mode, flag))
+
+
+def cross_core_wait_flag(core: Core, flag: int) -> None:
+    ffts = core.launch.state(Ffts)
+    _check_id(core, ffts, flag)
+    ffts.wait(core, flag % ffts.rules.flags)
+
+
+def sync_all(core: Core, vector_only: bool) -> None:
+    ffts = core.launch.state(Ffts)
+    core.barrier()
+    steps = ffts.rules.vector_barrier if vector_only else ffts.rules.mixed_barrier
+    if core.kind.name not in steps:
+        core.skip("sync_all")
+    for step in steps.get(core.kind.name, ()):
+        if step.mode is None:
+            ffts.wait(core, step.flag, "sync_all")
+        else:
+            ffts.send(core, None, ffts.message(step.mode, step.flag))
+
+
+def _check_id(core: Core, ffts: Ffts, flag: int) -> None:
+    count = ffts.rules.flags
+    if not 0 <= flag < count:
+        core.report(
+            Kind.FLAG_MISUSE,
+            f"cross-core flag {flag} does not exist: ids run from 0 to {count - 1}, "
+            f"so this is taken for flag {flag % count}",
+            "reuse a few ids in turn, such as the index modulo 2",
+        )
+
+
+OPS = (
+    Op("cross_core_set_flag", cross_core_set_flag),
+    Op("cross_core_wait_flag", cross_core_wait_flag),
+    Op("sync_all", sync_all),
+)

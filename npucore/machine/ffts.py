@@ -1,0 +1,174 @@
+"""FFTS: the counters with which the cores of a launch signal one another."""
+
+from collections import defaultdict, deque
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from npucore.contract.findings import Kind, Location
+from npucore.contract.hardware import FftsRoute, FftsRules, Pipe
+from npucore.machine.chip import Chip
+from npucore.machine.core import Core
+from npucore.machine.scheduler import Wait, some_of
+
+if TYPE_CHECKING:
+    from npucore.machine.launch import Launch
+
+
+@dataclass(frozen=True)
+class _Set:
+    """One core's message, with what its observers attached."""
+
+    tokens: list[Any]
+    place: Location
+
+
+# A route, a flag, and the block, unless the route spans the launch.
+_Meeting = tuple[FftsRoute, int, int | None]
+
+
+class Ffts:
+    """Gathers each route's messages, and counts them up at its receivers once all have come."""
+
+    def __init__(self, launch: "Launch") -> None:
+        self._launch = launch
+        rules = _rules_of(launch.chip)
+        if rules is None:
+            assert launch.scheduler.running is not None
+            launch.scheduler.running.unsupported(
+                "FFTS flags between cores", lambda chip: _rules_of(chip) is not None
+            )
+        self.rules = rules
+        self._routes = {(route.mode, route.senders): route for route in rules.routes}
+        # By sender: its sets for which other senders are still missing.
+        self._gathering: dict[_Meeting, dict[str, deque[_Set]]] = {}
+        # By core and flag. A counter's value is its length, and each count keeps its sets.
+        self._counters: defaultdict[tuple[str, int], deque[list[_Set]]] = defaultdict(deque)
+
+    def message(self, mode: int, flag: int) -> int:
+        """The word that a set sends. Bits beyond the fields are dropped, as in Ascend C."""
+        rules = self.rules
+        return 1 | (mode & 3) << rules.mode_shift | flag % rules.flags << rules.flag_shift
+
+    def send(self, core: Core, pipe: Pipe | None, message: int) -> None:
+        """Send a message once `pipe` has drained. None stands for a core that is drained."""
+        rules = self.rules
+        mode, flag = message >> rules.mode_shift & 3, (message >> rules.flag_shift) % rules.flags
+        self._warn_if_unscheduled(core)
+        route = self._routes.get((mode, core.kind.name))
+        if route is None:
+            modes = [str(known) for known, kind in self._routes if kind == core.kind.name]
+            core.report(
+                Kind.FLAG_MISUSE,
+                f"an {core.kind.name} core cannot set a cross-core flag in mode {mode}",
+                f"its modes are {', '.join(modes)}; guard the call with ascend_is_aiv() or "
+                "ascend_is_aic() if it is meant for the other type of core",
+            )
+        elif pipe is None:
+            self._arrive(core, None, route, flag)
+        else:
+            core.when_reached(pipe, partial(self._arrive, core, pipe, route, flag))
+
+    def wait(self, core: Core, flag: int, call: str = "") -> None:
+        """Issue nothing more until the core's counter is positive, then take 1 from it."""
+        self._warn_if_unscheduled(core)
+        counter = self._counters[core.name, flag]
+        if not counter:
+            what = f"cross-core flag {flag}" + (f" of {call}" if call else "")
+            wait = Wait(what, lambda: bool(counter), partial(self._explain, core, flag, call))
+            self._launch.scheduler.block(core, wait)
+        for sent in counter.popleft():
+            core.watchers.receive(sent.tokens)
+        if not counter:
+            del self._counters[core.name, flag]
+
+    def _arrive(self, core: Core, pipe: Pipe | None, route: FftsRoute, flag: int) -> None:
+        block = None if route.across_blocks else core.block
+        gathered = self._gathering.setdefault((route, flag, block), {})
+        sent = _Set(core.watchers.send(pipe), core.locate(pipe=pipe))
+        gathered.setdefault(core.name, deque()).append(sent)
+        slots = sum(slot.kind is core.kind for slot in self._launch.plan.slots)
+        if len(gathered) < slots * (self._launch.spec.blocks if block is None else 1):
+            return
+        sets = [queue.popleft() for queue in gathered.values()]
+        if ahead := {name: queue for name, queue in gathered.items() if queue}:
+            self._gathering[route, flag, block] = ahead
+        else:
+            del self._gathering[route, flag, block]
+        for receiver in self._names(route.receivers, block):
+            counter = self._counters[receiver, flag]
+            counter.append(sets)
+            # The count is kept all the same, which spares a follow-on deadlock.
+            if len(counter) > self.rules.counter_limit:
+                self._report_overflow(sent.place, receiver, flag)
+
+    def _names(self, kind: str, block: int | None) -> Iterator[str]:
+        launch = self._launch
+        for number in range(launch.spec.blocks) if block is None else (block,):
+            for slot in launch.plan.slots:
+                if slot.kind.name == kind:
+                    yield f"{slot.prefix}_{number * slot.task_ratio + slot.sub_block}"
+
+    def _explain(self, core: Core, flag: int, call: str) -> tuple[str, str]:
+        scheduler = self._launch.scheduler
+        sources = []
+        for route in self.rules.routes:
+            block = None if route.across_blocks else core.block
+            senders = list(self._names(route.senders, block))
+            if route.receivers != core.kind.name or not senders:
+                continue
+            if gathered := self._gathering.get((route, flag, block)):
+                missing = [name for name in senders if name not in gathered]
+                line = next(iter(gathered.values()))[0].place.line
+                return (
+                    f"mode {route.mode} needs a set from each of {some_of(senders)}, and only "
+                    f"{some_of(list(gathered))} sent one (line {line}); "
+                    f"{scheduler.whereabouts(missing)}",
+                    f"have every {route.senders} core {'of the block ' * (block is not None)}"
+                    f"{f'call {call}' if call else 'set the flag'} equally often, "
+                    "even one with no work to do",
+                )
+            if senders != [core.name]:
+                sources.append((route.mode, senders))
+        if not sources:
+            return (
+                "no other core of this launch can set it",
+                "give the kernel a kernel_type with the cores that it waits for",
+            )
+        ways = " or ".join(f"{some_of(names)} in mode {mode}" for mode, names in sources)
+        others = [name for _, names in reversed(sources) for name in names if name != core.name]
+        return (
+            f"no set is under way, and it would take one from {ways}; "
+            f"{scheduler.whereabouts(list(dict.fromkeys(others)))}",
+            f"have every core call {call} equally often, in a kernel_type that has those cores"
+            if call
+            else "each wait needs its own cross_core_set_flag with the same id, issued before "
+            "the sender itself waits",
+        )
+
+    def _report_overflow(self, place: Location, receiver: str, flag: int) -> None:
+        limit = self.rules.counter_limit
+        self._launch.report(
+            Kind.FLAG_MISUSE,
+            f"this set can take the counter of cross-core flag {flag} on {receiver} past {limit}: "
+            "nothing holds the sender back until the earlier sets have been waited for",
+            f"have the receiver answer on another flag, and wait for that at least once in "
+            f"{limit} sets",
+            locations=[place],
+        )
+
+    def _warn_if_unscheduled(self, core: Core) -> None:
+        mode = self._launch.spec.mode
+        if mode in self.rules.unscheduled:
+            core.report(
+                Kind.NOT_PORTABLE,
+                f"cross-core flags and the hardware sync_all need the FFTS scheduler, which is "
+                f"documented as off in a kernel of type {mode}",
+                f"pass kernel_type=config.KernelType.MIX_{core.kind.name}_1_0 to asc.jit",
+            )
+
+
+def _rules_of(chip: Chip) -> FftsRules | None:
+    rules: FftsRules | None = chip.hooks.npucore_ffts_rules(soc=chip.soc)
+    return rules
