@@ -10,6 +10,7 @@ from types import ModuleType, SimpleNamespace
 from typing import Any
 
 from npucore.asc import _dtypes
+from npucore.asc._torch import install_card
 
 ALIAS = "asc"
 REAL = "npucore.asc"
@@ -44,6 +45,7 @@ _LANGUAGE_MODULES = frozenset(
 def install_alias() -> Callable[[], None]:
     """Resolve `asc` and its submodules to npucore's. Returns the function that undoes it.
 
+    It also supplies `torch_npu` and torch's "npu" device, without loading torch.
     Calls may nest, provided that they are undone in reverse order.
     """
     package = import_module(REAL)
@@ -54,10 +56,12 @@ def install_alias() -> Callable[[], None]:
     for name in [name for name in sys.modules if _within(name, REAL)]:
         sys.modules[ALIAS + name.removeprefix(REAL)] = sys.modules[name]
     import_module(LANGUAGE)
+    remove_card = install_card()
 
     def undo() -> None:
         if finder not in sys.meta_path:
             return
+        remove_card()
         sys.meta_path.remove(finder)
         _take_modules()
         sys.modules.update(displaced)

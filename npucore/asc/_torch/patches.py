@@ -1,0 +1,144 @@
+"""The changes to torch that make "npu" a device."""
+
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import torch
+from torch.overrides import _get_current_function_mode_stack, _pop_mode, _push_mode
+
+from npucore.asc._torch import npu
+from npucore.asc._torch.placement import NPU, CardMode, card_id, mark, names_card, place_of
+
+_ABSENT = object()
+_CpuGenerator = torch.Generator
+# These act on where a tensor really is, so they must not be told "npu".
+_INSIDERS = ("torch", "npucore")
+
+
+def patch_torch(changes: ExitStack) -> None:
+    """Add the device. Closing `changes` takes all of it back but the name, which torch keeps."""
+    if torch._C._get_privateuse1_backend_name() != NPU:
+        torch.utils.rename_privateuse1_backend(NPU)
+    sys.modules["torch.npu"] = npu
+    changes.callback(sys.modules.pop, "torch.npu", None)
+    replacements = [
+        (torch, "npu", npu),
+        (torch, "Generator", _Generator),
+        (torch, "get_default_device", _with_card_id(torch.get_default_device)),
+        (torch, "load", _loading_to_card(torch.load)),
+        (torch.Tensor, "npu", _tensor_to_card),
+        (torch.Tensor, "is_npu", property(lambda tensor: place_of(tensor) is not None)),
+        (torch.Tensor, "is_cpu", _as_scripts_see("is_cpu", lambda place: False)),
+        (torch.Tensor, "device", _as_scripts_see("device", lambda place: torch.device(NPU, place))),
+        (torch.Tensor, "get_device", _get_device),
+        (torch.nn.Module, "npu", lambda module, device=None: module.to(f"{NPU}:{card_id(device)}")),
+        (threading.Thread, "start", _starting_in_mode(threading.Thread.start)),
+    ]
+    if hasattr(torch, "accelerator"):
+        # Renaming makes torch think that it has an accelerator, whose C++ hooks it would call.
+        replacements.append((torch._C, "_accelerator_getAccelerator", lambda: None))
+    for owner, name, value in replacements:
+        changes.enter_context(_replaced(owner, name, value))
+    changes.enter_context(_card_mode())
+
+
+@contextmanager
+def _replaced(owner: Any, name: str, value: object) -> Iterator[None]:
+    before = vars(owner).get(name, _ABSENT)
+    setattr(owner, name, value)
+    try:
+        yield
+    finally:
+        if before is _ABSENT:
+            delattr(owner, name)
+        else:
+            setattr(owner, name, before)
+
+
+@contextmanager
+def _card_mode() -> Iterator[None]:
+    mode = CardMode()
+    _push_mode(mode)
+    try:
+        yield
+    finally:
+        # The script may have left modes of its own above ours.
+        stack = [_pop_mode() for _ in _get_current_function_mode_stack()]
+        for other in reversed(stack):
+            if other is not mode:
+                _push_mode(other)
+
+
+def _starting_in_mode(start: Callable[[Any], None]) -> Callable[[Any], None]:
+    """torch keeps its modes per thread, so each new thread enters ours."""
+
+    def start_in_mode(thread: Any) -> None:
+        run = thread.run
+
+        def run_in_mode() -> None:
+            del thread.run
+            with _card_mode():
+                run()
+
+        if thread.ident is None:
+            thread.run = run_in_mode
+        start(thread)
+
+    return start_in_mode
+
+
+def _tensor_to_card(
+    tensor: Any, device: Any = None, non_blocking: bool = False, **kwargs: Any
+) -> Any:
+    return tensor.to(torch.device(NPU, card_id(device)), non_blocking=non_blocking, **kwargs)
+
+
+def _get_device(tensor: Any) -> int:
+    place = place_of(tensor)
+    return -1 if place is None else place
+
+
+def _as_scripts_see(name: str, on_card: Callable[[int], object]) -> property:
+    real = getattr(torch.Tensor, name)
+
+    def read(tensor: Any) -> object:
+        place = place_of(tensor)
+        reader = sys._getframe(1).f_globals.get("__name__", "")
+        if place is None or reader.partition(".")[0] in _INSIDERS:
+            return real.__get__(tensor)
+        return on_card(place)
+
+    return property(read)
+
+
+def _with_card_id(get_default_device: Callable[[], Any]) -> Callable[[], Any]:
+    def get() -> Any:
+        place = place_of(torch.empty(0))
+        return get_default_device() if place is None else torch.device(NPU, place)
+
+    return get
+
+
+def _loading_to_card(load: Callable[..., Any]) -> Callable[..., Any]:
+    def load_to(f: Any, map_location: Any = None, *args: Any, **kwargs: Any) -> Any:
+        if not names_card(map_location):
+            return load(f, map_location, *args, **kwargs)
+        place = card_id(map_location)
+        return load(f, lambda storage, _: mark(storage, place), *args, **kwargs)
+
+    return load_to
+
+
+class _AnyGenerator(type(_CpuGenerator)):  # type: ignore[misc]
+    def __instancecheck__(cls, instance: object) -> bool:
+        return isinstance(instance, _CpuGenerator)
+
+
+class _Generator(_CpuGenerator, metaclass=_AnyGenerator):  # type: ignore[misc,valid-type]
+    """`torch.Generator`, giving a CPU generator for the card."""
+
+    def __new__(cls, device: Any = "cpu") -> Any:
+        return _CpuGenerator("cpu" if names_card(device) else device)
