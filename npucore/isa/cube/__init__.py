@@ -1,3 +1,5 @@
-from npucore.contract.instructions import Op
+"""The cube unit: matrix products, and the ways out of its accumulator L0C."""
 
-OPS: tuple[Op, ...] = ()
+from npucore.isa.cube import enhanced, fixpipe, mmad, registers
+
+OPS = (*enhanced.OPS, *fixpipe.OPS, *mmad.OPS, *registers.OPS)

@@ -1,0 +1,63 @@
+"""Unit flags: a full-or-empty bit per fractal of L0C, by which mmad and fixpipe take turns."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+from npucore.contract.errors import NotModelledError
+from npucore.contract.findings import Kind
+from npucore.contract.hardware import Pipe
+from npucore.contract.operands import Access
+from npucore.machine.core import Core
+from npucore.machine.stalls import Step
+
+_FRACTAL_BYTES = 1024
+_KEEP, _FLIP = 2, 3
+_AWAITED = {
+    Pipe.M: "a fixpipe with unit_flag 3 to empty its part of L0C",
+    Pipe.FIX: "an mmad with unit_flag 3 to fill its part of L0C",
+}
+
+
+class UnitFlags:
+    """The cube waits for empty fractals, and fixpipe for full ones."""
+
+    def __init__(self, core: Core) -> None:
+        self._core = core
+        self._full: set[int] = set()
+        # By fractal: the observers' token from when its flag last flipped.
+        self._tokens: dict[int, Any] = {}
+
+    @contextmanager
+    def turn(self, name: str, pipe: Pipe, mode: int, accesses: Sequence[Access]) -> Iterator[None]:
+        """Put what is issued inside behind the flags of `accesses`. Mode 3 then flips them."""
+        core = self._core
+        if mode not in (_KEEP, _FLIP):
+            core.fail(Kind.BAD_PARAMETER, f"{name} takes a unit_flag of 0, 2 or 3, not {mode}")
+        if any(access.start % _FRACTAL_BYTES for access in accesses):
+            raise NotModelledError(f"{name} with a unit_flag starts inside a fractal of L0C")
+        fractals = {
+            fractal
+            for access in accesses
+            for start, stop in zip(*access.runs(), strict=True)
+            for fractal in range(start // _FRACTAL_BYTES, (stop - 1) // _FRACTAL_BYTES + 1)
+        }
+        enter = partial(self._enter, pipe, fractals)
+        core.stalls.submit(pipe, Step(core.site, enter, waits_for=_AWAITED[pipe]))
+        yield
+        if mode == _FLIP:
+            core.stalls.submit(pipe, Step(core.site, partial(self._flip, pipe, fractals)))
+
+    def _enter(self, pipe: Pipe, fractals: set[int]) -> bool:
+        if not (self._full.isdisjoint(fractals) if pipe is Pipe.M else fractals <= self._full):
+            return False
+        tokens = [self._tokens[fractal] for fractal in fractals & self._tokens.keys()]
+        for token in {id(token): token for token in tokens}.values():
+            self._core.watchers.wait(pipe, token)
+        return True
+
+    def _flip(self, pipe: Pipe, fractals: set[int]) -> bool:
+        self._full ^= fractals
+        self._tokens.update(dict.fromkeys(fractals, self._core.watchers.signal(pipe)))
+        return True
