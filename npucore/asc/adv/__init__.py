@@ -1,4 +1,5 @@
 """pyasc's high-level API."""
 
+from npucore.asc._order.adv import *
 from npucore.asc.adv._matmul import *
 from npucore.asc.adv._routines import *

@@ -1,3 +1,6 @@
-from npucore.contract.instructions import Op
+"""Sorting and merging, always from the highest score down."""
 
-OPS: tuple[Op, ...] = ()
+from npucore.contract.instructions import Op
+from npucore.isa.order import merges, proposals, sorts
+
+OPS: tuple[Op, ...] = (*merges.OPS, *proposals.OPS, *sorts.OPS)

@@ -1,0 +1,117 @@
+"""Keeping the elements that a bit pattern selects, side by side."""
+
+import numpy as np
+
+from npucore.contract.findings import Kind
+from npucore.contract.hardware import BLOCK_BYTES, Pipe
+from npucore.contract.instructions import Flow, Op
+from npucore.contract.operands import Pointer
+from npucore.isa.rearrange.moves import (
+    check_operands,
+    check_type,
+    keep_apart,
+    lane_offsets,
+    move,
+    peek,
+)
+from npucore.isa.vector.addressing import (
+    REPEAT_BYTES,
+    MaskRegister,
+    Stride,
+    checked_count,
+    checked_stride,
+    in_field,
+)
+from npucore.machine.core import Core
+from npucore.numerics.dtypes import UINT8, UNSIGNED_OF_SIZE, Array
+
+_NAME = "gather_mask"
+# Each built-in pattern keeps one lane in every few: (how many, which).
+_PATTERNS = {1: (2, 0), 2: (2, 1), 3: (4, 0), 4: (4, 1), 5: (4, 2), 6: (4, 3), 7: (1, 0)}
+
+
+class _Kept:
+    """The register with the number of elements that the last gather_mask kept."""
+
+    def __init__(self, core: Core) -> None:
+        self.count: int | None = None
+
+
+def gather_mask(
+    core: Core,
+    dst: Pointer,
+    src: Pointer,
+    pattern: Pointer | int,
+    counter: int | None,
+    times: int,
+    stride: Stride,
+    pattern_step: int,
+) -> int:
+    """Give the number kept. With no `counter`, each repeat is a whole one."""
+    check_operands(core, _NAME, dst, src)
+    times = in_field(core, _NAME, "repeat_times", times, 16)
+    stride = checked_stride(core, _NAME, "src0", stride, 8, 16)
+    size = dst.element.size
+    length = REPEAT_BYTES // size
+    if counter is not None and counter < 1:
+        core.report(Kind.BAD_PARAMETER, f"{_NAME} has mask {counter}; reduce_mode needs 1 or more")
+        times = counter = 0
+    if counter is not None and core.launch.chip.has(_NAME, "counts-total"):
+        total, times = counter, -(-counter // length)
+    else:
+        length = counter or length
+        total = times * length
+    checked_count(core, _NAME, max(total, length))
+
+    taking_part = np.arange(times * length).reshape(times, length) < total
+    if isinstance(pattern, Pointer):
+        check_type(core, _NAME, "a pattern", pattern, UNSIGNED_OF_SIZE[size])
+        chosen = _from_tensor(core, pattern, taking_part, pattern_step)
+    else:
+        chosen = taking_part & _built_in(core, pattern, length)
+    offsets = lane_offsets(length, size, times, stride)[chosen]
+    if offsets.size:
+        read, write = src.indexed(offsets), dst.dense(offsets.size)
+        # In place is safe for as long as the writes trail the reads.
+        if (dst.offset + np.arange(offsets.size) * size > src.offset + offsets).any():
+            keep_apart(core, _NAME, write, read)
+        move(core, _NAME, read, write)
+    register = core.state(MaskRegister)
+    register.counter, register.bits = False, counter or 0
+    core.state(_Kept).count = offsets.size
+    return int(offsets.size)
+
+
+def get_gather_mask_remain_count(core: Core) -> int:
+    count = core.state(_Kept).count
+    if count is None:
+        core.report(Kind.UNINITIALIZED, "get_gather_mask_remain_count comes before any gather_mask")
+    return count or 0
+
+
+def _built_in(core: Core, pattern: int, length: int) -> Array:
+    if pattern not in _PATTERNS:
+        core.fail(
+            Kind.BAD_PARAMETER, f"{_NAME} has pattern {pattern}; the built-in ones are 1 to 7"
+        )
+    core.require(_NAME, f"pattern-{pattern}")
+    period, phase = _PATTERNS[pattern]
+    chosen: Array = np.arange(length) % period == phase
+    return chosen
+
+
+def _from_tensor(core: Core, pattern: Pointer, taking_part: Array, step: int) -> Array:
+    step = in_field(core, _NAME, "src1_repeat_stride", step, 8)
+    repeat, lane = np.nonzero(taking_part)
+    chosen = np.zeros_like(taking_part)
+    if lane.size:
+        bits = pattern.moved(0, UINT8).indexed(repeat * step * BLOCK_BYTES + lane // 8)
+        chosen[taking_part] = peek(core, _NAME, bits) >> lane % 8 & 1
+        core.issue(_NAME, Pipe.V, Flow.OPAQUE, lambda _: None, (bits,), ())
+    return chosen
+
+
+OPS = (
+    Op(_NAME, gather_mask, Pipe.V),
+    Op("get_gather_mask_remain_count", get_gather_mask_remain_count, Pipe.V),
+)
