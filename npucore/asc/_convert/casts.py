@@ -3,6 +3,7 @@
 from typing import Any
 
 from npucore.asc._enums import RoundMode
+from npucore.asc._vector.calls import binary
 from npucore.asc._vector.forms import (
     UnaryRepeatParams,
     form_and_strides,
@@ -14,6 +15,10 @@ from npucore.machine.core import current_core
 from npucore.numerics.rounding import Rounding
 
 _ROUNDINGS = {RoundMode.CAST_NONE: None} | {RoundMode[f"CAST_{way.name}"]: way for way in Rounding}
+
+add_relu_cast = binary("add_relu_cast", "dst = max(src0 + src1, 0)")
+sub_relu_cast = binary("sub_relu_cast", "dst = max(src0 - src1, 0)")
+mul_cast = binary("mul_cast", "dst = src0 * src1")
 
 
 def rounding_of(call: str, round_mode: RoundMode) -> Rounding | None:

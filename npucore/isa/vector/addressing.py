@@ -186,6 +186,11 @@ def lanes_under_mask(core: Core, name: str, count: int, size: int) -> Lanes:
     return _masked(width, times, register.bits & (1 << width) - 1)
 
 
+def whole_repeats(width: int, times: int) -> Lanes:
+    """The lanes of an instruction that pays no heed to the mask register."""
+    return _counted(width, width * times)
+
+
 def checked_count(core: Core, name: str, count: int) -> int:
     """The number of elements to work on. A negative count is reported and does nothing."""
     if count > MAX_COUNT:

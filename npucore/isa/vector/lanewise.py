@@ -103,7 +103,7 @@ def lanewise_op(name: str, formula: Formula) -> Op:
         # A count says which lanes take part by itself; the other forms depend on the register.
         extent = form if isinstance(form, int) else _lanes(core, name, dst, sources, form)
         if strides:
-            strides = _checked_strides(core, name, strides)
+            strides = checked_strides(core, name, strides)
         key = (
             plain, name, extent, strides,
             dst.region, dst.offset, element,
@@ -143,7 +143,8 @@ def _lanes(
     return select_lanes(core, name, form, widest)
 
 
-def _checked_strides(core: Core, name: str, strides: tuple[Stride, ...]) -> tuple[Stride, ...]:
+def checked_strides(core: Core, name: str, strides: tuple[Stride, ...]) -> tuple[Stride, ...]:
+    """The destination's stride and each source's, as the instruction's fields hold them."""
     # Three operands leave less room in the instruction for each block stride.
     block_bits = 8 if len(strides) == 3 else 16
     labelled = zip(_OPERANDS[len(strides)], strides, strict=True)
@@ -188,9 +189,7 @@ def _plan(
         for read, partial in zip(reads, overlap.partial, strict=True)
     )
     if not findings and (any(overlap.fed) or not narrows_in_place):
-        findings = _overlap_findings(
-            name, [*_OPERANDS[len(pointers)][1:], "dst"], overlap, may_fold
-        )
+        findings = overlap_findings(name, [*_OPERANDS[len(pointers)][1:], "dst"], overlap, may_fold)
     fed = any(overlap.fed)
     flow = Flow.REDUCE if fed else Flow.LANES
     ordered = fed or overlap.rewrites
@@ -213,9 +212,10 @@ def _variant(
     return f"{sources[0].element}>{dst.element}{formula.qualifier}"
 
 
-def _overlap_findings(
+def overlap_findings(
     name: str, labels: list[str], overlap: Overlap, may_fold: bool
 ) -> list[tuple[Kind, str, str]]:
+    """The warnings that `overlap` earns, as (kind, message, hint). `labels` name the reads."""
     findings = []
     for label, partial, fed in zip(labels, overlap.partial, overlap.fed, strict=False):
         if partial:

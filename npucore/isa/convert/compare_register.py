@@ -1,0 +1,99 @@
+"""The 128-bit register that a comparison can fill and a selection can use."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from npucore.contract.errors import NotModelledError
+from npucore.contract.findings import Kind
+from npucore.contract.hardware import Pipe
+from npucore.contract.instructions import Flow, Op
+from npucore.contract.operands import Access, Pointer
+from npucore.isa.convert.bitwise import BitwiseEffect
+from npucore.isa.vector.addressing import require_unified_buffer
+from npucore.machine.core import Core
+from npucore.numerics.dtypes import UINT8, Array
+
+REGISTER_BYTES = 16
+
+
+class Contents:
+    """What one instruction puts in the register. Its effect, which may run later, fills this."""
+
+    def __init__(self) -> None:
+        self.bits: Array = np.zeros(REGISTER_BYTES, np.uint8)
+        self.unknown: Array = np.zeros(REGISTER_BYTES, np.uint8)
+
+
+class CompareRegister:
+    """A core's register, as of the instruction issued last."""
+
+    def __init__(self, core: Core) -> None:
+        self._core = core
+        self._contents: Contents | None = None
+        self._spoiled = False
+
+    def renew(self) -> Contents:
+        self._contents, self._spoiled = Contents(), False
+        return self._contents
+
+    def spoil(self) -> None:
+        """The library has used the register for its own ends."""
+        self._spoiled = True
+
+    def read(self, name: str) -> Contents:
+        if self._spoiled:
+            raise NotModelledError(
+                f"{name} reads the compare register after a select with a count or a mask, which "
+                "overwrites it; fill it again with set_cmp_mask or compare"
+            )
+        if self._contents is None:
+            self._core.fail(
+                Kind.UNINITIALIZED,
+                f"{name} reads the compare register, which this core has not set",
+                "call set_cmp_mask, or compare without a dst, first",
+            )
+        return self._contents
+
+
+@dataclass
+class _Load(BitwiseEffect):
+    contents: Contents
+
+    def __call__(self, *arrays: Array) -> None:
+        self.contents.bits[:] = arrays[0]
+
+    def follow(self, reads: Sequence[Array], unknown: Sequence[Array]) -> None:
+        self.contents.unknown[:] = unknown[0]
+
+
+@dataclass
+class _Store(BitwiseEffect):
+    contents: Contents
+
+    def __call__(self, *arrays: Array) -> None:
+        arrays[0][:] = self.contents.bits
+
+    def follow(self, reads: Sequence[Array], unknown: Sequence[Array]) -> Array:
+        return self.contents.unknown
+
+
+def set_cmp_mask(core: Core, src: Pointer) -> None:
+    read = _bytes_at(core, "set_cmp_mask", src)
+    effect = _Load(core.state(CompareRegister).renew())
+    core.issue("set_cmp_mask", Pipe.V, Flow.OPAQUE, effect, (read,), ())
+
+
+def get_cmp_mask(core: Core, dst: Pointer) -> None:
+    write = _bytes_at(core, "get_cmp_mask", dst)
+    effect = _Store(core.state(CompareRegister).read("get_cmp_mask"))
+    core.issue("get_cmp_mask", Pipe.V, Flow.OPAQUE, effect, (), (write,))
+
+
+def _bytes_at(core: Core, name: str, pointer: Pointer) -> Access:
+    require_unified_buffer(core, name, pointer)
+    return pointer.moved(0, UINT8).dense(REGISTER_BYTES, alignment=REGISTER_BYTES)
+
+
+OPS = (Op("set_cmp_mask", set_cmp_mask, Pipe.V), Op("get_cmp_mask", get_cmp_mask, Pipe.V))

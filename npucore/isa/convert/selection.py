@@ -1,0 +1,170 @@
+"""Picking each lane from one of two sources by a bit."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from npucore.contract.errors import NotModelledError
+from npucore.contract.findings import Kind
+from npucore.contract.hardware import Pipe, Space
+from npucore.contract.instructions import Flow, Op
+from npucore.contract.operands import Access, Pointer, Region
+from npucore.isa.convert.bitwise import BitwiseEffect, unpack
+from npucore.isa.convert.compare_register import CompareRegister, Contents
+from npucore.isa.vector.addressing import (
+    DENSE,
+    Form,
+    Lanes,
+    Stride,
+    require_unified_buffer,
+    select_lanes,
+)
+from npucore.isa.vector.lanewise import checked_strides, overlap_findings
+from npucore.isa.vector.overlap import find_overlap
+from npucore.machine.core import Core
+from npucore.numerics.dtypes import UINT8, Array
+
+
+class Selection(StrEnum):
+    """What a clear bit picks, and how the selector's bits are used up."""
+
+    # A tensor's lane. Every repeat uses the same bits.
+    REPEATED = "repeated"
+    # A scalar. Each repeat uses further bits.
+    SCALAR = "scalar"
+    # A tensor's lane. Each repeat uses further bits.
+    TENSOR = "tensor"
+
+
+@dataclass
+class _Pick(BitwiseEffect):
+    """Its reads are the selector's bytes, src0 and src1, less any that the fields supply."""
+
+    # Each lane's place among the selector's bits.
+    places: Array
+    selector: Contents | None
+    # A scalar, or the register that begins with one. None if src1 is read.
+    src1: Any
+
+    def __call__(self, *arrays: Array) -> None:
+        *reads, out = arrays
+        selector, src0, src1 = self._operands(reads, "bits")
+        out[...] = np.where(self._per_lane(selector, out), src0, src1)
+
+    def follow(self, reads: Sequence[Array], unknown: Sequence[Array]) -> Array:
+        selector, src0, src1 = self._operands(unknown, "unknown")
+        picked = np.where(self._per_lane(self._operands(reads, "bits")[0], src0), src0, src1)
+        picked[self._per_lane(selector, src0)] = np.iinfo(picked.dtype).max
+        return picked.reshape(-1)
+
+    def _operands(self, reads: Sequence[Array], part: str) -> list[Any]:
+        """The selector, src0 and src1: their `bits`, or what is `unknown` of them."""
+        operands: list[Any] = list(reads)
+        if self.selector is not None:
+            operands.insert(0, getattr(self.selector, part))
+        if isinstance(self.src1, Contents):
+            operands.append(getattr(self.src1, part).view(operands[1].dtype)[0])
+        elif self.src1 is not None:
+            operands.append(self.src1 if part == "bits" else 0)
+        return operands
+
+    def _per_lane(self, selector: Array, like: Array) -> Array:
+        return unpack(selector).take(self.places).reshape(like.shape)
+
+
+def select(
+    core: Core,
+    dst: Pointer,
+    selector: Pointer | None,
+    src0: Pointer,
+    src1: Any,
+    mode: Selection,
+    form: Form,
+    strides: tuple[Stride, ...] = (),
+) -> None:
+    """`src1` is a pointer or a scalar. It, or `selector`, is None if the compare register has it.
+
+    In the mode TENSOR the register has the selector's address, not its bits.
+    """
+    sources = (src0, src1) if isinstance(src1, Pointer) else (src0,)
+    _check_operands(core, dst, sources, mode)
+    register = core.state(CompareRegister)
+    held = None
+    if selector is None or src1 is None:
+        held = register.read("select")
+    else:
+        register.spoil()
+    if held is not None and mode is Selection.TENSOR:
+        selector = _addressed_by(core, held)
+    lanes = select_lanes(core, "select", form, dst.element.size)
+    steps = checked_strides(core, "select", strides) if strides else (DENSE,) * 3
+    if not lanes.count:
+        return
+    write, *rest = lanes.accesses(*zip((dst, *sources), steps, strict=False))
+    reads = tuple(rest)
+    if overlap := find_overlap(lanes, reads, write):
+        for finding in overlap_findings("select", ["src0", "src1"], overlap, may_fold=False):
+            core.report(*finding)
+    scalar = held if src1 is None else None if isinstance(src1, Pointer) else src1
+    if selector is None:
+        effect = _Pick(_bit_numbers(lanes, mode), held, scalar)
+    else:
+        used, places = _selector_use(lanes, mode)
+        effect = _Pick(places, None, scalar)
+        reads = (_selector_bytes(core, selector, used), *reads)
+    core.issue("select", Pipe.V, Flow.OPAQUE, effect, reads, (write,))
+
+
+def _check_operands(
+    core: Core, dst: Pointer, sources: tuple[Pointer, ...], mode: Selection
+) -> None:
+    require_unified_buffer(core, "select", dst, *sources)
+    if any(source.element is not dst.element for source in sources):
+        core.fail(
+            Kind.BAD_PARAMETER,
+            f"select needs operands of one type, but writes {dst.element} from "
+            f"{' and '.join(source.element.name for source in sources)}",
+            "cast first, or give the tensors one dtype",
+        )
+    if (mode is Selection.SCALAR) != (len(sources) == 1):
+        core.fail(
+            Kind.BAD_PARAMETER,
+            f"select has a {'scalar' if len(sources) == 1 else 'tensor'} as src1, "
+            "which does not suit its mode",
+            "VSEL_TENSOR_SCALAR_MODE takes a scalar, and the other two modes a tensor",
+        )
+    core.require("select", f"{dst.element}:{mode}")
+
+
+def _addressed_by(core: Core, held: Contents) -> Pointer:
+    if Pipe.V in core.stalls.held:
+        raise NotModelledError("select by an address in the compare register while V is stalled")
+    storage = core.storage(Space.UB)
+    whole = Region(storage, 0, len(storage.data), "the unified buffer")
+    return Pointer(whole, int(held.bits.view(np.uint32)[0]), UINT8)
+
+
+def _selector_bytes(core: Core, selector: Pointer, used: Array) -> Access:
+    require_unified_buffer(core, "select", selector)
+    start = selector.moved(0, UINT8)
+    return start.dense(len(used)) if used[-1] == len(used) - 1 else start.indexed(used)
+
+
+def _bit_numbers(lanes: Lanes, mode: Selection) -> Array:
+    numbers = np.flatnonzero(lanes.active)
+    return numbers % lanes.width if mode is Selection.REPEATED else numbers
+
+
+@lru_cache(maxsize=64)
+def _selector_use(lanes: Lanes, mode: Selection) -> tuple[Array, Array]:
+    """The selector's bytes that some lane needs, and each lane's place among their bits."""
+    byte, bit = np.divmod(_bit_numbers(lanes, mode), 8)
+    used, rank = np.unique(byte, return_inverse=True)
+    return used, rank * 8 + bit
+
+
+OPS = (Op("select", select, Pipe.V),)
