@@ -4,9 +4,11 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from kernel_kit import V100, V200, V220, in_ub, kinds, noise
+from kernel_kit import V100, V200, V220, in_ub, kinds, noise, run_plain
 
 from npucore import asc
+from npucore.contract.errors import NotModelledError
+from npucore.contract.hardware import KernelMode
 
 few = settings(max_examples=20, deadline=None)
 dtypes = st.sampled_from([np.uint16, np.uint32])
@@ -183,3 +185,36 @@ def test_bilinear_interpolation(per_block, soc, work, found):
     findings = in_ub(body, dst, src, places * 32, weights, np.zeros(work, np.uint8), soc=soc)
     assert kinds(findings) == found
     np.testing.assert_array_equal(dst, expected)
+
+
+def test_a_wild_offset_is_an_overrun():
+    arrays = (*operands(np.float32, 8), np.full(8, 2**32 - 4, np.uint32))
+    assert kinds(in_ub(lambda d, s, o: asc.gather(d, s, o, 0, 8), *arrays)) == ["out-of-bounds"]
+
+
+def test_a_copy_that_overruns_into_its_source_is_one_kind_of_fault():
+    params = asc.CopyRepeatParams(1, 1, 8, 8)
+    findings = in_ub(lambda s, d: asc.copy(d, s, 64, 4, params), *operands(np.float32, 8))
+    assert set(kinds(findings)) == {"out-of-bounds"}
+
+
+def test_offsets_behind_a_stall_are_not_guessed():
+    def body(d, s, o):
+        asc.wait_flag(asc.HardEvent.MTE2_V, 0)
+        asc.gather(d, s, o, 0, 8)
+        asc.set_flag(asc.HardEvent.MTE2_V, 0)
+
+    with pytest.raises(NotModelledError, match="depends on data"):
+        in_ub(body, *operands(np.float32, 8), np.zeros(8, np.uint32))
+
+
+def test_a_cube_core_keeps_nothing():
+    counts = []
+
+    def body():
+        data = asc.LocalTensor(asc.float32, asc.TPosition.VECIN, 0, 64)
+        asc.duplicate(data, 1.0, 64)
+        counts.append(int(asc.gather_mask(data, data, 1, False, 0, asc.GatherMaskParams())))
+
+    assert not run_plain(body, mode=KernelMode.MIX_AIC_1_2)
+    assert sorted(counts) == [0, 32, 32]

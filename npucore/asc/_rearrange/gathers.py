@@ -1,7 +1,6 @@
 """Calls that pick elements by offset or by pattern, or copy them lane by lane."""
 
 from operator import index
-from typing import Any
 
 from npucore.asc._enums import GatherMaskMode
 from npucore.asc._overloads import overloaded
@@ -11,20 +10,14 @@ from npucore.asc._rearrange.params import (
     GatherMaskParams,
     GatherRepeatParams,
 )
+from npucore.asc._rearrange.running import run
 from npucore.asc._scalars import UInt64
 from npucore.asc._tensors import LocalTensor
 from npucore.asc._vector.forms import repeats, stride
 from npucore.isa.rearrange.bilinear import Interpolation
 from npucore.isa.vector.addressing import REPEAT_BLOCKS
-from npucore.machine.core import current_core
 
 Mask = int | list[int] | tuple[int, ...]
-
-
-def run(name: str, *operands: object) -> Any:
-    """Run an instruction. A core that skips it gives None."""
-    core = current_core()
-    return core.ops[name](core, *operands)
 
 
 @overloaded

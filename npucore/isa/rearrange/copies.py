@@ -51,7 +51,8 @@ def copy(
             move(core, "copy", read, write)
         return
     write, read = lanes.accesses((dst, dst_stride), (src, src_stride))
-    overlap = find_overlap(lanes, (read,), write)
+    # An overrun into the other operand is one fault, and is reported as the overrun.
+    overlap = find_overlap(lanes, (read,), write) if read.in_bounds and write.in_bounds else None
     if overlap is None or not (overlap.partial[0] or overlap.fed[0]):
         move(core, "copy", read, write)
         return
