@@ -16,6 +16,7 @@ from npucore.asc._copy.params import (
     DataCopyParams,
     Nd2NzParams,
     Nz2NdParamsFull,
+    SliceInfo,
 )
 
 __all__ = [
@@ -25,6 +26,7 @@ __all__ = [
     "DataCopyParams",
     "Nd2NzParams",
     "Nz2NdParamsFull",
+    "SliceInfo",
     "data_copy",
     "data_copy_pad",
     "set_atomic_add",

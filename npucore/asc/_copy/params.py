@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from npucore.asc._dtypes import DataType
+from npucore.contract.hardware import BLOCK_BYTES
 
 
 @dataclass(slots=True)
@@ -82,3 +83,23 @@ class Nz2NdParamsFull:
     src_n_stride: int
     dst_d_stride: int
     dst_nd_matrix_stride: int
+
+
+@dataclass(slots=True)
+class SliceInfo:
+    """One axis of a sliced copy: pieces from `start_index` to `end_index`, `stride` apart.
+
+    A `shape_value` of 0 takes the axis's length from the tensor's `ShapeInfo`.
+    """
+
+    start_index: int = 0
+    end_index: int | None = None
+    stride: int = 0
+    burst_len: int | None = None
+    shape_value: int = 0
+
+    def __post_init__(self) -> None:
+        if self.end_index is None:
+            self.end_index = BLOCK_BYTES - 1
+        if self.burst_len is None:
+            self.burst_len = BLOCK_BYTES

@@ -1,18 +1,63 @@
-from dataclasses import dataclass
-from npucore.asc._copy.fields import reader
-from npucore.isa.load.fractals import Fractals
-from npucore.machine.core import current_core
-@dataclass(slots=True)
-class LoadData2DParams:
-    start_index: int = 0
-    repeat_times: int = 1
-    src_stride: int = 0
-    sid: int = 0
-    dst_gap: int = 0
-    if_transpose: bool = False
-    addr_mode: int = 0
-_of = reader(Fractals)
-def load_data(dst, src, params):
-    core = current_core()
-    core.ops["load_data"](core, dst, src, _of(params))
-__all__ = ["LoadData2DParams", "load_data"]
+"""Loads into L1, L0A and L0B, which feed the cube."""
+
+from npucore.asc._load.calls import (
+    init_const_value,
+    load_data,
+    load_data_with_sparse,
+    load_data_with_transpose,
+    set_load_data_boundary,
+    set_load_data_padding_value,
+    set_load_data_repeat,
+)
+from npucore.asc._load.images import (
+    AippChannelPaddingParams,
+    AippColorSpaceConvParams,
+    AippDataTypeConvParams,
+    AippPaddingParams,
+    AippParams,
+    AippSingleLineParams,
+    AippSwapParams,
+    LoadImageToLocalParams,
+    load_image_to_local,
+    set_aipp_functions,
+)
+from npucore.asc._load.params import (
+    InitConstValueParams,
+    LoadData2DParams,
+    LoadData2DParamsV2,
+    LoadData2dTransposeParams,
+    LoadData2dTransposeParamsV2,
+    LoadData3DParamsV1,
+    LoadData3DParamsV2,
+    LoadData3DParamsV2Pro,
+    LoadDataRepeatParam,
+)
+
+__all__ = [
+    "AippChannelPaddingParams",
+    "AippColorSpaceConvParams",
+    "AippDataTypeConvParams",
+    "AippPaddingParams",
+    "AippParams",
+    "AippSingleLineParams",
+    "AippSwapParams",
+    "InitConstValueParams",
+    "LoadData2DParams",
+    "LoadData2DParamsV2",
+    "LoadData2dTransposeParams",
+    "LoadData2dTransposeParamsV2",
+    "LoadData3DParamsV1",
+    "LoadData3DParamsV2",
+    "LoadData3DParamsV2Pro",
+    "LoadDataRepeatParam",
+    "LoadImageToLocalParams",
+    "init_const_value",
+    "load_data",
+    "load_data_with_sparse",
+    "load_data_with_transpose",
+    "load_image_to_local",
+    "set_aipp_functions",
+    "set_load_data_boundary",
+    "set_load_data_padding_value",
+    "set_load_data_repeat",
+]

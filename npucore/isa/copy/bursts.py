@@ -3,13 +3,20 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from npucore.contract.errors import NotModelledError
 from npucore.contract.findings import Kind
 from npucore.contract.hardware import BLOCK_BYTES, Pipe, Space
 from npucore.contract.instructions import Flow, Op
 from npucore.contract.operands import Pointer
 from npucore.isa.copy.atomics import AtomicMode
-from npucore.isa.copy.operands import Bursts, bursts_fit, fits, move, require_one_type, rows
+from npucore.isa.copy.operands import (
+    Bursts,
+    bursts_fit,
+    copy_path,
+    fits,
+    move,
+    require_one_type,
+    rows,
+)
 from npucore.machine.core import Core
 from npucore.numerics.dtypes import DType
 
@@ -56,6 +63,9 @@ def data_copy(core: Core, dst: Pointer, src: Pointer, extent: int | Bursts) -> N
             return
         routes[key] = route
     pipe, unit, dst_alignment, src_alignment, issue = route
+    if dst.element is not src.element:
+        _widen_bias(core, route, dst, src, extent)
+        return
     if isinstance(extent, int):
         length = extent * src.element.size
         if length % unit or not 0 < length <= _MAX_FIELD * unit:
@@ -72,10 +82,27 @@ def data_copy(core: Core, dst: Pointer, src: Pointer, extent: int | Bursts) -> N
     issue(_NAME, pipe, Flow.COPY, move, (read,), (write,))
 
 
+def _widen_bias(
+    core: Core, route: _Route, dst: Pointer, src: Pointer, extent: int | Bursts
+) -> None:
+    """The length counts the source's bytes, so the destination takes twice as many."""
+    if isinstance(extent, int):
+        core.fail(
+            Kind.BAD_PARAMETER,
+            f"data_copy with a count cannot convert {src.element} to {dst.element}",
+            "give the length in a DataCopyParams",
+        )
+    count, length = extent.block_count, extent.block_len * route.unit
+    if bursts_fit(core, _NAME, extent, _MAX_FIELD, _MAX_FIELD) and count and length:
+        read = rows(src, count, length, length + extent.src_gap * BLOCK_BYTES)
+        write = rows(dst, count, 2 * length, 2 * length + extent.dst_gap * route.unit)
+        core.issue(_NAME, route.pipe, Flow.LANES, move, (read,), (write,))
+
+
 def _find_route(core: Core, dst: Pointer, src: Pointer) -> _Route | None:
     if src.space is dst.space is Space.GM:
         core.fail(Kind.BAD_PARAMETER, "data_copy cannot go from GM to GM", "go by a local tensor")
-    pipe = core.path(_NAME, src.space, dst.space)
+    pipe = copy_path(core, _NAME, dst, src)
     if pipe is None:
         return None
     unit = _UNITS.get((src.space, dst.space))
@@ -85,9 +112,10 @@ def _find_route(core: Core, dst: Pointer, src: Pointer) -> _Route | None:
             f"this form of data_copy cannot go from {src.space} to {dst.space}",
             "load_data fills L0A and L0B; fixpipe, or data_copy with further params, empties L0C",
         )
-    if dst.space is Space.BT and src.element.size == 2:
-        raise NotModelledError(f"data_copy of {src.element} to the bias table is not modelled")
-    require_one_type(core, _NAME, dst, src)
+    if dst.space is Space.BT:
+        core.require(_NAME, f"{src.element}>{dst.element}:BT")
+    else:
+        require_one_type(core, _NAME, dst, src)
     size = src.element.size
     src_alignment = size if src.space is Space.GM else 0
     if dst.space is Space.GM:

@@ -8,18 +8,23 @@ from npucore.contract.hardware import BLOCK_BYTES, Pipe, Space
 from npucore.contract.instructions import Effect, Flow, Op
 from npucore.contract.layout import Layout
 from npucore.contract.operands import Pointer
+from npucore.isa.copy.atomics import AtomicMode
 from npucore.isa.copy.operands import (
+    copy_path,
     fields_fit,
     move,
     move_blocks,
     overlaps_itself,
     report_overlap,
+    require_ends,
     require_one_type,
 )
 from npucore.machine.core import Core
-from npucore.numerics.dtypes import Array
+from npucore.numerics.dtypes import FLOAT32, Array
 
 _TO_NZ = "data_copy_nd2nz"
+_TO_ND = "data_copy_nz2nd"
+_COLUMN = 16
 
 
 class Nd2Nz(NamedTuple):
@@ -47,6 +52,29 @@ _TO_NZ_RANGES = {
 }
 
 
+class Nz2Nd(NamedTuple):
+    """The source's strides count 256 and 16 elements; the destination's, single ones."""
+
+    nd_num: int
+    n_value: int
+    d_value: int
+    src_nd_matrix_stride: int
+    src_n_stride: int
+    dst_d_stride: int
+    dst_nd_matrix_stride: int
+
+
+_TO_ND_RANGES = {
+    "nd_num": (0, 4095),
+    "n_value": (0, 8192),
+    "d_value": (0, 8192),
+    "src_nd_matrix_stride": (0, 512),
+    "src_n_stride": (0, 4096),
+    "dst_d_stride": (0, 65535),
+    "dst_nd_matrix_stride": (0, 65535),
+}
+
+
 class _Piece(NamedTuple):
     """The whole columns of a copy, or its last and narrower one. Offsets are in bytes."""
 
@@ -69,35 +97,113 @@ def data_copy_nd2nz(core: Core, dst: Pointer, src: Pointer, params: Nd2Nz) -> No
     key = (dst.space, dst.element, src.space, src.element, params)
     plan = plans.get(key)
     if plan is None:
-        pipe = core.path("data_copy", src.space, dst.space)
+        require_ends(core, "data_copy with Nd2NzParams", dst, src, "GM UB", "L1 UB")
+        pipe = copy_path(core, "data_copy", dst, src)
         if pipe is None:
             return
-        require_one_type(core, "data_copy", dst, src)
+        require_one_type(core, _TO_NZ, dst, src, f":{src.space}>{dst.space}")
         if not fields_fit(core, "data_copy", params, _TO_NZ_RANGES):
             return
-        plan = plans[key] = pipe, _pieces(params, src.element.size, BLOCK_BYTES)
+        plan = pipe, _pieces(params, src.element.size)
+        if not (plan[1] and _report_doubts(core, dst, params)):
+            plans[key] = plan
     pipe, pieces = plan
     for effect, src_offset, read, writes in pieces:
         source = src.moved(src_offset).shaped(read)
-        targets = tuple(
-            dst.moved(offset).shaped(layout, 1 if offset else 0) for offset, layout in writes
-        )
+        # The zeros start inside a block, so only the data has to be aligned.
+        targets = tuple([dst.moved(at).shaped(layout, i) for i, (at, layout) in enumerate(writes)])
         core.issue("data_copy", pipe, Flow.COPY, effect, (source,), targets)
 
 
+def data_copy_nz2nd(core: Core, dst: Pointer, src: Pointer, params: Nz2Nd) -> None:
+    """Join columns of 16 elements, whatever their size, into rows in global memory."""
+    require_ends(core, "data_copy with Nz2NdParamsFull", dst, src, "UB", "GM")
+    pipe = core.path("data_copy", src.space, dst.space)
+    if pipe is None:
+        return
+    require_one_type(core, _TO_ND, dst, src)
+    if not fields_fit(core, "data_copy", params, _TO_ND_RANGES):
+        return
+    columns, rest = divmod(params.d_value, _COLUMN)
+    if rest:
+        core.report(
+            Kind.BAD_PARAMETER,
+            f"data_copy from NZ takes a d_value that is a multiple of 16, not {params.d_value}",
+            "copy whole columns, and the last few elements of each row with a padded copy",
+        )
+    if not (params.nd_num and params.n_value and columns):
+        return
+    size = src.element.size
+    row = _COLUMN * size
+    shape = (params.nd_num, columns, params.n_value, _COLUMN)
+    read = src.strided(
+        shape, (params.src_nd_matrix_stride * _COLUMN * row, params.src_n_stride * row, row, size)
+    )
+    layout = Layout.strided(
+        shape, (params.dst_nd_matrix_stride * size, row, params.dst_d_stride * size, size), size
+    )
+    if overlaps_itself(layout):
+        report_overlap(core, "data_copy")
+    core.state(AtomicMode).issue("data_copy", pipe, Flow.COPY, move, (read,), (dst.shaped(layout),))
+
+
+def _report_doubts(core: Core, dst: Pointer, params: Nd2Nz) -> bool:
+    """Warn where a card may not give the documented result. Says whether it did."""
+    lanes = BLOCK_BYTES // dst.element.size
+    blocks = (params.nd_num, -(-params.d_value // lanes), params.n_value)
+    strides = (
+        params.dst_nz_matrix_stride * dst.element.size,
+        params.dst_nz_c0_stride * BLOCK_BYTES,
+        params.dst_nz_n_stride * BLOCK_BYTES,
+    )
+    if overlaps_itself(Layout.strided(blocks, strides, BLOCK_BYTES)):
+        report_overlap(core, "data_copy")
+        return True
+    departure = _departure(core, dst, params)
+    if departure:
+        core.report(
+            Kind.NOT_PORTABLE,
+            f"data_copy to NZ in {dst.space} runs here as documented, but Ascend C's routine "
+            f"for it {departure}",
+            "copy each column with a DataCopyParams instead",
+        )
+    return bool(departure)
+
+
+def _departure(core: Core, dst: Pointer, params: Nd2Nz) -> str:
+    """How the software that stands in for an instruction differs from its reference page."""
+    has, lanes = core.launch.chip.has, BLOCK_BYTES // dst.element.size
+    if dst.space is Space.L1 and has(_TO_NZ, "L1-in-hardware"):
+        return ""
+    if params.n_value > 1 and params.dst_nz_n_stride != 1:
+        return "does not follow dst_nz_n_stride"
+    if dst.space is Space.L1:
+        return ""
+    if params.nd_num > 1 or params.src_nd_matrix_stride or params.dst_nz_matrix_stride:
+        return "adds the matrix strides once, to every matrix"
+    if dst.element is FLOAT32 and has(_TO_NZ, "UB-wide-float32") and params.d_value > lanes:
+        return "makes float32 columns 16 elements wide"
+    if params.d_value % lanes:
+        return "does not fill the last block of a row with zeros"
+    if params.n_value > 1 and has(_TO_NZ, "UB-pitch-in-blocks"):
+        return "counts src_d_value in blocks"
+    if params.n_value > 255 and params.src_d_value != params.d_value:
+        return "steps by d_value instead of src_d_value after 255 rows"
+    return ""
+
+
 @lru_cache(maxsize=256)
-def _pieces(params: Nd2Nz, size: int, width: int) -> tuple[_Piece, ...]:
-    """`width` is that of a column, in bytes."""
+def _pieces(params: Nd2Nz, size: int) -> tuple[_Piece, ...]:
     if not (params.nd_num and params.n_value):
         return ()
-    lanes = width // size
+    lanes = BLOCK_BYTES // size
     whole, rest = divmod(params.d_value, lanes)
-    column_pitch = params.dst_nz_c0_stride * width
-    src_strides = (params.src_nd_matrix_stride * size, width, params.src_d_value * size, size)
+    column_pitch = params.dst_nz_c0_stride * BLOCK_BYTES
+    src_strides = (params.src_nd_matrix_stride * size, BLOCK_BYTES, params.src_d_value * size, size)
     dst_strides = (
         params.dst_nz_matrix_stride * size,
         column_pitch,
-        params.dst_nz_n_stride * width,
+        params.dst_nz_n_stride * BLOCK_BYTES,
         size,
     )
 
@@ -113,7 +219,9 @@ def _pieces(params: Nd2Nz, size: int, width: int) -> tuple[_Piece, ...]:
         data = (start, layout(1, rest, dst_strides))
         zeros = (start + rest * size, layout(1, lanes - rest, dst_strides))
         pieces.append(
-            _Piece(_move_and_clear, whole * width, layout(1, rest, src_strides), (data, zeros))
+            _Piece(
+                _move_and_clear, whole * BLOCK_BYTES, layout(1, rest, src_strides), (data, zeros)
+            )
         )
     return tuple(pieces)
 
@@ -123,4 +231,4 @@ def _move_and_clear(source: Array, data: Array, margin: Array) -> None:
     margin[...] = 0
 
 
-OPS = (Op(_TO_NZ, data_copy_nd2nz),)
+OPS = (Op(_TO_NZ, data_copy_nd2nz), Op(_TO_ND, data_copy_nz2nd))

@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from npucore.contract.errors import NotModelledError
 from npucore.contract.findings import Kind
-from npucore.contract.hardware import BLOCK_BYTES
+from npucore.contract.hardware import BLOCK_BYTES, Pipe, Space
 from npucore.contract.layout import Layout
 from npucore.contract.operands import Access, Pointer
 from npucore.machine.core import Core
@@ -57,7 +58,8 @@ def bursts_fit(core: Core, name: str, bursts: Bursts, max_length: int, max_gap: 
     )
 
 
-def require_one_type(core: Core, name: str, dst: Pointer, src: Pointer) -> None:
+def require_one_type(core: Core, name: str, dst: Pointer, src: Pointer, kind: str = "") -> None:
+    """`kind` follows the dtype in the name of the variant that is needed."""
     if dst.element is not src.element:
         core.fail(
             Kind.BAD_PARAMETER,
@@ -65,7 +67,34 @@ def require_one_type(core: Core, name: str, dst: Pointer, src: Pointer) -> None:
             f"and src is {src.element}",
             "convert with cast, or keep the bits with reinterpret_cast",
         )
-    core.require(name, src.element.name)
+    core.require(name, src.element.name + kind)
+
+
+def copy_path(core: Core, name: str, dst: Pointer, src: Pointer) -> Pipe | None:
+    """As `Core.path`, but aware of the way from UB to L1 that is a routine and no instruction."""
+    ends = (src.space, dst.space)
+    if ends == (Space.UB, Space.L1) and core.launch.chip.has("data_copy", "to-L1-by-message"):
+        if Space.UB in core.kind.spaces:
+            raise NotModelledError(
+                f"{name} from UB to L1 is not modelled on {core.launch.chip.soc.name}, where it "
+                "is a message to the matmul server; copy to GM, set a cross-core flag, and let "
+                "the cube core copy from there"
+            )
+        core.skip(f"{name} from UB to L1")
+        return None
+    return core.path(name, *ends)
+
+
+def require_ends(
+    core: Core, name: str, dst: Pointer, src: Pointer, sources: str, destinations: str
+) -> None:
+    """End the launch unless the operands lie in the memories named, such as "L0A L0B"."""
+    if src.space not in sources.split() or dst.space not in destinations.split():
+        core.fail(
+            Kind.BAD_PARAMETER,
+            f"{name} cannot go from {src.space} to {dst.space}",
+            f"it goes from {' or '.join(sources.split())} to {' or '.join(destinations.split())}",
+        )
 
 
 def move_blocks(source: Array, destination: Array) -> None:
@@ -73,9 +102,7 @@ def move_blocks(source: Array, destination: Array) -> None:
     destination.view(_BLOCK)[...] = source.view(_BLOCK)
 
 
-def fields_fit(
-    core: Core, name: str, params: Any, ranges: Mapping[str, tuple[int, int]]
-) -> bool:
+def fields_fit(core: Core, name: str, params: Any, ranges: Mapping[str, tuple[int, int]]) -> bool:
     """Whether the fields of a named tuple lie in their ranges. The first outside is reported."""
     for field, (low, high) in ranges.items():
         value = getattr(params, field)

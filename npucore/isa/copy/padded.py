@@ -5,13 +5,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from npucore.contract.errors import NotModelledError
 from npucore.contract.findings import Kind, Site
 from npucore.contract.hardware import BLOCK_BYTES, Pipe, Space
 from npucore.contract.instructions import Flow, Op
 from npucore.contract.operands import POISON, Access, Pointer
 from npucore.isa.copy.atomics import AtomicMode
-from npucore.isa.copy.operands import Bursts, bursts_fit, fits, move, require_one_type, rows
+from npucore.isa.copy.operands import (
+    Bursts,
+    bursts_fit,
+    copy_path,
+    fits,
+    move,
+    require_ends,
+    require_one_type,
+    rows,
+)
 from npucore.machine.core import Core
 from npucore.numerics.dtypes import UNSIGNED_OF_SIZE, Array, DType
 
@@ -44,7 +52,7 @@ def data_copy_pad(
     ends = (src.space, dst.space)
     if ends != ((Space.UB, Space.GM) if padding is None else (Space.GM, Space.UB)):
         if set(ends) == {Space.GM, Space.L1}:
-            raise NotModelledError("data_copy_pad between GM and L1 is not modelled")
+            core.unsupported("data_copy_pad between GM and L1", lambda chip: False)
         core.fail(
             Kind.BAD_PARAMETER,
             f"data_copy_pad {'without' if padding is None else 'with'} pad_params cannot go "
@@ -72,6 +80,13 @@ def data_copy_pad(
     read = rows(src, count, length, _whole_blocks(length) + src_gap * BLOCK_BYTES)
     write = rows(dst, count, length, length + dst_gap)
     core.state(AtomicMode).issue(_NAME, pipe, Flow.COPY, move, (read,), (write,))
+
+
+def data_copy_pad_nd2nz(core: Core, dst: Pointer, src: Pointer) -> None:
+    """From UB to L1 as NZ. Where it exists, it is always a message to the cube core."""
+    require_ends(core, "data_copy_pad with Nd2NzParams", dst, src, "UB", "L1")
+    if copy_path(core, _NAME, dst, src) is not None:
+        core.unsupported("data_copy_pad on a direct path from UB to L1", lambda chip: False)
 
 
 def set_pad_value(core: Core, value: Array) -> None:
@@ -183,4 +198,8 @@ def _pad_with_poison(margins: tuple[Access, ...], source: Array, data: Array) ->
         margin.store(poison.view(margin.element.numpy))
 
 
-OPS = (Op(_NAME, data_copy_pad), Op("set_pad_value", set_pad_value))
+OPS = (
+    Op(_NAME, data_copy_pad),
+    Op("data_copy_pad_nd2nz", data_copy_pad_nd2nz),
+    Op("set_pad_value", set_pad_value),
+)

@@ -1,4 +1,4 @@
-"""`load_data` in two dimensions: whole fractals of 512 bytes, as they are or transposed."""
+"""Loads in two dimensions: whole fractals of 512 bytes, as they are or transposed."""
 
 from typing import NamedTuple
 
@@ -7,11 +7,29 @@ from npucore.contract.hardware import BLOCK_BYTES, Pipe, Space
 from npucore.contract.instructions import Flow, Op
 from npucore.contract.layout import Layout
 from npucore.contract.operands import Pointer
-from npucore.isa.copy.operands import fields_fit, move, require_one_type
+from npucore.isa.copy.operands import (
+    fields_fit,
+    fits,
+    move,
+    overlaps_itself,
+    report_overlap,
+    require_ends,
+    require_one_type,
+)
 from npucore.machine.core import Core
+from npucore.numerics.dtypes import Array
 
 FRACTAL_ROWS = 16
 FRACTAL_BYTES = FRACTAL_ROWS * BLOCK_BYTES
+
+_MAX_FIELD = 0xFFFF
+_RANGES = {
+    "start_index": (0, _MAX_FIELD),
+    "repeat_times": (0, 255),
+    "src_stride": (0, _MAX_FIELD),
+    "dst_gap": (0, _MAX_FIELD),
+    "addr_mode": (0, 1),
+}
 
 
 class Fractals(NamedTuple):
@@ -25,13 +43,15 @@ class Fractals(NamedTuple):
     addr_mode: int
 
 
-RANGES = {
-    "start_index": (0, 65535),
-    "repeat_times": (0, 255),
-    "src_stride": (0, 65535),
-    "dst_gap": (0, 65535),
-    "addr_mode": (0, 1),
-}
+class Squares(NamedTuple):
+    """The source is counted in squares of one or two fractals, the destination in fractals."""
+
+    start_index: int
+    repeat_times: int
+    src_stride: int
+    dst_gap: int
+    dst_frac_gap: int
+    addr_mode: int
 
 
 class _Plans(dict[object, tuple[Pipe, Layout, Layout]]):
@@ -43,21 +63,105 @@ class _Plans(dict[object, tuple[Pipe, Layout, Layout]]):
 
 def load_data(core: Core, dst: Pointer, src: Pointer, params: Fractals) -> None:
     plans = core.state(_Plans)
-    key = (dst.space, dst.element, src.space, src.element, params[1:])
+    key = (dst.region.storage.space, dst.element, src.region.storage.space, src.element, params)
     plan = plans.get(key)
     if plan is None:
-        pipe = core.path("load_data", src.space, dst.space)
-        if pipe is None or not fields_fit(core, "load_data", params, RANGES):
+        plan = _plan(core, dst, src, params)
+        if plan is None:
             return
-        require_one_type(core, "load_data", dst, src)
-        size, count = src.element.size, params.repeat_times
-        shape, inner = (count, FRACTAL_BYTES // size), (size,)
-        turned = inner
-        if params.if_transpose:
-            shape, inner, turned = (count, 16, 16), (32, 2), (2, 32)
-        plan = plans[key] = pipe, Layout.strided(shape, (params.src_stride * 512, *turned), size), Layout.strided(shape, ((params.dst_gap+1) * 512, *inner), size)
+        plans[key] = plan
     pipe, read, write = plan
-    core.issue("load_data", pipe, Flow.COPY, move, (src.moved(params.start_index*512).shaped(read),), (dst.shaped(write),))
+    first = params.start_index
+    if params.addr_mode:
+        first -= (params.repeat_times - 1) * params.src_stride
+    reads = ((src.moved(first * FRACTAL_BYTES) if first else src).shaped(read),)
+    if params.addr_mode:
+        core.issue("load_data", pipe, Flow.OPAQUE, _move_backwards, reads, (dst.shaped(write),))
+    else:
+        core.issue("load_data", pipe, Flow.COPY, move, reads, (dst.shaped(write),))
 
 
-OPS = (Op("load_data", load_data),)
+def _plan(
+    core: Core, dst: Pointer, src: Pointer, params: Fractals
+) -> tuple[Pipe, Layout, Layout] | None:
+    from_gm = src.space is Space.GM
+    require_ends(core, "load_data", dst, src, "GM L1", "L1 L0A L0B" if from_gm else "L0A L0B")
+    pipe = core.path("load_data", src.space, dst.space)
+    if pipe is None or not fields_fit(core, "load_data", params, _RANGES):
+        return None
+    if params.if_transpose and from_gm:
+        core.fail(
+            Kind.BAD_PARAMETER,
+            "load_data cannot transpose on its way from GM",
+            "load into L1 first, and transpose from there",
+        )
+    require_one_type(core, "load_data", dst, src, ":transposed" * bool(params.if_transpose))
+    size, count = src.element.size, params.repeat_times
+    if params.dst_gap and count > 1:
+        core.require("load_data", "dst_gap")
+    if params.addr_mode:
+        if dst.space is not Space.L1:
+            _refuse_backwards(core, "load_data")
+        core.require("load_data", "addr_mode")
+    if not count:
+        return None
+    src_pitch, dst_pitch = params.src_stride * FRACTAL_BYTES, (params.dst_gap + 1) * FRACTAL_BYTES
+    shape = (count, FRACTAL_ROWS, BLOCK_BYTES // size)
+    inner = (size, BLOCK_BYTES) if params.if_transpose else (BLOCK_BYTES, size)
+    read = Layout.strided(shape, (src_pitch, *inner), size)
+    return pipe, read, Layout.strided(shape, (dst_pitch, BLOCK_BYTES, size), size)
+
+
+def load_data_with_transpose(core: Core, dst: Pointer, src: Pointer, params: Squares) -> None:
+    """Join neighbouring fractals into a square, transpose that, and cut it up in the same way."""
+    name = "load_data_with_transpose"
+    require_ends(core, name, dst, src, "L1", "L0A L0B")
+    require_one_type(core, name, dst, src)
+    if not (
+        fields_fit(core, name, params, _RANGES)
+        and fits(core, name, "dst_frac_gap", params.dst_frac_gap, _MAX_FIELD)
+        and params.repeat_times
+    ):
+        return
+    if params.addr_mode:
+        _refuse_backwards(core, name)
+    size = src.element.size
+    square = FRACTAL_BYTES if size == 2 else 2 * FRACTAL_BYTES
+    next_fractal = (params.dst_frac_gap + 1) * FRACTAL_BYTES
+    shape: tuple[int, ...]
+    if size == 4:
+        # Side by side. Both a row's and a column's index split into a fractal and a lane.
+        shape = (2, 2, 8, 8)
+        reading = (8 * BLOCK_BYTES, FRACTAL_BYTES, size, BLOCK_BYTES)
+        writing = (next_fractal, 8 * BLOCK_BYTES, BLOCK_BYTES, size)
+    else:
+        # One fractal, or one above the other.
+        shape = (square // FRACTAL_BYTES, 1, FRACTAL_ROWS, BLOCK_BYTES // size)
+        reading = (FRACTAL_ROWS * size, 0, size, BLOCK_BYTES)
+        writing = (next_fractal, 0, BLOCK_BYTES, size)
+    shape = (params.repeat_times, *shape)
+    read = src.moved(params.start_index * square).strided(
+        shape, (params.src_stride * square, *reading)
+    )
+    layout = Layout.strided(shape, ((params.dst_gap + 1) * FRACTAL_BYTES, *writing), size)
+    if overlaps_itself(layout):
+        report_overlap(core, name)
+    core.issue(name, Pipe.MTE1, Flow.COPY, move, (read,), (dst.shaped(layout),))
+
+
+def _refuse_backwards(core: Core, name: str) -> None:
+    core.fail(
+        Kind.BAD_PARAMETER,
+        f"{name} has addr_mode 1, which Ascend C heeds only from GM to L1",
+        "load the fractals one by one",
+    )
+
+
+def _move_backwards(source: Array, destination: Array) -> None:
+    destination[...] = source[::-1]
+
+
+OPS = (
+    Op("load_data", load_data),
+    Op("load_data_with_transpose", load_data_with_transpose, Pipe.MTE1),
+)
