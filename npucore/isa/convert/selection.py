@@ -57,7 +57,8 @@ class _Pick(BitwiseEffect):
 
     def follow(self, reads: Sequence[Array], unknown: Sequence[Array]) -> Array:
         selector, src0, src1 = self._operands(unknown, "unknown")
-        picked = np.where(self._per_lane(self._operands(reads, "bits")[0], src0), src0, src1)
+        first = self._per_lane(self._operands(reads, "bits")[0], src0)
+        picked: Array = np.where(first, src0, src1)
         picked[self._per_lane(selector, src0)] = np.iinfo(picked.dtype).max
         return picked.reshape(-1)
 
