@@ -4,16 +4,18 @@ from dataclasses import dataclass, replace
 from operator import index
 from typing import Any, NoReturn, Self
 
+from npucore.asc._callers import result_name
 from npucore.asc._dtypes import DataType, element_of
 from npucore.asc._enums import CacheMode, CacheRwMode, TPosition
 from npucore.asc._scalars import Int32, UInt64, scalar_type, to_element
 from npucore.asc._shapes import ShapeInfo
+from npucore.contract.files import atomic_write
 from npucore.contract.findings import Kind
-from npucore.contract.hardware import Position
+from npucore.contract.hardware import BLOCK_BYTES, Position
 from npucore.contract.operands import Pointer, Region
 from npucore.machine.arena import FixedRegions
 from npucore.machine.core import current_core
-from npucore.numerics.dtypes import DType
+from npucore.numerics.dtypes import Array, DType
 
 __all__ = ["GlobalAddress", "GlobalTensor", "LocalTensor"]
 
@@ -53,6 +55,12 @@ class GlobalAddress(Pointer):
     def __add__(self, offset: int) -> "GlobalAddress":
         distance = index(offset) * self.element.size
         return GlobalAddress(self.region, self.offset + distance, self.element)
+
+    def __getitem__(self, start: object) -> NoReturn:
+        raise TypeError(
+            "an array's address has no elements: add an offset with +, or index a GlobalTensor "
+            "after its set_global_buffer"
+        )
 
     def __repr__(self) -> str:
         return f"GlobalAddress({self.region.describe(self.offset)}, {self.element})"
@@ -95,6 +103,9 @@ class BaseTensor(Pointer):
 
     __call__ = __getitem__
 
+    def __setitem__(self, start: object, value: object) -> NoReturn:
+        raise TypeError("a tensor cannot be assigned to; use set_value, duplicate or data_copy")
+
     def __iter__(self) -> NoReturn:
         raise TypeError("a tensor cannot be iterated; read its elements with get_value")
 
@@ -111,6 +122,8 @@ class BaseTensor(Pointer):
         return self.traits.shape_info or ShapeInfo(self.traits.shape)
 
     def set_shape_info(self, shape_info: ShapeInfo) -> None:
+        if not isinstance(shape_info, ShapeInfo):
+            raise TypeError(f"set_shape_info takes an asc.ShapeInfo, not {shape_info!r}")
         self.traits = replace(self.traits, shape_info=shape_info)
 
     def _bytes(self) -> int:
@@ -148,6 +161,10 @@ class GlobalTensor(BaseTensor):
     def get_phy_addr(self, offset: int = 0) -> GlobalAddress:
         return GlobalAddress(self.region, self.offset, self.element) + offset
 
+    def get_size(self) -> int:
+        """Its length in elements."""
+        return UInt64(self._bytes() // self.element.size)
+
     def get_value(self, offset: int) -> Any:
         return self._load(offset)
 
@@ -173,7 +190,7 @@ class LocalTensor(BaseTensor):
         self.offset = index(addr)
         size = index(tile_size) * self.element.size
         space = core.local_space(position_of(pos))
-        self.region = core.state(FixedRegions).at(space, self.offset, size)
+        self.region = core.state(FixedRegions).at(space, self.offset, size, _tensor_name)
         self.traits = Traits(pos, self.offset + size if size else None)
 
     def get_value(self, index: int) -> Any:
@@ -210,6 +227,52 @@ class LocalTensor(BaseTensor):
     def set_addr_with_offset(self, src: "LocalTensor", offset: int) -> None:
         """Point `offset` of `src`'s elements into `src`."""
         self.region, self.offset, self.traits = src.region, src[offset].offset, src.traits
+
+    def print(self, data_len: int) -> None:
+        """Print the first `data_len` elements at once, a 32-byte block to a line."""
+        debugger_only("LocalTensor.print")
+        texts = element_texts(peek("print", self, index(data_len)))
+        step = BLOCK_BYTES // self.element.size
+        for at in range(0, len(texts), step):
+            print(f"{at:04} : {' '.join(texts[at : at + step])}")
+
+    def to_file(self, file_name: str) -> None:
+        """Write the tensor's bytes to a file."""
+        debugger_only("LocalTensor.to_file")
+        values = peek("to_file", self, self._bytes() // self.element.size)
+        with atomic_write(file_name) as file:
+            file.write(values.tobytes())
+
+
+def _tensor_name() -> str | None:
+    return result_name("LocalTensor")
+
+
+def debugger_only(call: str) -> None:
+    current_core().report(
+        Kind.NOT_PORTABLE,
+        f"{call} exists only in Ascend C's CPU debugger, and does not compile for a card",
+        "remove it before you run on a card",
+    )
+
+
+def peek(call: str, tensor: BaseTensor, count: int) -> Array:
+    """Elements for a person to look at. It is no fault to look at unwritten ones."""
+    room = max(tensor.region.stop - tensor.offset, 0) // tensor.element.size
+    if not 0 <= count <= room or tensor.offset < tensor.region.start:
+        current_core().report(
+            Kind.OUT_OF_BOUNDS,
+            f"{call} reads {count} elements from {tensor.region.describe(tensor.offset)}, "
+            f"where there are {room}",
+            "the count is in elements, not bytes",
+        )
+    return tensor.dense(min(max(count, 0), room), 1).load()
+
+
+def element_texts(values: Array) -> list[str]:
+    if values.dtype.kind in "iub":
+        return [str(int(value)) for value in values.tolist()]
+    return [f"{value:f}" for value in values.astype(float).tolist()]
 
 
 def explain_unbound(error: AttributeError) -> None:

@@ -47,6 +47,8 @@ class Argument:
     shape: tuple[int, ...] = ()
     region: Region | None = None
     value: bytes | None = None
+    # The tensors of a tensor list, whose own region holds the table of their addresses.
+    members: tuple["Argument", ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,6 +64,10 @@ class LaunchSpec:
     arguments: tuple[Argument, ...] = ()
     # Whether the compiler orders the conflicts in `CoreKind.auto_synced`.
     auto_sync: bool = True
+    # Lets the host choose among a kernel's branches.
+    tiling_key: int = 0
+    # Whether the compiler drops the kernel's own flags and orders all of a core's instructions.
+    sequential: bool = False
 
 
 class CoreView(Protocol):

@@ -1,5 +1,6 @@
 """Handing out on-chip memory."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from npucore.contract.findings import Kind, Site
@@ -75,9 +76,9 @@ class FixedRegions:
 
     def __init__(self, core: Core) -> None:
         self._core = core
-        self._known: dict[tuple[Space, int, int], Region] = {}
+        self._known: dict[tuple[Space, int, int, Site], Region] = {}
 
-    def at(self, space: Space, start: int, size: int) -> Region:
+    def at(self, space: Space, start: int, size: int, name: Callable[[], str | None]) -> Region:
         """The buffer at `start`. With no size, it reaches to the end of the memory."""
         core = self._core
         storage = core.storage(space)
@@ -92,7 +93,7 @@ class FixedRegions:
                 f"{core.launch.soc.name} has {capacity} bytes",
                 "the address is in bytes and the length in elements; use smaller tiles",
             )
-        key = (space, start, stop)
+        key = (space, start, stop, core.site)
         if key not in self._known:
-            self._known[key] = Region(storage, start, stop, f"{space}[{start}:{stop}]")
+            self._known[key] = Region(storage, start, stop, name() or f"{space}[{start}:{stop}]")
         return self._known[key]

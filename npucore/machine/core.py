@@ -51,6 +51,8 @@ class Core:
         self._paths: dict[tuple[Space, Space], Pipe] = {}
         self.watchers = Watchers([observer.watch(self) for observer in launch.observers])
         self._before, self._after = self.watchers.before, self.watchers.after
+        if launch.spec.sequential:
+            self._after = (*self._after, lambda _: self._drain(None))
 
     def issue(
         self,

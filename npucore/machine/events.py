@@ -157,7 +157,7 @@ class Event:
 
 
 class InertEvent(Event):
-    """An event that belongs to the other type of core. The card skips its flags."""
+    """An event whose flags never run: it is the other type of core's, or they were deleted."""
 
     def set(self, flag: int) -> None:
         """Nothing is set."""
@@ -186,7 +186,9 @@ class Events(dict[PipePair, Event]):
         core = self._core
         source, destination = pair
         kind: type[Event]
-        if source == destination:
+        if core.launch.spec.sequential:
+            kind = InertEvent
+        elif source == destination:
             kind = BarrierEvent
         elif pair in core.kind.events:
             kind = Event

@@ -68,6 +68,8 @@ class Queue:
             self._refuse("enque", buffer)
             if not isinstance(buffer, Buffer):
                 return
+        elif buffer.owner is not self:
+            self._report_foreign("enque", buffer)
         if len(self.waiting) >= self.depth > 0:
             self._core.report(
                 Kind.CAPACITY,
@@ -78,7 +80,7 @@ class Queue:
         event = event or self.forward
         self.waiting.append((buffer, event, event.post()))
 
-    def deque(self) -> Buffer:
+    def deque(self, expected: Event | None = None) -> Buffer:
         if not self.waiting:
             self._core.fail(
                 Kind.DEADLOCK,
@@ -87,13 +89,32 @@ class Queue:
                 vendor_code="ErrorBuffer2",
             )
         buffer, event, flag = self.waiting.popleft()
+        if event is not (expected or self.forward):
+            self._report_mismatch(event, expected or self.forward)
         event.consume(flag)
         return buffer
+
+    def deque_in_place(self, buffer: Region, expected: Event | None = None) -> None:
+        """Take this buffer, wherever it stands in the queue."""
+        entry = next((entry for entry in self.waiting if entry[0] is buffer), None)
+        if entry is None:
+            self._core.fail(
+                Kind.DEADLOCK,
+                f"deque of {buffer.name}, which is not in {self.name}, waits for a flag that "
+                "nothing sets",
+                "enque the tensor first",
+                vendor_code="ErrorBuffer2",
+            )
+        self.waiting.remove(entry)
+        self.waiting.appendleft(entry)
+        self.deque(expected)
 
     def free(self, buffer: Region) -> None:
         if not isinstance(buffer, Buffer) or buffer.allocated_at is None:
             self._refuse("free_tensor", buffer)
             return
+        if buffer.owner is not self:
+            self._report_foreign("free_tensor", buffer)
         buffer.allocated_at = None
         buffer.freed_at = self._core.site
         buffer.unrestricted = False
@@ -128,6 +149,21 @@ class Queue:
             locations=[core.locate(), *(core.locate(at, note="holds a buffer") for at in holders)],
         )
 
+    def _report_foreign(self, call: str, buffer: Buffer) -> None:
+        self._core.report(
+            Kind.NOT_PORTABLE,
+            f"{call} on {self.name} was given {buffer.name}, another queue's buffer; a debug "
+            "build of Ascend C stops here",
+            f"call it on {buffer.owner.name}",
+        )
+
+    def _report_mismatch(self, posted: Event, expected: Event) -> None:
+        self._core.report(
+            Kind.FLAG_MISUSE,
+            f"deque on {self.name} waits for {expected.name}, but its enque set {posted.name}",
+            "give enque and deque the same src_user_pos and dst_user_pos",
+        )
+
     def _refuse(self, call: str, buffer: Region) -> None:
         core = self._core
         if buffer.freed_at is None:
@@ -145,3 +181,28 @@ class Queue:
                 locations=[core.locate(), core.locate(buffer.freed_at, note="freed here")],
                 vendor_code="ErrorFree" if call == "free_tensor" else "ErrorBuffer2",
             )
+
+
+class UnsyncedQueue(Queue):
+    """A queue whose enques the compiler has deleted. A deque gives the last allocation."""
+
+    _latest: Buffer | None = None
+
+    def alloc(self) -> Buffer:
+        self._latest = super().alloc()
+        return self._latest
+
+    def enque(self, buffer: Region, event: Event | None = None) -> None:
+        """Deleted."""
+
+    def deque(self, expected: Event | None = None) -> Buffer:
+        if self._latest is None:
+            self._core.fail(
+                Kind.BAD_PARAMETER,
+                f"deque on {self.name} comes before any alloc_tensor",
+                "with insert_sync, a deque stands for the queue's last alloc_tensor",
+            )
+        return self._latest
+
+    def deque_in_place(self, buffer: Region, expected: Event | None = None) -> None:
+        """There is nothing to wait for."""

@@ -288,8 +288,6 @@ def test_what_is_not_modelled_says_so():
 
     with pytest.raises(NotModelledError, match="C"):
         kernel[1]()
-    with pytest.raises(NotModelledError, match="insert_sync"):
-        idle[1](1, 2, insert_sync=True)
 
 
 def test_reached_names_follow_helpers_and_aliases():

@@ -12,9 +12,10 @@ from npucore.asc._dtypes import DataType
 from npucore.asc._front.constants import ConstExpr, require_constant
 from npucore.asc._front.source import Source
 from npucore.asc._front.structs import Struct
+from npucore.asc._front.tensor_lists import TensorList
 from npucore.asc._scalars import Float32, Int8, Int32, Scalar, scalar_type, to_element
 from npucore.asc._tensors import GlobalAddress
-from npucore.contract.errors import NotModelledError, UsageError, did_you_mean
+from npucore.contract.errors import UsageError, did_you_mean
 from npucore.contract.launch import ArgKind, ArgRole, Argument
 from npucore.memory.allocation import element_named
 from npucore.memory.global_memory import GlobalMemory
@@ -42,8 +43,6 @@ class Declaration:
             aspect = "kind" if isinstance(meant, ArgKind) else "role"
             if said.setdefault(aspect, meant) is not meant:
                 raise UsageError(f"argument {name} cannot be both {said[aspect]} and {meant}")
-        if said.get("kind") is ArgKind.TENSOR_LIST:
-            raise NotModelledError(f"npucore does not model tensor lists, such as argument {name}")
         return cls(**said)
 
     def describe(self, name: str, possible: tuple[ArgKind, ...], **details: Any) -> Argument:
@@ -87,6 +86,9 @@ def on_device(
         for name, value in given.items()
     }
     buffers = {name: value for name, value in values.items() if isinstance(value, HostBuffer)}
+    for name, value in values.items():
+        if isinstance(value, TensorList):
+            buffers |= {name: value.table, **value.members}
     with memory.mapped(buffers) as regions:
         arguments = []
         for name, value in values.items():
@@ -99,6 +101,23 @@ def on_device(
                 made = describe(
                     name, _MEMORY_KINDS, element=element, shape=value.shape, region=region
                 )
+            elif isinstance(value, TensorList):
+                value.link(regions)
+                region, element = regions[name], value.table.element
+                values[name] = GlobalAddress(region, region.start, element)
+                member = Declaration(role=declared.get(name, _UNDECLARED).role).describe
+                members = tuple(
+                    member(n, _MEMORY_KINDS, element=m.element, shape=m.shape, region=regions[n])
+                    for n, m in value.members.items()
+                )
+                made = describe(
+                    name,
+                    (ArgKind.TENSOR_LIST,),
+                    element=element,
+                    shape=value.table.shape,
+                    region=region,
+                    members=members,
+                )
             elif isinstance(value, Struct):
                 made = describe(name, (ArgKind.TILING,), value=value.pack())
             else:
@@ -108,7 +127,7 @@ def on_device(
         yield values, tuple(arguments)
 
 
-def _run_time_value(name: str, value: Any) -> Scalar | Struct | HostBuffer:
+def _run_time_value(name: str, value: Any) -> Scalar | Struct | HostBuffer | TensorList:
     if isinstance(value, Scalar | Struct):
         return value
     if isinstance(value, bool | np.bool_):
@@ -125,6 +144,8 @@ def _run_time_value(name: str, value: Any) -> Scalar | Struct | HostBuffer:
         return Int32(value)
     if isinstance(value, float):
         return Float32.of(value)
+    if isinstance(value, list):
+        return TensorList(name, value)
     if value is None or isinstance(value, str | tuple | Enum | DataType) or callable(value):
         raise UsageError(
             f"argument {name} is {value!r}, which is no array, number or Struct; "

@@ -12,8 +12,16 @@ from typing import Any, overload
 import npucore
 from npucore.asc._front.arguments import Declaration, bind, on_device
 from npucore.asc._front.constants import in_kernel
-from npucore.asc._front.options import OPTION_NAMES, LaunchOptions, compile_options, kernel_mode
+from npucore.asc._front.options import (
+    OPTION_NAMES,
+    LaunchOptions,
+    checked_tiling_key,
+    compile_options,
+    inserts_sync,
+    kernel_mode,
+)
 from npucore.asc._front.printing import Transcript
+from npucore.asc._front.reach import reached_names
 from npucore.asc._front.rewrite import rewrite
 from npucore.asc._front.source import Source
 from npucore.asc._front.structs import Struct
@@ -44,6 +52,7 @@ class JITFunction:
         self.default_options = options
         # Deferred, since the function may name globals that are defined after it.
         self._rewritten = cache(partial(rewrite, source))
+        self._reached = cache(partial(reached_names, self))
         self._declared: dict[str, Declaration] = {}
         self._instance: tuple[Any, ...] = ()
 
@@ -78,7 +87,7 @@ class JITFunction:
     def set_arg_info_list(self, /, **declarations: str | tuple[str, ...]) -> None:
         """Declare parameters for later launches, as in `x="input", w=("workspace", "inout")`.
 
-        The kinds are tensor, workspace, tiling and scalar; the roles are input, output and inout.
+        Kinds: tensor, tensor-list, workspace, tiling, scalar. Roles: input, output, inout.
         """
         source = self.source
         known = source.signature.parameters.keys() - source.constants.keys()
@@ -105,18 +114,25 @@ class JITFunction:
             check_stream(launch.stream)
         overrides = {name: kwargs.pop(name) for name in OPTION_NAMES & kwargs.keys()}
         options = compile_options(self.default_options | overrides)
+        # A kernel's own parameter of this name comes first.
+        key = 0 if "tiling_key" in source.signature.parameters else kwargs.pop("tiling_key", 0)
         given = bind(source, (*self._instance, *args), kwargs)
         instance = {name: given.pop(name) for name in list(given)[: len(self._instance)]}
         device = current_device()
         with on_device(source, given, self._declared, device.memory) as (values, arguments):
+            constants = (values[name] for name in source.constants if name in values)
+            handed = (value for value in constants if not isinstance(value, int | float | str))
+            reached = self._reached() | reached_names(*instance.values(), *handed)
             spec = LaunchSpec(
                 kernel=source.name,
                 site=source.site,
                 source=source.text,
-                mode=kernel_mode(options),
+                mode=kernel_mode(options, reached, device.chip.rules),
                 blocks=launch.core_num,
                 arguments=arguments,
                 auto_sync=bool(options.auto_sync),
+                tiling_key=checked_tiling_key(key),
+                sequential=inserts_sync(options, reached),
             )
             body = _Body(self._rewritten(), BoundArguments(source.signature, instance | values))
             try:

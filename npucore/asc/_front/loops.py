@@ -8,7 +8,7 @@ from npucore.asc._front.constants import ConstExpr
 from npucore.asc._scalars import Int32, Scalar
 from npucore.contract.errors import UsageError
 from npucore.contract.findings import Kind
-from npucore.machine.core import current_core
+from npucore.machine.core import Core, current_core
 
 
 class _Bounds:
@@ -42,7 +42,25 @@ class static_range(_Bounds):  # noqa: N801
         bounds = (self.start, self.stop, self.step)
         if any(isinstance(bound, Scalar) for bound in bounds):
             raise UsageError("static_range needs compile-time bounds; use range for run-time ones")
-        return iter(builtins.range(*bounds))
+        turns, core = builtins.range(*bounds), current_core()
+        if isinstance(core, Core) and core.launch.spec.sequential:
+            return core.state(Unrolling).follow(turns)
+        return iter(turns)
+
+
+class Unrolling:
+    """The indices of the `static_range` loops that a core is in, outermost first."""
+
+    def __init__(self, core: Core) -> None:
+        self.indices: list[int] = []
+
+    def follow(self, turns: builtins.range) -> Iterator[int]:
+        for turn in turns:
+            self.indices.append(turn)
+            try:
+                yield turn
+            finally:
+                self.indices.pop()
 
 
 def _bound(value: Any) -> int:

@@ -5,8 +5,9 @@ from dataclasses import dataclass, fields
 from typing import Any
 
 from npucore.asc.runtime.config import KernelType
-from npucore.contract.errors import NotModelledError, UsageError, did_you_mean
-from npucore.contract.hardware import KernelMode
+from npucore.contract.errors import UsageError, did_you_mean
+from npucore.contract.hardware import CoreRules, KernelMode, Pipe
+from npucore.memory.allocation import whole_number
 
 _OLDER_NAMES = {"MIX_AIV_HARD_SYNC": "MIX_AIV_1_0", "MIX_AIC_HARD_SYNC": "MIX_AIC_1_0"}
 
@@ -21,7 +22,7 @@ class CodegenOptions:
 
 @dataclass
 class CompileOptions:
-    """Settings of pyasc's compiler. `kernel_type` and `auto_sync` decide how a kernel runs."""
+    """Settings of pyasc's compiler. docs/kernels.md lists those that change a run."""
 
     debug: bool = False
     strip_loc: bool = False
@@ -69,11 +70,26 @@ def compile_options(given: Mapping[str, Any]) -> CompileOptions:
     return options
 
 
-def kernel_mode(options: CompileOptions) -> KernelMode:
-    """The cores that a launch with these options takes."""
-    if options.insert_sync:
-        raise NotModelledError("npucore does not model the flags that insert_sync=True adds")
-    if options.kernel_type is None:
+def checked_tiling_key(key: Any) -> int:
+    number = whole_number(key, "tiling_key")
+    if not 0 <= number < 1 << 64:
+        raise UsageError(f"tiling_key must be from 0 to 2**64 - 1, not {number}")
+    return number
+
+
+def kernel_mode(options: CompileOptions, reached: frozenset[str], rules: CoreRules) -> KernelMode:
+    """The cores that a launch takes, given the names of asc that the kernel reaches."""
+    if options.kernel_type is not None:
+        name = options.kernel_type.name
+        return KernelMode(_OLDER_NAMES.get(name, name))
+    if "register_matmul" not in reached:
         return KernelMode.AIV_ONLY
-    name = options.kernel_type.name
-    return KernelMode(_OLDER_NAMES.get(name, name))
+    unified = any({Pipe.M, Pipe.V} <= kind.pipes for kind in rules.kinds)
+    return KernelMode.AIC_ONLY if options.matmul_cube_only or unified else KernelMode.MIX_AIC_1_2
+
+
+def inserts_sync(options: CompileOptions, reached: frozenset[str]) -> bool:
+    """Whether pyasc would replace the kernel's synchronisation with its own."""
+    if options.insert_sync is None:
+        return "LocalTensorAuto" in reached
+    return bool(options.insert_sync)

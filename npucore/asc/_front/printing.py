@@ -8,7 +8,7 @@ from typing import Any
 from npucore.asc._scalars import Floating, Integer, to_run_time
 from npucore.contract.errors import UsageError
 from npucore.contract.operands import Pointer
-from npucore.machine.core import current_core
+from npucore.machine.core import Core, current_core
 from npucore.machine.launch import Launch
 
 # pyasc pastes the format into a C++ string, so "\\n" is a line break too.
@@ -50,6 +50,11 @@ def printf(desc: str, *params: Any) -> None:
     text = _CONVERSION.sub(convert, _unescaped(desc))
     if pending:
         raise UsageError(f"printf has {len(pending)} more values than conversions in {desc!r}")
+    transcribe(core, text)
+
+
+def transcribe(core: Core, text: str) -> None:
+    """Add to what the core prints when the launch ends."""
     if text:
         place = (core.block, core.kind.name, core.sub_block)
         core.launch.state(Transcript).texts[place].append(text)

@@ -1,0 +1,258 @@
+"""TQueBind, and the two kinds of it that kernels mostly use."""
+
+from dataclasses import replace
+from operator import index
+from typing import Any, NoReturn
+
+from npucore.asc._dtypes import DataType, element_of
+from npucore.asc._enums import TPosition
+from npucore.asc._scalars import Bit, Int32, Scalar
+from npucore.asc._shapes import dimensions
+from npucore.asc._tensors import LocalTensor, Traits, position_of
+from npucore.contract.errors import NotModelledError, UsageError
+from npucore.contract.findings import Kind
+from npucore.contract.hardware import BLOCK_BYTES, Pipe, PipePair, Position, Space
+from npucore.contract.operands import Region
+from npucore.machine.core import Core, current_core
+from npucore.machine.events import Event
+from npucore.machine.queues import Queue, UnsyncedQueue
+
+_tensor_at = LocalTensor.at
+
+# GetQueEvt of kernel_event.h. What leaves L0C differs by generation, and comes from the backend.
+_BOUND_EVENTS: dict[tuple[Space, Space], PipePair] = {
+    (Space.GM, Space.UB): (Pipe.MTE2, Pipe.V),
+    (Space.GM, Space.L1): (Pipe.MTE2, Pipe.MTE1),
+    (Space.GM, Space.L0A): (Pipe.MTE2, Pipe.M),
+    (Space.GM, Space.L0B): (Pipe.MTE2, Pipe.M),
+    (Space.UB, Space.GM): (Pipe.V, Pipe.MTE3),
+    (Space.UB, Space.UB): (Pipe.MTE2, Pipe.MTE3),
+    (Space.UB, Space.L1): (Pipe.MTE3, Pipe.MTE1),
+    (Space.UB, Space.L0C): (Pipe.V, Pipe.V),
+    (Space.L1, Space.UB): (Pipe.MTE1, Pipe.V),
+    (Space.L1, Space.L0A): (Pipe.MTE1, Pipe.M),
+    (Space.L1, Space.L0B): (Pipe.MTE1, Pipe.M),
+    (Space.L1, Space.BT): (Pipe.MTE1, Pipe.M),
+    (Space.L0A, Space.L0C): (Pipe.M, Pipe.V),
+    (Space.L0B, Space.L0C): (Pipe.M, Pipe.V),
+}
+_USER_POSITIONS = (TPosition.GM, TPosition.VECIN, TPosition.VECOUT, TPosition.VECCALC)
+
+
+def _space_of(core: Core, pos: TPosition) -> Space:
+    return core.launch.memory_map.positions.get(position_of(pos), Space.GM)
+
+
+def _bound_pipes(core: Core, src: TPosition, dst: TPosition) -> PipePair:
+    ends = _space_of(core, src), _space_of(core, dst)
+    if ends[0] is Space.L0C:
+        return core.launch.memory_map.queue_events[Position.CO1]
+    if ends not in _BOUND_EVENTS:
+        core.fail(
+            Kind.BAD_PARAMETER,
+            f"no queue leads from {src.name} ({ends[0]}) to {dst.name} ({ends[1]})",
+            "give the source first, then the destination",
+        )
+    return _BOUND_EVENTS[ends]
+
+
+def _not_a_tensor(call: str, given: object) -> NoReturn:
+    raise TypeError(f"{call} takes a LocalTensor from alloc_tensor or deque, not {given!r}")
+
+
+class TQueBind:
+    """A queue from `src` to `dst`. With depth 0, tensors pass through it in place."""
+
+    def __init__(
+        self,
+        src: TPosition = TPosition.VECIN,
+        dst: TPosition = TPosition.VECIN,
+        depth: int = 0,
+        mask: int = 0,
+    ) -> None:
+        core = current_core()
+        pipes = _bound_pipes(core, src, dst)
+        at_source = _space_of(core, dst) is Space.GM or (src, dst) == (TPosition.CO1, TPosition.CO2)
+        self._set_up(core, src if at_source else dst, pipes, depth)
+
+    def _set_up(self, core: Core, pos: TPosition, pipes: PipePair, depth: int) -> None:
+        if isinstance(depth, Scalar | TPosition) or index(depth) < 0:
+            raise UsageError(f"a queue's depth is a compile-time number from 0 up, not {depth!r}")
+        self._space = core.local_space(position_of(pos))
+        self._traits = Traits(pos)
+        self._in_place = not depth
+        kind = UnsyncedQueue if core.launch.spec.sequential else Queue
+        self._queue = kind(core, f"the {pos.name} queue", pipes, index(depth))
+
+    def alloc_tensor(self, dtype: Any = None, *, tensor: LocalTensor | None = None) -> Any:
+        """Take the next free buffer, once whatever used it last is done.
+
+        Given a data type, it returns a tensor. Given a tensor, it points that at the buffer.
+        """
+        if type(dtype) is not DataType or self._in_place:
+            target = self._target("alloc_tensor", dtype, tensor)
+            if target is not None:
+                buffer = self._queue.alloc()
+                target.region, target.offset, target.traits = buffer, buffer.start, self._traits
+                return None
+        buffer = self._queue.alloc()
+        return _tensor_at(buffer, buffer.start, dtype.element, self._traits)
+
+    def enque(
+        self,
+        tensor: LocalTensor,
+        src_user_pos: TPosition | None = None,
+        dst_user_pos: TPosition | None = None,
+    ) -> None:
+        """Pass a filled tensor on, with the event of the two positions if they are given."""
+        if not isinstance(tensor, LocalTensor):
+            _not_a_tensor("enque", tensor)
+        if src_user_pos is None and dst_user_pos is None:
+            self._queue.enque(tensor.region)
+        else:
+            self._queue.enque(tensor.region, self._user_event(src_user_pos, dst_user_pos))
+
+    def deque(
+        self,
+        dtype: Any = None,
+        src_user_pos: TPosition | None = None,
+        dst_user_pos: TPosition | None = None,
+        *,
+        tensor: LocalTensor | None = None,
+    ) -> Any:
+        """Take the oldest enqueued tensor, or in place the given one, once it is filled."""
+        event = None
+        if src_user_pos is not None or dst_user_pos is not None:
+            event = self._user_event(src_user_pos, dst_user_pos)
+        if type(dtype) is not DataType or self._in_place:
+            target = self._target("deque", dtype, tensor)
+            if target is not None:
+                self._queue.deque_in_place(target.region, event)
+                return None
+        buffer = self._queue.deque(event)
+        return _tensor_at(buffer, buffer.start, dtype.element, self._traits)
+
+    def free_tensor(self, tensor: LocalTensor) -> None:
+        """Give a buffer back."""
+        if not isinstance(tensor, LocalTensor):
+            _not_a_tensor("free_tensor", tensor)
+        self._queue.free(tensor.region)
+
+    def free_all_event(self) -> None:
+        """Give back the event ids that freed buffers hold."""
+        self._queue.release_events()
+
+    def get_tensor_count_in_que(self) -> int:
+        return Int32(self._count())
+
+    def has_tensor_in_que(self) -> int:
+        return Bit(self._count() > 0)
+
+    def vacant_in_que(self) -> int:
+        return Bit(self._count() < self._queue.depth)
+
+    def has_idle_buffer(self) -> int:
+        return Bit(any(buffer.allocated_at is None for buffer in self._queue.buffers))
+
+    def init_start_buf_handle(self, start_buf_handle: Any, num: int, len: int) -> NoReturn:
+        """Not modelled: it takes a C++ pointer, which no pyasc call gives."""
+        _no_handles("init_start_buf_handle")
+
+    def init_buf_handle(
+        self, buf_pool: Any, index: int, buf_handle: Any, cur_pool_addr: Any, len: int
+    ) -> NoReturn:
+        """Not modelled: it takes a C++ pointer, which no pyasc call gives."""
+        _no_handles("init_buf_handle")
+
+    def _count(self) -> int:
+        return 0 if self._in_place else len(self._queue.waiting)
+
+    def _target(self, call: str, dtype: Any, tensor: Any) -> LocalTensor | None:
+        """The tensor of an in-place call, or None for a call with a data type."""
+        given = dtype if tensor is None else tensor
+        in_place = isinstance(given, LocalTensor)
+        if not in_place:
+            if tensor is not None:
+                _not_a_tensor(call, tensor)
+            element_of(dtype)
+        if in_place != self._in_place:
+            current_core().report(
+                Kind.NOT_PORTABLE,
+                f"{call} with a {'tensor' if in_place else 'data type'} does not compile for "
+                f"{self._queue.name}, whose depth is {self._queue.depth}",
+                "pass a tensor to a queue of depth 0, and a data type to any other",
+            )
+        return given if in_place else None
+
+    def _user_event(self, src: Any, dst: Any) -> Event:
+        for pos in (src, dst):
+            if not isinstance(pos, TPosition) or pos not in _USER_POSITIONS:
+                raise TypeError(
+                    f"src_user_pos and dst_user_pos are GM, VECIN, VECOUT or VECCALC, not {pos!r}"
+                )
+        core = current_core()
+        return core.events[_bound_pipes(core, src, dst)]
+
+
+def _no_handles(call: str) -> NoReturn:
+    raise NotModelledError(
+        f"npucore does not model {call}, since a pyasc kernel cannot get a TBufHandle; "
+        "give the queue its memory with init_buffer of a TPipe or TBufPool"
+    )
+
+
+class TQue(TQueBind):
+    """A queue at `pos` that holds up to `depth` enqueued tensors."""
+
+    def __init__(self, pos: TPosition = TPosition.VECIN, depth: int = 1, mask: int = 0) -> None:
+        core, position = current_core(), position_of(pos)
+        core.local_space(position)
+        self._set_up(core, pos, core.launch.memory_map.queue_events[position], depth)
+
+
+class TBuf(TQueBind):
+    """A scratch buffer at `pos`. It orders nothing."""
+
+    def __init__(self, pos: TPosition = TPosition.VECCALC) -> None:
+        self._set_up(current_core(), pos, (Pipe.S, Pipe.S), 0)
+        self._region: Region | None = None
+
+    def get(self, dtype: DataType, len: int | None = None, shape: Any = None) -> LocalTensor:
+        """The buffer, or its first `len` elements."""
+        tensor = self.get_with_offset(len or 0, 0, dtype)
+        if shape is not None:
+            tensor.traits = replace(tensor.traits, shape=dimensions(shape))
+        return tensor
+
+    def get_with_offset(self, size: int, buf_offset: int, dtype: DataType) -> LocalTensor:
+        """`size` elements, from byte `buf_offset` on."""
+        if self._region is None:
+            current_core().fail(
+                Kind.BAD_PARAMETER,
+                "a TBuf is used before it has memory",
+                "call init_buffer for it first",
+                vendor_code="ErrorBuffer0",
+            )
+        element, offset = element_of(dtype), index(buf_offset)
+        if offset % BLOCK_BYTES:
+            current_core().report(
+                Kind.MISALIGNED,
+                f"get_with_offset starts {offset} bytes into {self._region.name}",
+                f"buf_offset is in bytes, and must be a multiple of {BLOCK_BYTES}",
+            )
+        tensor = _tensor_at(self._region, self._region.start + offset, element, self._traits)
+        if size:
+            tensor.set_size(size)
+        return tensor
+
+    def alloc_tensor(self, dtype: Any = None, *, tensor: LocalTensor | None = None) -> Any:
+        return self.get(dtype)
+
+    def deque(self, dtype: Any = None, *_: Any, **__: Any) -> Any:
+        return self.get(dtype)
+
+    def enque(self, tensor: LocalTensor, *_: Any, **__: Any) -> None:
+        """Does nothing: a TBuf has no events."""
+
+    def free_tensor(self, tensor: LocalTensor) -> None:
+        """Does nothing: a TBuf keeps its memory."""
