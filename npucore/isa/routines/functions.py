@@ -41,7 +41,8 @@ def _digamma(x: Array) -> Array:
         result -= 1 / (reflected + step)
     fraction = x - np.rint(x)
     reflection = np.where(fraction == 0, np.nan, np.pi / np.tan(np.pi * fraction))
-    return np.where(x < 0, result - reflection, result)
+    result[x < 0] -= reflection[x < 0]
+    return result
 
 
 UNARY = {
