@@ -12,6 +12,8 @@ from kernel_kit import V100, V200, V220, kinds, noise, run_plain
 from npucore import asc
 from npucore.contract.errors import NotModelledError
 from npucore.contract.hardware import KernelMode
+from npucore.isa.load.sparse import SparseIndices
+from npucore.machine.core import current_core
 
 P = asc.TPosition
 ROOM = 32768  # bytes
@@ -223,6 +225,21 @@ def test_constant_stripes(position, soc, params, filled):
         lambda d, *_: asc.init_const_value(d, stripes), numbers(16, np.float16), position, soc
     )
     assert_same_bits(actual, expected)
+
+
+def test_sparse_weights_come_with_their_indices():
+    source, kept = numbers((4, 512), np.int8), []
+    source[3, 128:130] = [0b01_00_10_01, 0b00_01_10_00]  # the reference page's example
+
+    def load(dst, src, _):
+        indices = src[3 * 512 :].reinterpret_cast(asc.uint8)
+        asc.load_data_with_sparse(dst[512:], src, indices, asc.LoadData2DParams(1, 2))
+        kept.extend(current_core().state(SparseIndices).values[511:520])
+
+    expected = blank(np.int8)
+    expected[512:1536] = source[1:3].ravel()
+    assert_same_bits(loaded(load, source, P.B2), expected)
+    assert kept == [0xFF, 1, 2, 0, 1, 0, 2, 1, 0]
 
 
 def test_half_bias_is_widened():

@@ -62,5 +62,6 @@ def in_fractals(rows: Array, columns: Array, size: int, down: int, across: int) 
     """Byte offsets in a matrix whose fractals lie `down` and `across` fractals apart."""
     band, row = np.divmod(rows, FRACTAL_ROWS)
     strip, lane = np.divmod(columns, BLOCK_BYTES // size)
-    offsets: Array = (band * down + strip * across) * FRACTAL_BYTES + row * BLOCK_BYTES
-    return offsets + lane * size
+    fractal = band * down + strip * across
+    offsets: Array = fractal * FRACTAL_BYTES + row * BLOCK_BYTES + lane * size
+    return offsets
