@@ -22,3 +22,17 @@ def softmax(x, out, width: tl.constexpr):
     values = tl.load(x + lanes)
     powers = tl.exp(values - tl.max(values, axis=0))
     tl.store(out + lanes, powers / tl.sum(powers, axis=0))
+
+
+@triton.jit
+def matmul(
+    x, w, out, size: tl.constexpr, rows: tl.constexpr, columns: tl.constexpr, depth: tl.constexpr
+):
+    row = (tl.arange(0, rows) + rows * (tl.program_id(0) // (size // columns)))[:, None]
+    column = (tl.arange(0, columns) + columns * (tl.program_id(0) % (size // columns)))[None, :]
+    sums = tl.zeros((rows, columns), tl.float32)
+    for first in range(0, size, depth):
+        inner = tl.arange(0, depth) + first
+        left = tl.load(x + row * size + inner[None, :])
+        sums = tl.dot(left, tl.load(w + column * size + inner[:, None]), sums)
+    tl.store(out + row * size + column, sums)

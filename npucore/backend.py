@@ -239,7 +239,7 @@ def _ffts_rules(table: _Table) -> FftsRules:
         flag_shift=table["flag_shift"],
         routes=tuple(FftsRoute(**route) for route in table["routes"]),
         unscheduled=frozenset(KernelMode[mode] for mode in table.get("unscheduled", "").split()),
-        vector_barrier=barrier("vector_barrier"),
+        kind_barrier=barrier("kind_barrier"),
         mixed_barrier=barrier("mixed_barrier"),
     )
 

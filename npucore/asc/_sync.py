@@ -2,12 +2,12 @@
 
 from operator import index
 
-from npucore.asc._enums import HardEvent, MemDsbT, PipeID
+from npucore.asc._enums import HardEvent, PipeID
 from npucore.contract.findings import Kind
 from npucore.contract.hardware import Pipe, PipePair
 from npucore.machine.core import current_core
 
-__all__ = ["data_sync_barrier", "pipe_barrier", "set_flag", "wait_flag"]
+__all__ = ["pipe_barrier", "set_flag", "wait_flag"]
 
 _EVENT_PIPES: dict[HardEvent, PipePair] = {
     event: (Pipe[event.name.partition("_")[0]], Pipe[event.name.partition("_")[2]])
@@ -52,8 +52,3 @@ def pipe_barrier(pipe: PipeID) -> None:
         )
     else:
         core.barrier(drained)
-
-
-def data_sync_barrier(arg0: MemDsbT) -> None:
-    """Wait for earlier scalar accesses to memory, which here are complete at once."""
-    current_core().require("data_sync_barrier", MemDsbT(arg0).name)

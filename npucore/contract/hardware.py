@@ -173,8 +173,8 @@ class FftsRules:
     routes: tuple[FftsRoute, ...]
     # Kernel modes in which the card is not known to deliver messages.
     unscheduled: frozenset[KernelMode] = frozenset()
-    # The barrier's steps by core kind: among vector cores alone, and among all cores.
-    vector_barrier: Mapping[str, tuple[FftsStep, ...]] = field(default_factory=dict)
+    # The barrier's steps by core kind: among cores of that kind alone, and among all.
+    kind_barrier: Mapping[str, tuple[FftsStep, ...]] = field(default_factory=dict)
     mixed_barrier: Mapping[str, tuple[FftsStep, ...]] = field(default_factory=dict)
 
 

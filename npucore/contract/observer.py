@@ -1,10 +1,44 @@
 """Watching a launch. Override only the methods you need: the others cost nothing."""
 
+from dataclasses import dataclass
+from enum import StrEnum
 from typing import Any
 
 from npucore.contract.hardware import Pipe
 from npucore.contract.instructions import Instruction
 from npucore.contract.launch import CoreView
+from npucore.contract.operands import Region
+
+# Instructions whose writes to global memory are themselves the synchronisation. They are issued
+# as atomic, never race with anything, and tell what they order through `send` and `receive`.
+HANDSHAKES = frozenset({"sync_all", "ib_set", "ib_wait", "wait_pre_block", "notify_next_block"})
+
+
+class LineEvent(StrEnum):
+    """What happens to a line of a core's scalar cache."""
+
+    FETCH = "cache_fetch"
+    # The whole line goes to memory, the bytes that were not stored to included, and is dropped.
+    WRITE_BACK = "cache_write_back"
+    DROP = "cache_drop"
+
+
+@dataclass(frozen=True)
+class LineMove:
+    """The `effect` of an instruction on pipe S that reports a cache event, and has no operands.
+
+    Where `CoreRules.cache_line` is not 0, `get_value` on global memory reads what its line held
+    when it was fetched, and what `set_value` writes reaches memory only with a write-back.
+    """
+
+    event: LineEvent
+    region: Region
+    # The line's bytes in the region's storage.
+    start: int
+    stop: int
+
+    def __call__(self) -> None:
+        """The cache has already moved the bytes."""
 
 
 class CoreObserver:

@@ -1,10 +1,11 @@
-"""The scalar unit's loads and stores."""
+"""The scalar unit's loads and stores, and the cache through which they reach global memory."""
 
 from typing import Any
 
 from npucore.contract.hardware import Pipe, Space
 from npucore.contract.instructions import Flow, Op
 from npucore.contract.operands import Pointer
+from npucore.machine.cache import ScalarCache
 from npucore.machine.core import Core
 from npucore.numerics.dtypes import Array
 
@@ -17,16 +18,51 @@ def get_value(core: Core, source: Pointer, index: int) -> Any:
         source = source.moved(index * size)
     if not _reaches(core, "get_value", source):
         return 0
+    place = source.dense(1, size)
     loaded: list[Array] = []
-    core.issue("get_value", _SCALAR, _OPAQUE, loaded.append, (source.dense(1, size),), ())
+    if place.storage.space is _GM and place.view is not None and core.launch.rules.cache_line:
+        loaded.append(core.state(ScalarCache).element(source))
+    core.issue("get_value", _SCALAR, _OPAQUE, loaded.append, (place,), ())
     return loaded[0].item()
 
 
 def set_value(core: Core, destination: Pointer, index: int, value: Any) -> None:
     size = destination.element.size
-    if _reaches(core, "set_value", destination):
-        place = destination.moved(index * size).dense(1, size)
+    if not _reaches(core, "set_value", destination):
+        return
+    destination = destination.moved(index * size)
+    place = destination.dense(1, size)
+    sound = place.view is not None and place.region.writable
+    if place.storage.space is _GM and sound and core.launch.rules.cache_line:
+        cached = core.state(ScalarCache).element(destination, storing=True)
+        core.issue("set_value", _SCALAR, _OPAQUE, lambda _: cached.fill(value), (), (place,))
+    else:
         core.issue("set_value", _SCALAR, _OPAQUE, lambda out: out.fill(value), (), (place,))
+
+
+def data_cache_clean_and_invalid(core: Core, line: Pointer | None, target: str | None) -> None:
+    """Flush one line, or with None all. `target` names the memory to agree with."""
+    if target is not None:
+        core.require("data_cache_clean_and_invalid", target)
+    if target == Space.UB or not core.launch.rules.cache_line:
+        return
+    if line is None:
+        core.state(ScalarCache).flush_all()
+    else:
+        core.state(ScalarCache).flush(line)
+
+
+def data_cache_preload(core: Core, source: Pointer) -> None:
+    core.require("data_cache_preload", source.element.name)
+    # Running ahead of the data is what a prefetch is for, and what it fetches there is not used.
+    if source.region.start <= source.offset < source.region.stop and core.launch.rules.cache_line:
+        core.state(ScalarCache).fetch(source)
+
+
+def data_sync_barrier(core: Core, memory: str) -> None:
+    core.require("data_sync_barrier", memory)
+    if memory != "SEQ":
+        core.watchers.wait(_SCALAR, core.watchers.signal(_SCALAR))
 
 
 def _reaches(core: Core, name: str, pointer: Pointer) -> bool:
@@ -41,4 +77,10 @@ def _reaches(core: Core, name: str, pointer: Pointer) -> bool:
     return False
 
 
-OPS = (Op("get_value", get_value), Op("set_value", set_value))
+OPS = (
+    Op("get_value", get_value),
+    Op("set_value", set_value),
+    Op("data_cache_clean_and_invalid", data_cache_clean_and_invalid),
+    Op("data_cache_preload", data_cache_preload),
+    Op("data_sync_barrier", data_sync_barrier),
+)

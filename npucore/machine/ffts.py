@@ -1,7 +1,7 @@
 """FFTS: the counters with which the cores of a launch signal one another."""
 
-from collections import defaultdict, deque
-from collections.abc import Iterator
+from collections import Counter, defaultdict, deque
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -21,7 +21,28 @@ class _Set:
     """One core's message, with what its observers attached."""
 
     tokens: list[Any]
+    waits: Mapping[tuple[str, int], int]
     place: Location
+
+
+class _Waits(Counter[tuple[str, int]]):
+    """By core and flag: how many waits this core knows to be over, in any schedule."""
+
+    def __init__(self, core: Core | None = None) -> None:
+        super().__init__()
+
+    def learn(self, other: Mapping[tuple[str, int], int]) -> None:
+        for key, count in other.items():
+            if count > self[key]:
+                self[key] = count
+
+
+@dataclass(frozen=True)
+class _Count:
+    """One unit of a counter."""
+
+    sets: list[_Set]
+    waits: _Waits
 
 
 # A route, a flag, and the block, unless the route spans the launch.
@@ -43,8 +64,10 @@ class Ffts:
         self._routes = {(route.mode, route.senders): route for route in rules.routes}
         # By sender: its sets for which other senders are still missing.
         self._gathering: dict[_Meeting, dict[str, deque[_Set]]] = {}
-        # By core and flag. A counter's value is its length, and each count keeps its sets.
-        self._counters: defaultdict[tuple[str, int], deque[list[_Set]]] = defaultdict(deque)
+        # By core and flag. A counter's value is its length.
+        self._counters: defaultdict[tuple[str, int], deque[_Count]] = defaultdict(deque)
+        self._delivered: Counter[tuple[str, int]] = Counter()
+        launch.scheduler.at_end.append(self._report_leftovers)
 
     def message(self, mode: int, flag: int) -> int:
         """The word that a set sends. Bits beyond the fields are dropped, as in Ascend C."""
@@ -65,10 +88,12 @@ class Ffts:
                 f"its modes are {', '.join(modes)}; guard the call with ascend_is_aiv() or "
                 "ascend_is_aic() if it is meant for the other type of core",
             )
-        elif pipe is None:
-            self._arrive(core, None, route, flag)
+            return
+        arrive = partial(self._arrive, core, pipe, route, flag, dict(core.state(_Waits)))
+        if pipe is None:
+            arrive()
         else:
-            core.when_reached(pipe, partial(self._arrive, core, pipe, route, flag))
+            core.when_reached(pipe, arrive)
 
     def wait(self, core: Core, flag: int, call: str = "") -> None:
         """Issue nothing more until the core's counter is positive, then take 1 from it."""
@@ -78,29 +103,46 @@ class Ffts:
             what = f"cross-core flag {flag}" + (f" of {call}" if call else "")
             wait = Wait(what, lambda: bool(counter), partial(self._explain, core, flag, call))
             self._launch.scheduler.block(core, wait)
-        for sent in counter.popleft():
+        count, waits = counter.popleft(), core.state(_Waits)
+        waits.learn(count.waits)
+        waits[core.name, flag] += 1
+        for sent in count.sets:
             core.watchers.receive(sent.tokens)
         if not counter:
             del self._counters[core.name, flag]
 
-    def _arrive(self, core: Core, pipe: Pipe | None, route: FftsRoute, flag: int) -> None:
+    def _arrive(
+        self,
+        core: Core,
+        pipe: Pipe | None,
+        route: FftsRoute,
+        flag: int,
+        waits: Mapping[tuple[str, int], int],
+    ) -> None:
         block = None if route.across_blocks else core.block
         gathered = self._gathering.setdefault((route, flag, block), {})
-        sent = _Set(core.watchers.send(pipe), core.locate(pipe=pipe))
+        sent = _Set(core.watchers.send(pipe), waits, core.locate(pipe=pipe))
         gathered.setdefault(core.name, deque()).append(sent)
         slots = sum(slot.kind is core.kind for slot in self._launch.plan.slots)
         if len(gathered) < slots * (self._launch.spec.blocks if block is None else 1):
             return
-        sets = [queue.popleft() for queue in gathered.values()]
+        count = _Count([queue.popleft() for queue in gathered.values()], _Waits())
+        for each in count.sets:
+            count.waits.learn(each.waits)
         if ahead := {name: queue for name, queue in gathered.items() if queue}:
             self._gathering[route, flag, block] = ahead
         else:
             del self._gathering[route, flag, block]
         for receiver in self._names(route.receivers, block):
-            counter = self._counters[receiver, flag]
-            counter.append(sets)
-            # The count is kept all the same, which spares a follow-on deadlock.
-            if len(counter) > self.rules.counter_limit:
+            key = (receiver, flag)
+            # An overflowing count is kept all the same, which spares a follow-on deadlock.
+            self._counters[key].append(count)
+            self._delivered[key] += 1
+            # Were the receiver as slow as the flags allow, it would have taken only the known.
+            highest = self._delivered[key] - count.waits[key]
+            if self._launch.scheduler.ordered_by_memory:
+                highest = len(self._counters[key])
+            if highest > self.rules.counter_limit:
                 self._report_overflow(sent.place, receiver, flag)
 
     def _names(self, kind: str, block: int | None) -> Iterator[str]:
@@ -121,14 +163,14 @@ class Ffts:
             if gathered := self._gathering.get((route, flag, block)):
                 missing = [name for name in senders if name not in gathered]
                 line = next(iter(gathered.values()))[0].place.line
-                return (
+                cause = (
                     f"mode {route.mode} needs a set from each of {some_of(senders)}, and only "
                     f"{some_of(list(gathered))} sent one (line {line}); "
-                    f"{scheduler.whereabouts(missing)}",
-                    f"have every {route.senders} core {'of the block ' * (block is not None)}"
-                    f"{f'call {call}' if call else 'set the flag'} equally often, "
-                    "even one with no work to do",
+                    f"{scheduler.whereabouts(missing)}"
                 )
+                who = f"every {route.senders} core" + " of the block" * (block is not None)
+                act = f"call {call}" if call else "set the flag"
+                return cause, f"have {who} {act} equally often, even one with no work to do"
             if senders != [core.name]:
                 sources.append((route.mode, senders))
         if not sources:
@@ -138,14 +180,26 @@ class Ffts:
             )
         ways = " or ".join(f"{some_of(names)} in mode {mode}" for mode, names in sources)
         others = [name for _, names in reversed(sources) for name in names if name != core.name]
-        return (
+        cause = (
             f"no set is under way, and it would take one from {ways}; "
-            f"{scheduler.whereabouts(list(dict.fromkeys(others)))}",
-            f"have every core call {call} equally often, in a kernel_type that has those cores"
-            if call
-            else "each wait needs its own cross_core_set_flag with the same id, issued before "
-            "the sender itself waits",
+            f"{scheduler.whereabouts(list(dict.fromkeys(others)))}"
         )
+        if call:
+            return cause, f"have every core call {call} equally often"
+        return cause, "give each wait its own set of the same id, before the sender itself waits"
+
+    def _report_leftovers(self) -> None:
+        unused = [(flag, c.sets[-1]) for (_, flag), left in self._counters.items() for c in left]
+        for (_, flag, _), gathered in self._gathering.items():
+            unused += [(flag, sent) for queue in gathered.values() for sent in queue]
+        for flag, sent in unused:
+            self._launch.report(
+                Kind.NOT_PORTABLE,
+                f"no wait takes this set of cross-core flag {flag} before the kernel ends, and "
+                "what that does to the next kernel is not documented",
+                "wait for it before the end, or drop the last set",
+                locations=[sent.place],
+            )
 
     def _report_overflow(self, place: Location, receiver: str, flag: int) -> None:
         limit = self.rules.counter_limit

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from npucore.contract.errors import UsageError
 from npucore.contract.findings import Site
+from npucore.machine.cache import ScalarCache
 from npucore.machine.core import Core
 from npucore.machine.scheduler import Wait
 from npucore.numerics.dtypes import Array
@@ -77,6 +78,7 @@ class LoopWatch:
         self._core = core
         self._site = site
         self._steering = steering
+        core.launch.scheduler.ordered_by_memory = True
         self._restart()
 
     def again(self) -> bool:
@@ -146,8 +148,8 @@ class LoopWatch:
 
     def _memory(self, pollers: _Pollers) -> tuple[bytes, bytes]:
         core = self._core
-        on_chip = _digest(core.storage(space).data for space in core.kind.spaces)
-        return pollers.global_digest(), on_chip
+        on_chip = [core.storage(space).data for space in core.kind.spaces]
+        return pollers.global_digest(), _digest([*on_chip, *core.state(ScalarCache).contents()])
 
     def _sleep(self, pollers: _Pollers) -> None:
         """Block until global memory changes. If it never can, the scheduler reports that."""
@@ -164,6 +166,12 @@ class LoopWatch:
             return pollers.global_digest() != before
 
         def explain() -> tuple[str, str]:
+            for holder in (core, *core.launch.scheduler.cores):
+                if holder.state(ScalarCache).hides_changes():
+                    return (
+                        f"the scalar cache of {holder.name} no longer agrees with global memory",
+                        "call data_cache_clean_and_invalid after each store and before each read",
+                    )
             return (
                 "the loop repeats the same steps on memory that no other core can still change",
                 "check that the loop reads its flag afresh, and that some core sets that flag",

@@ -44,6 +44,10 @@ class Scheduler:
         self.waits: dict[Core, Wait] = {}
         self.started_blocks = 0
         self.running: Core | None = None
+        # Whether cores may have waited for one another by polling memory.
+        self.ordered_by_memory = False
+        # Run once every core has finished.
+        self.at_end: list[Callable[[], None]] = []
 
     @property
     def cores(self) -> list[Core]:
@@ -65,6 +69,8 @@ class Scheduler:
                 else:
                     passed_over = 0
                     self._resume(core)
+            for action in self.at_end:
+                action()
         finally:
             for abandoned in self._greenlets.values():
                 abandoned.throw()

@@ -1,3 +1,67 @@
-from npucore.asc._cores.signals import cross_core_set_flag, cross_core_wait_flag, sync_all
+"""Calls between cores, and on a core's caches and system registers."""
 
-__all__ = ["cross_core_set_flag", "cross_core_wait_flag", "sync_all"]
+from npucore.asc._cores.caches import (
+    data_cache_clean_and_invalid,
+    data_cache_preload,
+    data_sync_barrier,
+    get_icache_preload_status,
+    icache_preload,
+)
+from npucore.asc._cores.registers import (
+    CheckLocalMemoryIAParam,
+    check_local_memory_ia,
+    get_arch_version,
+    get_hccl_context,
+    get_program_counter,
+    get_store_atomic_config,
+    get_sys_workspace,
+    get_system_cycle,
+    get_tiling_key,
+    metrics_prof_start,
+    metrics_prof_stop,
+    print_time_stamp,
+    set_hccl_context,
+    set_store_atomic_config,
+    set_sys_workspace,
+    trap,
+)
+from npucore.asc._cores.signals import (
+    cross_core_set_flag,
+    cross_core_wait_flag,
+    ib_set,
+    ib_wait,
+    notify_next_block,
+    sync_all,
+    wait_pre_block,
+)
+
+__all__ = [
+    "CheckLocalMemoryIAParam",
+    "check_local_memory_ia",
+    "cross_core_set_flag",
+    "cross_core_wait_flag",
+    "data_cache_clean_and_invalid",
+    "data_cache_preload",
+    "data_sync_barrier",
+    "get_arch_version",
+    "get_hccl_context",
+    "get_icache_preload_status",
+    "get_program_counter",
+    "get_store_atomic_config",
+    "get_sys_workspace",
+    "get_system_cycle",
+    "get_tiling_key",
+    "ib_set",
+    "ib_wait",
+    "icache_preload",
+    "metrics_prof_start",
+    "metrics_prof_stop",
+    "notify_next_block",
+    "print_time_stamp",
+    "set_hccl_context",
+    "set_store_atomic_config",
+    "set_sys_workspace",
+    "sync_all",
+    "trap",
+    "wait_pre_block",
+]

@@ -3,7 +3,10 @@
 from operator import index
 
 from npucore.asc._enums import PipeID
+from npucore.asc._overloads import overloaded
 from npucore.asc._sync import pipe_of
+from npucore.asc._tensors import GlobalTensor, LocalTensor
+from npucore.contract.findings import Kind
 from npucore.machine.core import current_core
 
 
@@ -22,6 +25,82 @@ def cross_core_wait_flag(flag_id: int, mode_id: int, pipe: PipeID) -> None:
     core.ops["cross_core_wait_flag"](core, index(flag_id))
 
 
+@overloaded
 def sync_all(is_aiv_only: bool = True) -> None:
+    """Wait for all vector cores, or all cores. With workspaces, this is done in software."""
     core = current_core()
-    core.ops["sync_all"](core, bool(is_aiv_only))
+    core.ops["sync_all"](core, _vector_only(is_aiv_only))
+
+
+@sync_all.form
+def _(
+    gm_workspace: GlobalTensor,
+    ub_workspace: LocalTensor,
+    used_cores: int = 0,
+    is_aiv_only: bool = True,
+) -> None:
+    core, workspaces = current_core(), (gm_workspace, ub_workspace)
+    core.ops["sync_all"](core, _vector_only(is_aiv_only), workspaces, index(used_cores))
+
+
+@sync_all.form
+def _(
+    gm_workspace: None = None,
+    ub_workspace: None = None,
+    used_cores: int = 0,
+    is_aiv_only: bool = True,
+) -> None:
+    if used_cores:
+        raise TypeError("sync_all takes used_cores only together with both workspaces")
+    sync_all(is_aiv_only)
+
+
+@overloaded
+def ib_set(
+    gm_workspace: GlobalTensor,
+    ub_workspace: LocalTensor,
+    block_idx: int,
+    event_id: int,
+    is_aiv_only: bool = True,
+) -> None:
+    """Raise the flag of `block_idx` and `event_id`, as soon as it is down."""
+    core, flag = current_core(), (index(block_idx), index(event_id))
+    core.ops["ib_set"](core, gm_workspace, ub_workspace, *flag, _vector_only(is_aiv_only))
+
+
+@overloaded
+def ib_wait(
+    gm_workspace: GlobalTensor,
+    ub_workspace: LocalTensor,
+    block_idx: int,
+    event_id: int,
+    is_aiv_only: bool = True,
+) -> None:
+    """Wait for the flag of `block_idx` and `event_id`, and lower it."""
+    core, flag = current_core(), (index(block_idx), index(event_id))
+    core.ops["ib_wait"](core, gm_workspace, ub_workspace, *flag, _vector_only(is_aiv_only))
+
+
+@overloaded
+def wait_pre_block(gm_workspace: GlobalTensor, ub_workspace: LocalTensor) -> None:
+    """Wait until every lower block has called `notify_next_block` in this round."""
+    core = current_core()
+    core.ops["wait_pre_block"](core, gm_workspace, ub_workspace)
+
+
+@overloaded
+def notify_next_block(gm_workspace: GlobalTensor, ub_workspace: LocalTensor) -> None:
+    """Let the next block past its `wait_pre_block`."""
+    core = current_core()
+    core.ops["notify_next_block"](core, gm_workspace, ub_workspace)
+
+
+def _vector_only(is_aiv_only: bool) -> bool:
+    if not is_aiv_only:
+        current_core().report(
+            Kind.NOT_PORTABLE,
+            "pyasc 1.1.1 leaves is_aiv_only=False out of the C++ that it generates, so a card "
+            "would run this call with is_aiv_only=True",
+            "order cube and vector cores with cross_core_set_flag and cross_core_wait_flag",
+        )
+    return bool(is_aiv_only)

@@ -1,5 +1,5 @@
 """pyasc's host libraries."""
 
-from npucore.asc.lib import runtime
+from npucore.asc.lib import host, runtime
 
-__all__ = ["runtime"]
+__all__ = ["host", "runtime"]

@@ -3,6 +3,8 @@
 from npucore.contract.findings import Kind
 from npucore.contract.hardware import Pipe
 from npucore.contract.instructions import Op
+from npucore.contract.operands import Pointer
+from npucore.isa.cores.handshakes import soft_sync_all
 from npucore.machine.core import Core
 from npucore.machine.ffts import Ffts
 
@@ -31,12 +33,18 @@ def cross_core_wait_flag(core: Core, flag: int) -> None:
     ffts.wait(core, flag % ffts.rules.flags)
 
 
-def sync_all(core: Core, vector_only: bool) -> None:
+def sync_all(
+    core: Core,
+    vector_only: bool,
+    workspaces: tuple[Pointer, Pointer] | None = None,
+    used_cores: int = 0,
+) -> None:
+    if workspaces is not None:
+        soft_sync_all(core, *workspaces, used_cores, vector_only)
+        return
     ffts = core.launch.state(Ffts)
     core.barrier()
-    steps = ffts.rules.vector_barrier if vector_only else ffts.rules.mixed_barrier
-    if core.kind.name not in steps:
-        core.skip("sync_all")
+    steps = ffts.rules.kind_barrier if vector_only else ffts.rules.mixed_barrier
     for step in steps.get(core.kind.name, ()):
         if step.mode is None:
             ffts.wait(core, step.flag, "sync_all")

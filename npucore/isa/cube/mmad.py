@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from npucore.contract.errors import NotModelledError
 from npucore.contract.findings import Kind
-from npucore.contract.hardware import Pipe, Space
+from npucore.contract.hardware import BLOCK_BYTES, Pipe, Space
 from npucore.contract.instructions import Effect, Flow, Op
 from npucore.contract.operands import Access, Pointer, Region
 from npucore.isa.copy.operands import fits
@@ -46,7 +46,8 @@ def mmad(
     b = right.shaped(right_matrix(n, k, size))
     registers = core.state(CubeRegisters)
     widen = widening(left.element, registers.hf32, registers.hf32_ties_to_zero)
-    effect = product(m, n, widen, dst.element, dst.element in core.saturating)
+    whole_fractals = not (n % SIDE or k * size % BLOCK_BYTES)
+    effect = product(m, n, whole_fractals, widen, dst.element, dst.element in core.saturating)
     _issue(core, "mmad", effect, (a, b), dst, job, bias)
 
 

@@ -6,6 +6,7 @@ from functools import cache, lru_cache, partial
 import numpy as np
 
 from npucore.contract.instructions import Effect
+from npucore.isa.cube.fractals import SIDE
 from npucore.numerics.dtypes import FLOAT16, FLOAT32, Array, DType
 from npucore.numerics.hf32 import round_to_hf32
 from npucore.numerics.saturation import limits, saturate
@@ -27,22 +28,43 @@ def widening(element: DType, hf32: bool, ties_to_zero: bool) -> Widen:
 
 
 @lru_cache(maxsize=256)
-def product(m: int, n: int, widen: Widen, element: DType, clamp: bool) -> Effect:
-    """The effect that takes A, the transpose of B, perhaps C's first value, and C."""
+def product(m: int, n: int, whole_fractals: bool, widen: Widen, element: DType, clamp: bool) -> Effect:
+    """The effect that takes A, the transpose of B, perhaps C's first value, and C.
+
+    `whole_fractals` says that B fills each fractal that it touches.
+    """
 
     def multiply(left: Array, right: Array, *rest: Array) -> None:
         sums = widen(left).reshape(m, -1) @ widen(right).reshape(n, -1).T
         store_sums(sums, element, clamp, *rest)
 
-    return multiply
+    def multiply_by_slabs(left: Array, right: Array, *rest: Array) -> None:
+        # A product per 16 columns comes out in L0C's own order, which saves two strided passes.
+        columns = right.reshape(slabs, SIDE, *right.shape[2:]).transpose(0, 2, 3, 1)
+        sums = widen(left).reshape(m, -1) @ widen(columns).reshape(slabs, -1, SIDE)
+        *first, out = (
+            c.reshape(slabs, 1, SIDE) if c.ndim == 1 else c[0].swapaxes(0, 1) for c in rest
+        )
+        _finish(sums, first, out, element, clamp)
+
+    slabs = n // SIDE
+    return multiply_by_slabs if whole_fractals else multiply
 
 
 def store_sums(sums: Array, element: DType, clamp: bool, *operands: Array) -> None:
     """Add the first value, a bias row or a whole matrix, if there is one, and fill C."""
     *first, out = operands
-    sums = sums.reshape(out.shape)
+    first = [c if c.ndim > 1 else c.reshape(out.shape[out.ndim // 2 :]) for c in first]
+    _finish(sums.reshape(out.shape), first, out, element, clamp)
+
+
+def _finish(sums: Array, first: list[Array], out: Array, element: DType, clamp: bool) -> None:
+    if element.kind != "float":
+        out[...] = np.clip(sum(first, sums), *limits(element))
+        return
     if first:
-        sums += first[0] if first[0].ndim > 1 else first[0].reshape(out.shape[out.ndim // 2 :])
-    out[...] = sums if element.kind == "float" else np.clip(sums, *limits(element))
-    if clamp and element.kind == "float":
+        np.add(sums, first[0], out)
+    else:
+        out[...] = sums
+    if clamp:
         saturate(out, element)

@@ -1,5 +1,6 @@
 """The registers that steer the cube and fixpipe."""
 
+from npucore.contract.findings import Kind
 from npucore.contract.hardware import Pipe
 from npucore.contract.instructions import Op
 from npucore.machine.core import Core
@@ -22,6 +23,13 @@ def set_hf32_mode(core: Core, enabled: bool) -> None:
 
 def set_hf32_trans_mode(core: Core, ties_to_zero: bool) -> None:
     core.state(CubeRegisters).hf32_ties_to_zero = ties_to_zero
+    if ties_to_zero:
+        core.report(
+            Kind.NOT_PORTABLE,
+            "the vendor's pages disagree on whether this HF32 mode breaks ties towards zero or "
+            "away from it; here they go towards zero",
+            "pass False, which breaks ties to even",
+        )
 
 
 def set_mm_layout_transform(core: Core, rows_first: bool) -> None:

@@ -1,3 +1,6 @@
-from npucore.contract.instructions import Op
+"""The Matmul object: a whole product, tiled and moved by the vendor's library."""
 
-OPS: tuple[Op, ...] = ()
+from npucore.contract.instructions import Op
+from npucore.isa.matmul.engine import register_matmul
+
+OPS: tuple[Op, ...] = (Op("register_matmul", register_matmul),)

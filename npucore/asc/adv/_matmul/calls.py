@@ -1,0 +1,353 @@
+"""The Matmul object."""
+
+from collections.abc import Iterator
+from operator import index
+from typing import NoReturn
+
+from npucore.asc._overloads import overloaded
+from npucore.asc._pipe import TPipe
+from npucore.asc._scalars import Int32
+from npucore.asc._tensors import BaseTensor, GlobalAddress, GlobalTensor, LocalTensor
+from npucore.asc.adv._matmul.params import MatmulConfig, MatmulType
+from npucore.asc.adv._matmul.signature import check_fixed_sizes, signature_of
+from npucore.asc.adv._matmul.tiling import TCubeTiling, translate
+from npucore.contract.errors import NotModelledError, UsageError
+from npucore.contract.findings import Kind
+from npucore.contract.hardware import Pipe
+from npucore.contract.instructions import Atomic
+from npucore.contract.operands import Pointer
+from npucore.isa.matmul import batches
+from npucore.isa.matmul.batches import Batch
+from npucore.isa.matmul.engine import Engine
+from npucore.isa.matmul.outputs import Target
+from npucore.isa.matmul.plan import Shape, Whole
+from npucore.machine.core import current_core
+from npucore.numerics.dtypes import UINT64
+
+_ATOMICS = {0: None, 1: Atomic.ADD, 2: Atomic.MAX, 3: Atomic.MIN}
+
+
+def register_matmul(
+    pipe: TPipe, workspace: GlobalAddress, matmul: "Matmul", tiling: TCubeTiling | None = None
+) -> None:
+    """Start the object. In a mixed kernel the cube core only serves it, and runs no later line."""
+    if not (isinstance(pipe, TPipe) and isinstance(workspace, GlobalAddress)):
+        raise TypeError("register_matmul takes a TPipe, the workspace's address and a Matmul")
+    core = current_core()
+    matmul._registered = core.ops["register_matmul"](core, matmul._signature)
+    if tiling is not None:
+        matmul.init(tiling)
+
+
+class Matmul:
+    """C = A B + bias, for one core's share of the matrices."""
+
+    def __init__(
+        self,
+        a: MatmulType,
+        b: MatmulType,
+        c: MatmulType,
+        bias: MatmulType | None = None,
+        matmul_config: MatmulConfig | None = None,
+        matmul_policy: int | None = 0,
+    ) -> None:
+        self._config = config = matmul_config or MatmulConfig()
+        self._signature = signature_of(a, b, c, bias or c, config, matmul_policy or 0)
+        self._registered: Engine | None = None
+        self._batch_sizes = (0, 0)
+        self.a_dtype, self.b_dtype, self.c_dtype = a.dtype, b.dtype, c.dtype
+
+    @property
+    def _engine(self) -> Engine:
+        if self._registered is None:
+            current_core().fail(
+                Kind.BAD_PARAMETER,
+                "a Matmul is used before it is registered",
+                "call asc.adv.register_matmul first",
+            )
+        return self._registered
+
+    def init(self, tiling: TCubeTiling) -> None:
+        translated = translate(tiling)
+        check_fixed_sizes(self._config, translated)
+        self._engine.init(translated)
+
+    def end(self) -> None:
+        self._engine.route.request()
+
+    def set_org_shape(
+        self,
+        org_m: int,
+        org_n: int,
+        org_ka: int,
+        org_kb: int | None = None,
+        org_kc: int | None = None,
+    ) -> None:
+        """The sizes of the whole matrices. `org_kc` is C's width, where that is not B's."""
+        k_b = org_ka if org_kb is None else org_kb
+        width = org_n if org_kb is None else org_kc or org_n
+        self._engine.set_whole(Whole(*_plain(org_m, org_n, org_ka, k_b, width)))
+
+    def set_single_shape(self, single_m: int, single_n: int, single_k: int) -> None:
+        self._engine.set_single(Shape(*_plain(single_m, single_n, single_k)))
+
+    def set_tail(self, tail_m: int = -1, tail_n: int = -1, tail_k: int = -1) -> None:
+        """This core's sizes, where they differ from the tiling's. -1 keeps one."""
+        self.set_single_shape(tail_m, tail_n, tail_k)
+
+    def set_tensor_a(
+        self,
+        tensor: BaseTensor | float | None = None,
+        transpose: bool = False,
+        *,
+        scalar: float | None = None,
+    ) -> None:
+        engine, source = self._engine, _source(tensor, scalar)
+        engine.inputs.a = engine.factor("set_tensor_a", self._signature.a, source, bool(transpose))
+
+    def set_tensor_b(
+        self,
+        tensor: BaseTensor | float | None = None,
+        transpose: bool = False,
+        *,
+        scalar: float | None = None,
+    ) -> None:
+        engine, source = self._engine, _source(tensor, scalar)
+        engine.inputs.b = engine.factor("set_tensor_b", self._signature.b, source, bool(transpose))
+
+    def set_bias(self, tensor: BaseTensor) -> None:
+        self._engine.set_bias(_target(tensor))
+
+    def disable_bias(self) -> None:
+        self._engine.inputs.bias = None
+
+    def set_hf32(self, enable_hf32: bool = False, trans_mode: int = 0) -> None:
+        self._engine.inputs.set_hf32(bool(enable_hf32), index(trans_mode) == 1)
+
+    def set_quant_scalar(self, quant_scalar: int) -> None:
+        self._engine.outputs.quantization = index(quant_scalar) % 2**64
+
+    def set_quant_vector(self, quant_vector: GlobalTensor) -> None:
+        if not isinstance(quant_vector, GlobalTensor) or quant_vector.element is not UINT64:
+            raise TypeError("set_quant_vector takes a GlobalTensor of uint64")
+        self._engine.outputs.quantization = quant_vector.moved(0)
+
+    def set_batch_num(self, batch_a: int, batch_b: int) -> None:
+        self._batch_sizes = index(batch_a), index(batch_b)
+
+    def set_workspace(self, addr: GlobalTensor | GlobalAddress, size: int | None = None) -> None:
+        """Where asynchronous results wait. As on the card, `size` limits nothing."""
+        self._engine.workspace = addr.moved(0)
+
+    def set_self_define_data(self, data_ptr: GlobalAddress | int) -> None:
+        """Only callbacks read this, and pyasc cannot declare any."""
+
+    def set_user_def_info(self, tiling_ptr: GlobalAddress) -> None:
+        """Only callbacks read this, and pyasc cannot declare any."""
+
+    def set_sparse_index(self, index_global: GlobalTensor) -> NoReturn:
+        raise NotModelledError("set_sparse_index needs a sparse B, which pyasc cannot declare")
+
+    def get_offset_c(self) -> NoReturn:
+        raise NotModelledError("get_offset_c is reserved, and its result is not documented")
+
+    def iterate(
+        self,
+        en_partial_sum: bool = False,
+        sync: bool = True,
+        local_c_matrix: BaseTensor | None = None,
+    ) -> Iterator[int]:
+        """`with matmul.iterate() as count` runs its body once for each base tile."""
+        count = 0
+        while self._engine.iterate(bool(en_partial_sum), bool(sync), local_c_matrix):
+            yield Int32(count)
+            count += 1
+
+    @overloaded
+    def get_tensor_c(
+        self,
+        tensor: BaseTensor,
+        en_atomic: int = 0,
+        en_sequential_write: bool = False,
+        sync: bool = True,
+        optional_tensor: LocalTensor | None = None,
+    ) -> None:
+        """Take the latest tile: to its place in C, or packed with `en_sequential_write`."""
+        if optional_tensor is not None and not isinstance(tensor, GlobalTensor):
+            raise TypeError("with optional_tensor, get_tensor_c's first tensor must be in GM")
+        engine, atomic = self._engine, _atomic(en_atomic)
+        engine.get_tensor_c(_target(tensor), atomic, bool(en_sequential_write), bool(sync))
+        if optional_tensor is not None:
+            engine.copy_back(_target(optional_tensor), tensor)
+
+    @get_tensor_c.form
+    def _tile_in_workspace(
+        self, en_atomic: int = 0, en_sequential_write: bool = False, sync: bool = True
+    ) -> GlobalTensor:
+        # The tile is already written, so the card ignores the first two as well.
+        _require_asynchronous("get_tensor_c without a tensor", sync)
+        base = self._engine.tiling.base
+        return _global(self._engine.next_cached("get_tensor_c"), base.m * base.n)
+
+    def async_get_tensor_c(self, c: LocalTensor) -> None:
+        self._engine.fetch_cached("async_get_tensor_c", _target(c))
+
+    def wait_get_tensor_c(self) -> None:
+        self._engine.route.order(Pipe.MTE2, Pipe.V)
+
+    def iterate_all(
+        self,
+        tensor: BaseTensor,
+        en_atomic: int = 0,
+        sync: bool = True,
+        en_sequential_write: bool | None = None,
+        wait_iterate_all: bool | None = None,
+        fake_msg: bool | None = None,
+    ) -> None:
+        """Compute all of this core's C."""
+        for_gm = (en_sequential_write, wait_iterate_all, fake_msg)
+        if isinstance(tensor, LocalTensor) and any(value is not None for value in for_gm):
+            raise UsageError("iterate_all into a LocalTensor takes only en_atomic and sync")
+        if fake_msg:
+            raise NotModelledError("fake_msg needs a shared operand, which pyasc cannot declare")
+        waits = _waits("wait_iterate_all", wait_iterate_all, sync, tensor)
+        self._engine.iterate_all(
+            _target(tensor), _atomic(en_atomic), bool(en_sequential_write), bool(sync), waits
+        )
+
+    def wait_iterate_all(self) -> None:
+        self._engine.wait("wait_iterate_all")
+
+    def iterate_batch(self, tensor: BaseTensor, *args: int, **kwargs: int) -> None:
+        """One product for each matrix of the larger batch, in the mixed or the cube-only form."""
+        # Given by position, the two forms look alike. C++ tells them apart by the kernel's mode.
+        by_position = len(args) >= 2 and (self._engine.route.remote or not any(self._batch_sizes))
+        form = self._batch_of if by_position or "batch_b" in kwargs else self._batch_as_set
+        form(tensor, *args, **kwargs)
+
+    def _batch_of(
+        self,
+        tensor: BaseTensor,
+        batch_a: int,
+        batch_b: int,
+        en_sequential_write: int,
+        matrix_stride_a: int = 0,
+        matrix_stride_b: int = 0,
+        matrix_stride_c: int = 0,
+        en_partial_sum: int | None = None,
+        en_atomic: int | None = None,
+        sync: int = True,
+        wait_iterate_batch: int | None = None,
+    ) -> None:
+        if bool(en_sequential_write) != isinstance(tensor, LocalTensor):
+            raise UsageError("iterate_batch needs en_sequential_write for UB, and not for GM")
+        if en_partial_sum:
+            raise NotModelledError("iterate_batch with en_partial_sum")
+        batch = Batch(*_plain(batch_a, batch_b, matrix_stride_a, matrix_stride_b, matrix_stride_c))
+        waits = _waits("wait_iterate_batch", wait_iterate_batch, sync, tensor)
+        atomic = _atomic(en_atomic or 0)
+        batches.iterate_batch(self._engine, _target(tensor), batch, atomic, bool(sync), waits)
+
+    def _batch_as_set(
+        self,
+        tensor: BaseTensor,
+        en_partial_sum: int,
+        en_atomic: int,
+        en_sequential_write: int,
+        matrix_stride_a: int = 0,
+        matrix_stride_b: int = 0,
+        matrix_stride_c: int = 0,
+    ) -> None:
+        strides = (matrix_stride_a, matrix_stride_b, matrix_stride_c)
+        self._batch_of(
+            tensor, *self._batch_sizes, en_sequential_write, *strides, en_partial_sum, en_atomic
+        )
+
+    def wait_iterate_batch(self) -> None:
+        self._engine.wait("wait_iterate_batch")
+
+    def iterate_n_batch(
+        self,
+        batch_loop: int,
+        batch_a: int,
+        batch_b: int,
+        en_sequential_write: bool,
+        matrix_stride_a: int = 0,
+        matrix_stride_b: int = 0,
+        matrix_stride_c: int = 0,
+        sync: bool = True,
+        wait_iterate_batch: bool = False,
+    ) -> None:
+        """`iterate_batch`, `batch_loop` times over, into the memory of `set_workspace`."""
+        if en_sequential_write:
+            raise NotModelledError("iterate_n_batch with en_sequential_write")
+        batch = Batch(*_plain(batch_a, batch_b, matrix_stride_a, matrix_stride_b, matrix_stride_c))
+        batches.iterate_n_batch(
+            self._engine, index(batch_loop), batch, bool(sync), bool(wait_iterate_batch)
+        )
+
+    @overloaded
+    def get_batch_tensor_c(
+        self, batch_a: int, batch_b: int, en_sequential_write: bool = False, sync: bool = True
+    ) -> GlobalTensor:
+        """The next results of an asynchronous `iterate_n_batch`. The third argument is reserved."""
+        _require_asynchronous("get_batch_tensor_c", sync)
+        engine, size = self._engine, max(_plain(batch_a, batch_b))
+        m, n, _ = engine.tiling.single
+        return _global(engine.next_cached("get_batch_tensor_c"), size * m * n)
+
+    @get_batch_tensor_c.form
+    def _batch_into_ub(
+        self,
+        tensor: LocalTensor,
+        batch_a: int,
+        batch_b: int,
+        en_sequential_write: bool = False,
+        sync: bool = True,
+    ) -> None:
+        _require_asynchronous("get_batch_tensor_c", sync)
+        batches.fetch_batch(self._engine, tensor, Batch(*_plain(batch_a, batch_b)))
+
+
+def _plain(*numbers: int) -> list[int]:
+    return [int(index(number)) for number in numbers]
+
+
+def _target(tensor: BaseTensor) -> Target:
+    if not isinstance(tensor, BaseTensor):
+        raise TypeError(f"expected a GlobalTensor or a LocalTensor, got {type(tensor).__name__}")
+    return Target(tensor.moved(0), int(tensor.get_size()) if isinstance(tensor, LocalTensor) else 0)
+
+
+def _source(tensor: BaseTensor | float | None, scalar: float | None) -> Target | float:
+    given = scalar if tensor is None else tensor
+    if isinstance(given, BaseTensor):
+        return _target(given)
+    if given is None or isinstance(given, Pointer):
+        raise TypeError(f"expected a tensor or a number, got {type(given).__name__}")
+    return float(given)
+
+
+def _global(start: Pointer, length: int) -> GlobalTensor:
+    tensor = GlobalTensor()
+    tensor.set_global_buffer(GlobalAddress(start.region, start.offset, start.element), length)
+    return tensor
+
+
+def _atomic(en_atomic: int) -> Atomic | None:
+    if index(en_atomic) not in _ATOMICS:
+        raise UsageError(f"en_atomic is 0 (off), 1 (add), 2 (max) or 3 (min), not {en_atomic}")
+    return _ATOMICS[index(en_atomic)]
+
+
+def _waits(name: str, asked: int | None, sync: int, tensor: BaseTensor) -> bool:
+    if asked and sync:
+        raise UsageError(f"{name} needs sync=False")
+    if not sync and isinstance(tensor, LocalTensor):
+        raise UsageError("sync=False needs a GlobalTensor: nothing would bring the result to UB")
+    return bool(asked)
+
+
+def _require_asynchronous(what: str, sync: bool) -> None:
+    if sync:
+        raise UsageError(f"{what} needs sync=False")

@@ -1,0 +1,59 @@
+"""From a Matmul's types and configuration to what the machine needs of them."""
+
+from npucore.asc._dtypes import element_of
+from npucore.asc._enums import CubeFormat, LayoutMode, MatmulPolicy, TPosition
+from npucore.asc.adv._matmul.params import MatmulConfig, MatmulType
+from npucore.contract.errors import NotModelledError, UsageError
+from npucore.isa.matmul.plan import BatchLayout, OperandType, Signature, Tiling
+
+_UNMODELLED = (
+    "enable_mix_dual_master",
+    "intra_block_part_sum",
+    "is_partial_output",
+    "schedule_type",
+    "batch_out_mode",
+)
+_FIXED_SIZES = ("single_core_m", "single_core_n", "single_core_k", "basic_m", "basic_n", "basic_k")
+
+
+def signature_of(
+    a: MatmulType, b: MatmulType, c: MatmulType, bias: MatmulType, config: MatmulConfig, policy: int
+) -> Signature:
+    if not isinstance(config, MatmulConfig):
+        raise UsageError(f"matmul_config must be a MatmulConfig, not {type(config).__name__}")
+    for name in _UNMODELLED:
+        if getattr(config, name):
+            raise NotModelledError(f"a MatmulConfig with {name}={getattr(config, name)!r}")
+    if policy in (MatmulPolicy.TrianUpperMatmulPolicy, MatmulPolicy.TrianLowerMatmulPolicy):
+        raise NotModelledError("a Matmul with a triangular policy")
+    return Signature(
+        a=_operand("a", a),
+        b=_operand("b", b),
+        c=_operand("c", c),
+        bias=_operand("bias", bias),
+        takes_bias=bool(config.enable_set_bias),
+        bias_per_batch=bool(config.is_bias_batch),
+        n_batch=bool(config.is_n_batch),
+        channel_split=bool(config.is_enable_channel_split),
+    )
+
+
+def check_fixed_sizes(config: MatmulConfig, tiling: Tiling) -> None:
+    """The library takes some sizes from the one and some from the other, so they must agree."""
+    for name, size in zip(_FIXED_SIZES, (*tiling.single, *tiling.base), strict=True):
+        if getattr(config, name) not in (0, size):
+            raise NotModelledError(
+                f"a MatmulConfig with {name}={getattr(config, name)} and a tiling that says {size}"
+            )
+
+
+def _operand(name: str, kind: MatmulType) -> OperandType:
+    if not isinstance(kind, MatmulType):
+        raise UsageError(f"{name} must be a MatmulType, not {type(kind).__name__}")
+    return OperandType(
+        element_of(kind.dtype),
+        in_gm=kind.position == TPosition.GM,
+        fractal=kind.format == CubeFormat.NZ,
+        may_transpose=bool(kind.is_trans),
+        layout=BatchLayout[LayoutMode(kind.layout).name],
+    )

@@ -1,0 +1,251 @@
+"""Synchronisation in software: cores write and poll 32-byte slots of global memory."""
+
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from npucore.contract.findings import Kind
+from npucore.contract.hardware import BLOCK_BYTES, Pipe
+from npucore.contract.instructions import Atomic, Flow, Op
+from npucore.contract.operands import Access, Pointer, Storage
+from npucore.machine.core import Core
+from npucore.machine.launch import Launch
+from npucore.machine.scheduler import Wait, some_of
+from npucore.numerics.dtypes import Array
+
+_WORDS = BLOCK_BYTES // 4
+_Slot = tuple[Storage, int]
+
+
+class _Board:
+    """What travels with the values in a launch's slots."""
+
+    def __init__(self, launch: Launch) -> None:
+        launch.scheduler.ordered_by_memory = True
+        # The observers' tokens, by slot and value. A core is at most one round ahead of another.
+        self.tokens: dict[_Slot, dict[int, list[Any]]] = {}
+        # The core that counts in each slot of a barrier.
+        self.owners: dict[_Slot, str] = {}
+
+
+class _Slots:
+    """A run of slots, as one call sees them."""
+
+    def __init__(self, core: Core, name: str, first: Pointer, count: int) -> None:
+        self._core = core
+        self._name = name
+        self.board = core.launch.state(_Board)
+        self.access = first.dense(count * _WORDS)
+        # Shows the whole run to the bounds check before any of it is polled.
+        self._issue(self.access, lambda _: None)
+        self.sound = self.access.view is not None and first.region.writable
+        self._first = first
+
+    @property
+    def values(self) -> Array:
+        return self.access.load()[::_WORDS]
+
+    def key(self, slot: int) -> _Slot:
+        return self.access.storage, self.access.start + slot * BLOCK_BYTES
+
+    def post(self, slots: range, value: int, words: int = 1) -> None:
+        """Write `value` into the first words of some slots, behind all of the core's work."""
+        access = self._first.moved(slots.start * BLOCK_BYTES).dense(len(slots) * _WORDS)
+        self._issue(access, lambda out: out.reshape(-1, _WORDS)[:, :words].fill(value))
+        tokens = self._core.watchers.send(None)
+        for slot in slots:
+            earlier = self.board.tokens.get(self.key(slot), {})
+            latest = [entry for entry in earlier.items() if entry[0] != value][-1:]
+            self.board.tokens[self.key(slot)] = dict([*latest, (value, tokens)])
+
+    def wait(self, over: Callable[[], bool], explain: Callable[[], tuple[str, str]]) -> None:
+        what = f"{self._name} on {self.access.region.describe(self.access.start)}"
+        self._core.launch.scheduler.block(self._core, Wait(what, over, explain))
+
+    def follow(self, values: Iterable[int]) -> None:
+        """Order the core behind whoever posted these values, one for each slot."""
+        found = (self.board.tokens.get(self.key(n), {}).get(v) for n, v in enumerate(values))
+        for tokens in {id(tokens): tokens for tokens in found if tokens is not None}.values():
+            self._core.watchers.receive(tokens)
+
+    def leave_in(self, scratch: Pointer) -> None:
+        """The card polls through a buffer, which keeps what was last read."""
+        values = self.access.load()
+        place = scratch.dense(values.size)
+        self._core.issue(
+            self._name, Pipe.S, Flow.OPAQUE, partial(np.copyto, src=values), (), (place,)
+        )
+        self._core.barrier()
+
+    def _issue(self, access: Access, effect: Callable[[Array], object]) -> None:
+        self._core.issue(self._name, Pipe.S, Flow.OPAQUE, effect, (), (access,), Atomic.ADD)
+
+
+def soft_sync_all(
+    core: Core, workspace: Pointer, scratch: Pointer, used_cores: int, vector_only: bool
+) -> None:
+    """Count up in the core's own slot, and wait until the sum shows that all have."""
+    if Pipe.V not in core.kind.pipes:
+        core.skip("sync_all with a workspace")
+        return
+    _begin(core, "sync_all", workspace, scratch)
+    blocks = core.launch.spec.blocks
+    if not 0 <= used_cores <= blocks * core.task_ratio:
+        core.fail(
+            Kind.BAD_PARAMETER,
+            f"sync_all waits for {used_cores} cores, and the launch has {blocks * core.task_ratio}",
+            "leave used_cores out to wait for all of them",
+        )
+    own = core.block if vector_only else core.block_index
+    total = used_cores or (blocks if vector_only else blocks * core.task_ratio)
+    slots = _Slots(core, "sync_all", workspace, max(total, own + 1))
+    if not slots.sound:
+        return
+    _claim(core, slots, own, total)
+    count = int(slots.values[own]) + 1
+
+    def complete() -> bool:
+        values = slots.values
+        if count == 1:
+            return int(values[:total].sum()) - int(values[own]) * (own < total) + 1 >= total
+        return int(values[:total].sum()) >= total * count
+
+    # In the first round a core rewrites its slot, which a later core's zeroing may have wiped.
+    def wiped() -> bool:
+        return count == 1 and bool(slots.values[own] != 1)
+
+    def explain() -> tuple[str, str]:
+        late = np.flatnonzero(slots.values[:total] < count).tolist()
+        names = [_peer(core, n * core.task_ratio if vector_only else n) for n in late]
+        cause = f"{some_of(names)} did not arrive; {core.launch.scheduler.whereabouts(names)}"
+        return cause, "have each core call sync_all equally often, on the same zeroed workspace"
+
+    while True:
+        slots.post(range(own, own + 1), count)
+        slots.wait(lambda: wiped() or complete(), explain)
+        if not wiped():
+            break
+    slots.follow([count] * total)
+    slots.leave_in(scratch)
+
+
+def _claim(core: Core, slots: _Slots, own: int, total: int) -> None:
+    """Check that the barrier starts level, and that no two cores count in one slot."""
+    owners, values = slots.board.owners, slots.values[:total]
+    fresh = not any(slots.key(slot) in owners for slot in range(total))
+    if fresh and (values.min() < 0 or values.min() != values.max()):
+        slot = int(np.flatnonzero(values)[0])
+        core.fail(
+            Kind.FLAG_MISUSE,
+            f"the workspace of sync_all does not start at zero: "
+            f"{slots.access.region.describe(slots.key(slot)[1])} holds {values[slot]}",
+            "fill it with zeros before the launch",
+        )
+    if owners.setdefault(slots.key(own), core.name) != core.name:
+        core.fail(
+            Kind.FLAG_MISUSE,
+            f"{core.name} and {owners[slots.key(own)]} count in the same slot of sync_all, "
+            "so it can let cores through early",
+            "pass is_aiv_only=False where a block has two vector cores, or use sync_all()",
+        )
+
+
+def _flip(
+    name: str,
+    expected: int,
+    core: Core,
+    workspace: Pointer,
+    scratch: Pointer,
+    block_index: int,
+    event: int,
+    vector_only: bool,
+) -> None:
+    """Wait until a slot holds `expected`, then write the other of 0 and 1."""
+    _begin(core, name, workspace, scratch)
+    cores = core.launch.spec.blocks
+    if not vector_only and "mixed" in core.variants[name]:
+        cores *= 2
+    slots = _Slots(core, name, workspace.moved((cores * event + block_index) * BLOCK_BYTES), 1)
+    if not slots.sound:
+        return
+
+    def explain() -> tuple[str, str]:
+        held, partner = int(slots.values[0]), "ib_set" if expected else "ib_wait"
+        if held not in (0, 1):
+            return f"the slot holds {held}", "fill the workspace with zeros before the launch"
+        cause = f"no {partner} with block_idx {block_index} and event_id {event} is still to come"
+        if expected and (setter := _peer(core, block_index)) != core.name:
+            cause += f"; {core.launch.scheduler.whereabouts([setter])}"
+        return cause, "pair each ib_set with one ib_wait of the same block_idx and event_id"
+
+    slots.wait(lambda: bool(slots.values[0] == expected), explain)
+    slots.follow([expected])
+    slots.post(range(1), 1 - expected)
+    slots.leave_in(scratch)
+
+
+def wait_pre_block(core: Core, workspace: Pointer, scratch: Pointer) -> None:
+    """Wait until the earlier blocks' slots show this round, and the others 0."""
+    slots, turn = _chain(core, "wait_pre_block", workspace, scratch)
+    if not slots.sound:
+        return
+    blocks = core.launch.spec.blocks
+    wanted = np.where(np.arange(blocks) < core.block_index, turn, 0)
+
+    def explain() -> tuple[str, str]:
+        slot = int(np.flatnonzero(slots.values != wanted)[0])
+        writer = _peer(core, slot if wanted[slot] else blocks - 1)
+        cause = (
+            f"slot {slot} holds {slots.values[slot]}, and round {turn} needs {wanted[slot]} from "
+            f"the notify_next_block of {core.launch.scheduler.whereabouts([writer])}"
+        )
+        hint = (
+            f"zero the workspace, set element {blocks * _WORDS} of the local one to 1, and call "
+            "notify_next_block after each wait_pre_block"
+        )
+        return cause, hint
+
+    slots.wait(lambda: np.array_equal(slots.values, wanted), explain)
+    slots.follow(wanted.tolist())
+    slots.leave_in(scratch)
+
+
+def notify_next_block(core: Core, workspace: Pointer, scratch: Pointer) -> None:
+    """Mark this block's slot with the round. The last block clears them all instead."""
+    slots, turn = _chain(core, "notify_next_block", workspace, scratch)
+    blocks, own = core.launch.spec.blocks, core.block_index
+    marked, value = (range(blocks), 0) if own + 1 == blocks else (range(own, own + 1), turn)
+    slots.post(marked, value, _WORDS)
+    staged = scratch.moved(marked.start * BLOCK_BYTES).dense(len(marked) * _WORDS)
+    core.issue("notify_next_block", Pipe.S, Flow.OPAQUE, lambda out: out.fill(value), (), (staged,))
+    core.ops["set_value"](core, scratch, blocks * _WORDS, turn + 1)
+    core.barrier()
+
+
+def _chain(core: Core, name: str, workspace: Pointer, scratch: Pointer) -> tuple[_Slots, int]:
+    """The blocks' slots, and the round, which a core keeps just past its copy of them."""
+    _begin(core, name, workspace, scratch)
+    blocks = core.launch.spec.blocks
+    turn = core.ops["get_value"](core, scratch, blocks * _WORDS)
+    return _Slots(core, name, workspace, blocks), int(turn)
+
+
+def _begin(core: Core, name: str, workspace: Pointer, scratch: Pointer) -> None:
+    for tensor in (workspace, scratch):
+        core.require(name, tensor.element.name)
+    core.require("set_value", scratch.space)
+    core.barrier()
+
+
+def _peer(core: Core, block_index: int) -> str:
+    return f"{core.name.rpartition('_')[0]}_{block_index}"
+
+
+OPS = (
+    Op("ib_set", partial(_flip, "ib_set", 0), Pipe.V),
+    Op("ib_wait", partial(_flip, "ib_wait", 1), Pipe.V),
+    Op("wait_pre_block", wait_pre_block, Pipe.V),
+    Op("notify_next_block", notify_next_block, Pipe.V),
+)

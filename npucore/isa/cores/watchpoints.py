@@ -1,0 +1,84 @@
+"""Registers that make an access to a range of UB a fault."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from npucore.contract.findings import Kind, Site
+from npucore.contract.hardware import BLOCK_BYTES, Pipe, Space
+from npucore.contract.instructions import Effect, Flow, Op
+from npucore.contract.operands import Access
+from npucore.machine.core import Core
+
+_REGISTERS = 4
+_LAST_BLOCK = 65535
+
+
+@dataclass(frozen=True)
+class _Watchpoint:
+    start: int
+    stop: int
+    # Each is a pipe, and whether it writes.
+    accesses: frozenset[tuple[Pipe, bool]]
+    site: Site
+
+
+class _Watchpoints(dict[int, _Watchpoint]):
+    """Stands in front of `Core.issue`, so that kernels without watchpoints pay nothing."""
+
+    def __init__(self, core: Core) -> None:
+        self._core = core
+        self._issue = core.issue
+        vars(core).update(issue=self._checked_issue)
+
+    def _checked_issue(
+        self,
+        name: str,
+        pipe: Pipe,
+        flow: Flow,
+        effect: Effect,
+        reads: tuple[Access, ...],
+        writes: tuple[Access, ...],
+        *more: Any,
+        **named: Any,
+    ) -> None:
+        for point in self.values():
+            for writing, accesses in ((False, reads), (True, writes)):
+                if (pipe, writing) in point.accesses:
+                    for access in accesses:
+                        self._check(point, name, pipe, access, writing)
+        self._issue(name, pipe, flow, effect, reads, writes, *more, **named)
+
+    def _check(
+        self, point: _Watchpoint, name: str, pipe: Pipe, access: Access, writing: bool
+    ) -> None:
+        starts, stops = access.runs()
+        if access.storage.space is Space.UB and any((starts < point.stop) & (stops > point.start)):
+            core = self._core
+            core.report(
+                Kind.OUT_OF_BOUNDS,
+                f"{name} {'writes' if writing else 'reads'} within UB bytes {point.start} to "
+                f"{point.stop}, which check_local_memory_ia watches",
+                "keep out of that range, or end the watch first with is_enable=False",
+                locations=[core.locate(pipe=pipe), core.locate(point.site, note="watched here")],
+            )
+
+
+def check_local_memory_ia(
+    core: Core, register: int, after: int, last: int, accesses: frozenset[tuple[Pipe, bool]]
+) -> None:
+    """Watch the blocks from just past `after` to `last`. No accesses ends the watch."""
+    if not (0 <= register < _REGISTERS and 0 <= after <= _LAST_BLOCK and 0 <= last <= _LAST_BLOCK):
+        core.report(
+            Kind.BAD_PARAMETER,
+            f"check_local_memory_ia takes enable_bit 0 to {_REGISTERS - 1} and addresses 0 to "
+            f"{_LAST_BLOCK}, not {register}, {after} and {last}",
+            "give the addresses in blocks of 32 bytes",
+        )
+    elif accesses and after < last:
+        start, stop = (after + 1) * BLOCK_BYTES, (last + 1) * BLOCK_BYTES
+        core.state(_Watchpoints)[register] = _Watchpoint(start, stop, accesses, core.site)
+    else:
+        core.state(_Watchpoints).pop(register, None)
+
+
+OPS = (Op("check_local_memory_ia", check_local_memory_ia),)

@@ -1,0 +1,150 @@
+"""Many small products in one call."""
+
+from typing import NamedTuple
+
+from npucore.contract.errors import NotModelledError
+from npucore.contract.findings import Kind
+from npucore.contract.hardware import Pipe, Space
+from npucore.contract.instructions import Atomic
+from npucore.contract.operands import Access, Pointer
+from npucore.isa.matmul.engine import Engine
+from npucore.isa.matmul.inputs import Factor
+from npucore.isa.matmul.matrices import Matrix, place_in_batch
+from npucore.isa.matmul.outputs import Target
+from npucore.isa.matmul.plan import OP, Axes, BatchLayout, Tile
+from npucore.numerics.dtypes import Array
+
+
+class Batch(NamedTuple):
+    """How many matrices A and B have. A stride of 0 is the layout's own."""
+
+    a: int
+    b: int
+    stride_a: int = 0
+    stride_b: int = 0
+    stride_c: int = 0
+
+    @property
+    def size(self) -> int:
+        return max(self.a, self.b)
+
+
+def iterate_batch(
+    engine: Engine, target: Target, batch: Batch, atomic: Atomic | None, sync: bool, reply: bool
+) -> None:
+    _check(engine, batch)
+    if target.tensor.space is not Space.GM:
+        engine.require_one_tile("iterate_batch into UB")
+    engine.route.request()
+    _compute(engine, "iterate_batch", target, batch, 0, atomic)
+    engine.conclude(sync, reply)
+
+
+def iterate_n_batch(engine: Engine, loops: int, batch: Batch, sync: bool, reply: bool) -> None:
+    name, core = "iterate_n_batch", engine.core
+    core.require(OP, "n-batch")
+    if not engine.signature.n_batch:
+        core.report(
+            Kind.BAD_PARAMETER,
+            f"{name} does nothing unless the MatmulConfig has is_n_batch=True",
+            "pass get_normal_config(batch_loop=True) to the Matmul",
+        )
+        return
+    _check(engine, batch)
+    start = engine.need_workspace(name)
+    engine.route.request()
+    engine.cached.clear()
+    for loop in range(loops):
+        _compute(engine, name, Target(start, 0), batch, loop, None)
+        if not (sync or reply):
+            first = _matrix_of_c(engine, start, loop * batch.size)
+            engine.cached.append((engine.route.reply(), first.start))
+    engine.conclude(sync, reply)
+
+
+def fetch_batch(engine: Engine, tensor: Pointer, batch: Batch) -> None:
+    """Copy the next loop's matrices into UB, one after another."""
+    name, outputs, block = "get_batch_tensor_c", engine.outputs, engine.tiling.block
+    outputs.check(name, tensor)
+    start = engine.next_cached(name)
+    for index in range(batch.size):
+        place = tensor.moved(index * block.height * block.width * tensor.element.size)
+        destination = outputs.matrix(place, block.height, block.width).part(block)
+        outputs.fetch(name, destination, _matrix_of_c(engine, start, index).part(block))
+    engine.route.order(Pipe.MTE2, Pipe.V)
+
+
+def _check(engine: Engine, batch: Batch) -> None:
+    core, signature, tiling = engine.core, engine.signature, engine.tiling
+    engine.check_shape()
+    if min(batch.a, batch.b) <= 0 or batch.size % min(batch.a, batch.b):
+        core.fail(
+            Kind.BAD_PARAMETER,
+            f"one batch size must divide the other, but they are {batch.a} and {batch.b}",
+            "pass batch_a and batch_b, or call set_batch_num in a cube-only kernel",
+        )
+    all_axes = (tiling.a_axes, tiling.b_axes, tiling.c_axes)
+    for name, kind, axes in zip(
+        "abc", (signature.a, signature.b, signature.c), all_axes, strict=True
+    ):
+        if kind.layout is BatchLayout.NONE:
+            core.fail(
+                Kind.BAD_PARAMETER,
+                f"a batched product needs a layout in the MatmulType of {name.upper()}",
+                "use LayoutMode.NORMAL for matrices that follow one another",
+            )
+        core.require(OP, f"batch-{kind.layout}")
+        if kind.layout in (BatchLayout.BSNGD, BatchLayout.SBNGD) and (
+            min(axes) <= 0 or kind.fractal
+        ):
+            core.fail(
+                Kind.BAD_PARAMETER,
+                f"layout {kind.layout} of {name.upper()} needs the ND format and its five sizes",
+                f"call set_{name}_layout before get_tiling",
+            )
+    grouped = max(tiling.a_axes.g, tiling.b_axes.g) > 1
+    if grouped and tiling.c_axes.g == 1 and signature.c.layout is not BatchLayout.NORMAL:
+        raise NotModelledError("a batched Matmul that sums over the G axis")
+    if batch.stride_c:
+        raise NotModelledError("matrix_stride_c is reserved, and its effect is not documented")
+
+
+def _compute(
+    engine: Engine, name: str, target: Target, batch: Batch, loop: int, atomic: Atomic | None
+) -> None:
+    (a, b), tiling = engine.inputs.factors(), engine.tiling
+    m, n, k = tiling.single
+    pieces = []
+    for index in range(loop * batch.size, (loop + 1) * batch.size):
+        left = _part(a, tiling.a_axes, index * batch.a // batch.size, m, k, batch.stride_a)
+        right = _part(b, tiling.b_axes, index * batch.b // batch.size, k, n, batch.stride_b)
+        total = engine.inputs.multiply(
+            name, left, right, index * n if engine.signature.bias_per_batch else 0
+        )
+        values = engine.outputs.convert(name, total, 0)
+        if target.tensor.space is Space.GM:
+            pieces.append((_matrix_of_c(engine, target.tensor, index), tiling.block, values))
+        else:
+            start = target.tensor.moved(index * values.nbytes)
+            pieces.append(engine.outputs.packed(start, values))
+    engine.outputs.write(name, target, pieces, atomic)
+
+
+def _part(
+    factor: Factor, axes: Axes, index: int, rows: int, columns: int, stride: int
+) -> Access | Array:
+    height, width = factor.stored(rows, columns)
+    layout = factor.kind.layout
+    if stride not in (0, place_in_batch(layout, axes, 1, height, width)[0]):
+        raise NotModelledError("a matrix stride other than that of the operand's batch layout")
+    offset, pitch = place_in_batch(layout, axes, index, height, width)
+    return factor.part(Tile(0, 0, rows, columns), height, pitch, offset)
+
+
+def _matrix_of_c(engine: Engine, start: Pointer, index: int) -> Matrix:
+    tiling, layout = engine.tiling, engine.signature.c.layout
+    m, n, _ = tiling.single
+    offset, pitch = place_in_batch(layout, tiling.c_axes, index, m, n)
+    if layout is BatchLayout.NORMAL:
+        pitch = tiling.whole.c_width
+    return engine.outputs.matrix(start.moved(offset * start.element.size), m, pitch)

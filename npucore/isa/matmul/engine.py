@@ -1,0 +1,325 @@
+"""One Matmul object on one core."""
+
+from collections import deque
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+from greenlet import GreenletExit
+
+from npucore.contract.errors import NotModelledError
+from npucore.contract.findings import Kind
+from npucore.contract.hardware import Pipe, Space
+from npucore.contract.instructions import Atomic, Flow
+from npucore.contract.operands import Pointer
+from npucore.isa.matmul.inputs import Factor, Inputs
+from npucore.isa.matmul.matrices import Matrix
+from npucore.isa.matmul.outputs import Outputs, Piece, Target, fill
+from npucore.isa.matmul.plan import (
+    FRACTAL_ROWS,
+    OP,
+    OperandType,
+    Shape,
+    Signature,
+    Tile,
+    Tiling,
+    Whole,
+    check_tiling,
+    round_up,
+)
+from npucore.isa.matmul.routes import route_of
+from npucore.machine.core import Core
+from npucore.numerics.dtypes import Array
+
+
+def register_matmul(core: Core, signature: Signature) -> "Engine":
+    """Make the object, or end the kernel on a cube core that only serves its vector cores."""
+    a, b, c = (kind.element for kind in (signature.a, signature.b, signature.c))
+    core.require(OP, f"{a}:{b}>{c}")
+    has_clients = any(Pipe.M not in slot.kind.pipes for slot in core.launch.plan.slots)
+    if Pipe.M in core.kind.pipes and has_clients:
+        core.finish()
+        raise GreenletExit
+    return Engine(core, signature)
+
+
+class Engine:
+    """Results are computed when they are asked for. `route` says when the card would have them."""
+
+    def __init__(self, core: Core, signature: Signature) -> None:
+        self.core = core
+        self.signature = signature
+        self.route = core.state(route_of)
+        self.inputs = Inputs(self.route, signature)
+        self.outputs = Outputs(self.route, signature, self.inputs)
+        self.workspace: Pointer | None = None
+        # Replies that the caller has asked for and not yet taken.
+        self.replies: deque[Any] = deque()
+        # Results of asynchronous work, each with the reply that says it is in the workspace.
+        self.cached: deque[tuple[Any, Pointer]] = deque()
+        self._tiling: Tiling | None = None
+        # None until the first iteration over the current operands.
+        self._tiles: Iterator[Tile] | None = None
+        # What L0C holds.
+        self._latest: tuple[Tile, Array] | None = None
+        self._asynchronous = False
+
+    @property
+    def tiling(self) -> Tiling:
+        if self._tiling is None:
+            self.core.fail(
+                Kind.BAD_PARAMETER,
+                "this Matmul has no tiling",
+                "pass one to register_matmul, or call init first",
+            )
+        return self._tiling
+
+    def init(self, tiling: Tiling) -> None:
+        check_tiling(self.core, self.signature, tiling)
+        self._tiling, self._tiles = tiling, None
+
+    def set_whole(self, whole: Whole) -> None:
+        self.route.request()
+        self.tiling.whole = whole
+
+    def set_single(self, shape: Shape) -> None:
+        pairs = zip(self.tiling.single, shape, strict=True)
+        self.tiling.single = Shape(*(old if new == -1 else new for old, new in pairs))
+
+    def factor(
+        self, name: str, kind: OperandType, source: Target | float, transposed: bool
+    ) -> Factor:
+        """Take A or B, which starts the iteration afresh."""
+        core, self._tiles = self.core, None
+        if not isinstance(source, Target):
+            core.require(OP, "scalar")
+            core.report(
+                Kind.NOT_PORTABLE,
+                f"{name} with a number needs the SCALAR format, which pyasc cannot declare",
+                "pass a tensor that is filled with the number",
+            )
+            return Factor(source, kind)
+        if transposed and not kind.may_transpose:
+            core.report(
+                Kind.BAD_PARAMETER,
+                f"{name} transposes, but its MatmulType has is_trans=False, so a card's result "
+                f"is wrong",
+                "set is_trans=True in the MatmulType and in the tiling",
+            )
+        return Factor(self.inputs.accept(name, kind, *source), kind, transposed)
+
+    def set_bias(self, source: Target) -> None:
+        signature = self.signature
+        if not (self.tiling.has_bias and signature.takes_bias):
+            cause = "the tiling has is_bias=0" if signature.takes_bias else "enable_set_bias is off"
+            self.core.report(
+                Kind.NOT_PORTABLE,
+                f"set_bias adds nothing, since {cause}",
+                "call enable_bias(True) before get_tiling, and leave enable_set_bias on",
+            )
+            return
+        self.core.require(OP, f"{signature.a.element}+{signature.bias.element}")
+        self.inputs.bias = self.inputs.accept("set_bias", signature.bias, *source)
+
+    def iterate(self, partial_sum: bool, sync: bool, own_l0c: Pointer | None) -> bool:
+        """Compute the next tile, if there is one."""
+        first = self._tiles is None
+        if self._tiles is None:
+            self.check_shape()
+            self._tiles = self.tiling.tiles()
+            self._asynchronous = self.route.remote and not sync
+        tile = next(self._tiles, None)
+        if tile is None:
+            return False
+        if partial_sum and self.inputs.bias is not None:
+            raise NotModelledError("iterate with both en_partial_sum and a bias")
+        if own_l0c is not None:
+            self._iterate_into(own_l0c, tile, partial_sum)
+        elif not self._asynchronous:
+            self.route.request()
+            self._accumulate(tile, partial_sum)
+        elif first:
+            self._cache_tiles(partial_sum)
+        return True
+
+    def get_tensor_c(
+        self, target: Target, atomic: Atomic | None, sequential: bool, sync: bool
+    ) -> None:
+        name = "get_tensor_c"
+        if self._asynchronous:
+            self.fetch_cached(name, target)
+            self.route.order(Pipe.MTE2, Pipe.V)
+            return
+        if self._latest is None:
+            self.core.fail(Kind.BAD_PARAMETER, f"{name} has no tile to get", "call iterate first")
+        self.route.request()
+        piece = self._piece(name, target.tensor, *self._latest, sequential)
+        self.outputs.write(name, target, [piece], atomic)
+        self.conclude(sync, False)
+
+    def copy_back(self, target: Target, source: Pointer) -> None:
+        """The second half of a `get_tensor_c` to both memories."""
+        if not self.route.remote:
+            raise NotModelledError("get_tensor_c to both GM and UB outside a mixed kernel")
+        tensor, length = target
+        self.outputs.check("get_tensor_c", tensor)
+        self.outputs.fetch("get_tensor_c", tensor.dense(length), source.dense(length))
+        self.route.order(Pipe.MTE2, Pipe.V)
+
+    def iterate_all(
+        self, target: Target, atomic: Atomic | None, sequential: bool, sync: bool, reply: bool
+    ) -> None:
+        name, tiling = "iterate_all", self.tiling
+        self.check_shape()
+        if self._tiles is not None:
+            self.core.report(
+                Kind.NOT_PORTABLE,
+                f"{name} follows an iteration over the same operands, so a card may skip tiles",
+                "call set_tensor_a or set_tensor_b again first",
+            )
+        if sequential and not self.route.remote:
+            self.require_one_tile(f"{name} with en_sequential_write outside a mixed kernel")
+        self._tiles, self._latest = iter(()), None
+        self.route.request()
+        slots = self._slots(target.tensor) if sequential else [(tiling.block, target.tensor)]
+        pieces = [
+            self._piece(name, start, tile, self._product(name, tile), sequential)
+            for tile, start in slots
+        ]
+        self.outputs.write(name, target, pieces, atomic)
+        self.conclude(sync, reply)
+
+    def conclude(self, sync: bool, reply: bool) -> None:
+        """Wait for the work so far, or ask for a reply to wait for later."""
+        if sync:
+            self.route.wait(self.route.reply())
+        elif reply:
+            self.replies.append(self.route.reply())
+
+    def wait(self, name: str) -> None:
+        if self.replies:
+            self.route.wait(self.replies.popleft())
+        elif self.route.remote:
+            self.core.fail(
+                Kind.DEADLOCK,
+                f"{self.core.name} waits in {name} for ever: no call asked for a reply",
+                f"pass sync=False and {name}=True to the call that it waits for",
+            )
+
+    def next_cached(self, name: str) -> Pointer:
+        """Wait for the next asynchronous result, and say where it is."""
+        if not self.route.remote:
+            raise NotModelledError(f"{name} from the workspace outside a mixed kernel")
+        if not self.cached:
+            self.core.fail(
+                Kind.DEADLOCK,
+                f"{self.core.name} waits in {name} for ever: no result is on its way",
+                "get each result once, after iterate or iterate_n_batch with sync=False",
+            )
+        reply, start = self.cached.popleft()
+        self.route.wait(reply)
+        return start
+
+    def fetch_cached(self, name: str, target: Target) -> None:
+        tensor, length = target
+        if tensor.space is not Space.UB:
+            raise NotModelledError(f"{name} into {tensor.space} after an asynchronous iterate")
+        self.outputs.check(name, tensor)
+        # The card fetches the tensor's whole length, but what follows the tile is of no use.
+        count = min(length, self.tiling.base.m * self.tiling.base.n)
+        self.outputs.fetch(name, tensor.dense(count), self.next_cached(name).dense(count))
+
+    def need_workspace(self, what: str) -> Pointer:
+        if self.workspace is None:
+            self.core.fail(
+                Kind.BAD_PARAMETER,
+                f"{what} has nowhere to put its results",
+                "call set_workspace first",
+            )
+        return self.workspace.moved(0, self.signature.c.element)
+
+    def check_shape(self) -> None:
+        single, whole = self.tiling.single, self.tiling.whole
+        if min(*single, *whole) <= 0:
+            self.core.fail(
+                Kind.BAD_PARAMETER,
+                f"Matmul needs positive sizes, but this core's m, n and k are {tuple(single)} "
+                f"and the whole m, n, k_a and k_b are {whole[:4]}",
+                "check the tiling and set_tail, and skip cores from used_core_num on",
+            )
+
+    def require_one_tile(self, what: str) -> None:
+        single, base = self.tiling.single, self.tiling.base
+        if single.m > base.m or single.n > base.n:
+            raise NotModelledError(f"{what} over more than one base tile")
+
+    def _product(self, name: str, tile: Tile) -> Array:
+        (a, b), (m, n, k), whole = self.inputs.factors(), self.tiling.single, self.tiling.whole
+        a_size, b_size = a.stored(whole.m, whole.k_a), b.stored(whole.k_b, whole.n)
+        for factor, size, own in ((a, a_size, a.stored(m, k)), (b, b_size, b.stored(k, n))):
+            pitch = 0 if factor.kind.fractal else 1
+            if not (factor.kind.in_gm or self.route.remote) and size[pitch] != own[pitch]:
+                raise NotModelledError("a Matmul operand in UB whose pitch is not its own size")
+        left = a.part(Tile(tile.row, 0, tile.height, k), *a_size)
+        right = b.part(Tile(0, tile.column, k, tile.width), *b_size)
+        return self.inputs.multiply(name, left, right, tile.column)
+
+    def _accumulate(self, tile: Tile, partial_sum: bool) -> Array:
+        total = self._product("iterate", tile)
+        if partial_sum:
+            self.require_one_tile("iterate with en_partial_sum")
+            if self._latest is None or self._latest[1].shape != total.shape:
+                self.core.fail(
+                    Kind.UNINITIALIZED,
+                    "en_partial_sum adds to L0C, which holds no tile of this shape",
+                    "pass en_partial_sum=False for the first term",
+                )
+            total += self._latest[1]
+        self._latest = tile, total
+        return total
+
+    def _piece(self, name: str, start: Pointer, tile: Tile, total: Array, packed: bool) -> Piece:
+        values, whole = self.outputs.convert(name, total, tile.column), self.tiling.whole
+        if packed:
+            return self.outputs.packed(start, values)
+        matrix = self.outputs.matrix(start, whole.m, whole.c_width)
+        own = self.outputs.matrix(start, *self.tiling.single[:2])
+        if start.space is Space.UB and not self.route.remote and matrix.pitch != own.pitch:
+            raise NotModelledError(f"{name} into UB, where C's pitch is not this core's size")
+        return matrix, tile, values
+
+    def _cache_tiles(self, partial_sum: bool) -> None:
+        name = "iterate"
+        workspace = self.need_workspace("an asynchronous iterate")
+        self.route.request()
+        self.cached.clear()
+        for tile, start in self._slots(workspace):
+            piece = self._piece(name, start, tile, self._accumulate(tile, partial_sum), True)
+            self.outputs.write(name, Target(start, 0), [piece])
+            self.cached.append((self.route.reply(), start))
+
+    def _slots(self, start: Pointer) -> list[tuple[Tile, Pointer]]:
+        """Each tile, and its place when all are written one after another."""
+        size = self.tiling.base.m * self.tiling.base.n * start.element.size
+        return [(tile, start.moved(i * size)) for i, tile in enumerate(self.tiling.tiles())]
+
+    def _iterate_into(self, l0c: Pointer, tile: Tile, partial_sum: bool) -> None:
+        core, accumulator = self.core, self.signature.accumulator
+        core.require(OP, "own-l0c")
+        if self.route.remote or l0c.space is not Space.L0C or l0c.element is not accumulator:
+            core.fail(
+                Kind.BAD_PARAMETER,
+                f"local_c_matrix must be {accumulator} at CO1, in a cube-only kernel",
+                "or leave it out and call get_tensor_c",
+            )
+        total = self._product("iterate", tile)
+        matrix = Matrix(l0c, round_up(tile.height, FRACTAL_ROWS), FRACTAL_ROWS)
+        part, pipe = matrix.part(Tile(0, 0, *total.shape)), self.route.store(Space.L0C)
+        if partial_sum:
+            core.issue("iterate", pipe, Flow.LANES, partial(_add, total), (part,), (part,))
+        else:
+            core.issue("iterate", pipe, Flow.OPAQUE, partial(fill, total), (), (part,))
+
+
+def _add(total: Array, held: Array, destination: Array) -> None:
+    destination[...] = held + total.reshape(held.shape)

@@ -1,0 +1,132 @@
+"""A Matmul object's inputs, and the product of one tile."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from npucore.contract.errors import NotModelledError
+from npucore.contract.findings import Kind
+from npucore.contract.hardware import BLOCK_BYTES, Pipe, Space
+from npucore.contract.instructions import Flow
+from npucore.contract.operands import Access, Pointer
+from npucore.isa.copy.operands import move
+from npucore.isa.matmul.matrices import Matrix, as_rows, scratch
+from npucore.isa.matmul.plan import FRACTAL_ROWS, OP, OperandType, Signature, Tile, round_up
+from npucore.isa.matmul.routes import Route
+from npucore.numerics.dtypes import FLOAT32, INT32, Array
+from npucore.numerics.hf32 import round_to_hf32
+
+
+@dataclass(frozen=True)
+class Factor:
+    """A or B. A number stands for a matrix full of it."""
+
+    source: Pointer | float
+    kind: OperandType
+    transposed: bool = False
+
+    def stored(self, rows: int, columns: int) -> tuple[int, int]:
+        """The height and width in memory of a matrix that is used as `rows` by `columns`."""
+        height, width = (columns, rows) if self.transposed else (rows, columns)
+        if self.kind.fractal:
+            return round_up(height, FRACTAL_ROWS), round_up(width, self._lanes)
+        return height, width
+
+    def part(self, tile: Tile, height: int, width: int, offset: int = 0) -> Access | Array:
+        """A tile of the matrix that is stored as `height` by `width`, `offset` elements on."""
+        if self.transposed:
+            tile = Tile(tile.column, tile.row, tile.width, tile.height)
+        if not isinstance(self.source, Pointer):
+            return np.full(tile[2:], self.source, self.kind.element.numpy)
+        start = self.source.moved(offset * self.kind.element.size)
+        matrix = Matrix(start, height, self._lanes) if self.kind.fractal else Matrix(start, width)
+        return matrix.part(tile)
+
+    @property
+    def _lanes(self) -> int:
+        return BLOCK_BYTES // self.kind.element.size
+
+
+class Inputs:
+    def __init__(self, route: Route, signature: Signature) -> None:
+        self._route = route
+        self._core = route.core
+        self._signature = signature
+        self.a: Factor | None = None
+        self.b: Factor | None = None
+        self.bias: Pointer | None = None
+        # None if HF32 is off; otherwise whether ties round towards zero.
+        self.hf32_ties_to_zero: bool | None = None
+
+    def factors(self) -> tuple[Factor, Factor]:
+        if self.a is None or self.b is None:
+            missing = "a" if self.a is None else "b"
+            self._core.fail(
+                Kind.BAD_PARAMETER,
+                f"this Matmul has no matrix {missing.upper()}",
+                f"call set_tensor_{missing} first",
+            )
+        return self.a, self.b
+
+    def accept(self, name: str, kind: OperandType, tensor: Pointer, length: int) -> Pointer:
+        """Where the cube will find a tensor. A vector core sends all `length` elements now."""
+        core, route = self._core, self._route
+        if tensor.element is not kind.element or (tensor.space is Space.GM) != kind.in_gm:
+            core.fail(
+                Kind.BAD_PARAMETER,
+                f"{name} is given {tensor.element} in {tensor.space}, but its MatmulType says "
+                f"{kind.element} {'in GM' if kind.in_gm else 'on chip'}",
+                "make the MatmulType match the tensor",
+            )
+        if kind.in_gm:
+            return tensor
+        if tensor.space is not Space.UB or Space.UB not in core.kind.spaces:
+            raise NotModelledError(f"{name} from {tensor.space} on an {core.kind.name} core")
+        if not route.remote:
+            return tensor
+        size = length * tensor.element.size
+        sent = scratch(f"the copy of {tensor.region.name}", size, tensor.element)
+        route.order(Pipe.V, Pipe.MTE3)
+        core.issue(name, Pipe.MTE3, Flow.COPY, move, (tensor.dense(length),), (sent.dense(length),))
+        return sent
+
+    def set_hf32(self, enable: bool, ties_to_zero: bool) -> None:
+        if enable:
+            self._core.require(OP, "hf32")
+        self._route.request()
+        self.hf32_ties_to_zero = ties_to_zero if enable else None
+
+    def multiply(
+        self, name: str, left: Access | Array, right: Access | Array, bias_at: int
+    ) -> Array:
+        """The product, plus the bias from its element `bias_at` on."""
+        a, b = self.factors()
+        x, y = self._values(name, left, a), self._values(name, right, b)
+        if self._signature.accumulator is INT32:
+            # Sums of int8 products are exact in float64, which has a fast product.
+            total: Array = (x @ y).astype(np.int64).astype(np.int32)
+        else:
+            total = x @ y
+        if self.bias is not None:
+            start = self.bias.moved(bias_at * self.bias.element.size)
+            total += self.read(name, start.dense(total.shape[1])).astype(total.dtype)
+        return total
+
+    def read(self, name: str, access: Access) -> Array:
+        route, pipe, seen = self._route, self._route.load, list[Array]()
+        if access.storage.space is Space.UB:
+            pipe = Pipe.MTE3
+            route.order(Pipe.V, pipe)
+        route.order(pipe, pipe)
+        self._core.issue(name, pipe, Flow.OPAQUE, seen.append, (access,), ())
+        if pipe is not route.load:
+            route.order(pipe, route.load)
+        return seen[0]
+
+    def _values(self, name: str, part: Access | Array, factor: Factor) -> Array:
+        values = as_rows(self.read(name, part) if isinstance(part, Access) else part)
+        if factor.kind.element is FLOAT32 and self.hf32_ties_to_zero is not None:
+            values = round_to_hf32(values, ties_to_zero=self.hf32_ties_to_zero)
+        wide = np.float64 if self._signature.accumulator is INT32 else np.float32
+        values = values.astype(wide, copy=False)
+        return values.T if factor.transposed else values

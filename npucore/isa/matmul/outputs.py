@@ -1,0 +1,144 @@
+"""Moving a Matmul object's results out: conversion, quantisation, layout and atomics."""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from npucore.contract.errors import NotModelledError
+from npucore.contract.findings import Kind
+from npucore.contract.hardware import BLOCK_BYTES, Pipe, Space
+from npucore.contract.instructions import Atomic, Flow
+from npucore.contract.operands import Access, Pointer
+from npucore.isa.copy.atomics import AtomicMode
+from npucore.isa.copy.operands import move
+from npucore.isa.matmul.inputs import Inputs
+from npucore.isa.matmul.matrices import Matrix, scratch
+from npucore.isa.matmul.plan import FRACTAL_ROWS, OP, Signature, Tile, round_up
+from npucore.isa.matmul.routes import Route
+from npucore.numerics.dtypes import Array
+from npucore.numerics.quantization import narrow, quantize
+
+# Values, and where they go in a matrix.
+Piece = tuple[Matrix, Tile, Array]
+
+
+class Target(NamedTuple):
+    """A tensor for results, and its declared length in elements."""
+
+    tensor: Pointer
+    length: int
+
+
+class Outputs:
+    def __init__(self, route: Route, signature: Signature, inputs: Inputs) -> None:
+        self._route = route
+        self._core = core = route.core
+        self._signature = signature
+        self._inputs = inputs
+        # A cube core that serves others has its own register, which they cannot set.
+        self._atomics = AtomicMode(core) if route.remote else core.state(AtomicMode)
+        # One 64-bit parameter for all of C, or one for each column.
+        self.quantization: int | Pointer | None = None
+
+    def matrix(self, start: Pointer, height: int, width: int) -> Matrix:
+        """C in its declared format."""
+        signature = self._signature
+        if not signature.c.fractal:
+            return Matrix(start, width)
+        lanes = BLOCK_BYTES // signature.c.element.size
+        if signature.channel_split:
+            return Matrix(start, round_up(height, FRACTAL_ROWS), lanes)
+        return Matrix(start, height, max(lanes, FRACTAL_ROWS))
+
+    def packed(self, start: Pointer, values: Array) -> Piece:
+        """A tile on its own, as a sequential write leaves it."""
+        height, width = values.shape
+        return self.matrix(start, height, width), Tile(0, 0, height, width), values
+
+    def convert(self, name: str, total: Array, column: int) -> Array:
+        """Sums as C's type. `column` is where they start in the core's part of C."""
+        element, accumulator = self._signature.c.element, self._signature.accumulator
+        clamp = element in self._core.saturating
+        if element is accumulator or accumulator.kind == element.kind == "float":
+            return narrow(total, element, clamp=clamp)
+        return quantize(total, self._parameters(name, column, total.shape[1]), element, clamp=clamp)
+
+    def check(self, name: str, tensor: Pointer) -> None:
+        element = self._signature.c.element
+        if tensor.element is not element:
+            self._core.fail(
+                Kind.BAD_PARAMETER,
+                f"{name} is given {tensor.element}, but the MatmulType of C says {element}",
+                "make the MatmulType match the tensor",
+            )
+
+    def write(
+        self, name: str, target: Target, pieces: list[Piece], atomic: Atomic | None = None
+    ) -> None:
+        route, core = self._route, self._core
+        parts = [(matrix.part(tile), values) for matrix, tile, values in pieces]
+        space = target.tensor.space
+        self.check(name, target.tensor)
+        if space is Space.GM:
+            self._write_global(name, parts, atomic)
+            return
+        if atomic is not None:
+            raise NotModelledError(f"{name} with en_atomic into {space}")
+        if space is not Space.UB or space not in core.kind.spaces:
+            raise NotModelledError(f"{name} into {space} on an {core.kind.name} core")
+        if route.remote:
+            self._deliver(name, *target, pieces)
+            return
+        for access, values in parts:
+            core.issue(name, route.store(space), Flow.OPAQUE, partial(fill, values), (), (access,))
+
+    def _deliver(self, name: str, tensor: Pointer, length: int, pieces: list[Piece]) -> None:
+        """Give a vector core its result. All `length` elements are fetched, tile or not."""
+        route, size = self._route, tensor.element.size
+        reach = max(matrix.part(tile).stop for matrix, tile, _ in pieces) - tensor.offset
+        count = max(length, reach // size)
+        image = scratch(name, count * size, tensor.element)
+        for matrix, tile, values in pieces:
+            start = image.moved(matrix.start.offset - tensor.offset)
+            part = Matrix(start, matrix.pitch, matrix.lanes).part(tile)
+            part.store(values.reshape(part.shape))
+        route.wait(route.reply())
+        route.order(Pipe.S, Pipe.MTE2)
+        effect = partial(fill, image.dense(count).load())
+        self._core.issue(name, Pipe.MTE2, Flow.OPAQUE, effect, (), (tensor.dense(count),))
+        route.order(Pipe.MTE2, Pipe.V)
+
+    def fetch(self, name: str, destination: Access, source: Access) -> None:
+        """Copy a result that waits in global memory."""
+        self._core.issue(name, Pipe.MTE2, Flow.COPY, move, (source,), (destination,))
+
+    def _write_global(
+        self, name: str, parts: list[tuple[Access, Array]], atomic: Atomic | None
+    ) -> None:
+        core, mode, element = self._core, self._atomics, self._signature.c.element
+        if atomic is not None:
+            core.require(OP, f"atomic-{atomic}")
+            mode.operation, mode.element, mode.site = atomic, element, core.site
+        for access, values in parts:
+            pipe = self._route.store(Space.GM)
+            mode.issue(name, pipe, Flow.OPAQUE, partial(fill, values), (), (access,))
+        if atomic is not None:
+            mode.clear()
+
+    def _parameters(self, name: str, column: int, width: int) -> Array:
+        given = self.quantization
+        if given is None:
+            self._core.fail(
+                Kind.BAD_PARAMETER,
+                f"{name} must turn {self._signature.accumulator} sums into "
+                f"{self._signature.c.element}, and has no scale",
+                "call set_quant_scalar or set_quant_vector first",
+            )
+        if isinstance(given, Pointer):
+            return self._inputs.read(name, given.moved(column * given.element.size).dense(width))
+        return np.full(width, given, np.uint64)
+
+
+def fill(values: Array, destination: Array) -> None:
+    destination[...] = values.reshape(destination.shape)
