@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
-from cube.cube_kit import P, contents, on_cube, placed, word
+from cube.cube_kit import P, contents, on_cube, placed, sizes, word
 from kernel_kit import V100, V200, V220, in_ub, kinds
 
 from npucore import asc
+from npucore.contract.errors import NotModelledError
 
 Extra, Deq = asc.DataCopyEnhancedParams, asc.DeqScale
 MATRIX, VECTOR = asc.BlockMode.BLOCK_MODE_MATRIX, asc.BlockMode.BLOCK_MODE_VECTOR
@@ -76,3 +77,39 @@ def test_l0c_needs_a_path_and_a_block_mode(soc, kind):
         asc.data_copy(dst, src, asc.DataCopyParams(1, 1), Extra())
 
     assert kinds(on_cube(body, soc=soc)) == [kind]
+
+
+def test_halves_are_scaled_by_a_half():
+    halves, extra = np.arange(256, dtype=np.float16) - 9, Extra(MATRIX, Deq.DEQ, 0x3800)
+    np.testing.assert_array_equal(copied(halves, np.zeros_like(halves), (1, 1), extra), halves / 2)
+
+
+@pytest.mark.parametrize(("soc", "scaling"), [(V100, Deq.DEQ), (V200, Deq.VDEQ16)])
+def test_a_scale_that_pyasc_cannot_give_is_refused(soc, scaling):
+    sums, halves = np.zeros(256, np.int32), np.zeros(256, np.float16)
+    with pytest.raises(NotModelledError, match=scaling.name):
+        copied(sums, halves, (1, 1), Extra(MATRIX, scaling), soc)
+
+
+@pytest.mark.parametrize("soc", [V100, V200])
+@pytest.mark.parametrize("waits", [True, False])
+def test_a_product_leaves_through_ub(soc, waits):
+    a, b = np.random.default_rng(0).integers(-3, 4, (2, 16, 16)).astype(np.float16)
+    out = np.zeros((16, 16), np.float32)
+
+    def hand_over(event):
+        asc.set_flag(event, 0)
+        asc.wait_flag(event, 0)
+
+    def body(gm):
+        sums, result = (asc.LocalTensor(asc.float32, at, 0, 256) for at in (P.CO1, P.CO2))
+        asc.mmad(sums, placed(P.A2, a), placed(P.B2, b.T), sizes(16, 16, 16))
+        if waits:
+            hand_over(asc.HardEvent.M_V)
+        asc.data_copy(result, sums, asc.DataCopyParams(1, 1), Extra(MATRIX, is_relu_in=True))
+        hand_over(asc.HardEvent.V_MTE3)
+        asc.data_copy(gm, result, 256)
+
+    assert kinds(on_cube(body, out, soc=soc)) == ([] if waits else ["race"])
+    if waits:
+        np.testing.assert_array_equal(out, np.maximum(a.astype(float) @ b, 0))

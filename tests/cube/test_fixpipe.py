@@ -1,3 +1,5 @@
+import math
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -17,9 +19,7 @@ def errors(findings):
 
 
 @settings(max_examples=25, deadline=None)
-@given(
-    m=st.integers(1, 33), n=st.integers(1, 50), slack=st.integers(0, 5), count=st.integers(1, 3)
-)
+@given(m=st.integers(1, 33), n=st.integers(1, 50), slack=st.integers(0, 5), count=st.integers(1, 3))
 def test_row_major_against_a_loop(m, n, slack, count):
     rows, pitch = padded(m) + slack, n + slack
     step = padded(rows * padded(n), 256) // 256
@@ -51,7 +51,9 @@ def test_nz_splits_and_merges_channels(dtype, mode, width, n):
     expected = out.copy()
     for i, j in np.ndindex(c.shape):
         group = j // width
-        expected[group * pitch * per_block + i * min(width, n - group * width) + j % width] = c[i, j]
+        expected[group * pitch * per_block + i * min(width, n - group * width) + j % width] = c[
+            i, j
+        ]
     params = Params(n, 20, 32, pitch, mode, word(1, signed=True), is_channel_split=width == 8)
 
     def body(gm):
@@ -89,7 +91,9 @@ def test_conversions_worked_by_hand(sums, mode, scale, relu, expected):
     def body(gm, other):
         source = placed(P.CO1, as_result(sums[None]))
         asc.fixpipe(gm, source, Params(5, 1, 16, 5, mode, scale, relu_en=relu))
-        asc.data_copy(other, source, asc.DataCopyCO12DstParams(5, 1, 5, 16, mode, relu, False, True))
+        asc.data_copy(
+            other, source, asc.DataCopyCO12DstParams(5, 1, 5, 16, mode, relu, False, True)
+        )
 
     assert not errors(on_cube(body, out, again))
     np.testing.assert_array_equal([out, again], [expected, expected])
@@ -113,6 +117,59 @@ def test_a_scale_for_each_column(mode, source, dtype):
 
     assert not on_cube(body, out)
     np.testing.assert_array_equal(out, c * scales)
+
+
+def quantised(value, dtype, relu, scale, offset, shift):
+    """One element, by the reference's table of the word's fields."""
+    if shift and isinstance(value, int):
+        value = min(max(value // 2**shift, -32768), 32767)
+    fraction, exponent = math.frexp(scale)
+    scale = 0 if relu and value < 0 else math.ldexp(int(fraction * 2048), exponent - 11)
+    scaled = float(np.float32(value * scale))
+    if dtype is np.float16:
+        return dtype(scaled)
+    whole = min(max(round(scaled), -256), 255) + offset
+    return min(max(whole, np.iinfo(dtype).min), np.iinfo(dtype).max)
+
+
+@pytest.mark.parametrize("relu", [False, True])
+@pytest.mark.parametrize("by_column", [False, True])
+@pytest.mark.parametrize(
+    ("mode", "source", "dtype"),
+    [
+        ("DEQF16", np.int32, np.float16),
+        ("REQ8", np.int32, np.int8),
+        ("REQ8", np.int32, np.uint8),
+        ("QF322B8_PRE", np.float32, np.int8),
+        ("QF322B8_PRE", np.float32, np.uint8),
+    ],
+)
+def test_every_quantisation_against_a_loop(mode, source, dtype, by_column, relu):
+    rng, (m, n) = np.random.default_rng(0), (9, 48)
+    c = (rng.standard_normal((m, n)) * 10 ** rng.uniform(1, 5, (m, n))).astype(source)
+    scales = rng.uniform(-0.1, 0.1, n).astype(np.float32).tolist()
+    fields = list(zip(scales, rng.integers(-256, 256, n).tolist(), [2, None, 1] * 16, strict=True))
+    fields = fields if by_column else [(scales[0], 20, 2)] * n
+    words = [word(s, offset=o, shift=by, signed=dtype is np.int8) for s, o, by in fields]
+    out, mode = np.zeros((m, n), dtype), Q["V" * by_column + mode]
+
+    def body(gm):
+        table = [placed(P.C1, np.uint64(words))] * by_column
+        params = Params(n, m, 16, n, mode, words[0], relu_en=relu)
+        asc.fixpipe(gm, placed(P.CO1, as_result(c)), *table, params)
+
+    assert not on_cube(body, out)
+    expected = [
+        [quantised(row[j], dtype, relu, *fields[j]) for j in range(n)] for row in c.tolist()
+    ]
+    np.testing.assert_array_equal(out, expected)
+
+
+@pytest.mark.parametrize(("bits", "warns"), [(2, True), (word(np.inf), True), (0, False)])
+def test_a_scale_must_be_a_normal_number(bits, warns):
+    params, out = Params(16, 16, 16, 16, Q.REQ8, bits), np.zeros(256, np.uint8)
+    found = on_cube(lambda gm: asc.fixpipe(gm, placed(P.CO1, np.ones(256, np.int32)), params), out)
+    assert errors(found) == ["not-portable"] * warns
 
 
 def test_atomic_add_and_the_scale_register():

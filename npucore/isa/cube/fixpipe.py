@@ -128,6 +128,8 @@ def _transfer(
             f"{name} writes some bytes twice, in no defined order: its strides are too small",
             "dst_stride counts elements of a row in ND, and blocks of 32 bytes in NZ",
         )
+    if job.mode in _ONE_WORD:
+        _check_scale(core, name, registers.quant_word or 0)
     flow, effect = _conversion(core, dst.element, job, registers.quant_word or 0)
     issue = core.state(AtomicMode).issue if dst.space is Space.GM else core.issue
     alignment = dst.element.size if job.row_major else BLOCK_BYTES
@@ -155,6 +157,17 @@ def _in_range(core: Core, name: str, job: Transfer, batch: tuple[int, int, int])
     if batch[0] > 1:
         fields += [("src_nd_stride", batch[1], 512), ("dst_nd_stride", batch[2], 0xFFFF)]
     return all(fits(core, name, *field) for field in fields)
+
+
+def _check_scale(core: Core, name: str, word: int) -> None:
+    """The reference rules out Inf, NaN and subnormal scales. A small integer is the last kind."""
+    magnitude = word & 0x7FFFFFFF
+    if magnitude and magnitude >> 23 in (0, 0xFF):
+        core.report(
+            Kind.NOT_PORTABLE,
+            f"{name} has a scale whose bits are not a normal float32, so a card may differ",
+            "the low 32 bits of the word are the scale's bits: 0x40000000 for 2.0, not 2",
+        )
 
 
 def _conflict(dst: Pointer, src: Pointer, job: Transfer) -> str | None:

@@ -11,6 +11,7 @@ from npucore.isa.copy.operands import fits
 from npucore.isa.cube.fractals import SIDE, left_matrix, require_space, result_matrix, right_matrix
 from npucore.isa.cube.products import product, widening
 from npucore.isa.cube.registers import CubeRegisters
+from npucore.isa.cube.sparse import GROUP, KEPT, sparse_product
 from npucore.isa.cube.unit_flags import UnitFlags
 from npucore.machine.core import Core
 
@@ -49,6 +50,29 @@ def mmad(
     whole_fractals = not (n % SIDE or k * size % BLOCK_BYTES)
     effect = product(m, n, whole_fractals, widen, dst.element, dst.element in core.saturating)
     _issue(core, "mmad", effect, (a, b), dst, job, bias)
+
+
+def mmad_with_sparse(core: Core, dst: Pointer, left: Pointer, right: Pointer, job: Product) -> None:
+    """`job.k` is the full depth, so `right` has half as many rows."""
+    name = "mmad_with_sparse"
+    if not _is_work(core, name, dst, left, right, job):
+        return
+    m, n, k = job[:3]
+    # The hardware reads A's fractals in pairs. Whether it pads a band that ends in half a pair
+    # is not documented.
+    if k % GROUP or (m > SIDE and -(-k // BLOCK_BYTES) % 2):
+        raise NotModelledError(
+            "mmad_with_sparse with a k that splits a group of four or a pair of fractals is not "
+            "modelled; pad k to a multiple of 64"
+        )
+    if m == 1:
+        core.report(
+            Kind.NOT_PORTABLE,
+            f"{name} has no GEMV mode; here m=1 reads the top row of fm's fractals",
+            "pass m=16 and ignore the other rows",
+        )
+    reads = (left.shaped(left_matrix(m, k, 1)), right.shaped(right_matrix(n, k // KEPT, 1)))
+    _issue(core, name, sparse_product(core, right, m, n, k), reads, dst, job)
 
 
 def _is_work(
@@ -121,4 +145,4 @@ def _whole_bias_table(core: Core) -> Region:
     return Region(table, 0, table.data.size, "the bias table")
 
 
-OPS = (Op("mmad", mmad, Pipe.M),)
+OPS = (Op("mmad", mmad, Pipe.M), Op("mmad_with_sparse", mmad_with_sparse, Pipe.M))

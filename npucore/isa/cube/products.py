@@ -28,7 +28,9 @@ def widening(element: DType, hf32: bool, ties_to_zero: bool) -> Widen:
 
 
 @lru_cache(maxsize=256)
-def product(m: int, n: int, whole_fractals: bool, widen: Widen, element: DType, clamp: bool) -> Effect:
+def product(
+    m: int, n: int, whole_fractals: bool, widen: Widen, element: DType, clamp: bool
+) -> Effect:
     """The effect that takes A, the transpose of B, perhaps C's first value, and C.
 
     `whole_fractals` says that B fills each fractal that it touches.
