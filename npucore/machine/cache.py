@@ -17,8 +17,11 @@ class _Line:
     # The storage offset of `data`, which is cut short where the storage ends.
     start: int
     data: Array
+    as_fetched: bytes
     # The latest store, if there is one to write back.
     stored_at: Site | None = None
+    # The latest read that was seen to miss a change in memory.
+    stale_at: Site | None = None
 
     @property
     def memory(self) -> Array:
@@ -32,15 +35,22 @@ class ScalarCache:
         self._core = core
         self._size = core.launch.rules.cache_line
         self._lines: dict[tuple[Storage, int], _Line] = {}
+        # Costs a comparison for each read, so only a long loop turns it on.
+        self.notes_stale_reads = False
         core.at_exit.append(self._flush_at_exit)
 
     def element(self, pointer: Pointer, *, storing: bool = False) -> Array:
         """A window on the cached copy of the element at a sound address."""
         line = self.fetch(pointer)
+        start, element = pointer.offset - line.start, pointer.element
+        span = slice(start, start + element.size)
         if storing:
             line.stored_at = self._core.site
-        start, element = pointer.offset - line.start, pointer.element
-        return line.data[start : start + element.size].view(element.numpy)
+        elif self.notes_stale_reads and (
+            line.data[span].tobytes() == line.as_fetched[span] != line.memory[span].tobytes()
+        ):
+            line.stale_at = self._core.site
+        return line.data[span].view(element.numpy)
 
     def fetch(self, pointer: Pointer) -> _Line:
         """The line that holds an address, read from memory unless it is here already."""
@@ -49,7 +59,7 @@ class ScalarCache:
         if line is None:
             start = max(first, 0)
             data = storage.data[start : first + self._size].copy()
-            line = self._lines[key] = _Line(pointer.region, start, data)
+            line = self._lines[key] = _Line(pointer.region, start, data, data.tobytes())
             self._announce(LineEvent.FETCH, line)
         return line
 
@@ -62,6 +72,18 @@ class ScalarCache:
         for line in self._lines.values():
             self._evict(line)
         self._lines.clear()
+
+    def may_hold_up(self) -> bool:
+        """Whether a loop may be waiting for one of the lines to be evicted."""
+        return any(line.stored_at or line.stale_at for line in self._lines.values())
+
+    def evict_overdue(self) -> list[Site]:
+        """Evict the lines that were stored to or read stale, and give the stale reads."""
+        overdue = [key for key, line in self._lines.items() if line.stored_at or line.stale_at]
+        lines = [self._lines.pop(key) for key in overdue]
+        for line in lines:
+            self._evict(line)
+        return [line.stale_at for line in lines if line.stale_at]
 
     def contents(self) -> list[Array]:
         return [line.data for line in self._lines.values()]

@@ -2,6 +2,7 @@
 
 A loop is stuck if all that steers it recurs while memory stays the same and no other core runs.
 Attempts at proof come at doubling intervals, so a finite loop hardly pays for them.
+A very long loop with no proof gets the cache evictions that it may be waiting for.
 """
 
 import hashlib
@@ -11,7 +12,7 @@ from types import FrameType
 from typing import TYPE_CHECKING, Any, Protocol
 
 from npucore.contract.errors import UsageError
-from npucore.contract.findings import Site
+from npucore.contract.findings import Kind, Site
 from npucore.machine.cache import ScalarCache
 from npucore.machine.core import Core
 from npucore.machine.scheduler import Wait
@@ -27,6 +28,8 @@ _FIRST_PROOF = 512
 _SEARCH_SHARE = 16
 # Long enough for a queue to have handed out each of its buffers twice.
 _CONFIRMING_ITERATIONS = 128
+_EVICTION_INTERVAL = 16384
+_FLUSH_HINT = "call data_cache_clean_and_invalid after each store and before each read"
 
 
 class Steering(Protocol):
@@ -44,6 +47,7 @@ class _Pollers:
     def __init__(self, launch: "Launch") -> None:
         self.launch = launch
         self.turns = 0
+        self.evictions = 0
         self.proving: set[Core] = set()
         self.stuck: set[Core] = set()
 
@@ -72,7 +76,16 @@ class _Pollers:
 class LoopWatch:
     """One run of a `while` loop. The loop's own frame calls `again` before each test."""
 
-    __slots__ = ("_core", "_count", "_due", "_proof", "_proof_due", "_site", "_steering")
+    __slots__ = (
+        "_core",
+        "_count",
+        "_due",
+        "_eviction_due",
+        "_proof",
+        "_proof_due",
+        "_site",
+        "_steering",
+    )
 
     def __init__(self, core: Core, site: Site, steering: Steering) -> None:
         self._core = core
@@ -92,11 +105,17 @@ class LoopWatch:
         self._count = 0
         self._due = _FIRST_TURN
         self._proof_due = _FIRST_PROOF
+        self._eviction_due = _EVICTION_INTERVAL
         self._proof: Generator[None, object, bool] | None = None
 
     def _attend(self, frame: FrameType) -> None:
         pollers = self._core.launch.state(_Pollers)
         if self._proof is None:
+            if self._count >= self._eviction_due:
+                self._eviction_due = self._count + _EVICTION_INTERVAL
+                pollers.evictions += 1
+                # The loop may have a timeout, so this is no proof of a hang.
+                self._evict(Kind.NOT_PORTABLE)
             # A short inner loop must not spoil the proof of the loop around it.
             if self._core not in pollers.proving or self._count >= _FIRST_PROOF:
                 pollers.turns += 1
@@ -104,6 +123,7 @@ class LoopWatch:
             if self._count < self._proof_due:
                 self._due = self._count + min(self._count, _LONGEST_TURN)
                 return
+            self._core.state(ScalarCache).notes_stale_reads = True
             self._proof = self._prove(pollers)
             next(self._proof)
         try:
@@ -114,6 +134,17 @@ class LoopWatch:
             if outcome.value:
                 self._sleep(pollers)
                 self._restart()
+
+    def _evict(self, kind: Kind) -> None:
+        core = self._core
+        for read in core.state(ScalarCache).evict_overdue():
+            core.report(
+                kind,
+                f"{core.name} loops on a value in its scalar cache that has changed in global "
+                "memory; npucore evicts the line to go on, and a card may never do so",
+                _FLUSH_HINT,
+                locations=[core.locate(read)],
+            )
 
     def _prove(self, pollers: _Pollers) -> Generator[None, object, bool]:
         """Is sent one snapshot per iteration, and returns whether the loop is stuck."""
@@ -154,12 +185,18 @@ class LoopWatch:
     def _sleep(self, pollers: _Pollers) -> None:
         """Block until global memory changes. If it never can, the scheduler reports that."""
         core = self._core
-        before = pollers.global_digest()
+        before, evictions = pollers.global_digest(), pollers.evictions
         asked = 0
+
+        def overdue() -> bool:
+            # Beside a loop that runs on and on, the scheduler would never see the deadlock.
+            return pollers.evictions != evictions and core.state(ScalarCache).may_hold_up()
 
         def changed() -> bool:
             nonlocal asked
             asked += 1
+            if overdue():
+                return True
             # A digest is dear, so while others make progress it is taken ever more rarely.
             if asked.bit_count() > 1 and pollers.others_can_run():
                 return False
@@ -170,7 +207,7 @@ class LoopWatch:
                 if holder.state(ScalarCache).hides_changes():
                     return (
                         f"the scalar cache of {holder.name} no longer agrees with global memory",
-                        "call data_cache_clean_and_invalid after each store and before each read",
+                        _FLUSH_HINT,
                     )
             return (
                 "the loop repeats the same steps on memory that no other core can still change",
@@ -181,6 +218,8 @@ class LoopWatch:
         pollers.stuck.add(core)
         core.launch.scheduler.block(core, Wait("the end of a while loop", changed, explain))
         pollers.stuck.discard(core)
+        if overdue():
+            self._evict(Kind.DEADLOCK)
 
 
 def _digest(pieces: Iterable[Array]) -> bytes:

@@ -31,6 +31,11 @@ def read(words, place):
 
 
 @asc.jit
+def flush(words):
+    asc.data_cache_clean_and_invalid(asc.CacheLine.ENTIRE_DATA_CACHE, words)
+
+
+@asc.jit
 def counts_its_spins(address):
     words, spins = tensor(address), 0
     while words.get_value(0) == 0:
@@ -106,7 +111,7 @@ def test_cores_hand_a_token_back_against_the_running_order(delay):
             while work < delay:
                 work += 1
         while words.get_value(0) != cores - 1 - me:
-            pass
+            flush(words)
         words.set_value(0, cores - me)
 
     words = np.zeros(8, np.int32)
@@ -121,11 +126,12 @@ def test_a_loop_beyond_proof_keeps_giving_way():
         if asc.get_block_idx() == 0:
             while words.get_value(0) == 0:
                 words.set_value(1, next(ticks))
+                flush(words)
         else:
             for _ in range(60):
                 seen = words.get_value(1)
                 while words.get_value(1) == seen:
-                    pass
+                    flush(words)
             words.set_value(0, 1)
 
     words = np.zeros(8, np.int32)
