@@ -89,6 +89,21 @@ class Ffts:
                 "ascend_is_aic() if it is meant for the other type of core",
             )
             return
+        if all(slot.kind.name != route.receivers for slot in self._launch.plan.slots):
+            core.report(
+                Kind.FLAG_MISUSE,
+                f"in mode {mode} this set goes to an {route.receivers} core, and a kernel of type "
+                f"{self._launch.spec.mode} has none",
+                "give the kernel a kernel_type with both types of core",
+            )
+            return
+        if not route.across_blocks and len(self._launch.plan.slots) == 1:
+            core.report(
+                Kind.NOT_PORTABLE,
+                f"mode {mode} is not documented for a kernel of type {self._launch.spec.mode}; "
+                "a block has one core there, so here the flag reaches only its sender",
+                "give the kernel a kernel_type with both types of core, or use mode 0",
+            )
         arrive = partial(self._arrive, core, pipe, route, flag, dict(core.state(_Waits)))
         if pipe is None:
             arrive()

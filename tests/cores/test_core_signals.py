@@ -168,6 +168,9 @@ def test_surplus_blocks_name_the_limit():
     ("body", "mode", "found"),
     [
         (lambda: (send(19, 0), wait(3)), VECTORS, "flag-misuse"),
+        (lambda: send(0, 2), VECTORS, "flag-misuse"),
+        (lambda: send(0, 2), KernelMode.MIX_AIC_1_0, "flag-misuse"),
+        (lambda: (send(0, 1), wait(0)), VECTORS, "not-portable"),
         (lambda: send(0, 3), VECTORS, "flag-misuse"),
         (lambda: send(0, 1), KernelMode.MIX_AIC_1_0, "flag-misuse"),
         (lambda: (send(0, 0, asc.PipeID.PIPE_S), wait(0)), VECTORS, "bad-parameter"),
