@@ -7,13 +7,23 @@ from typing import Any
 
 from npucore.asc._enums import DataFormat
 from npucore.asc._scalars import Int32
+from npucore.contract.errors import UsageError
 
 __all__ = ["ShapeInfo", "get_shape_size"]
 
 
 def dimensions(shape: Any) -> tuple[int, ...]:
     """A length, or a sequence of lengths, as plain integers."""
-    return tuple(map(index, shape)) if isinstance(shape, Iterable) else (index(shape),)
+    dims = tuple(map(index, shape)) if isinstance(shape, Iterable) else (index(shape),)
+    if any(length < 0 for length in dims):
+        raise UsageError(f"a shape has no negative length, but this one is {list(dims)}")
+    return dims
+
+
+def _length(dims: tuple[int, ...], dim: int) -> int:
+    if not 0 <= index(dim) < len(dims):
+        raise UsageError(f"the shape {list(dims)} has no dimension {dim}")
+    return Int32(dims[dim])
 
 
 class ShapeInfo:
@@ -27,12 +37,14 @@ class ShapeInfo:
         self.data_format = data_format or DataFormat.ND
 
     def shape(self, dim: int) -> int:
-        return Int32(self.dims[dim])
+        return _length(self.dims, dim)
 
     def original_shape(self, dim: int) -> int:
-        return Int32(self.original_dims[dim])
+        return _length(self.original_dims, dim)
 
 
 def get_shape_size(shape_info: ShapeInfo) -> int:
     """The number of elements in the stored shape."""
+    if not isinstance(shape_info, ShapeInfo):
+        raise TypeError(f"get_shape_size takes an asc.ShapeInfo, not {shape_info!r}")
     return Int32(prod(shape_info.dims))

@@ -11,10 +11,10 @@ from npucore.asc._scalars import Int32, UInt64, scalar_type, to_element
 from npucore.asc._shapes import ShapeInfo
 from npucore.contract.files import atomic_write
 from npucore.contract.findings import Kind
-from npucore.contract.hardware import BLOCK_BYTES, Position
+from npucore.contract.hardware import BLOCK_BYTES, Position, Space
 from npucore.contract.operands import Pointer, Region
 from npucore.machine.arena import FixedRegions
-from npucore.machine.core import current_core
+from npucore.machine.core import Core, current_core
 from npucore.numerics.dtypes import Array, DType
 
 __all__ = ["GlobalAddress", "GlobalTensor", "LocalTensor"]
@@ -37,10 +37,30 @@ class Traits:
     stop: int | None = None
     shape: tuple[int, ...] | None = None
     shape_info: ShapeInfo | None = None
-    tag: int = 0
+    # The length that a GlobalTensor was given, in elements. Slicing does not shorten it.
+    buffer_size: int = 0
 
 
 _GLOBAL = Traits(TPosition.GM)
+_NO_TAG = -1
+
+
+class _UserTags(dict[Region, int]):
+    """A tag belongs to the buffer, so it passes through a queue and outlives a free."""
+
+    def __init__(self, core: Core) -> None:
+        super().__init__()
+
+
+class AddressedBuffers(dict[Region, DType]):
+    """The buffers in UB whose address a core has taken, latest last.
+
+    An address has no type, so pyasc's compiler traces it back to its `get_phy_addr` call. Here
+    that call leaves a note instead.
+    """
+
+    def __init__(self, core: Core) -> None:
+        super().__init__()
 
 
 class GlobalAddress(Pointer):
@@ -156,14 +176,14 @@ class GlobalTensor(BaseTensor):
         self.region, self.offset, self.element = buffer.region, buffer.offset, buffer.element
         self.traits = _GLOBAL
         if buffer_size:
-            self.traits = Traits(TPosition.GM, self.offset + index(buffer_size) * self.element.size)
+            self.traits = Traits(TPosition.GM, buffer_size=index(buffer_size))
 
     def get_phy_addr(self, offset: int = 0) -> GlobalAddress:
         return GlobalAddress(self.region, self.offset, self.element) + offset
 
     def get_size(self) -> int:
-        """Its length in elements."""
-        return UInt64(self._bytes() // self.element.size)
+        """The `buffer_size` that it was given, or 0. A slice gives the same."""
+        return UInt64(self.traits.buffer_size)
 
     def get_value(self, offset: int) -> Any:
         return self._load(offset)
@@ -210,23 +230,32 @@ class LocalTensor(BaseTensor):
         self.set_buffer_len(index(size) * self.element.size)
 
     def get_phy_addr(self, offset: int = 0) -> int:
+        if self.space is Space.UB:
+            noted = current_core().state(AddressedBuffers)
+            noted.pop(self.region, None)
+            noted[self.region] = self.element
         return UInt64(self.offset + index(offset) * self.element.size)
 
     def get_position(self) -> int:
         return Int32(self.traits.position)
 
     def get_user_tag(self) -> int:
-        return Int32(self.traits.tag)
+        """The tag of its buffer, which is -1 until one is set."""
+        return Int32(current_core().state(_UserTags).get(self.region, _NO_TAG))
 
     def set_user_tag(self, tag: int = 0) -> None:
-        self.traits = replace(self.traits, tag=index(tag))
+        current_core().state(_UserTags)[self.region] = index(tag)
 
     def reinterpret_cast(self, dtype: DataType) -> "LocalTensor":
         return LocalTensor.at(self.region, self.offset, element_of(dtype), self.traits)
 
     def set_addr_with_offset(self, src: "LocalTensor", offset: int) -> None:
-        """Point `offset` of `src`'s elements into `src`."""
-        self.region, self.offset, self.traits = src.region, src[offset].offset, src.traits
+        """Point `offset` of `src`'s elements into `src`. Unlike a slice, it is no shorter."""
+        if not isinstance(src, LocalTensor):
+            raise TypeError(f"set_addr_with_offset takes a LocalTensor, not {src!r}")
+        start, length = src[offset].offset, src._bytes()
+        self.region, self.offset = src.region, start
+        self.traits = replace(self.traits, position=src.traits.position, stop=start + length)
 
     def print(self, data_len: int) -> None:
         """Print the first `data_len` elements at once, a 32-byte block to a line."""

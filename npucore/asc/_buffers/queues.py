@@ -219,7 +219,17 @@ class TBuf(TQueBind):
 
     def get(self, dtype: DataType, len: int | None = None, shape: Any = None) -> LocalTensor:
         """The buffer, or its first `len` elements."""
+        if isinstance(len, list | tuple):
+            raise TypeError(f"len is a number of elements; for a shape, write shape={len}")
         tensor = self.get_with_offset(len or 0, 0, dtype)
+        room = (tensor.region.stop - tensor.offset) // tensor.element.size
+        if len and not 0 < index(len) <= room:
+            current_core().report(
+                Kind.NOT_PORTABLE,
+                f"get asks for {len} elements of {tensor.region.name}, which holds {room}; a debug "
+                "build of Ascend C stops here",
+                "len is in elements, not bytes",
+            )
         if shape is not None:
             tensor.traits = replace(tensor.traits, shape=dimensions(shape))
         return tensor

@@ -1,31 +1,18 @@
-"""From a bare on-chip address back to the tensor that it was taken from.
-
-An address has no type, so pyasc's compiler traces it back to its `get_phy_addr` call. Here that
-call leaves a note instead.
-"""
+"""From a bare on-chip address back to the tensor that it was taken from."""
 
 from collections.abc import Sequence
-from functools import wraps
 
-from npucore.asc._tensors import LocalTensor
+from npucore.asc._tensors import AddressedBuffers
 from npucore.contract.findings import Kind
 from npucore.contract.hardware import Space
-from npucore.contract.operands import Pointer, Region
-from npucore.machine.core import Core, current_core
-from npucore.numerics.dtypes import DType
-
-
-class _Addressed(dict[Region, DType]):
-    """The buffers whose address a core has taken, latest last."""
-
-    def __init__(self, core: Core) -> None:
-        super().__init__()
+from npucore.contract.operands import Pointer
+from npucore.machine.core import current_core
 
 
 def pointers_at(name: str, addresses: Sequence[int]) -> list[Pointer]:
     """What the addresses point at. One that has strayed counts as an overrun of its neighbour."""
     core = current_core()
-    buffers = list(reversed(core.state(_Addressed).items()))
+    buffers = list(reversed(core.state(AddressedBuffers).items()))
     homes = [
         next(((at, kind) for at, kind in buffers if at.start <= address < at.stop), None)
         for address in addresses
@@ -44,18 +31,3 @@ def pointers_at(name: str, addresses: Sequence[int]) -> list[Pointer]:
             addresses, [home or usual for home in homes], strict=True
         )
     ]
-
-
-_plain_address = LocalTensor.get_phy_addr
-
-
-@wraps(_plain_address)
-def _noted_address(self: LocalTensor, offset: int = 0) -> int:
-    if self.space is Space.UB:
-        noted = current_core().state(_Addressed)
-        noted.pop(self.region, None)
-        noted[self.region] = self.element
-    return _plain_address(self, offset)
-
-
-LocalTensor.get_phy_addr = _noted_address  # type: ignore[method-assign]
