@@ -24,6 +24,9 @@ NOT_MODELLED = {
     "TQueBind.init_start_buf_handle": "takes a TBufHandle, which a pyasc kernel cannot get",
 }
 
+# Calls that run another call's instruction.
+SHARED_INSTRUCTIONS = {"get_sort_offset": "get_sort_len"}
+
 INTRODUCTION = """\
 # Calls
 
@@ -57,6 +60,7 @@ def rows(tables: list[Variants]) -> Iterator[str]:
     calls = public_calls()
     instructions = set().union(*tables)
     of_call = {c: c if c in instructions else c.removeprefix("adv.") for c in calls}
+    of_call |= SHARED_INSTRUCTIONS
     forms = sorted(instructions - set(of_call.values()))
     owners = {
         form: max((call for call in calls if form.startswith(f"{call}_")), key=len, default=None)

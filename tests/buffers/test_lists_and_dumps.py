@@ -88,3 +88,10 @@ def test_print_and_to_file_work_with_a_warning(tmp_path, capsys):
     assert set(kinds(in_ub(body, values))) == {"not-portable"}
     assert capsys.readouterr().out == "0000 : 0 1 2 3 4 5 6 7\n0008 : 8 9\n"
     assert (tmp_path / "tile.bin").read_bytes() == values.tobytes()
+
+
+@pytest.mark.parametrize(("start", "expected"), [(8, []), (3, ["not-portable"])])
+def test_only_an_on_chip_dump_must_be_aligned(start, expected):
+    values = np.zeros(16, np.float32)
+    assert kinds(in_ub(lambda x: asc.dump_acc_chk_point(x, 0, start, 4), values)) == expected
+    assert run_plain(lambda x: asc.dump_acc_chk_point(x, 0, start, 4), values) == []

@@ -112,3 +112,15 @@ def test_a_tensor_keeps_its_shape_info():
 def test_mistakes_are_explained(mistake, error, words):
     with pytest.raises(error, match=words):
         run_plain(mistake)
+
+
+def test_a_released_event_id_is_given_out_again():
+    def body():
+        pipe, event = asc.TPipe(), asc.HardEvent.MTE2_V
+        assert [pipe.alloc_event_id(event) for _ in range(2)] == [0, 1]
+        assert pipe.fetch_event_id(event) == 2
+        pipe.release_event_id(0, event)
+        assert pipe.fetch_event_id(event) == 0
+        pipe.release_event_id(1, event)
+
+    assert run_plain(body) == []

@@ -7,7 +7,7 @@ from npucore.asc._front.printing import transcribe
 from npucore.asc._shapes import ShapeInfo
 from npucore.asc._tensors import BaseTensor, element_texts, peek
 from npucore.contract.findings import Kind
-from npucore.contract.hardware import Space
+from npucore.contract.hardware import BLOCK_BYTES, Space
 from npucore.machine.core import current_core
 
 _MOST_BYTES = 30 * 1024
@@ -40,6 +40,13 @@ def _dump(
         core.skip(f"{name} in {space}")
         return
     core.barrier()
+    if space is not Space.GM and tensor.offset % BLOCK_BYTES:
+        core.report(
+            Kind.NOT_PORTABLE,
+            f"{name} starts at {tensor.region.describe(tensor.offset)}, but a card dumps on-chip "
+            f"memory only from a multiple of {BLOCK_BYTES} bytes",
+            "start at an earlier element",
+        )
     if count * tensor.element.size > _MOST_BYTES:
         core.report(
             Kind.NOT_PORTABLE,
