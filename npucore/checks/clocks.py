@@ -21,12 +21,22 @@ class Clocks:
         # Each pipe's latest instruction.
         self.issued: Clock = [0] * _PIPES
         self._in_use = [self.known[pipe] for pipe in kind.pipes | {_S}]
+        # A pipe that the core lacks shows work that another core does for it, such as a Matmul.
+        self._remote = [pipe for pipe in Pipe if pipe not in kind.pipes | {_S}]
 
     def signal(self, pipe: int) -> Clock:
         """What is done once `pipe` has drained."""
         token = self.known[pipe].copy()
         token[pipe] = self.issued[pipe]
         return token
+
+    def drained(self) -> Clock:
+        """What is done once all of the core's own pipes have drained."""
+        done = self.issued.copy()
+        for pipe in self._remote:
+            if done[pipe]:
+                done[pipe] = max(clock[pipe] for clock in self._in_use)
+        return done
 
     def wait(self, pipe: int, token: Clock) -> None:
         """`pipe` learns of `token`. S issues everything, so all pipes learn what it waits for."""
@@ -50,7 +60,8 @@ class Clocks:
 
     def barrier(self, pipe: int | None) -> None:
         if pipe is None:
+            done = self.drained()
             for clock in self._in_use:
-                clock[:] = self.issued
+                clock[:] = done
         else:
             self.known[pipe][pipe] = self.issued[pipe]

@@ -77,7 +77,7 @@ class _CoreRaces(CoreObserver):
         )
 
     def send(self, pipe: Pipe | None) -> News:
-        done = self._clocks.issued.copy() if pipe is None else self._clocks.signal(pipe)
+        done = self._clocks.drained() if pipe is None else self._clocks.signal(pipe)
         return self._news | {self._number: done}
 
     def receive(self, token: News) -> None:
