@@ -35,7 +35,7 @@ def iterate_batch(
     _check(engine, batch)
     if target.tensor.space is not Space.GM:
         engine.require_one_tile("iterate_batch into UB")
-    engine.route.request()
+    engine.start(sync)
     _compute(engine, "iterate_batch", target, batch, 0, atomic)
     engine.conclude(sync, reply)
 
@@ -52,7 +52,7 @@ def iterate_n_batch(engine: Engine, loops: int, batch: Batch, sync: bool, reply:
         return
     _check(engine, batch)
     start = engine.need_workspace(name)
-    engine.route.request()
+    engine.start(sync)
     engine.cached.clear()
     for loop in range(loops):
         _compute(engine, name, Target(start, 0), batch, loop, None)

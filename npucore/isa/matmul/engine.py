@@ -63,6 +63,9 @@ class Engine:
         # What L0C holds.
         self._latest: tuple[Tile, Array] | None = None
         self._asynchronous = False
+        # The setters whose values wait on a vector core for its next message.
+        self._unsent: set[str] = set()
+        self._latest_call_waited = True
 
     @property
     def tiling(self) -> Tiling:
@@ -79,8 +82,32 @@ class Engine:
         self._tiling, self._tiles = tiling, None
 
     def set_whole(self, whole: Whole) -> None:
-        self.route.request()
+        self.configure("set_org_shape")
         self.tiling.whole = whole
+
+    def configure(self, name: str) -> None:
+        """Send a message that carries one setting, and none of the operands."""
+        if self.route.remote and self._unsent:
+            self.core.report(
+                Kind.NOT_PORTABLE,
+                f"in a mixed kernel on a card, {name} discards the "
+                f"{' and '.join(sorted(self._unsent))} before it",
+                f"call {name} first",
+            )
+        self.route.request()
+
+    def start(self, sync: bool) -> None:
+        """Ask for a product. New operands that come with no bias make the server drop its own."""
+        if self.route.remote and self._unsent and "set_bias" not in self._unsent:
+            self.inputs.bias = None
+        self._unsent.clear()
+        self._latest_call_waited = sync
+        self.route.request()
+
+    def end(self) -> None:
+        """The library sends nothing after asynchronous work."""
+        if self._latest_call_waited:
+            self.route.request()
 
     def set_single(self, shape: Shape) -> None:
         pairs = zip(self.tiling.single, shape, strict=True)
@@ -91,6 +118,7 @@ class Engine:
     ) -> Factor:
         """Take A or B, which starts the iteration afresh."""
         core, self._tiles = self.core, None
+        self._unsent.add(name)
         if not isinstance(source, Target):
             core.require(OP, "scalar")
             core.report(
@@ -120,6 +148,7 @@ class Engine:
             return
         self.core.require(OP, f"{signature.a.element}+{signature.bias.element}")
         self.inputs.bias = self.inputs.accept("set_bias", signature.bias, *source)
+        self._unsent.add("set_bias")
 
     def iterate(self, partial_sum: bool, sync: bool, own_l0c: Pointer | None) -> bool:
         """Compute the next tile, if there is one."""
@@ -131,12 +160,13 @@ class Engine:
         tile = next(self._tiles, None)
         if tile is None:
             return False
+        if first or not self._asynchronous:
+            self.start(sync)
         if partial_sum and self.inputs.bias is not None:
             raise NotModelledError("iterate with both en_partial_sum and a bias")
         if own_l0c is not None:
             self._iterate_into(own_l0c, tile, partial_sum)
         elif not self._asynchronous:
-            self.route.request()
             self._accumulate(tile, partial_sum)
         elif first:
             self._cache_tiles(partial_sum)
@@ -180,7 +210,7 @@ class Engine:
         if sequential and not self.route.remote:
             self.require_one_tile(f"{name} with en_sequential_write outside a mixed kernel")
         self._tiles, self._latest = iter(()), None
-        self.route.request()
+        self.start(sync)
         slots = self._slots(target.tensor) if sequential else [(tiling.block, target.tensor)]
         pieces = [
             self._piece(name, start, tile, self._product(name, tile), sequential)
@@ -291,7 +321,6 @@ class Engine:
     def _cache_tiles(self, partial_sum: bool) -> None:
         name = "iterate"
         workspace = self.need_workspace("an asynchronous iterate")
-        self.route.request()
         self.cached.clear()
         for tile, start in self._slots(workspace):
             piece = self._piece(name, start, tile, self._accumulate(tile, partial_sum), True)

@@ -10,6 +10,7 @@ from npucore.contract.hardware import BLOCK_BYTES, Pipe, Space
 from npucore.contract.instructions import Flow
 from npucore.contract.operands import Access, Pointer
 from npucore.isa.copy.operands import move
+from npucore.isa.cube.registers import CubeRegisters, set_hf32_mode, set_hf32_trans_mode
 from npucore.isa.matmul.matrices import Matrix, as_rows, scratch
 from npucore.isa.matmul.plan import FRACTAL_ROWS, OP, OperandType, Signature, Tile, round_up
 from npucore.isa.matmul.routes import Route
@@ -55,8 +56,7 @@ class Inputs:
         self.a: Factor | None = None
         self.b: Factor | None = None
         self.bias: Pointer | None = None
-        # None if HF32 is off; otherwise whether ties round towards zero.
-        self.hf32_ties_to_zero: bool | None = None
+        self._registers = route.core.state(CubeRegisters)
 
     def factors(self) -> tuple[Factor, Factor]:
         if self.a is None or self.b is None:
@@ -93,8 +93,8 @@ class Inputs:
     def set_hf32(self, enable: bool, ties_to_zero: bool) -> None:
         if enable:
             self._core.require(OP, "hf32")
-        self._route.request()
-        self.hf32_ties_to_zero = ties_to_zero if enable else None
+        set_hf32_mode(self._core, enable)
+        set_hf32_trans_mode(self._core, enable and ties_to_zero)
 
     def multiply(
         self, name: str, left: Access | Array, right: Access | Array, bias_at: int
@@ -125,8 +125,8 @@ class Inputs:
 
     def _values(self, name: str, part: Access | Array, factor: Factor) -> Array:
         values = as_rows(self.read(name, part) if isinstance(part, Access) else part)
-        if factor.kind.element is FLOAT32 and self.hf32_ties_to_zero is not None:
-            values = round_to_hf32(values, ties_to_zero=self.hf32_ties_to_zero)
+        if factor.kind.element is FLOAT32 and self._registers.hf32:
+            values = round_to_hf32(values, ties_to_zero=self._registers.hf32_ties_to_zero)
         wide = np.float64 if self._signature.accumulator is INT32 else np.float32
         values = values.astype(wide, copy=False)
         return values.T if factor.transposed else values

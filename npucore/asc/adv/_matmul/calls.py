@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from operator import index
 from typing import NoReturn
 
+from npucore.asc._enums import IterateMode, IterateOrder
 from npucore.asc._overloads import overloaded
 from npucore.asc._pipe import TPipe
 from npucore.asc._scalars import Int32
@@ -25,6 +26,8 @@ from npucore.machine.core import current_core
 from npucore.numerics.dtypes import UINT64
 
 _ATOMICS = {0: None, 1: Atomic.ADD, 2: Atomic.MAX, 3: Atomic.MIN}
+# The server keeps both `iterate` and `iterate_all` if either is asked for.
+_UNBATCHED = IterateMode.ITERATE_MODE_NORMAL | IterateMode.ITERATE_MODE_ALL
 
 
 def register_matmul(
@@ -70,10 +73,21 @@ class Matmul:
     def init(self, tiling: TCubeTiling) -> None:
         translated = translate(tiling)
         check_fixed_sizes(self._config, translated)
+        if self._config.iterate_order != IterateOrder.UNDEF:
+            translated.n_first = self._config.iterate_order == IterateOrder.ORDER_N
         self._engine.init(translated)
 
+    def _needs(self, call: str, switch: str, bits: int = 1) -> None:
+        """A switch that is off removes the call from the server. A local object may still obey."""
+        if not getattr(self._config, switch) & bits:
+            current_core().report(
+                Kind.BAD_PARAMETER if self._engine.route.remote else Kind.NOT_PORTABLE,
+                f"{call} is used, but {switch} in the MatmulConfig leaves it out of the library",
+                f"leave {switch} at its default",
+            )
+
     def end(self) -> None:
-        self._engine.route.request()
+        self._engine.end()
 
     def set_org_shape(
         self,
@@ -84,11 +98,13 @@ class Matmul:
         org_kc: int | None = None,
     ) -> None:
         """The sizes of the whole matrices. `org_kc` is C's width, where that is not B's."""
+        self._needs("set_org_shape", "enable_set_org_shape")
         k_b = org_ka if org_kb is None else org_kb
         width = org_n if org_kb is None else org_kc or org_n
         self._engine.set_whole(Whole(*_plain(org_m, org_n, org_ka, k_b, width)))
 
     def set_single_shape(self, single_m: int, single_n: int, single_k: int) -> None:
+        self._needs("set_tail or set_single_shape", "enable_set_tail")
         self._engine.set_single(Shape(*_plain(single_m, single_n, single_k)))
 
     def set_tail(self, tail_m: int = -1, tail_n: int = -1, tail_k: int = -1) -> None:
@@ -122,14 +138,17 @@ class Matmul:
         self._engine.inputs.bias = None
 
     def set_hf32(self, enable_hf32: bool = False, trans_mode: int = 0) -> None:
+        self._engine.configure("set_hf32")
         self._engine.inputs.set_hf32(bool(enable_hf32), index(trans_mode) == 1)
 
     def set_quant_scalar(self, quant_scalar: int) -> None:
+        self._needs("set_quant_scalar", "enable_quant_vector")
         self._engine.outputs.quantization = index(quant_scalar) % 2**64
 
     def set_quant_vector(self, quant_vector: GlobalTensor) -> None:
         if not isinstance(quant_vector, GlobalTensor) or quant_vector.element is not UINT64:
             raise TypeError("set_quant_vector takes a GlobalTensor of uint64")
+        self._needs("set_quant_vector", "enable_quant_vector")
         self._engine.outputs.quantization = quant_vector.moved(0)
 
     def set_batch_num(self, batch_a: int, batch_b: int) -> None:
@@ -158,6 +177,7 @@ class Matmul:
         local_c_matrix: BaseTensor | None = None,
     ) -> Iterator[int]:
         """`with matmul.iterate() as count` runs its body once for each base tile."""
+        self._needs("iterate", "iterate_mode", _UNBATCHED)
         count = 0
         while self._engine.iterate(bool(en_partial_sum), bool(sync), local_c_matrix):
             yield Int32(count)
@@ -175,6 +195,7 @@ class Matmul:
         """Take the latest tile: to its place in C, or packed with `en_sequential_write`."""
         if optional_tensor is not None and not isinstance(tensor, GlobalTensor):
             raise TypeError("with optional_tensor, get_tensor_c's first tensor must be in GM")
+        self._needs("get_tensor_c", "enable_get_tensor_c")
         engine, atomic = self._engine, _atomic(en_atomic)
         engine.get_tensor_c(_target(tensor), atomic, bool(en_sequential_write), bool(sync))
         if optional_tensor is not None:
@@ -205,6 +226,7 @@ class Matmul:
         fake_msg: bool | None = None,
     ) -> None:
         """Compute all of this core's C."""
+        self._needs("iterate_all", "iterate_mode", _UNBATCHED)
         for_gm = (en_sequential_write, wait_iterate_all, fake_msg)
         if isinstance(tensor, LocalTensor) and any(value is not None for value in for_gm):
             raise UsageError("iterate_all into a LocalTensor takes only en_atomic and sync")
@@ -220,6 +242,7 @@ class Matmul:
 
     def iterate_batch(self, tensor: BaseTensor, *args: int, **kwargs: int) -> None:
         """One product for each matrix of the larger batch, in the mixed or the cube-only form."""
+        self._needs("iterate_batch", "iterate_mode", IterateMode.ITERATE_MODE_BATCH)
         # Given by position, the two forms look alike. C++ tells them apart by the kernel's mode.
         by_position = len(args) >= 2 and (self._engine.route.remote or not any(self._batch_sizes))
         form = self._batch_of if by_position or "batch_b" in kwargs else self._batch_as_set
@@ -279,6 +302,7 @@ class Matmul:
         wait_iterate_batch: bool = False,
     ) -> None:
         """`iterate_batch`, `batch_loop` times over, into the memory of `set_workspace`."""
+        self._needs("iterate_n_batch", "iterate_mode", IterateMode.ITERATE_MODE_N_BATCH)
         if en_sequential_write:
             raise NotModelledError("iterate_n_batch with en_sequential_write")
         batch = Batch(*_plain(batch_a, batch_b, matrix_stride_a, matrix_stride_b, matrix_stride_c))

@@ -128,7 +128,8 @@ def get_mm_config(*args: Any, **kwargs: Any) -> MatmulConfig:
 
 def _changes_results(params: object) -> bool:
     if isinstance(params, MatmulFuncParams):
-        return any((params.schedule_type, params.is_partial_output, params.is_enable_channel_split))
+        order = params.schedule_type or params.iterate_order != IterateOrder.ORDER_M
+        return any((order, params.is_partial_output, params.is_enable_channel_split))
     return isinstance(params, MatmulBatchParams) and (params.is_n_batch or params.is_bias_batch)
 
 

@@ -26,7 +26,7 @@ from npucore.asc.lib.host._search import (
     units_for,
 )
 from npucore.contract.hardware import Space
-from npucore.isa.matmul.plan import FRACTAL_ROWS, Shape
+from npucore.isa.matmul.plan import FRACTAL_ROWS, Shape, round_up
 
 _BYTES = {
     DataType.DT_FLOAT: 4,
@@ -240,6 +240,11 @@ class MatmulApiTilingBase:
     def _fields(self) -> dict[str, int]:
         shape, room = self._problem(), self._room()
         units = units_for(room.a, self._transposed["a"], self._transposed["b"])
+        for axis, size, unit, wish in zip("mn", shape, units, self._base_wishes, strict=False):
+            if wish.fixed > round_up(size, unit):
+                raise NoTilingError(
+                    f"set_fix_split asks for {wish.fixed}, but {axis} is only {size}"
+                )
         # A batch's matrices follow one another whole, so no core can take part of one.
         batched = "batch_num" in self._given or "c_layout_info_b" in self._given
         cores = 1 if batched else self._cores
