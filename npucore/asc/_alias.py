@@ -40,6 +40,40 @@ _LANGUAGE_MODULES = frozenset(
         for module in modules.split()
     ]
 )
+# Names that pyasc offers only below asc.language: each with our module and our name.
+_LANGUAGE_EXTRAS = {
+    "Array": ("_front.arrays", "Array"),
+    "BaseField": ("_front.structs", "BaseField"),
+    "BaseTensor": ("_tensors", "BaseTensor"),
+    "PlainValue": ("_scalars", "Scalar"),
+    "Property": ("_front.properties", "Property"),
+    "RuntimeBool": ("_front.annotations", "RuntimeBool"),
+    "RuntimeFloat": ("_front.annotations", "RuntimeFloat"),
+    "RuntimeInt": ("_front.annotations", "RuntimeInt"),
+    "RuntimeNumeric": ("_front.annotations", "RuntimeNumeric"),
+}
+# `import asc` alone makes these attributes in pyasc.
+_LOADED_WITH_ASC = ("runtime.compiler", "runtime.jit", "runtime.launcher", "lib.runtime.interface")
+_TOOLCHAIN_MODULES = frozenset(
+    f"{ALIAS}.{name}"
+    for name in (
+        "_C",
+        "codegen",
+        "common",
+        "language.adv.utils",
+        "language.basic.utils",
+        "language.fwk.utils",
+        "lib.host.loader",
+        "lib.host.wrappers",
+        "lib.runtime.build_utils",
+        "lib.runtime.print_utils",
+        "lib.runtime.state",
+        "lib.utils",
+        "runtime.cache",
+        "runtime.memory_handle",
+        "runtime.utils",
+    )
+)
 
 
 def install_alias() -> Callable[[], None]:
@@ -49,6 +83,8 @@ def install_alias() -> Callable[[], None]:
     Calls may nest, provided that they are undone in reverse order.
     """
     package = import_module(REAL)
+    for name in _LOADED_WITH_ASC:
+        import_module(f"{REAL}.{name}")
     displaced = _take_modules()
     finder = _Finder()
     sys.meta_path.insert(0, finder)
@@ -95,6 +131,9 @@ class _LanguageModule(ModuleType):
                 for public, value in vars(self._source()).items()
                 if not public.startswith("_") and not isinstance(value, ModuleType)
             ]
+        if name in _LANGUAGE_EXTRAS and _within(self.__name__, f"{LANGUAGE}.core"):
+            module, ours = _LANGUAGE_EXTRAS[name]
+            return getattr(import_module(f"{REAL}.{module}"), ours)
         if not name.startswith("_"):
             child = f"{self.__name__}.{name}"
             if self.__name__ == LANGUAGE and child in _LANGUAGE_MODULES:
@@ -120,6 +159,11 @@ class _Finder(MetaPathFinder, Loader):
     def find_spec(
         self, fullname: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
+        if fullname in _TOOLCHAIN_MODULES:
+            raise ModuleNotFoundError(
+                f"{fullname} is internal to pyasc's compiler and loader, which npucore replaces",
+                name=fullname,
+            )
         if fullname in _LANGUAGE_MODULES:
             return ModuleSpec(fullname, self, is_package=True)
         if not _within(fullname, ALIAS) or _within(fullname, LANGUAGE):

@@ -10,6 +10,7 @@ import numpy as np
 
 from npucore.asc._dtypes import DataType
 from npucore.asc._front.constants import ConstExpr, require_constant
+from npucore.asc._front.options import OPTION_NAMES
 from npucore.asc._front.source import Source
 from npucore.asc._front.structs import Struct
 from npucore.asc._front.tensor_lists import TensorList
@@ -23,6 +24,20 @@ from npucore.memory.host import HostBuffer, host_buffer
 
 _WORDS: dict[str, ArgKind | ArgRole] = {word.value: word for word in (*ArgKind, *ArgRole)}
 _MEMORY_KINDS = (ArgKind.TENSOR, ArgKind.WORKSPACE, ArgKind.TILING)
+
+
+@dataclass
+class MockTensor:
+    """An array's type without its data. pyasc can compile for one, but nothing can run on it."""
+
+    dtype: DataType
+
+
+@dataclass
+class MockValue:
+    """A scalar's type without its value."""
+
+    dtype: DataType
 
 
 @dataclass(frozen=True)
@@ -61,7 +76,7 @@ def bind(source: Source, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[
     if any(p.kind in (p.VAR_POSITIONAL, p.VAR_KEYWORD) for p in parameters.values()):
         raise UsageError(f"kernel {source.name} cannot take *args or **kwargs")
     for name in kwargs.keys() - parameters.keys():
-        nearest = did_you_mean(name, parameters)
+        nearest = did_you_mean(name, [*parameters, *OPTION_NAMES])
         raise UsageError(f"kernel {source.name} has no parameter or option {name}{nearest}")
     try:
         bound = source.signature.bind(*args, **kwargs)
@@ -144,6 +159,11 @@ def _run_time_value(name: str, value: Any) -> Scalar | Struct | HostBuffer | Ten
         return Int32(value)
     if isinstance(value, float):
         return Float32.of(value)
+    if isinstance(value, MockTensor | MockValue):
+        raise UsageError(
+            f"argument {name} is a {type(value).__name__}, which has no data to run on; "
+            "pass a real array or number"
+        )
     if isinstance(value, list):
         return TensorList(name, value)
     if value is None or isinstance(value, str | tuple | Enum | DataType) or callable(value):

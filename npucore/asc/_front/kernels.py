@@ -71,7 +71,7 @@ class JITFunction:
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         core = current_core()
         if not isinstance(core, Core):
-            return self.fn(*self._instance, *args, **kwargs)
+            return self._call_on_host(args, kwargs)
         site = core.site
         result = self._rewritten()(*self._instance, *args, **kwargs)
         core.site = site
@@ -97,6 +97,15 @@ class JITFunction:
         parsed = {name: Declaration.parse(name, words) for name, words in declarations.items()}
         self._declared.clear()
         self._declared.update(parsed)
+
+    def _call_on_host(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        try:
+            return self.fn(*self._instance, *args, **kwargs)
+        except (TypeError, AttributeError) as error:
+            if any(getattr(value, "ndim", 0) for value in (*args, *kwargs.values())):
+                name = self.source.name
+                error.add_note(f"{name}(...) ran on the host; launch it as {name}[blocks](...)")
+            raise
 
     def _launch(self, launch: LaunchOptions, /, *args: Any, **kwargs: Any) -> None:
         try:

@@ -54,7 +54,8 @@ class Field(BaseField):
 
     def __set__(self, struct: "Struct", value: Any) -> None:
         value = ConstExpr.unwrap(value)
-        if isinstance(value, float) and not self.dtype.is_float() and not in_kernel():
+        fractional = isinstance(value, float | np.floating)
+        if fractional and not self.dtype.is_float() and not in_kernel():
             raise UsageError(f"field {self.attribute} is {self.dtype.name} and cannot hold {value}")
         setattr(struct.ctypes_struct, self.attribute, self._scalar.of(value))
 

@@ -1,0 +1,5 @@
+"""A launch's options, under the path that pyasc gives them."""
+
+from npucore.asc._front.options import LaunchOptions
+
+__all__ = ["LaunchOptions"]
