@@ -44,6 +44,7 @@ def command(
     2 for a wrong call, and otherwise the script's.
     """
     from npucore.asc._alias import install_alias
+    from npucore.cli.children import cover_children
     from npucore.cli.recording import output_path, record
 
     chosen = chosen_soc(soc, backend)
@@ -51,7 +52,9 @@ def command(
     inputs = [program.locate(), soc, *arguments]
     report_path = None if report is None else output_path("--report", report, inputs)
     install_alias()  # never undone: exit handlers and threads may still import it
-    with record(chosen, Options(check=CheckMode(check)), report_path) as recording:
+    options = Options(check=CheckMode(check))
+    cover_children(chosen, options)
+    with record(chosen, options, report_path) as recording:
         try:
             program.run(arguments)
             status = 0
@@ -80,7 +83,8 @@ def _explain(error: BaseException, recording: "Recording", *, full_traceback: bo
     if full_traceback:
         sys.excepthook(type(error), error, error.__traceback__)
     elif isinstance(error, KernelError):
-        if not recording.status():  # otherwise the printed findings have said it all
+        # This process's own findings are already printed; a child's error is news to the journal.
+        if not recording.status():
             recording.console.problem(one_line_cause(error))
     elif isinstance(error, NpuError):
         recording.console.problem(one_line_cause(error))
