@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import replace
+from enum import Enum
 from typing import Any, Self
 
 from npucore import isa
@@ -31,7 +32,7 @@ __all__ = ["Device", "FindingWarning", "Journal", "configure", "current_device",
 SOC_VARIABLE = "NPUCORE_SOC"
 DEVICE_COUNT = 8
 
-SocName = str | os.PathLike[str]
+SocName = Enum | str | os.PathLike[str]
 
 # Lets Python's default filter show each finding once.
 _shown_warnings: dict[Any, Any] = {}

@@ -2,6 +2,7 @@
 
 import os
 import tomllib
+from enum import Enum
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -27,10 +28,12 @@ def installed_socs() -> list[Soc]:
     return [find_soc(soc.name) for soc in registry().socs()]
 
 
-def find_soc(name: Soc | str | os.PathLike[str]) -> Soc:
+def find_soc(name: Soc | Enum | str | os.PathLike[str]) -> Soc:
     """The SoC of this name, in any letter case, or the one that a vendor .ini file describes."""
     if isinstance(name, Soc):
         return name
+    if isinstance(name, Enum):  # pyasc's Platform
+        name = name.value
     if isinstance(name, os.PathLike):
         return _from_file(Path(name))
     if not isinstance(name, str):

@@ -1,6 +1,7 @@
 """The platform queries. Each takes a SoC, its name or the path of its .ini file."""
 
-from enum import IntEnum
+from collections.abc import Iterable
+from enum import Enum, IntEnum
 from os import PathLike
 from typing import TypedDict, TypeVar
 
@@ -9,7 +10,7 @@ from npucore.contract.hardware import Soc
 from npucore.platform.catalog import find_backend, find_soc
 from npucore.platform.keys import CoreType, DeviceInfo, LocalMemory, NpuArch
 
-SocLike = Soc | str | PathLike[str]
+SocLike = Soc | Enum | str | PathLike[str]
 Key = TypeVar("Key", bound=IntEnum)
 
 _SIZE_QUERIES = {
@@ -40,10 +41,11 @@ def get_instruction_info(soc: SocLike, core_type: CoreType | int | str, intrinsi
     """The dtypes that the vendor lists for an intrinsic, joined by commas."""
     chip, core = find_soc(soc), _member(CoreType, core_type, "core type").name
     table = chip.instructions.get(core, {})
-    if not table.get(intrinsic):
-        nearest = did_you_mean(str(intrinsic), table.keys() - {intrinsic})
+    name = _named(str(intrinsic), table)
+    if name is None or not table[name]:
+        nearest = did_you_mean(str(intrinsic), table.keys() - {name})
         raise UsageError(f"{chip.name} lists no {intrinsic!r} for {core}{nearest}")
-    return table[intrinsic]
+    return table[name]
 
 
 def get_local_memory_size(soc: SocLike, memory: LocalMemory | int | str) -> int:
@@ -68,10 +70,7 @@ def query(soc: SocLike, key: str | None = None) -> Answers:
     if key is None:
         return {"device": device, "instructions": tables}
     known = [*device, *(name for table in tables.values() for name in table)]
-    wanted = key.strip().casefold()
-    name = next(
-        (name for name in known if name.casefold() in (wanted, f"intrinsic_{wanted}")), None
-    )
+    name = _named(key, known)
     if name is None:
         nearest = did_you_mean(key, [*known, *(name.removeprefix("Intrinsic_") for name in known)])
         raise UsageError(f"{chip.name} has no device query or intrinsic {key!r}{nearest}")
@@ -81,6 +80,12 @@ def query(soc: SocLike, key: str | None = None) -> Answers:
         "device": {},
         "instructions": {core: {name: table.get(name)} for core, table in tables.items()},
     }
+
+
+def _named(key: str, known: Iterable[str]) -> str | None:
+    wanted = key.strip().casefold()
+    spellings = (wanted, f"intrinsic_{wanted}")
+    return next((name for name in known if name.casefold() in spellings), None)
 
 
 def _member(keys: type[Key], key: int | str, what: str) -> Key:
