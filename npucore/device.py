@@ -4,7 +4,7 @@ import os
 import sys
 import threading
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import replace
@@ -12,11 +12,11 @@ from enum import Enum
 from typing import Any, Self
 
 from npucore import isa
-from npucore.contract.errors import KernelError, NpuError, Status, UsageError
-from npucore.contract.findings import Finding, Severity
+from npucore.contract.errors import KernelError, NpuError, Status, UsageError, did_you_mean
+from npucore.contract.findings import Finding, Kind, Location, Severity
 from npucore.contract.hardware import MAX_BLOCKS, SaturationMode, Soc
 from npucore.contract.launch import LaunchSpec
-from npucore.contract.options import CheckMode, Options
+from npucore.contract.options import CheckMode, Options, kind_names
 from npucore.contract.report import format_finding
 from npucore.journal import Journal
 from npucore.machine.chip import Chip
@@ -27,10 +27,23 @@ from npucore.memory.global_memory import GlobalMemory
 from npucore.platform import default_soc, find_soc
 from npucore.plugins import registry
 
-__all__ = ["Device", "FindingWarning", "Journal", "configure", "current_device", "current_scope"]
+__all__ = [
+    "Device",
+    "Finding",
+    "FindingWarning",
+    "Journal",
+    "KernelError",
+    "Kind",
+    "Location",
+    "Severity",
+    "configure",
+    "current_device",
+    "current_scope",
+]
 
 SOC_VARIABLE = "NPUCORE_SOC"
 DEVICE_COUNT = 8
+PLUGIN_KIND = "plugin:"
 
 SocName = Enum | str | os.PathLike[str]
 
@@ -46,14 +59,22 @@ class Device:
     """One simulated card. `with Device(...)` makes it the one that kernels run on.
 
     `soc` is a name or the path of a vendor .ini file, and `check` is "error", "warn" or "off".
-    Each defaults to that of the current device.
+    Each defaults to that of the current device. `ignore` names kinds of finding to silence, on
+    top of those that the current device silences.
     """
 
-    def __init__(self, soc: SocName | Soc | None = None, *, check: str | None = None) -> None:
+    def __init__(
+        self,
+        soc: SocName | Soc | None = None,
+        *,
+        check: str | None = None,
+        ignore: str | Iterable[str] = (),
+    ) -> None:
         scope = current_scope()
         self.soc = scope.soc if soc is None else find_soc(soc)
         changed: dict[str, Any] = {} if check is None else {"check": check}
-        self.options: Options = replace(scope.options, **changed)
+        ignored = scope.options.ignore | known_kinds(ignore)
+        self.options: Options = replace(scope.options, ignore=ignored, **changed)
         self.chip = Chip(self.soc, registry(), isa.BUILTIN_OPS)
         self.memory = GlobalMemory(int(self.soc.device.get("MEMORY_SIZE") or 0) or None)
         self._pinned_by = scope.pinned_by if soc is None else "the enclosing Device"
@@ -76,6 +97,11 @@ class Device:
     def findings(self) -> list[Finding]:
         """What the launches so far have found. Repeats count as one."""
         return self._journal.findings
+
+    @property
+    def silenced(self) -> list[Finding]:
+        """The findings that `ignore` or a comment kept out of `findings`."""
+        return self._journal.silenced
 
     @property
     def saturation_mode(self) -> SaturationMode:
@@ -124,10 +150,10 @@ class Device:
                 _warn(finding, spec)
 
     def _record(self, launch: Launch) -> list[Finding]:
-        findings = launch.findings
-        self._journal.record(self.soc.name, findings)
+        findings, silenced = launch.findings, launch.silenced
+        self._journal.record(self.soc.name, findings, silenced)
         if self._run_journal is not None:
-            self._run_journal.record(self.soc.name, findings)
+            self._run_journal.record(self.soc.name, findings, silenced)
         return findings
 
     def _failure(
@@ -141,6 +167,19 @@ class Device:
             for finding in findings:
                 failure.add_note(format_finding(finding))
         return failure
+
+
+def known_kinds(given: str | Iterable[str]) -> frozenset[str]:
+    """The kinds that a user names. A plugin's own kind is marked, so that no typo passes as one."""
+    names = kind_names(given)
+    for name in sorted(names - set(Kind)):
+        if not name.startswith(PLUGIN_KIND) or name == PLUGIN_KIND:
+            advice = did_you_mean(name, Kind) or f"; use {', '.join(Kind)}"
+            raise UsageError(
+                f"cannot ignore {name!r}, which is no kind of finding{advice} "
+                f"(write a plugin's kind as {PLUGIN_KIND}NAME)"
+            )
+    return kind_names(name.removeprefix(PLUGIN_KIND) for name in names)
 
 
 def _warn(finding: Finding, spec: LaunchSpec) -> None:

@@ -17,6 +17,7 @@ class Journal:
         self.on_finding = on_finding
         self._lock = threading.RLock()
         self._findings: dict[object, Finding] = {}
+        self._silenced: dict[object, Finding] = {}
         self._socs: dict[str, None] = {}
 
     @property
@@ -24,6 +25,12 @@ class Journal:
         """In order of first occurrence, with their counts summed."""
         with self._lock:
             return list(self._findings.values())
+
+    @property
+    def silenced(self) -> list[Finding]:
+        """What the user has set aside, merged in the same way. It is never announced."""
+        with self._lock:
+            return list(self._silenced.values())
 
     @property
     def socs(self) -> list[str]:
@@ -35,17 +42,22 @@ class Journal:
     def has_errors(self) -> bool:
         return any(finding.severity is Severity.ERROR for finding in self.findings)
 
-    def record(self, soc: str, findings: Iterable[Finding] = ()) -> None:
+    def record(
+        self, soc: str, findings: Iterable[Finding] = (), silenced: Iterable[Finding] = ()
+    ) -> None:
         """Note that `soc` ran something, and what was found."""
         # Announcing under the lock keeps the output of different threads apart.
         with self._lock:
             self._socs[soc] = None
-            new = [finding for finding in findings if self._merge(finding)]
+            for finding in silenced:
+                self._merge(finding, self._silenced)
+            new = [finding for finding in findings if self._merge(finding, self._findings)]
             if self.on_finding is not None:
                 for finding in new:
                     self.on_finding(finding)
 
-    def _merge(self, finding: Finding) -> bool:
+    @staticmethod
+    def _merge(finding: Finding, into: dict[object, Finding]) -> bool:
         """Whether the finding is new."""
         lines = frozenset((place.file, place.line) for place in finding.locations)
         key = (
@@ -56,8 +68,6 @@ class Journal:
             finding.soc,
             lines or finding.message,
         )
-        known = self._findings.get(key)
-        self._findings[key] = (
-            replace(known, count=known.count + finding.count) if known else finding
-        )
+        known = into.get(key)
+        into[key] = replace(known, count=known.count + finding.count) if known else finding
         return known is None

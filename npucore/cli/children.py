@@ -32,7 +32,7 @@ def _plain(soc: Soc) -> Soc:
 
 
 def cover_children(soc: Soc | None, options: Options) -> None:
-    """Give spawned children the alias, the SoC and the checks that a forked one inherits."""
+    """Give spawned children the alias, the SoC and the options that a forked one inherits."""
     prepare, settings = spawn.get_preparation_data, _Settings(soc, options)
     # multiprocessing has no hook that runs before the child imports the main module.
     spawn.get_preparation_data = lambda name: {**prepare(name), "npucore": settings}

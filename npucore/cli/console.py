@@ -35,7 +35,7 @@ class Console:
         """Print a traceback as Python would, in the script's own words."""
         self._write([[("plain", line)] for line in text.splitlines()])
 
-    def summary(self, findings: Iterable[Finding]) -> None:
+    def summary(self, findings: Iterable[Finding], silenced: int = 0) -> None:
         """Count the findings. A clean run prints nothing."""
         severities = [finding.severity for finding in findings]
         counts = [
@@ -43,6 +43,8 @@ class Console:
             for severity in Severity
             if (count := severities.count(severity))
         ]
+        if silenced:
+            counts.append(f"{silenced} silenced")
         if counts:
             level: Role = "error" if Severity.ERROR in severities else "warning"
             self._write([[(level, f"npucore: {', '.join(counts)}")]])

@@ -36,6 +36,13 @@ check_option = click.option(
     "off: skip the checks.",
 )
 
+ignore_option = click.option(
+    "--ignore",
+    metavar="KIND",
+    multiple=True,
+    help="Silence this kind of finding. Repeat it, or give a comma list.",
+)
+
 report_option = click.option(
     "--report",
     metavar="FILE",

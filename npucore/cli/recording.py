@@ -42,7 +42,7 @@ class Recording:
 
     def finish(self) -> None:
         if self._is_owner():
-            self.console.summary(self.journal.findings)
+            self.console.summary(self.journal.findings, len(self.journal.silenced))
         self._save()
 
     def _announce(self, finding: Finding) -> None:

@@ -6,7 +6,13 @@ from typing import TYPE_CHECKING
 import click
 
 from npucore.cli.main import USAGE_STATUS
-from npucore.cli.options import check_option, chosen_soc, device_options, report_option
+from npucore.cli.options import (
+    check_option,
+    chosen_soc,
+    device_options,
+    ignore_option,
+    report_option,
+)
 from npucore.cli.script import Module, Script, wait_for_threads
 from npucore.cli.tracebacks import one_line_cause, user_traceback
 from npucore.contract.errors import KernelError, NotModelledError, NpuError
@@ -22,6 +28,7 @@ INTERRUPT_STATUS = 130
 @click.command("run", context_settings={"allow_interspersed_args": False})
 @device_options
 @check_option
+@ignore_option
 @report_option
 @click.option("--full-traceback", is_flag=True, help="Keep npucore's own frames in a traceback.")
 @click.option("-m", "as_module", is_flag=True, help="SCRIPT is a module's name, as with python -m.")
@@ -32,6 +39,7 @@ def command(
     soc: str | None,
     backend: str | None,
     check: str,
+    ignore: tuple[str, ...],
     report: str | None,
     full_traceback: bool,
     as_module: bool,
@@ -46,13 +54,14 @@ def command(
     from npucore.asc._alias import install_alias
     from npucore.cli.children import cover_children
     from npucore.cli.recording import output_path, record
+    from npucore.device import known_kinds
 
     chosen = chosen_soc(soc, backend)
+    options = Options(check=CheckMode(check), ignore=known_kinds(ignore))
     program = Module(script) if as_module else Script(script)
     inputs = [program.locate(), soc, *arguments]
     report_path = None if report is None else output_path("--report", report, inputs)
     install_alias()  # never undone: exit handlers and threads may still import it
-    options = Options(check=CheckMode(check))
     cover_children(chosen, options)
     with record(chosen, options, report_path) as recording:
         try:

@@ -1,5 +1,6 @@
 """The settings of a run."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
 
@@ -15,11 +16,22 @@ class CheckMode(StrEnum):
     OFF = "off"
 
 
+def kind_names(given: str | Iterable[str]) -> frozenset[str]:
+    """The kinds in one or more comma lists, in lower case and with hyphens."""
+    lists = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    if not all(isinstance(text, str) for text in lists):
+        raise UsageError(f"ignore takes names of kinds, such as 'race', not {given!r}")
+    names = ",".join(lists).lower().replace("_", "-").split(",")
+    return frozenset(name.strip() for name in names) - {""}
+
+
 @dataclass(frozen=True, kw_only=True)
 class Options:
     """How a device checks its launches."""
 
     check: CheckMode = CheckMode.ERROR
+    # The kinds of finding that are silenced, as `kind_names` spells them.
+    ignore: frozenset[str] = frozenset()
 
     def __post_init__(self) -> None:
         mode = str(self.check).strip().lower()

@@ -9,7 +9,8 @@ from npucore.contract.findings import KERNEL_WARNINGS, Finding, Kind, Location, 
 from npucore.contract.hardware import CorePlan, SaturationMode
 from npucore.contract.launch import LaunchSpec
 from npucore.contract.observer import Observer
-from npucore.contract.options import CheckMode, Options
+from npucore.contract.options import CheckMode, Options, kind_names
+from npucore.contract.silencing import near_miss, silences
 from npucore.machine.chip import Chip
 from npucore.machine.core import Core
 from npucore.machine.scheduler import Scheduler
@@ -21,6 +22,10 @@ State = TypeVar("State")
 
 class Aborted(BaseException):
     """Unwinds the cores after a fatal finding. No `except Exception` in a kernel can stop it."""
+
+
+def _key(kind: str, vendor_code: str | None, locations: Sequence[Location]) -> object:
+    return kind, vendor_code, frozenset((place.file, place.line) for place in locations)
 
 
 class Launch:
@@ -50,12 +55,18 @@ class Launch:
         # Whether a fault with no sensible continuation ended the launch.
         self.aborted = False
         self._findings: dict[object, Finding] = {}
+        self._silenced: dict[object, Finding] = {}
         self._counts: Counter[object] = Counter()
         self._states: dict[Any, Any] = {}
 
     @property
     def findings(self) -> list[Finding]:
-        return [replace(found, count=self._counts[key]) for key, found in self._findings.items()]
+        return self._counted(self._findings)
+
+    @property
+    def silenced(self) -> list[Finding]:
+        """The findings that the options or a comment set aside."""
+        return self._counted(self._silenced)
 
     def run(self) -> None:
         """Run to the end or to a fatal finding. A kernel's own exception passes through."""
@@ -95,11 +106,14 @@ class Launch:
         """Record a finding. Findings of one kind and code at the same lines count as one."""
         if self.options.check is CheckMode.OFF and not self.aborted:
             return
-        key = (kind, vendor_code, frozenset((place.file, place.line) for place in locations))
+        key = _key(kind, vendor_code, locations)
         self._counts[key] += count
-        if key not in self._findings:
+        if key not in self._findings and key not in self._silenced:
+            quiet = kind_names(kind) <= self.options.ignore or silences(kind, locations)
+            if not quiet and not self.aborted:
+                hint = "; ".join(filter(None, [hint, near_miss(kind, locations)]))
             usual = Severity.WARNING if kind in KERNEL_WARNINGS else Severity.ERROR
-            self._findings[key] = Finding(
+            (self._silenced if quiet else self._findings)[key] = Finding(
                 kind=kind,
                 severity=severity or usual,
                 message=message,
@@ -122,7 +136,15 @@ class Launch:
         """Record a fault with no sensible continuation, and end the launch."""
         self.aborted = True
         self.report(kind, message, hint, locations=locations, vendor_code=vendor_code)
+        if found := self._silenced.pop(key := _key(kind, vendor_code, locations), None):
+            hint = "; ".join(filter(None, [hint, "this ends the launch, so it cannot be silenced"]))
+            self._findings[key] = replace(
+                found, message=message, hint=hint, locations=tuple(locations)
+            )
         raise Aborted(message)
+
+    def _counted(self, findings: dict[object, Finding]) -> list[Finding]:
+        return [replace(found, count=self._counts[key]) for key, found in findings.items()]
 
     def _plan(self) -> CorePlan:
         mode, blocks = self.spec.mode, self.spec.blocks
