@@ -3,16 +3,19 @@
 from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import dataclass
+from enum import Enum, auto
 from struct import Struct
 
 import numpy as np
 
+from npucore.checks.changes import Changes
 from npucore.checks.clocks import Clock
 from npucore.checks.footprints import Footprint, LastTouch
 from npucore.contract.findings import Site
 from npucore.contract.hardware import Pipe, PipePair
 from npucore.contract.instructions import Atomic, Instruction
 from npucore.contract.layout import Layout
+from npucore.contract.observer import HANDSHAKES
 from npucore.contract.operands import Access, Region, Storage
 from npucore.numerics.dtypes import Array
 
@@ -31,6 +34,25 @@ _ROW = np.dtype(
 )
 
 
+SCALAR_ACCESSES = frozenset({"get_value", "set_value"})
+
+
+class Role(Enum):
+    """What a row stands for."""
+
+    DIRECT = auto()
+    # An access that other cores cannot race with: it stays in the cache, or is a handshake.
+    PRIVATE = auto()
+    # The traffic of the scalar cache. Lane S of such a row's clock holds its beginning.
+    LOAD = auto()
+    STORE = auto()
+    REST_OF_LINE = auto()
+
+    @property
+    def cached(self) -> bool:
+        return self not in (Role.DIRECT, Role.PRIVATE)
+
+
 @dataclass(frozen=True)
 class Origin:
     """What the rows from one operand of one line have in common."""
@@ -42,6 +64,7 @@ class Origin:
     atomic: Atomic | None
     region: Region
     layout: Layout | None
+    role: Role
 
     def footprint(self, start: int, stop: int) -> Footprint:
         return Footprint.inside(self.region, start, stop, self.layout)
@@ -54,10 +77,16 @@ class StorageLog:
         self.packed = bytearray()
         self.origins: list[Origin] = []
         self.written = False
+        # No write so far reaches past this offset.
+        self.frontier = 0
+        self.changes = Changes()
         # Whether the compiler may have a conflict to order here, as of a scalar access with a DMA.
         self.auto_synced = False
         self._pairs = auto_synced
         self._pipes: set[Pipe] = set()
+
+    def __len__(self) -> int:
+        return len(self.packed) // PACKING.size
 
     def add_origin(self, origin: Origin) -> int:
         self.origins.append(origin)
@@ -74,16 +103,24 @@ class StorageLog:
 class GlobalLog:
     """A launch's logs."""
 
-    def __init__(self, auto_synced: frozenset[PipePair]) -> None:
+    def __init__(self, auto_synced: frozenset[PipePair], has_cache: bool) -> None:
         self._auto_synced = auto_synced
+        self._private = HANDSHAKES | SCALAR_ACCESSES if has_cache else HANDSHAKES
         self.logs: dict[Storage, StorageLog] = {}
         # The log and origin index for each operand seen so far, by the key that `enter` gets.
         self.entries: dict[object, tuple[StorageLog, int]] = {}
 
     def enter(
-        self, key: object, instruction: Instruction, access: Access, writes: bool
+        self,
+        key: object,
+        instruction: Instruction,
+        access: Access,
+        writes: bool,
+        role: Role | None = None,
     ) -> tuple[StorageLog, int]:
-        log = self.logs.setdefault(access.storage, StorageLog(self._auto_synced))
+        if access.storage not in self.logs:
+            self.logs[access.storage] = StorageLog(self._auto_synced)
+        log = self.logs[access.storage]
         origin = Origin(
             instruction.site,
             instruction.name,
@@ -92,6 +129,7 @@ class GlobalLog:
             instruction.atomic if writes else None,
             access.region,
             access.layout,
+            role or (Role.PRIVATE if instruction.name in self._private else Role.DIRECT),
         )
         entry = self.entries[key] = (log, log.add_origin(origin))
         return entry
@@ -126,8 +164,7 @@ class Trail:
         log = self._log
         fresh, self._read_up_to = log.packed[self._read_up_to :], len(log.packed)
         for start, stop, stamp, core, index, *_ in PACKING.iter_unpack(fresh):
-            if core == self._core:
-                origin = log.origins[index]
+            if core == self._core and not (origin := log.origins[index]).role.cached:
                 channel = (origin.pipe, origin.writes, origin.atomic)
                 if channel not in self._touched:
                     self._touched[channel] = LastTouch()

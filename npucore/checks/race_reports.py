@@ -64,20 +64,20 @@ class RaceReports:
             message,
             _hint(kind, earlier, later),
             locations=locations,
-            vendor_code=_vendor_code(later.writes),
+            vendor_code=vendor_code(later.writes),
             count=count,
         )
 
     def add_repeats(self) -> None:
         for key, count in self._repeats.items():
             message, locations = self._firsts[key]
-            code = _vendor_code(key[2])
+            code = vendor_code(key[2])
             self._launch.report(
                 Kind.RACE, message, locations=locations, vendor_code=code, count=count
             )
 
 
-def _vendor_code(later_writes: bool) -> str:
+def vendor_code(later_writes: bool) -> str:
     return "ErrorSync1" if later_writes else "ErrorSync2"
 
 

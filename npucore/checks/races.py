@@ -1,4 +1,4 @@
-"""Races on one core: two accesses to a byte, one of them a write, that nothing orders.
+"""Races: two accesses to a byte, one of them a write, that nothing orders.
 
 On chip they are found as they happen. Accesses to global memory are logged, and swept when the
 launch is over.
@@ -7,19 +7,20 @@ launch is over.
 from collections.abc import Callable
 from itertools import count
 
-from npucore.checks.clocks import Clock, Clocks
-from npucore.checks.global_log import PACKING, GlobalLog, StorageLog, Trail
+from npucore.checks.cache_traffic import CacheTraffic
+from npucore.checks.clocks import Clocks
+from npucore.checks.cross_core import races_between_cores
+from npucore.checks.global_log import PACKING, SCALAR_ACCESSES, GlobalLog, Role, StorageLog, Trail
+from npucore.checks.memory_reports import MemoryReports
+from npucore.checks.news import NOTHING, Archive, Inbox, News, Newsroom
 from npucore.checks.on_chip import CROWD, OnChip, Use
 from npucore.checks.race_reports import Party, RaceReports
 from npucore.checks.sweep import races_within_cores
 from npucore.contract.hardware import CoreKind, Pipe, Space
 from npucore.contract.instructions import Instruction
 from npucore.contract.launch import CoreView, LaunchView
-from npucore.contract.observer import CoreObserver, Observer
+from npucore.contract.observer import CoreObserver, LineMove, Observer
 from npucore.contract.operands import Access
-
-# What a core has been told is finished, by core number.
-News = dict[int, Clock]
 
 
 class RaceObserver(Observer):
@@ -32,7 +33,11 @@ class RaceObserver(Observer):
             slot.kind: slot.kind.auto_synced if launch.spec.auto_sync else frozenset()
             for slot in launch.plan.slots
         }
-        self.log = GlobalLog(frozenset().union(*pairs.values()))
+        self._launch = launch
+        self.cache_line = launch.rules.cache_line
+        self.log = GlobalLog(frozenset().union(*pairs.values()), self.cache_line > 0)
+        self.core_count = launch.spec.blocks * len(launch.plan.slots)
+        self.newsroom = Newsroom(self.core_count)
         # By core kind and pipe: the pipes for which the compiler makes it wait at a conflict.
         self.synced: dict[CoreKind, list[frozenset[int]]] = {
             kind: [frozenset(first for first, then in synced if then is pipe) for pipe in Pipe]
@@ -46,12 +51,15 @@ class RaceObserver(Observer):
         return _CoreRaces(self, core.name, core.kind, len(self._cores) - 1)
 
     def finish(self, error: BaseException | None) -> None:
+        archive = Archive(self.newsroom)
+        reports = MemoryReports(self._launch, self.reports, self._cores, self.newsroom)
         for log in self.log.logs.values():
             for earlier, later, times in races_within_cores(log):
-                first, second = _logged_party(log, earlier), _logged_party(log, later)
-                if not self.reports.repeated(first.site, second.site, second.writes, times):
-                    name, kind = self._cores[log.rows()["core"][later]]
-                    self.reports.describe(name, kind, first, second, times)
+                reports.within_core(log, earlier, later, times)
+            for clash in races_between_cores(log, archive):
+                reports.between_cores(log, clash)
+        reports.finish()
+        self.newsroom.inboxes.clear()
         self.reports.add_repeats()
         self.log.logs.clear()
         self.log.entries.clear()
@@ -70,26 +78,41 @@ class _CoreRaces(CoreObserver):
         self._clocks = clocks = Clocks(kind)
         self._on_chip = OnChip()
         self._trails: dict[StorageLog, Trail] = {}
-        self._news: News = {}
+        self._inbox = Inbox(shared.newsroom)
+        self._echo: tuple[int, ...] = NOTHING
+        self._cache = CacheTraffic(shared.log, number, shared.cache_line)
+        # The running instruction's writes that may repeat another core's, with the old bytes.
+        self._overwritten: list[tuple[StorageLog, int, Access, bytes]] = []
         # The machine calls these straight, with no method of ours in between.
         vars(self).update(
             before=self._checker(), signal=clocks.signal, wait=clocks.wait, barrier=clocks.barrier
         )
 
+    def after(self, instruction: Instruction) -> None:
+        if self._overwritten:
+            for log, row, access, old in self._overwritten:
+                log.changes.note(row, old, _bytes_of(access), access.element.size)
+            self._overwritten.clear()
+
     def send(self, pipe: Pipe | None) -> News:
-        done = self._clocks.drained() if pipe is None else self._clocks.signal(pipe)
-        return self._news | {self._number: done}
+        clocks = self._clocks
+        done = clocks.drained() if pipe is None else clocks.signal(pipe)
+        return self._inbox.publish(self._number, (*done, clocks.issued[Pipe.S]))
 
     def receive(self, token: News) -> None:
+        room = self._shared.newsroom
+        room.inboxes[self._number] = self._inbox
+        self._inbox.deliver(token, max(self._clocks.issued))
         # A round trip through other cores can order two pipes of this one.
-        for number, clock in token.items():
-            self._news[number] = list(map(max, clock, self._news.get(number, clock)))
-        if self._number in token:
-            self._clocks.wait(Pipe.S, token[self._number])
+        echo = room.clock(token, self._number)
+        if echo is not self._echo:
+            self._echo = echo
+            self._clocks.wait(Pipe.S, list(echo[: len(Pipe)]))
 
     def finish(self) -> None:
         self._on_chip.drop_uses()
         self._trails.clear()
+        self._inbox.read()
 
     def _checker(self) -> Callable[[Instruction], None]:
         """`before`, as a closure over all that it needs: it runs for every instruction."""
@@ -98,12 +121,13 @@ class _CoreRaces(CoreObserver):
         shared = self._shared
         stamps, entries, enter = shared.stamps, shared.log.entries, shared.log.enter
         pack, global_memory = PACKING.pack, Space.GM
+        overwritten, has_peers = self._overwritten, shared.core_count > 1
 
         def before(instruction: Instruction) -> None:
             pipe = instruction.pipe
             clock, caches = known[pipe], cached[pipe]
             uses: list[Use] = []
-            logged: list[tuple[StorageLog, int, Access]] = []
+            logged: list[tuple[StorageLog, int, Access, bool]] = []
             conflicts: list[tuple[Use, Use]] = []
             awaited: tuple[int, ...] = ()
             grown = writes = False
@@ -126,7 +150,7 @@ class _CoreRaces(CoreObserver):
                         access.layout,
                     )
                     log, origin = entries.get(key) or enter(key, instruction, access, writes)
-                    logged.append((log, origin, access))
+                    logged.append((log, origin, access, writes))
                     if log.auto_synced and synced[pipe]:
                         awaited += self._awaited_in(log, origin, access, pipe)
                     continue
@@ -152,18 +176,37 @@ class _CoreRaces(CoreObserver):
                 use.instruction = instruction
                 if use.sleepers:
                     use.wake_sleepers()
-            for log, origin, access in logged:
+            for log, origin, access, writes in logged:
+                if writes:
+                    if access.start >= log.frontier:
+                        log.frontier = access.stop
+                    elif has_peers:
+                        log.frontier = max(log.frontier, access.stop)
+                        if log.origins[origin].role is Role.DIRECT and not instruction.atomic:
+                            overwritten.append((log, len(log), access, _bytes_of(access)))
                 s, v, m, mte1, mte2, mte3, fix = clock
                 log.packed += pack(
                     access.start, access.stop, stamp, number, origin, s, v, m, mte1, mte2, mte3, fix
                 )
             # Pipe 0 is S, the one serial pipe.
-            if not pipe or instruction.chained:
+            if not pipe:
+                clock[0] = stamp
+                if logged or not uses:
+                    self._through_cache(instruction, stamp)
+            elif instruction.chained:
                 clock[pipe] = stamp
             if grown and on_chip.overgrown:
                 on_chip.fold()
 
         return before
+
+    def _through_cache(self, instruction: Instruction, stamp: int) -> None:
+        clock = self._clocks.known[Pipe.S]
+        if isinstance(instruction.effect, LineMove):
+            self._cache.move(instruction, instruction.effect, stamp, clock)
+        elif instruction.name in SCALAR_ACCESSES:
+            for access in instruction.reads + instruction.writes:
+                self._cache.access(instruction, access, stamp, clock)
 
     def _awaited_in(
         self, log: StorageLog, origin: int, access: Access, pipe: Pipe
@@ -210,8 +253,5 @@ def _party(instruction: Instruction, use: Use) -> Party:
     )
 
 
-def _logged_party(log: StorageLog, index: int) -> Party:
-    row = log.rows()[index]
-    origin = log.origins[row["origin"]]
-    footprint = origin.footprint(int(row["start"]), int(row["stop"]))
-    return Party(origin.site, origin.name, origin.pipe, origin.writes, origin.region, footprint)
+def _bytes_of(access: Access) -> bytes:
+    return (access.load() if access.view is None else access.view).tobytes()

@@ -1,10 +1,11 @@
 """Finds the conflicts in a log of global memory, with array operations on bounded pieces."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
-from npucore.checks.global_log import Origin, StorageLog
+from npucore.checks.global_log import Origin, Role, StorageLog
 from npucore.contract.hardware import Pipe
 from npucore.contract.instructions import Atomic
 from npucore.contract.layout import Layout
@@ -12,9 +13,22 @@ from npucore.numerics.dtypes import Array
 
 # About how many rows, runs or pieces of runs are worked on at once.
 _BATCH = 1 << 17
-# A mode is one of these, or a higher number for each kind of atomic write.
-_READ, _WRITE = 0, 1
-_MODES = 2 + len(Atomic)
+# A mode is one of these, or a higher number for each kind of atomic write. REST is the part of a
+# cache line that is written back unchanged, which can only undo another write.
+READ, WRITE, REST = 0, 1, 2
+MODES = 3 + len(Atomic)
+CONFLICTS = ~np.eye(MODES, dtype=bool)
+CONFLICTS[WRITE, WRITE] = True
+CONFLICTS[READ, REST] = CONFLICTS[REST, READ] = False
+
+
+class Pieces(NamedTuple):
+    """`rows` touch the pieces with these `numbers`. Both are sorted: by piece, then by stamp."""
+
+    rows: Array
+    numbers: Array
+    # Piece n holds the bytes from edge n up to the next.
+    edges: Array
 
 
 def races_within_cores(log: StorageLog) -> Iterator[tuple[int, int, int]]:
@@ -26,10 +40,10 @@ def races_within_cores(log: StorageLog) -> Iterator[tuple[int, int, int]]:
     rows = log.rows()
     if not log.written or len(rows) < 2:
         return
-    origins = _Origins(log.origins)
+    origins = Origins(log.origins)
     for batch in _whole_cores(rows["core"]):
         ordered = rows[batch]
-        for pipe, latest in _Sweep(origins, ordered).latest_conflicts().items():
+        for pipe, latest in _latest_conflicts(origins, ordered).items():
             later = np.flatnonzero(latest >= 0)
             later = later[ordered["stamp"][latest[later]] > ordered["clock"][later, pipe]]
             earlier = latest[later]
@@ -48,11 +62,15 @@ def _whole_cores(cores: Array) -> list[Array]:
     return np.split(order, cuts[cuts > 0])
 
 
-class _Origins:
+class Origins:
     """A log's origins as columns, with the runs of all their layouts laid end to end."""
 
     def __init__(self, origins: list[Origin]) -> None:
-        self.channel = np.array([origin.pipe * _MODES + _mode(origin) for origin in origins])
+        self.channel = np.array(
+            [origin.pipe * MODES + _mode(origin) for origin in origins], np.int8
+        )
+        self.cached = np.array([origin.role.cached for origin in origins])
+        self.shared = np.array([origin.role is not Role.PRIVATE for origin in origins])
         self.floor = np.array([origin.region.start for origin in origins])
         self.ceiling = np.array([origin.region.stop for origin in origins])
         self.span = int(self.ceiling.max())
@@ -73,40 +91,52 @@ class _Origins:
 
 def _mode(origin: Origin) -> int:
     if origin.atomic is not None:
-        return _WRITE + 1 + list(Atomic).index(origin.atomic)
-    return _WRITE if origin.writes else _READ
+        return REST + 1 + list(Atomic).index(origin.atomic)
+    if origin.role is Role.REST_OF_LINE:
+        return REST
+    return WRITE if origin.writes else READ
 
 
-class _Sweep:
-    """One batch of rows. Each core gets its own stretch of addresses, so that cores never meet."""
+class Sweep:
+    """Cuts the bytes for which rows may conflict into pieces that no row touches in part."""
 
-    def __init__(self, origins: _Origins, rows: Array) -> None:
+    def __init__(self, origins: Origins, rows: Array, *, between_cores: bool) -> None:
         self._origins = origins
         origin = rows["origin"]
-        shift = rows["core"].astype(np.int64) * origins.span
-        self._stamp = rows["stamp"]
-        self._channel = origins.channel[origin]
+        self._cores = rows["core"] if between_cores else None
+        # Within cores, each gets its own stretch of addresses, so that they never meet.
+        shift = 0 if between_cores else rows["core"].astype(np.int64) * origins.span
+        self._writes = (origins.channel % MODES != READ)[origin]
         self._start = np.maximum(rows["start"], origins.floor[origin]) + shift
         self._stop = np.minimum(rows["stop"], origins.ceiling[origin]) + shift
+        if between_cores:
+            self._stop[~origins.shared[origin]] = 0
         # Added to an address, this gives its place among the runs of the row's layout.
         place = origins.place[origin]
         self._to_runs = np.where(place, place - rows["start"] - shift, -self._start)
-        self._latest: dict[Pipe, Array] = {}
 
-    def latest_conflicts(self) -> dict[Pipe, Array]:
-        """By pipe: for each row, the latest earlier row that it conflicts with, or -1."""
-        everything = np.flatnonzero(self._start < self._stop)
-        windows = [(everything, 0, int(self._stop.max()))]
+    def pieces(self) -> Iterator[Pieces]:
+        windows = [(np.flatnonzero(self._start < self._stop), 0, int(self._stop.max()))]
         while windows:
             rows, low, high = windows.pop()
             starts = np.maximum(self._start[rows], low)
             stops = np.minimum(self._stop[rows], high)
+            if len(rows) > _BATCH:
+                middle = int(np.median(starts))
+                below, above = rows[starts < middle], rows[stops > middle]
+                if max(len(below), len(above)) < 0.8 * len(rows):
+                    windows += [(below, low, middle), (above, middle, high)]
+                    continue
             rows, starts, stops = self._contested(rows, starts, stops)
-            if len(rows) and not self._search(rows, starts, stops):
+            if not len(rows):
+                continue
+            pieces = self._cut(rows, starts, stops)
+            if pieces is None:
                 low, high = int(starts.min()), int(stops.max())
                 middle = (low + high) // 2
                 windows += [(rows, low, middle), (rows, middle, high)]
-        return self._latest
+            elif len(pieces.rows):
+                yield pieces
 
     def _contested(self, rows: Array, starts: Array, stops: Array) -> tuple[Array, Array, Array]:
         """The ranges that overlap another, in a cluster with a write. Streaming leaves none."""
@@ -116,19 +146,25 @@ class _Sweep:
         order = order[np.argsort(starts[order], kind="stable")]
         reach = np.maximum.accumulate(stops[order])
         cluster = np.r_[0, np.cumsum(starts[order[1:]] >= reach[:-1])]
-        writers = np.bincount(cluster, self._channel[rows[order]] % _MODES != _READ)
-        kept = np.sort(order[((np.bincount(cluster) > 1) & (writers > 0))[cluster]])
+        contested = np.bincount(cluster, self._writes[rows[order]]) > 0
+        if self._cores is None:
+            contested &= np.bincount(cluster) > 1
+        else:
+            cores = self._cores[rows[order]]
+            mixed = (cores[1:] != cores[:-1]) & (cluster[1:] == cluster[:-1])
+            contested &= np.bincount(cluster, np.r_[False, mixed]) > 0
+        kept = np.sort(order[contested[cluster]])
         return rows[kept], starts[kept], stops[kept]
 
-    def _search(self, rows: Array, starts: Array, stops: Array) -> bool:
-        """Note the conflicts in these ranges, unless they break into too many pieces."""
+    def _cut(self, rows: Array, starts: Array, stops: Array) -> Pieces | None:
+        """The pieces of these ranges, unless there are too many."""
         limit = max(_BATCH, 2 * len(rows))
         origins, to_runs = self._origins, self._to_runs[rows]
         first = origins.run_stops.searchsorted(starts + to_runs, "right")
         counts = origins.run_starts.searchsorted(stops + to_runs) - first
         if counts.sum() > limit:
-            return False
-        which, runs = _spread(first, counts)
+            return None
+        which, runs = spread(first, counts)
         rows, starts, stops = self._contested(
             rows[which],
             np.maximum(origins.run_starts[runs] - to_runs[which], starts[which]),
@@ -138,33 +174,36 @@ class _Sweep:
         first = edges.searchsorted(starts)
         counts = edges.searchsorted(stops) - first
         if counts.sum() > limit:
-            return False
-        if len(rows):
-            which, pieces = _spread(first, counts)
-            order = np.argsort(pieces, kind="stable")
-            self._pair_up(rows[which[order]], pieces[order])
-        return True
+            return None
+        which, numbers = spread(first, counts)
+        order = np.argsort(numbers, kind="stable")
+        return Pieces(rows[which[order]], numbers[order], edges)
 
-    def _pair_up(self, rows: Array, pieces: Array) -> None:
-        """`rows` touch `pieces`, which share no byte. Both are sorted: by piece, then by stamp."""
-        places = np.arange(len(rows))
-        stamps, channels = self._stamp[rows], self._channel[rows]
-        modes = channels % _MODES
+
+def _latest_conflicts(origins: Origins, batch: Array) -> dict[Pipe, Array]:
+    """By pipe: for each row, the latest earlier row of its core that it conflicts with, or -1."""
+    latest: dict[Pipe, Array] = {}
+    for rows, pieces, _ in Sweep(origins, batch, between_cores=False).pieces():
+        places, stamps, origin = np.arange(len(rows)), batch["stamp"][rows], batch["origin"][rows]
+        channels, cached = origins.channel[origin], origins.cached[origin]
         # Looking back from an instruction's first row keeps it from conflicting with itself.
         opens = np.r_[True, (pieces[1:] != pieces[:-1]) | (stamps[1:] != stamps[:-1])]
         opening = np.maximum.accumulate(np.where(opens, places, 0))
-        for channel in np.unique(channels).tolist():
-            pipe, mode = divmod(channel, _MODES)
-            seen = np.maximum.accumulate(np.where(channels == channel, places, -1))
+        # The cache's traffic is over when its row is made, and agrees with the scalar unit.
+        for channel in np.unique(channels[~cached]).tolist():
+            pipe, mode = divmod(channel, MODES)
+            seen = np.maximum.accumulate(np.where((channels == channel) & ~cached, places, -1))
             previous = np.r_[-1, seen][opening]
             conflicts = (previous >= 0) & (pieces[previous] == pieces)
-            if mode != _WRITE:
-                conflicts &= modes != mode
-            latest = self._latest.setdefault(Pipe(pipe), np.full(len(self._stamp), -1))
-            np.maximum.at(latest, rows[conflicts], rows[previous[conflicts]])
+            conflicts &= CONFLICTS[mode][channels % MODES]
+            if pipe == Pipe.S:
+                conflicts &= ~cached
+            found = latest.setdefault(Pipe(pipe), np.full(len(batch), -1))
+            np.maximum.at(found, rows[conflicts], rows[previous[conflicts]])
+    return latest
 
 
-def _spread(first: Array, counts: Array) -> tuple[Array, Array]:
+def spread(first: Array, counts: Array) -> tuple[Array, Array]:
     """Every number of the ranges `first : first + counts`, after the index of its range."""
     which = np.repeat(np.arange(len(counts)), counts)
     return which, np.arange(len(which)) + (first - np.cumsum(counts) + counts)[which]

@@ -36,6 +36,8 @@ class LineMove:
     # The line's bytes in the region's storage.
     start: int
     stop: int
+    # What a write-back found in memory.
+    replaced: bytes = b""
 
     def __call__(self) -> None:
         """The cache has already moved the bytes."""

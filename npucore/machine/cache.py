@@ -96,9 +96,12 @@ class ScalarCache:
         return pointer.region.storage, pointer.offset - pointer.address % self._size
 
     def _evict(self, line: _Line) -> None:
-        if line.stored_at is not None:
-            line.memory[...] = line.data
-        self._announce(LineEvent.DROP if line.stored_at is None else LineEvent.WRITE_BACK, line)
+        if line.stored_at is None:
+            self._announce(LineEvent.DROP, line)
+            return
+        replaced = line.memory.tobytes()
+        line.memory[...] = line.data
+        self._announce(LineEvent.WRITE_BACK, line, replaced)
 
     def _flush_at_exit(self) -> None:
         for line in self._lines.values():
@@ -107,6 +110,6 @@ class ScalarCache:
                 self._evict(line)
         self._lines.clear()
 
-    def _announce(self, event: LineEvent, line: _Line) -> None:
-        move = LineMove(event, line.region, line.start, line.start + line.data.size)
+    def _announce(self, event: LineEvent, line: _Line, replaced: bytes = b"") -> None:
+        move = LineMove(event, line.region, line.start, line.start + line.data.size, replaced)
         self._core.issue(event.value, Pipe.S, Flow.OPAQUE, move, (), ())
