@@ -15,6 +15,7 @@ from npucore.contract.hardware import BLOCK_BYTES, Position, Space
 from npucore.contract.operands import Pointer, Region
 from npucore.machine.arena import FixedRegions
 from npucore.machine.core import Core, current_core
+from npucore.machine.queues import behind
 from npucore.numerics.dtypes import Array, DType
 
 __all__ = ["GlobalAddress", "GlobalTensor", "LocalTensor"]
@@ -241,10 +242,10 @@ class LocalTensor(BaseTensor):
 
     def get_user_tag(self) -> int:
         """The tag of its buffer, which is -1 until one is set."""
-        return Int32(current_core().state(_UserTags).get(self.region, _NO_TAG))
+        return Int32(current_core().state(_UserTags).get(behind(self.region), _NO_TAG))
 
     def set_user_tag(self, tag: int = 0) -> None:
-        current_core().state(_UserTags)[self.region] = index(tag)
+        current_core().state(_UserTags)[behind(self.region)] = index(tag)
 
     def reinterpret_cast(self, dtype: DataType) -> "LocalTensor":
         return LocalTensor.at(self.region, self.offset, element_of(dtype), self.traits)

@@ -15,7 +15,7 @@ _REMEMBERED_ACCESSES = 4096
 class Storage:
     """Bytes that may be seen through several regions. Different storages never share a byte."""
 
-    __slots__ = ("alignment", "data", "space")
+    __slots__ = ("__weakref__", "alignment", "data", "space")
 
     def __init__(self, space: Space, data: Array, alignment: int = 1) -> None:
         self.space = space
@@ -29,7 +29,10 @@ class Region:
     __slots__ = (
         "accesses",
         "address",
+        "enqueued_at",
         "freed_at",
+        "lease",
+        "leased_at",
         "name",
         "start",
         "stop",
@@ -57,7 +60,12 @@ class Region:
         self.writable = writable
         # Where a queue's buffer was given back, for as long as it stays free.
         self.freed_at: Site | None = None
-        # Writable and not freed: the one test that an instruction's fast path makes.
+        # How often a queue has handed it out with its contents void, and where last.
+        self.lease = 0
+        self.leased_at: Site | None = None
+        # Where it was enqueued, until it is dequeued.
+        self.enqueued_at: Site | None = None
+        # Writable, not freed and not enqueued: the one test on an instruction's fast path.
         self.unrestricted = writable
         # Kernels touch the same on-chip ranges again and again, but stream through GM.
         self.accesses: dict[object, Access] | None = None if storage.space is Space.GM else {}

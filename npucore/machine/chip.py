@@ -38,7 +38,11 @@ class Chip:
         for soc in self.registry.socs():
             try:
                 if available(Chip(soc, self.registry)):
-                    having.append(soc.name)
+                    # Only an edited platform file lacks what the SoC of its own name has.
+                    edited = soc.name == self.soc.name
+                    having.append(
+                        f"the stock {soc.name} (not this edited one)" if edited else soc.name
+                    )
             except BackendError:
                 continue  # another backend's fault must not hide this finding
         return f"these SoCs have it: {', '.join(having)}" if having else "no installed SoC has it"

@@ -29,13 +29,17 @@ class Event:
         # Sets that found their flag already up. Keeping them spares a second, follow-on finding.
         self._surplus: dict[int, deque[tuple[Any, Site]]] = {}
         self._taken: set[int] = set()
+        # By id: what to do about a leftover flag that no set_flag of the kernel's own has set.
+        self.remedies: dict[int, str] = {}
 
     def set(self, flag: int) -> None:
         if not 0 <= flag < self._limit:
-            self._report_range(flag)
+            self._report_range(flag, self.source)
         self._set(flag)
 
     def wait(self, flag: int) -> None:
+        if not 0 <= flag < self._limit:
+            self._report_range(flag, self.destination)
         if self._held or not self._lower(flag):
             self._wait_later(flag)
 
@@ -82,12 +86,17 @@ class Event:
         else:
             self._wait(self.destination, self._raised.pop(flag)[0])
 
+    def pending(self) -> list[tuple[int, Site]]:
+        """The flags that a set_flag has raised and no wait has cleared."""
+        return [(flag, site) for flag, (_, site) in self._raised.items() if flag not in self._taken]
+
     def report_leftovers(self) -> None:
         for flag, (_, site) in self._raised.items():
             self._core.report(
                 Kind.FLAG_MISUSE,
                 f"{self._label(flag)} is still set when the kernel ends",
-                f"add wait_flag {self.name} with that id before the end, or drop the last set",
+                self.remedies.get(flag)
+                or f"add wait_flag {self.name} with that id before the end, or drop the last set",
                 locations=[self._core.locate(site, self.source)],
                 vendor_code="ErrorSync3",
             )
@@ -99,8 +108,25 @@ class Event:
         else:
             self._raise(flag)
 
+    def _near_miss(self, flag: int) -> tuple[str, Site] | None:
+        """A raised flag that may have been meant for this wait: its id or its event differs."""
+        for event in self._core.events.values():
+            for other, site in event.pending():
+                if event is self or (other == flag and self._shares_pipes(event)):
+                    return event._label(other), site
+        return None
+
+    def _shares_pipes(self, other: "Event") -> bool:
+        reverse = (other.destination, other.source) == (self.source, self.destination)
+        return reverse or other.destination is self.destination or other.source is self.source
+
     def _wait_later(self, flag: int) -> None:
-        step = Step(self._core.site, partial(self._lower, flag), waits_for=self._label(flag))
+        step = Step(
+            self._core.site,
+            partial(self._lower, flag),
+            waits_for=self._label(flag),
+            near_miss=partial(self._near_miss, flag),
+        )
         self._core.stalls.submit(self.destination, step)
 
     def _raise(self, flag: int) -> bool:
@@ -126,12 +152,12 @@ class Event:
     def _label(self, flag: int) -> str:
         return f"{self.name} id {flag}"
 
-    def _report_range(self, flag: int) -> None:
+    def _report_range(self, flag: int, pipe: Pipe) -> None:
         self._core.report(
             Kind.FLAG_MISUSE,
             f"{self._label(flag)} does not exist: ids run from 0 to {self._limit - 1}",
             "reuse a few ids in turn, such as the index modulo 2",
-            locations=[self._core.locate(pipe=self.source)],
+            locations=[self._core.locate(pipe=pipe)],
         )
 
     def _report_exhausted(self) -> None:

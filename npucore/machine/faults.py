@@ -49,6 +49,14 @@ def _check(core: "Core", instruction: Instruction, access: Access, *, writing: b
             locations=[here, core.locate(region.freed_at, note="freed here")],
             vendor_code="ErrorWrite1" if writing else "ErrorRead1",
         )
+    elif writing and region.enqueued_at is not None:
+        core.report(
+            Kind.USE_AFTER_FREE,
+            f"{does} {region.name} after enque has passed it on, and before any deque",
+            f"move the enque of line {region.enqueued_at[1]} below this write, or deque first",
+            locations=[here, core.locate(region.enqueued_at, note="enqueued here")],
+            vendor_code="ErrorWrite3",
+        )
     if not access.in_bounds:
         size = region.stop - region.start
         if access.start < region.start:

@@ -199,6 +199,10 @@ class Ffts:
             f"no set is under way, and it would take one from {ways}; "
             f"{scheduler.whereabouts(list(dict.fromkeys(others)))}"
         )
+        for (receiver, other), left in self._counters.items():
+            if receiver == core.name and left:
+                sent = left[0].sets[-1].place
+                cause += f"; {sent.core} has set flag {other} (line {sent.line}), not yet taken"
         if call:
             return cause, f"have every core call {call} equally often"
         return cause, "give each wait its own set of the same id, before the sender itself waits"

@@ -68,6 +68,10 @@ class Supplier(ABC):
         self._queues.clear()
         self._used_slots = 0
 
+    def report_leaks(self) -> None:
+        for queue in self._queues:
+            queue.report_leaks()
+
     def _claim(self, arena: Arena, name: str, count: int, size: int) -> Claim:
         self._used_slots += count
         if self._used_slots > self._slots:
@@ -124,6 +128,8 @@ class Pipeline(Supplier):
 
     def close(self) -> None:
         if self._open:
+            for supplier in (*self.pools, self):
+                supplier.report_leaks()
             self._release()
             self._core.barrier()
 
@@ -164,7 +170,7 @@ class Pool(Supplier):
             hint = "call init_buf_pool for it first"
             if not self._was_reset:
                 message = f"{self.name} is used before it has memory"
-                core.fail(Kind.BAD_PARAMETER, message, hint, vendor_code="ErrorBuffer0")
+                core.fail(Kind.BAD_PARAMETER, message, hint, vendor_code="ErrorBuffer4")
             # Ascend C zeroes the pool's address and length, and only a debug build then objects.
             message = f"{self.name} was reset, so its buffers now start at address 0 of {space}"
             core.report(Kind.NOT_PORTABLE, message, hint)

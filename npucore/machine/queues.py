@@ -13,7 +13,7 @@ from npucore.machine.events import Event
 class Buffer(Region):
     """One of a queue's buffers."""
 
-    __slots__ = ("allocated_at", "owner", "release")
+    __slots__ = ("allocated_at", "owner", "release", "remains")
 
     def __init__(self, owner: "Queue", storage: Storage, start: int, stop: int, name: str) -> None:
         super().__init__(storage, start, stop, name)
@@ -21,6 +21,24 @@ class Buffer(Region):
         self.allocated_at: Site | None = None
         # The flag that its last free set, for which the next allocation waits.
         self.release: tuple[Event, int] | None = None
+        self.remains: dict[Site, Remains] = {}
+
+
+class Remains(Region):
+    """What a freed tensor points at. It stays freed when its buffer is allocated again."""
+
+    __slots__ = ("buffer",)
+
+    def __init__(self, buffer: Buffer, freed_at: Site) -> None:
+        super().__init__(buffer.storage, buffer.start, buffer.stop, buffer.name)
+        self.buffer = buffer
+        self.freed_at = freed_at
+        self.unrestricted = False
+
+
+def behind(region: Region) -> Region:
+    """The buffer itself, even for a tensor that was freed."""
+    return region.buffer if isinstance(region, Remains) else region
 
 
 class Queue:
@@ -66,17 +84,22 @@ class Queue:
     def enque(self, buffer: Region, event: Event | None = None) -> None:
         if not isinstance(buffer, Buffer) or buffer.allocated_at is None:
             self._refuse("enque", buffer)
+            buffer = behind(buffer)
             if not isinstance(buffer, Buffer):
                 return
         elif buffer.owner is not self:
             self._report_foreign("enque", buffer)
-        if len(self.waiting) >= self.depth > 0:
+        if buffer.enqueued_at is not None:
+            self._report_enqueued("enque", buffer, Kind.BAD_PARAMETER, "enque each tensor once")
+        elif len(self.waiting) >= self.depth > 0:
             self._core.report(
                 Kind.CAPACITY,
                 f"{self.name} has depth {self.depth}, and is full",
                 f"deque first, or give the queue a depth of {len(self.waiting) + 1}",
                 vendor_code="ErrorBuffer2",
             )
+        buffer.enqueued_at = self._core.site
+        buffer.unrestricted = False
         event = event or self.forward
         self.waiting.append((buffer, event, event.post()))
 
@@ -89,6 +112,8 @@ class Queue:
                 vendor_code="ErrorBuffer2",
             )
         buffer, event, flag = self.waiting.popleft()
+        buffer.enqueued_at = None
+        buffer.unrestricted = buffer.freed_at is None
         if event is not (expected or self.forward):
             self._report_mismatch(event, expected or self.forward)
         event.consume(flag)
@@ -96,7 +121,7 @@ class Queue:
 
     def deque_in_place(self, buffer: Region, expected: Event | None = None) -> None:
         """Take this buffer, wherever it stands in the queue."""
-        entry = next((entry for entry in self.waiting if entry[0] is buffer), None)
+        entry = next((entry for entry in self.waiting if entry[0] is behind(buffer)), None)
         if entry is None:
             self._core.fail(
                 Kind.DEADLOCK,
@@ -109,16 +134,22 @@ class Queue:
         self.waiting.appendleft(entry)
         self.deque(expected)
 
-    def free(self, buffer: Region) -> None:
+    def free(self, buffer: Region) -> Region:
+        """Take the buffer back, and give what its tensor is to point at from now on."""
         if not isinstance(buffer, Buffer) or buffer.allocated_at is None:
             self._refuse("free_tensor", buffer)
-            return
+            return buffer
         if buffer.owner is not self:
             self._report_foreign("free_tensor", buffer)
+        if buffer.enqueued_at is not None:
+            hint = "deque the tensor first, and free what deque gives"
+            self._report_enqueued("free_tensor", buffer, Kind.USE_AFTER_FREE, hint)
+            buffer.enqueued_at = None
         buffer.allocated_at = None
-        buffer.freed_at = self._core.site
+        buffer.freed_at = site = self._core.site
         buffer.unrestricted = False
         buffer.release = (self.backward, self.backward.post())
+        return buffer.remains.get(site) or buffer.remains.setdefault(site, Remains(buffer, site))
 
     def release_events(self) -> None:
         """Wait for every flag that a free has left set."""
@@ -128,6 +159,28 @@ class Queue:
                 buffer.release = None
                 event.consume(flag)
         self.holds_ids = False
+
+    def report_leaks(self) -> None:
+        """The kernel is ending."""
+        core = self._core
+        for buffer in self.buffers:
+            if buffer.allocated_at is None:
+                continue
+            places = [core.locate(buffer.allocated_at, note="allocated here")]
+            hint = f"call {self.name}.free_tensor after the tensor's last use, on every path"
+            if buffer.enqueued_at is not None:
+                places.append(core.locate(buffer.enqueued_at, note="never dequeued"))
+                hint = f"deque it, then call {self.name}.free_tensor; or drop the alloc and enque"
+            core.report(
+                Kind.LEAK,
+                f"{buffer.name} ({buffer.stop - buffer.start} bytes) is still allocated when the "
+                "kernel ends",
+                hint,
+                locations=places,
+                vendor_code="ErrorLeak",
+            )
+        for _, event, flag in self.waiting:
+            event.remedies[flag] = f"give each enque on {self.name} its deque"
 
     def _next_idle(self) -> int:
         core, count = self._core, len(self.buffers)
@@ -150,11 +203,28 @@ class Queue:
         )
 
     def _report_foreign(self, call: str, buffer: Buffer) -> None:
+        # Between queues of one type the right flags are still set, so the card does no harm.
+        alike = buffer.owner.forward is self.forward
         self._core.report(
-            Kind.NOT_PORTABLE,
-            f"{call} on {self.name} was given {buffer.name}, another queue's buffer; a debug "
-            "build of Ascend C stops here",
+            Kind.NOT_PORTABLE if alike else Kind.BAD_PARAMETER,
+            f"{call} on {self.name} was given {buffer.name}, another queue's buffer; "
+            + (
+                "a debug build of Ascend C stops here"
+                if alike
+                else f"that queue orders {buffer.owner.forward.name}, and this {self.forward.name}"
+            ),
             f"call it on {buffer.owner.name}",
+            vendor_code="ErrorBuffer1",
+        )
+
+    def _report_enqueued(self, call: str, buffer: Buffer, kind: Kind, hint: str) -> None:
+        core = self._core
+        core.report(
+            kind,
+            f"{call} of {buffer.name}, which is still waiting in the queue",
+            hint,
+            locations=[core.locate(), core.locate(buffer.enqueued_at, note="enqueued here")],
+            vendor_code="ErrorBuffer2",
         )
 
     def _report_mismatch(self, posted: Event, expected: Event) -> None:
@@ -177,7 +247,9 @@ class Queue:
             core.report(
                 Kind.USE_AFTER_FREE,
                 f"{call} of {buffer.name}, which is already freed",
-                "free each tensor once, after its last use",
+                "free each tensor once, after its last use"
+                if call == "free_tensor"
+                else "free the tensor only after its deque and its last use",
                 locations=[core.locate(), core.locate(buffer.freed_at, note="freed here")],
                 vendor_code="ErrorFree" if call == "free_tensor" else "ErrorBuffer2",
             )

@@ -22,6 +22,8 @@ class Step:
     waits_for: str | None = None
     sets: str | None = None
     instruction: Instruction | None = None
+    # For a wait: finds a similar flag that is up, and where that was set.
+    near_miss: Callable[[], tuple[str, Site] | None] | None = None
 
 
 class Stalls:
@@ -61,6 +63,9 @@ class Stalls:
         if setter is None:
             cause = "nothing sets it"
             hint = "each wait_flag needs a set_flag of the same event and id"
+            if similar := wait.near_miss and wait.near_miss():
+                cause += f", though line {similar[1][1]} has set {similar[0]}"
+                places.append(core.locate(similar[1], note=f"sets {similar[0]}"))
         else:
             cause = f"the set_flag of line {setter[1].site[1]} is itself held up by a wait"
             hint = "set the flag once before the first wait, or move the set above the wait"

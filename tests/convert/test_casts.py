@@ -90,7 +90,7 @@ def test_narrowing_in_place_is_fine_but_widening_is_not():
     assert not in_ub(lambda t: asc.cast(t.reinterpret_cast(asc.half), t, Mode.CAST_NONE, 256), data)
     np.testing.assert_array_equal(data.view("f2")[:256], wanted)
     found = in_ub(lambda t: asc.cast(t, t.reinterpret_cast(asc.half), Mode.CAST_NONE, 256), data)
-    assert kinds(found) == ["not-portable"]
+    assert kinds(found) == ["bad-parameter"]
 
 
 @pytest.mark.parametrize(

@@ -160,9 +160,9 @@ def test_gather_mask_where_it_is_missing(soc, pattern):
     assert kinds(in_ub(body, *operands(np.uint16), soc=soc)) == ["unsupported"]
 
 
-def test_brcb_in_place_is_warned_of():
+def test_brcb_in_place_is_refused():
     findings = in_ub(lambda d: asc.brcb(d, d, 1, asc.BrcbRepeatParams()), noise(64, np.float32))
-    assert kinds(findings) == ["not-portable"]
+    assert kinds(findings) == ["bad-parameter"]
 
 
 @pytest.mark.parametrize("per_block", [False, True])

@@ -12,6 +12,10 @@ dtypes = st.sampled_from([np.dtype("f2"), np.dtype("f4")])
 strides = st.tuples(st.integers(0, 3), st.integers(0, 2), st.integers(0, 9))
 
 
+def warnings_for(mask, dtype):
+    return ["not-portable"] * (isinstance(mask, int) and mask * dtype.itemsize > 256)
+
+
 def call(name, dst, src, mask, times, steps):
     if name == "repeat_reduce_sum":
         asc.repeat_reduce_sum(dst, src, times, mask, 0, steps[1], steps[0], steps[2])
@@ -48,7 +52,8 @@ def test_values_against_a_loop(name, dtype, mask, times, steps):
             if present := [value for value in members if value is not None]:
                 result = {"sum": pairwise(members), "max": max(present), "min": min(present)}
                 expected[repeat * steps[0] * width // group + g] = result[name[-3:]]
-    assert in_ub(lambda d, s: call(name, d, s, mask, times, steps), dst, src) == []
+    found = in_ub(lambda d, s: call(name, d, s, mask, times, steps), dst, src)
+    assert kinds(found) == warnings_for(mask, dtype)
     assert dst.tolist() == expected.tolist()
 
 
@@ -71,7 +76,8 @@ def test_extremes_and_their_first_lanes(order, best, dtype, mask, times, steps):
         at = repeat * steps[0] * len(record)
         expected[at : at + len(record)] = record
     reduce = getattr(asc, f"whole_reduce_{best.__name__}")
-    assert in_ub(lambda d, s: reduce(d, s, mask, times, *steps, order), dst, src) == []
+    found = in_ub(lambda d, s: reduce(d, s, mask, times, *steps, order), dst, src)
+    assert kinds(found) == warnings_for(mask, dtype)
     assert dst.tobytes() == expected
 
 

@@ -101,9 +101,9 @@ def test_quant_config_replaces_the_count(soc, done):
 
 def test_availability_and_overlap():
     apply(adv.sin, [1], soc=V100, found=["unsupported"])
-    apply(lambda _, src: adv.sin(src, src), [1], found=["not-portable"])
+    apply(lambda _, src: adv.sin(src, src), [1], found=["bad-parameter"])
     apply(lambda _, src: adv.trunc(src, src), [1])
-    apply(lambda dst, src: adv.sin(dst, src, 32, src), [1], found=["not-portable"])
+    apply(lambda dst, src: adv.sin(dst, src, 32, src), [1], found=["bad-parameter"])
 
 
 @pytest.mark.parametrize("reuse", [False, True])

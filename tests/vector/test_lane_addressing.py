@@ -61,8 +61,10 @@ def test_operands_in_one_buffer_behave_as_a_loop_over_repeats(dtype, mask, count
             asc.set_mask_count()
         operands = [tensor[first * 32 // size :] for first in firsts]
         asc.sub(*operands, mask, times, BINARY(*blocks, *repeats))
+        asc.set_mask_norm()
 
-    assert set(kinds(in_ub(body, memory))) <= {"not-portable"}
+    for finding in in_ub(body, memory):
+        assert finding.kind == "not-portable" or "reference does not allow" in finding.message
     assert memory.tolist() == expected
 
 
@@ -79,7 +81,8 @@ def test_mixed_widths_step_by_their_own_blocks(mask, times, to, source):
         params = UNARY(to[1], source[1], to[2], source[2])
         asc.axpy(dst[to[0] * 8 :], src[source[0] * 16 :], 2, mask, times, params)
 
-    assert set(kinds(in_ub(body, dst, src))) <= {"not-portable"}
+    for finding in in_ub(body, dst, src):
+        assert finding.kind == "not-portable" or "reference does not allow" in finding.message
     assert dst.tolist() == expected
 
 
@@ -104,6 +107,9 @@ def filled_after(prepare, soc=V220):
     def body(tensor, other):
         prepare(other)
         asc.duplicate(tensor, 1, 0, 1, 1, 8, is_set_mask=False)
+        if soc != V100:
+            asc.set_mask_norm()
+        asc.reset_mask()
 
     assert in_ub(body, data, data.copy(), soc=soc) == []
     return np.flatnonzero(data).tolist()
@@ -146,7 +152,13 @@ def test_without_a_counter_the_count_form_leaves_its_last_mask():
 @pytest.mark.parametrize(("soc", "expected"), [(V220, [0, 1]), (V100, [0, 1, 64, 65])])
 def test_a_scalar_count_form_can_leave_the_mask_alone(soc, expected):
     data = np.zeros(128, "float32")
-    found = in_ub(lambda x: (set_mask(2), asc.adds(x, x, 1, 100, is_set_mask=False)), data, soc=soc)
+
+    def body(x):
+        set_mask(2)
+        asc.adds(x, x, 1, 100, is_set_mask=False)
+        asc.reset_mask()
+
+    found = in_ub(body, data, soc=soc)
     assert (found, np.flatnonzero(data).tolist()) == ([], expected)
 
 
@@ -174,11 +186,11 @@ def test_src1_may_fold_the_repeats():
         ),
         (lambda x, y: asc.abs(x, y, 2**31 - 1), "out-of-bounds", "count"),
         (lambda x, y: asc.abs(x[1:], y, 8), "misaligned", "32 bytes"),
-        (lambda x, y: asc.abs(x, x[8:], 64), "not-portable", "in part"),
-        (lambda x, y: asc.abs(x[64:], x, 128), "not-portable", "earlier repeat"),
-        (lambda x, y: asc.add(x, x, y, 64, 2, BINARY(1, 1, 1, 0, 0, 8)), "not-portable", "src0"),
+        (lambda x, y: asc.abs(x, x[8:], 64), "bad-parameter", "in part"),
+        (lambda x, y: asc.abs(x[64:], x, 128), "bad-parameter", "earlier repeat"),
+        (lambda x, y: asc.add(x, x, y, 64, 2, BINARY(1, 1, 1, 0, 0, 8)), "bad-parameter", "src0"),
         (
-            lambda x, y: (asc.set_mask_count(), asc.abs(x, y, 9, 1, UNARY())),
+            lambda x, y: (asc.set_mask_count(), asc.abs(x, y, 9, 1, UNARY()), asc.set_mask_norm()),
             "not-portable",
             "plain",
         ),

@@ -95,7 +95,11 @@ class TQueBind:
                 buffer = self._queue.alloc()
                 target.region, target.offset, target.traits = buffer, buffer.start, self._traits
                 return None
-        buffer = self._queue.alloc()
+        buffer, core = self._queue.alloc(), current_core()
+        # Ascend C promises nothing of the contents. A stalled pipe may yet read the old ones.
+        if not core.stalls.held:
+            buffer.lease += 1
+            buffer.leased_at = core.site
         return _tensor_at(buffer, buffer.start, dtype.element, self._traits)
 
     def enque(
@@ -136,7 +140,7 @@ class TQueBind:
         """Give a buffer back."""
         if not isinstance(tensor, LocalTensor):
             _not_a_tensor("free_tensor", tensor)
-        self._queue.free(tensor.region)
+        tensor.region = self._queue.free(tensor.region)
 
     def free_all_event(self) -> None:
         """Give back the event ids that freed buffers hold."""

@@ -28,7 +28,7 @@ def set_vector_mask(*args: Any, dtype: DataType, mode: MaskMode) -> None:
             f"asc.{name} takes (length) or (mask_high, mask_low), then dtype= and mode="
         )
     core = current_core()
-    core.ops[name](core, mask, mode is MaskMode.COUNTER)
+    core.ops[name](core, mask, mode is MaskMode.COUNTER, dtype.element.size)
 
 
 def reset_mask() -> None:

@@ -1,12 +1,13 @@
 """`data_copy`: whole blocks, in one stretch or in evenly spaced bursts."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 from npucore.contract.findings import Kind
 from npucore.contract.hardware import BLOCK_BYTES, Pipe, Space
-from npucore.contract.instructions import Flow, Op
-from npucore.contract.operands import Pointer
+from npucore.contract.instructions import Effect, Flow, Op
+from npucore.contract.operands import Access, Pointer
 from npucore.isa.copy.atomics import AtomicMode
 from npucore.isa.copy.operands import (
     Bursts,
@@ -17,6 +18,7 @@ from npucore.isa.copy.operands import (
     require_one_type,
     rows,
 )
+from npucore.isa.rearrange.moves import share_bytes
 from npucore.machine.core import Core
 from npucore.numerics.dtypes import DType
 
@@ -120,7 +122,32 @@ def _find_route(core: Core, dst: Pointer, src: Pointer) -> _Route | None:
     src_alignment = size if src.space is Space.GM else 0
     if dst.space is Space.GM:
         return _Route(pipe, unit, size, src_alignment, core.state(AtomicMode).issue)
+    if dst.space is src.space:
+        return _Route(pipe, unit, 0, 0, partial(_issue_within, core))
     return _Route(pipe, unit, 0 if unit == BLOCK_BYTES else unit, src_alignment, core.issue)
+
+
+def _issue_within(
+    core: Core,
+    name: str,
+    pipe: Pipe,
+    flow: Flow,
+    effect: Effect,
+    reads: tuple[Access],
+    writes: tuple[Access],
+) -> None:
+    """As `Core.issue`, for a copy whose two ends lie in one memory."""
+    (read,), (write,) = reads, writes
+    # Bursts that all start at one place and only close up gaps never overtake their source.
+    if (read.start != write.start or write.stop > read.stop) and share_bytes(read, write):
+        core.report(
+            Kind.NOT_PORTABLE,
+            f"{name} from {read.region.describe(read.start)} to "
+            f"{write.region.describe(write.start)} overwrites its own source; the reference does "
+            "not say what the card then gives",
+            "copy to a buffer of its own",
+        )
+    core.issue(name, pipe, flow, effect, reads, writes)
 
 
 def _count_moved(core: Core, count: int, element: DType, unit: int) -> int:

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from npucore.contract.findings import Kind
+from npucore.contract.findings import Kind, Location, Site
 from npucore.contract.hardware import Space
 from npucore.contract.instructions import Effect
 from npucore.contract.layout import Layout
@@ -113,9 +113,14 @@ class Lanes:
 class MaskRegister:
     """A core's mask and its mode. Get it with `core.state(MaskRegister)`."""
 
-    __slots__ = ("bits", "counter", "has_counter")
+    __slots__ = ("bits", "counter", "counter_site", "has_counter", "narrowed")
 
     def __init__(self, core: Core) -> None:
+        # Where counter mode was last turned on.
+        self.counter_site: Site | None = None
+        # The last set_vector_mask and its bits, if it left some lanes off.
+        self.narrowed: tuple[Site, int] | None = None
+        core.at_exit.append(lambda: self._report_left_set(core))
         self.has_counter = "set_mask_count" in core.variants
         self.reset()
         core.state(Resets).append(self.reset)
@@ -123,6 +128,26 @@ class MaskRegister:
     def reset(self) -> None:
         self.counter = False
         self.bits = FULL_MASK
+
+    def in_counter_mode(self, core: Core) -> list[Location]:
+        """The current line, and the one that turned counter mode on."""
+        return [core.locate(), core.locate(self.counter_site, note="counter mode set here")]
+
+    def _report_left_set(self, core: Core) -> None:
+        if self.counter:
+            core.report(
+                Kind.LEAK,
+                "the vector mask is still in counter mode when the kernel ends",
+                "call set_mask_norm and reset_mask after the last call that counts elements",
+                locations=self.in_counter_mode(core)[1:],
+            )
+        elif self.narrowed and self.narrowed[1] == self.bits:
+            core.report(
+                Kind.LEAK,
+                f"a vector mask of {self.bits.bit_count()} lanes is still set when the kernel ends",
+                "call reset_mask after the last call that needs this mask",
+                locations=[core.locate(self.narrowed[0], note="mask set here")],
+            )
 
     def set_leading(self, core: Core, name: str, length: int) -> None:
         """Enable the first lanes of each repeat. Too many means all."""
@@ -154,16 +179,22 @@ def select_lanes(core: Core, name: str, form: Form, size: int) -> Lanes:
     mask = form.mask
     if isinstance(mask, tuple):
         register.set_words(*mask)
+        if not (register.bits or register.counter):
+            _check_empty_mask(core, name)
     elif mask is not None and register.counter:
-        core.report(
-            Kind.NOT_PORTABLE,
-            f"{name} sets a plain mask in counter mode: the reference reads it as a count, as "
-            "npucore does, but the library's code turns it into a bit pattern first",
-            "pass the count as mask=[count, 0], or call set_mask_norm first",
-        )
+        _report_plain_mask(core, name, mask, form.times, width)
         register.set_words(checked_count(core, name, mask), 0)
     elif mask is not None:
         register.set_leading(core, name, mask)
+        if mask > width:
+            core.report(
+                Kind.NOT_PORTABLE,
+                f"{name} has mask {mask}, but a repeat holds {width} elements of {size} bytes, so "
+                f"it acts as {width}; a debug build of Ascend C stops here",
+                f"use a mask of at most {width}, and more repeats for more elements",
+            )
+        elif not mask:
+            _check_empty_mask(core, name)
     if not register.counter:
         times = in_field(core, name, "repeat_times", form.times, 8)
         return _masked(width, times, register.bits & (1 << width) - 1)
@@ -172,8 +203,38 @@ def select_lanes(core: Core, name: str, form: Form, size: int) -> Lanes:
             Kind.BAD_PARAMETER,
             f"{name} runs in counter mode, with a mask of {register.bits & _WORD} elements",
             "set the count with set_vector_mask, or go back with set_mask_norm",
+            locations=register.in_counter_mode(core),
         )
     return _counted(width, register.bits & _WORD)
+
+
+def _check_empty_mask(core: Core, name: str) -> None:
+    chip = core.launch.chip
+    if not chip.has("set_vector_mask", "empty-mask"):
+        core.report(
+            Kind.BAD_PARAMETER,
+            f"{name} has a mask of 0, which {chip.soc.name} does not allow",
+            "skip the call when there are no elements",
+        )
+
+
+def _report_plain_mask(core: Core, name: str, mask: int, times: int, width: int) -> None:
+    # Several repeats of no more than one repeat's lanes make sense only in normal mode.
+    if times > 1 and mask <= width:
+        core.report(
+            Kind.LEAK,
+            f"{name} asks for {times} repeats of {mask} lanes, but counter mode is still on, so "
+            f"it ignores the repeats and works on {mask} elements in all",
+            "call set_mask_norm before this call",
+            locations=core.state(MaskRegister).in_counter_mode(core),
+        )
+    else:
+        core.report(
+            Kind.NOT_PORTABLE,
+            f"{name} sets a plain mask in counter mode: the reference reads it as a count, as "
+            "npucore does, but the library's code turns it into a bit pattern first",
+            "pass the count as mask=[count, 0], or call set_mask_norm first",
+        )
 
 
 def lanes_under_mask(core: Core, name: str, count: int, size: int) -> Lanes:

@@ -2,14 +2,14 @@
 
 from npucore.contract.hardware import Pipe
 from npucore.contract.instructions import Op
-from npucore.isa.vector.addressing import FULL_MASK, MaskRegister, checked_count
+from npucore.isa.vector.addressing import FULL_MASK, REPEAT_BYTES, MaskRegister, checked_count
 from npucore.machine.core import Core
 
 
-def set_vector_mask(core: Core, mask: int | tuple[int, int], as_count: bool) -> None:
+def set_vector_mask(core: Core, mask: int | tuple[int, int], as_count: bool, size: int) -> None:
     """`mask` is (low, high), or a number: of elements if `as_count`, else of leading lanes.
 
-    The mode stays as it is.
+    The mode stays as it is. `size` is that of the elements for which the mask is meant.
     """
     register = core.state(MaskRegister)
     if as_count and not register.has_counter:
@@ -20,14 +20,19 @@ def set_vector_mask(core: Core, mask: int | tuple[int, int], as_count: bool) -> 
         register.set_words(checked_count(core, "set_vector_mask", mask), 0)
     else:
         register.set_leading(core, "set_vector_mask", mask)
+    whole = (1 << REPEAT_BYTES // size) - 1 & FULL_MASK
+    narrows = not (as_count or register.counter) and register.bits & whole != whole
+    register.narrowed = (core.site, register.bits) if narrows else None
 
 
 def reset_mask(core: Core) -> None:
-    core.state(MaskRegister).bits = FULL_MASK
+    register = core.state(MaskRegister)
+    register.bits, register.narrowed = FULL_MASK, None
 
 
 def set_mask_count(core: Core) -> None:
-    core.state(MaskRegister).counter = True
+    register = core.state(MaskRegister)
+    register.counter, register.counter_site = True, core.site
 
 
 def set_mask_norm(core: Core) -> None:
