@@ -7,6 +7,7 @@ The left run-time operand sets the type of an operation, and the other operand i
 import math
 import operator
 import struct
+import sys
 from collections.abc import Callable
 from typing import Any, ClassVar, NoReturn, Self
 
@@ -14,6 +15,8 @@ import numpy as np
 
 from npucore.asc._dtypes import DataType
 from npucore.contract.errors import NotModelledError, UsageError
+from npucore.contract.findings import Kind
+from npucore.machine.core import current_core
 from npucore.numerics import dtypes
 from npucore.numerics.dtypes import DType
 
@@ -181,8 +184,31 @@ def _define(cls: type, op: str, forward: Binary, reflected: Binary) -> None:
     setattr(cls, f"__r{op}__", reflected)
 
 
+def _report_wrap(exact: int, kept: Integer) -> None:
+    """Warn if the operator stands in a kernel, which calls it directly or through one function."""
+    # A statement without a call does not update the core's line, so the stack is asked.
+    caller = sys._getframe(3)
+    for frame in filter(None, (caller, caller.f_back)):
+        if "@core" in frame.f_code.co_varnames:
+            core = current_core()
+            core.report(
+                Kind.NOT_PORTABLE,
+                f"{exact} does not fit {kept.type_name}, and wraps to {int(kept)} here",
+                "widen the left operand first, as in .cast(asc.int64)",
+                locations=[core.locate((frame.f_code.co_filename, frame.f_lineno))],
+            )
+            return
+
+
 def _integer_methods(cls: type[Integer], compute: Binary) -> tuple[Binary, Binary]:
     lowest, highest, of = cls.lowest, cls.highest, cls.of
+    # Unsigned types and shifts wrap by design.
+    watched = lowest < 0 and compute in (int.__add__, int.__sub__, int.__mul__)
+
+    def wrapped(result: int) -> Integer:
+        if watched:
+            _report_wrap(result, of(result))
+        return of(result)
 
     def forward(self: Any, other: Any) -> Any:
         kind = type(other)
@@ -191,7 +217,7 @@ def _integer_methods(cls: type[Integer], compute: Binary) -> tuple[Binary, Binar
                 return NotImplemented
             other = of(other)
         result = compute(self, other)
-        return cls(result) if lowest <= result <= highest else of(result)
+        return cls(result) if lowest <= result <= highest else wrapped(result)
 
     def reflected(self: Any, other: Any) -> Any:
         if type(other) is not int or not lowest <= other <= highest:
@@ -199,7 +225,7 @@ def _integer_methods(cls: type[Integer], compute: Binary) -> tuple[Binary, Binar
                 return NotImplemented
             other = of(other)
         result = compute(other, self)
-        return cls(result) if lowest <= result <= highest else of(result)
+        return cls(result) if lowest <= result <= highest else wrapped(result)
 
     return forward, reflected
 

@@ -145,19 +145,20 @@ def test_a_struct_has_cs_layout_and_each_core_its_own_copy():
         Tiling()
 
 
-def test_arrays_are_checked():
+def test_arrays_are_checked(capsys):
     @asc.jit
     def kernel(index):
         values = asc.array(asc.int8, 2)
         values[0] = 300
-        assert values[index] == 44 or index != 0
+        asc.printf("%d", values[index])
 
     kernel[1](0)
+    assert capsys.readouterr().out.strip() == "44"
     for index, kind in ((1, "uninitialized"), (2, "out-of-bounds"), (-1, "out-of-bounds")):
         with pytest.raises(KernelError) as raised:
             kernel[1](index)
         (finding,) = raised.value.findings
-        assert (finding.kind, finding.locations[0].line) == (kind, line_of(kernel, "assert"))
+        assert (finding.kind, finding.locations[0].line) == (kind, line_of(kernel, "printf"))
 
 
 def test_options_and_declarations_reach_the_launch():

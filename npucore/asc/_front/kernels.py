@@ -20,6 +20,7 @@ from npucore.asc._front.options import (
     inserts_sync,
     kernel_mode,
 )
+from npucore.asc._front.portability import Portability, Trap
 from npucore.asc._front.printing import Transcript
 from npucore.asc._front.reach import reached_names
 from npucore.asc._front.rewrite import rewrite
@@ -29,7 +30,9 @@ from npucore.asc._front.support import returned
 from npucore.asc._tensors import explain_unbound
 from npucore.asc.lib.runtime._streams import check_stream
 from npucore.contract.errors import UsageError, did_you_mean
+from npucore.contract.findings import Kind
 from npucore.contract.launch import LaunchSpec
+from npucore.contract.options import CheckMode
 from npucore.device import current_device
 from npucore.machine.core import Core, current_core
 
@@ -53,6 +56,7 @@ class JITFunction:
         # Deferred, since the function may name globals that are defined after it.
         self._rewritten = cache(partial(rewrite, source))
         self._reached = cache(partial(reached_names, self))
+        self._portability = Portability(source)
         self._declared: dict[str, Declaration] = {}
         self._instance: tuple[Any, ...] = ()
 
@@ -143,7 +147,10 @@ class JITFunction:
                 tiling_key=checked_tiling_key(key),
                 sequential=inserts_sync(options, reached),
             )
-            body = _Body(self._rewritten(), BoundArguments(source.signature, instance | values))
+            passed = instance | values
+            checked = device.options.check is not CheckMode.OFF
+            traps = self._portability.traps(passed) if checked else []
+            body = _Body(self._rewritten(), BoundArguments(source.signature, passed), traps)
             try:
                 device.launch(spec, body)
             finally:
@@ -154,12 +161,18 @@ class JITFunction:
 class _Body:
     """What each core of one launch runs."""
 
-    def __init__(self, function: Callable[..., Any], bound: BoundArguments) -> None:
+    def __init__(
+        self, function: Callable[..., Any], bound: BoundArguments, traps: list[Trap]
+    ) -> None:
+        self._traps = traps
         self._function = function
         self._args, self._kwargs = bound.args, bound.kwargs
         self.transcript: Transcript | None = None
 
     def __call__(self, core: Core) -> None:
+        if self.transcript is None:
+            for trap in self._traps:
+                core.report(Kind.NOT_PORTABLE, trap.message, trap.hint, locations=trap.locations)
         self.transcript = core.launch.state(Transcript)
         kwargs = {name: _own(value) for name, value in self._kwargs.items()}
         try:

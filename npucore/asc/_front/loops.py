@@ -25,6 +25,13 @@ class range(_Bounds):  # noqa: N801
     def __iter__(self) -> Iterator[Int32]:
         start, stop, step = _bound(self.start), _bound(self.stop), _bound(self.step)
         if start >= stop:
+            if step < 0 and start > stop and isinstance(core := current_core(), Core):
+                core.report(
+                    Kind.NOT_PORTABLE,
+                    f"this loop counts down from {start} to {stop}, but pyasc tests `i < stop`, "
+                    "so it never runs; npucore does the same",
+                    "count up and subtract the index, or use asc.static_range",
+                )
             return iter(())
         if step <= 0:
             current_core().fail(

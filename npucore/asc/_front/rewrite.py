@@ -181,7 +181,8 @@ class _Rewriter(ast.NodeTransformer):
         again = ast.Call(ast.Attribute(_load(watch), "again", ast.Load()), [], [])
         test = ast.BoolOp(ast.And(), [again, node.test])
         node.test = ast.copy_location(test, node.test)
-        return [_assign(watch, start), node, *self._settle(rebound)]
+        leave = ast.Expr(ast.Call(ast.Attribute(_load(watch), "leave", ast.Load()), [], []))
+        return [_assign(watch, start), node, leave, *self._settle(rebound)]
 
     def visit_With(self, node: ast.With) -> list[ast.stmt]:
         rebound = self._rebound_in(node)

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from copy import deepcopy
 from enum import Enum
+from functools import cached_property
 from typing import Any
 
 from npucore.asc._front.constants import ConstExpr
@@ -41,6 +42,7 @@ class LoopState:
 
     def __init__(self, source: Source, loop: ast.While) -> None:
         self._source = source
+        self._test = deepcopy(loop.test)
         self._loop: list[ast.stmt] = [deepcopy(loop)]
         self._steering: set[str] = set()
         self._inputs: defaultdict[str, set[str]] = defaultdict(set)
@@ -54,6 +56,31 @@ class LoopState:
         self._helpers: list[Source] | None = None
         self._hidden_state = False
         self._outside: list[tuple[Source, ast.AST]] = []
+
+    @cached_property
+    def primed(self) -> bool:
+        return not self._loads(self._test)
+
+    @cached_property
+    def polls(self) -> bool:
+        tested, known = _names(self._test), set[str]()
+        deciding: list[ast.expr] = [self._test]
+        while tested != known:
+            known = set(tested)
+            for node in ast.walk(self._loop[0]):
+                match node:
+                    case ast.Assign(value=cause) | ast.AugAssign(value=cause) | ast.If(test=cause):
+                        if _assigned(node) & known:
+                            deciding.append(cause)
+                            tested |= _names(cause)
+        return any(map(self._loads, deciding))
+
+    def _loads(self, value: ast.expr) -> bool:
+        """Whether the expression, or a function that it calls, reads memory."""
+        nodes: list[ast.stmt] = [ast.Expr(value)]
+        helpers = reached_sources(self._source.outside_values(nodes))
+        parts = [(self._source, nodes), *((helper, helper.body) for helper in helpers)]
+        return any("get_value" in names_in(source, body) for source, body in parts)
 
     def snapshot(self, variables: Mapping[str, Any]) -> object:
         values = [variables.get(name) for name in self._steering]
@@ -118,6 +145,11 @@ class LoopState:
 
 def _names(tree: ast.AST) -> set[str]:
     return {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
+
+
+def _assigned(tree: ast.AST) -> set[str]:
+    names = (node for node in ast.walk(tree) if isinstance(node, ast.Name))
+    return {name.id for name in names if isinstance(name.ctx, ast.Store)}
 
 
 def _harmless(value: Any) -> bool:
