@@ -19,8 +19,8 @@ from npucore.contract.operands import Access, Storage
 class _Line:
     # What was finished at the fetch. Lane S holds the time of the fetch itself.
     clock: Clock
-    # By range of bytes: the stamp of the first store, and the latest store.
-    stores: dict[tuple[int, int], tuple[int, Instruction]] = field(default_factory=dict)
+    # By range of bytes: the clock of the first store, and the latest store.
+    stores: dict[tuple[int, int], tuple[Clock, Instruction]] = field(default_factory=dict)
 
 
 class CacheTraffic:
@@ -51,10 +51,10 @@ class CacheTraffic:
         self._just_fetched = (None, None)
         if missed:
             # The compiler's flags come before the access, and so before the fetch that it causes.
-            line.clock[1:] = clock[1:]
+            line.clock = [stamp, *clock[1:]]
         span = (access.start, access.stop)
         if instruction.writes:
-            line.stores[span] = (line.stores.get(span, (stamp,))[0], instruction)
+            line.stores[span] = (line.stores.get(span, ([stamp, *clock[1:]],))[0], instruction)
         elif span not in line.stores:
             self._add(Role.LOAD, instruction, span, stamp, _at(stamp) if missed else line.clock)
 
@@ -62,7 +62,7 @@ class CacheTraffic:
         memory, reached = move.region.storage.data, move.start
         _, latest = max(line.stores.values(), key=lambda store: store[0])
         for (start, stop), (first, store) in sorted(line.stores.items()):
-            row = self._add(Role.STORE, store, (start, stop), stamp, _at(first))
+            row = self._add(Role.STORE, store, (start, stop), stamp, first)
             old = move.replaced[start - move.start : stop - move.start]
             changes = self._log.logs[move.region.storage].changes
             changes.note(row, old, memory[start:stop].tobytes(), stop - start)

@@ -34,7 +34,9 @@ def races_between_cores(log: StorageLog, archive: Archive) -> Iterator[Clash]:
     if not log.written or not len(rows) or rows["core"].min() == rows["core"].max():
         return
     search = _Search(log, archive)
-    for pieces in Sweep(search.origins, rows, between_cores=True).pieces():
+    sweep = Sweep(search.origins, rows, between_cores=True)
+    sweep.leave_out(np.array(log.signals))
+    for pieces in sweep.pieces():
         search.examine(pieces)
     if not search.racing:
         return

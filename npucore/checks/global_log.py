@@ -1,5 +1,6 @@
 """The history of global memory: one packed row per access, in a log per storage."""
 
+from array import array
 from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -80,6 +81,8 @@ class StorageLog:
         # No write so far reaches past this offset.
         self.frontier = 0
         self.changes = Changes()
+        # The rows that set or poll a hand-made flag, which are meant to meet unordered.
+        self.signals = array("I")
         # Whether the compiler may have a conflict to order here, as of a scalar access with a DMA.
         self.auto_synced = False
         self._pairs = auto_synced

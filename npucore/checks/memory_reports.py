@@ -161,7 +161,7 @@ class MemoryReports:
         return (
             (
                 f"{self._who(cached)} shares a cache line with {_shared_bytes(transfer, cached)}, "
-                f"which {self._who(transfer)} writes past the cache; writing the line back can undo "
+                f"which {self._who(transfer)} writes past the cache; the write-back can undo "
                 "that write"
             ),
             (
@@ -173,7 +173,7 @@ class MemoryReports:
     def _stale(self, write: _Row, load: _Row) -> tuple[str, str]:
         return (
             (
-                f"{self._who(load)} may read a stale {_shared_bytes(write, load)}: its cache line was "
+                f"{self._who(load)} may read a stale {_shared_bytes(write, load)}: its line was "
                 f"fetched before {self._who(write)} was known to have written there"
             ),
             (
@@ -185,8 +185,8 @@ class MemoryReports:
     def _unflushed(self, store: _Row, other: _Row) -> tuple[str, str]:
         return (
             (
-                f"{self._who(other)} {other.action} {_shared_bytes(store, other)} while the value from "
-                f"{self._who(store)} may still be in the scalar cache"
+                f"{self._who(other)} {other.action} {_shared_bytes(store, other)} while "
+                f"the value from {self._who(store)} may still be in the scalar cache"
             ),
             f"call {_FLUSH} on that address just after {_line(store, other)}",
         )

@@ -72,10 +72,10 @@ class Inbox:
         self.editions: list[News] = []
 
     def deliver(self, message: News, latest: int) -> None:
-        """`latest` is the stamp of the core's latest instruction."""
-        if not self._unread or self.stamps[-1] != latest:
+        """The message holds for the instructions after the stamp `latest`."""
+        if not self._unread or self.stamps[-1] < latest:
             self.read()
-            self.stamps.append(latest)
+            self.stamps.append(max(latest, self.stamps[-1]) if self.stamps else latest)
         self._unread.append(message)
 
     def read(self) -> News:

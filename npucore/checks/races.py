@@ -14,6 +14,7 @@ from npucore.checks.global_log import PACKING, SCALAR_ACCESSES, GlobalLog, Role,
 from npucore.checks.memory_reports import MemoryReports
 from npucore.checks.news import NOTHING, Archive, Inbox, News, Newsroom
 from npucore.checks.on_chip import CROWD, OnChip, Use
+from npucore.checks.polls import Polls
 from npucore.checks.race_reports import Party, RaceReports
 from npucore.checks.sweep import races_within_cores
 from npucore.contract.hardware import CoreKind, Pipe, Space
@@ -38,6 +39,8 @@ class RaceObserver(Observer):
         self.log = GlobalLog(frozenset().union(*pairs.values()), self.cache_line > 0)
         self.core_count = launch.spec.blocks * len(launch.plan.slots)
         self.newsroom = Newsroom(self.core_count)
+        resident = min(launch.spec.blocks, launch.plan.resident_blocks) * len(launch.plan.slots)
+        self.polls = Polls(self.newsroom, resident)
         # By core kind and pipe: the pipes for which the compiler makes it wait at a conflict.
         self.synced: dict[CoreKind, list[frozenset[int]]] = {
             kind: [frozenset(first for first, then in synced if then is pipe) for pipe in Pipe]
@@ -79,6 +82,9 @@ class _CoreRaces(CoreObserver):
         self._on_chip = OnChip()
         self._trails: dict[StorageLog, Trail] = {}
         self._inbox = Inbox(shared.newsroom)
+        # How many polling loops the core is in, and the writes of flags that it has seen.
+        self._polling = 0
+        self._seen: set[tuple[StorageLog, int]] = set()
         self._echo: tuple[int, ...] = NOTHING
         self._cache = CacheTraffic(shared.log, number, shared.cache_line)
         # The running instruction's writes that may repeat another core's, with the old bytes.
@@ -93,6 +99,22 @@ class _CoreRaces(CoreObserver):
             for log, row, access, old in self._overwritten:
                 log.changes.note(row, old, _bytes_of(access), access.element.size)
             self._overwritten.clear()
+        if self._polling:
+            for storage in {access.storage for access in instruction.reads}:
+                if (polled := self._shared.log.logs.get(storage)) is not None:
+                    self._poll(polled)
+
+    def begin_polling(self, primed: bool) -> None:
+        if self._shared.core_count == 1:
+            return
+        self._polling += 1
+        if primed:
+            logs = [log for log in self._shared.log.logs.values() if self._last_stamp(log)]
+            if logs:
+                self._poll(max(logs, key=self._last_stamp))
+
+    def end_polling(self) -> None:
+        self._polling = max(self._polling - 1, 0)
 
     def send(self, pipe: Pipe | None) -> News:
         clocks = self._clocks
@@ -100,9 +122,22 @@ class _CoreRaces(CoreObserver):
         return self._inbox.publish(self._number, (*done, clocks.issued[Pipe.S]))
 
     def receive(self, token: News) -> None:
+        self._hear(token, max(self._clocks.issued))
+
+    def _last_stamp(self, log: StorageLog) -> int:
+        """That of the log's last row, or 0 if the row is another core's."""
+        _, _, stamp, core, *_ = PACKING.unpack_from(log.packed, -PACKING.size)
+        return int(stamp) if core == self._number else 0
+
+    def _poll(self, log: StorageLog) -> None:
+        if stamp := self._last_stamp(log):
+            for news in self._shared.polls.read(log, len(log) - 1, self._seen):
+                self._hear(news, stamp - 1)
+
+    def _hear(self, token: News, latest: int) -> None:
         room = self._shared.newsroom
         room.inboxes[self._number] = self._inbox
-        self._inbox.deliver(token, max(self._clocks.issued))
+        self._inbox.deliver(token, latest)
         # A round trip through other cores can order two pipes of this one.
         echo = room.clock(token, self._number)
         if echo is not self._echo:
@@ -204,7 +239,7 @@ class _CoreRaces(CoreObserver):
         clock = self._clocks.known[Pipe.S]
         if isinstance(instruction.effect, LineMove):
             self._cache.move(instruction, instruction.effect, stamp, clock)
-        elif instruction.name in SCALAR_ACCESSES:
+        elif instruction.name in SCALAR_ACCESSES and self._shared.cache_line:
             for access in instruction.reads + instruction.writes:
                 self._cache.access(instruction, access, stamp, clock)
 

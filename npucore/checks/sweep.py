@@ -45,7 +45,9 @@ def races_within_cores(log: StorageLog) -> Iterator[tuple[int, int, int]]:
         ordered = rows[batch]
         for pipe, latest in _latest_conflicts(origins, ordered).items():
             later = np.flatnonzero(latest >= 0)
-            later = later[ordered["stamp"][latest[later]] > ordered["clock"][later, pipe]]
+            # A cached store answers only for what was issued while it lay in the cache.
+            lane = np.where(origins.stores[ordered["origin"][later]], Pipe.S, pipe)
+            later = later[ordered["stamp"][latest[later]] > ordered["clock"][later, lane]]
             earlier = latest[later]
             origin = ordered["origin"].astype(np.int64)
             pairs = origin[earlier] * len(log.origins) + origin[later]
@@ -70,6 +72,7 @@ class Origins:
             [origin.pipe * MODES + _mode(origin) for origin in origins], np.int8
         )
         self.cached = np.array([origin.role.cached for origin in origins])
+        self.stores = np.array([origin.role is Role.STORE for origin in origins])
         self.shared = np.array([origin.role is not Role.PRIVATE for origin in origins])
         self.floor = np.array([origin.region.start for origin in origins])
         self.ceiling = np.array([origin.region.stop for origin in origins])
@@ -114,6 +117,9 @@ class Sweep:
         # Added to an address, this gives its place among the runs of the row's layout.
         place = origins.place[origin]
         self._to_runs = np.where(place, place - rows["start"] - shift, -self._start)
+
+    def leave_out(self, rows: Array) -> None:
+        self._stop[rows] = 0
 
     def pieces(self) -> Iterator[Pieces]:
         windows = [(np.flatnonzero(self._start < self._stop), 0, int(self._stop.max()))]

@@ -71,6 +71,15 @@ class CoreObserver:
     def receive(self, token: Any) -> None:
         """All later work of this core follows what another core sent."""
 
+    def begin_polling(self, primed: bool) -> None:
+        """A loop starts whose test depends on what it reads, so it may wait for another core.
+
+        It is `primed` if the first test uses a value that was read before the loop.
+        """
+
+    def end_polling(self) -> None:
+        """The innermost such loop is over."""
+
     def finish(self) -> None:
         """The core has reached the end of the kernel."""
 

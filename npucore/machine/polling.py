@@ -37,6 +37,14 @@ class Steering(Protocol):
 
     may_write: bool
 
+    @property
+    def polls(self) -> bool:
+        """Whether the test depends on memory that the loop reads."""
+
+    @property
+    def primed(self) -> bool:
+        """Whether the test itself reads no memory."""
+
     def snapshot(self, variables: Mapping[str, Any]) -> object:
         """All but memory that decides what the loop does next, or None if that is unknown."""
 
@@ -93,6 +101,14 @@ class LoopWatch:
         self._steering = steering
         core.launch.scheduler.ordered_by_memory = True
         self._restart()
+        if steering.polls:
+            for begin in core.watchers.begin_polling:
+                begin(steering.primed)
+
+    def leave(self) -> None:
+        if self._steering.polls:
+            for end in self._core.watchers.end_polling:
+                end()
 
     def again(self) -> bool:
         self._core.site = self._site

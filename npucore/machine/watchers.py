@@ -17,6 +17,8 @@ class Watchers:
         self.before = self._listeners("before")
         self.after = self._listeners("after")
         self.barrier = self._listeners("barrier")
+        self.begin_polling = self._listeners("begin_polling")
+        self.end_polling = self._listeners("end_polling")
         self.finish = self._listeners("finish")
         ordering = [o for o in self._observers if _overrides(o, "signal") or _overrides(o, "wait")]
         self.signal: Callable[[Pipe], Any]

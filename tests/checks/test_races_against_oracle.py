@@ -53,6 +53,7 @@ def random_program(seed, shared, remedy):
                 writes = tuple(rng.sample(accesses, rng.choice([0, 1, 1, 2])))
                 in_gm = all(access.storage.space is Space.GM for access in writes)
                 atomic = rng.choice([None, Atomic.ADD, Atomic.ADD, Atomic.MAX]) if in_gm else None
+                atomic = atomic if writes else None
                 pipe, chained = rng.choice(pipes), action < 0.1
                 core.issue("op", pipe, Flow.OPAQUE, lambda *_: None, reads, writes, atomic, chained)
             elif action < 0.4:
