@@ -1,109 +1,267 @@
-"""Races by brute force: sets of bytes, sets of predecessors, and every pair of instructions.
+"""Races by brute force: an explicit happens-before graph, and a look at every pair of operands.
 
-It shares no code with the checker. Register a `RaceOracle` as a plugin, run a launch, and read
-`races`.
+It shares no code with the checker. Describe a launch on a `Graph`'s timelines, or register a
+`RaceOracle` as a plugin to have the machine do so.
 """
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import combinations
 
-from npucore.contract.hardware import Pipe
-from npucore.contract.observer import CoreObserver, Observer
+import numpy as np
+
+from npucore.contract.hardware import Pipe, Space
+from npucore.contract.observer import HANDSHAKES, CoreObserver, LineMove, Observer
 from npucore.hookspecs import hookimpl
 
-
-@dataclass(frozen=True)
-class Operand:
-    storage: object
-    touched: frozenset
-    writes: bool
-    atomic: object
-
-    def conflicts(self, other):
-        return (
-            self.storage is other.storage
-            and (self.writes or other.writes)
-            and (self.atomic is None or self.atomic is not other.atomic)
-            and not self.touched.isdisjoint(other.touched)
-        )
+CACHE_LINE = 64
+AUTO_SYNCED = {(Pipe.V, Pipe.V)} | {
+    pair for pipe in (Pipe.V, Pipe.MTE2, Pipe.MTE3) for pair in [(Pipe.S, pipe), (pipe, Pipe.S)]
+}
 
 
 @dataclass(eq=False)
-class Issued:
-    line: int
-    pipe: Pipe
-    operands: list
+class Operand:
+    """Bytes that are used at some time from node `first` to node `last`."""
+
+    memory: object
+    # Bit n stands for byte n.
+    touched: int
+    writes: bool
+    atomic: object = None
+    cached: bool = False
+    # A scalar access itself, which other cores see only through the traffic of its cache.
+    private: bool = False
+    # A write-back rewrites the rest of its line with what it fetched, which only a writer minds.
+    rewrites: bool = False
+    core: str = ""
+    pipe: Pipe = Pipe.S
+    line: int = 0
+    node: int = 0
+    first: int = 0
+    last: int = 0
+
+    def conflicts(self, other):
+        if self.memory != other.memory or not self.touched & other.touched:
+            return False
+        if self.cached and other.cached and self.core == other.core:
+            return False
+        if (self.private or other.private) and self.core != other.core:
+            return False
+        if self.rewrites or other.rewrites:
+            return self.writes and other.writes
+        commute = self.atomic is not None and self.atomic == other.atomic
+        return (self.writes or other.writes) and not commute
 
 
-def operand(access, writes, atomic):
-    inside = range(access.region.start, access.region.stop)
-    touched = frozenset(b for b in access.byte_offsets().ravel().tolist() if b in inside)
-    return Operand(access.storage, touched, writes, atomic)
+class Graph:
+    """An edge says that one node is over before the other starts."""
 
-
-class RaceOracle(Observer):
     def __init__(self):
-        # Each unordered pair on a core, as (earlier line, later line, whether the later writes).
-        self.races = set()
-        # Those whose earlier instruction is the last of its pipe to race with that operand.
-        self.nearest = set()
+        # By node: a bit for each node from which a path leads to it.
+        self.ancestors = []
+        self.operands = []
 
-    @hookimpl
-    def npucore_observer(self, launch):
-        self.auto_sync = launch.spec.auto_sync
-        return self
+    def node(self, *predecessors):
+        reach = 0
+        for node in predecessors:
+            reach |= self.ancestors[node] | 1 << node
+        self.ancestors.append(reach)
+        return len(self.ancestors) - 1
 
-    def watch(self, core):
-        return CoreOracle(self, core.kind.auto_synced if self.auto_sync else ())
+    def precedes(self, earlier, later):
+        return bool(self.ancestors[later] >> earlier & 1)
 
-
-class CoreOracle(CoreObserver):
-    def __init__(self, oracle, auto_synced):
-        self.oracle = oracle
-        self.auto_synced = auto_synced
-        self.history = []
-        # By pipe: every instruction that is over before its next one starts.
-        self.over = defaultdict(set)
-
-    def before(self, instruction):
-        pipe = instruction.pipe
-        operands = [operand(access, False, None) for access in instruction.reads]
-        operands += [operand(access, True, instruction.atomic) for access in instruction.writes]
-        for source in {other.pipe for mine in operands for other in self.unordered(pipe, mine)}:
-            if (source, pipe) in self.auto_synced:
-                self.wait(pipe, self.signal(source))
-        line = instruction.site[1]
-        for mine in operands:
-            rivals = self.unordered(pipe, mine)
-            self.oracle.races |= {(other.line, line, mine.writes) for other in rivals}
-            last = {other.pipe: other for other in rivals}
-            self.oracle.nearest |= {(other.line, line, mine.writes) for other in last.values()}
-        self.history.append(Issued(line, pipe, operands))
-        if pipe is Pipe.S or instruction.chained:
-            self.barrier(pipe)
-
-    def unordered(self, pipe, mine):
+    def unordered(self):
+        """Each pair of conflicting operands that no path orders, in the order of issue."""
+        by_memory = defaultdict(list)
+        for operand in self.operands:
+            by_memory[operand.memory].append(operand)
         return [
-            other
-            for other in self.history
-            if other not in self.over[pipe] and any(map(mine.conflicts, other.operands))
+            (a, b)
+            for operands in by_memory.values()
+            for a, b in combinations(operands, 2)
+            if a.node != b.node
+            and a.conflicts(b)
+            and not self.precedes(a.last, b.first)
+            and not self.precedes(b.last, a.first)
         ]
 
-    def signal(self, pipe):
-        if pipe is None:
-            return set(self.history).union(*self.over.values())
-        return self.over[pipe] | {other for other in self.history if other.pipe is pipe}
 
-    def wait(self, pipe, token):
-        for waiting in Pipe if pipe is Pipe.S else [pipe]:
-            self.over[waiting] |= token
+class Timeline:
+    """Adds one core's work to a graph."""
+
+    def __init__(self, graph, core, auto_sync):
+        self.graph, self.core, self.auto_sync = graph, core, auto_sync
+        # By pipe: the node that its next instruction follows, and its instructions since.
+        self.gate = dict.fromkeys(Pipe, graph.node())
+        self.running = {pipe: [] for pipe in Pipe}
+        self.history = []
+        # By cache line: the node that fetched it, and the stores that wait in it.
+        self.lines = {}
+
+    def issue(self, pipe, line, operands):
+        for operand in operands:
+            operand.core, operand.pipe, operand.line = self.core, pipe, line
+        if self.auto_sync:
+            sources = {
+                other.pipe
+                for other in self.history
+                if (other.pipe, pipe) in AUTO_SYNCED
+                and not self.graph.precedes(other.node, self.gate[pipe])
+                and any(map(other.conflicts, operands))
+            }
+            for source in sources:
+                self.wait(pipe, self.signal(source))
+        node = self.graph.node(self.gate[pipe])
+        self.running[pipe].append(node)
+        for operand in operands:
+            operand.node = operand.first = operand.last = node
+        self.history += operands
+        self.graph.operands += operands
+        if pipe is Pipe.S:
+            self.barrier(pipe)
+        return node
+
+    def signal(self, pipe):
+        pipes = Pipe if pipe is None else [pipe]
+        return self.graph.node(*(n for p in pipes for n in [self.gate[p], *self.running[p]]))
+
+    def wait(self, pipe, *signals):
+        for held in Pipe if pipe is Pipe.S else [pipe]:
+            self.gate[held] = self.graph.node(self.gate[held], *signals)
 
     def barrier(self, pipe):
         done = self.signal(pipe)
         for drained in Pipe if pipe is None else [pipe]:
-            self.over[drained] |= done
+            self.gate[drained], self.running[drained] = self.graph.node(done), []
+
+    def through_cache(self, line, memory, offset, size, writes):
+        """A load may be as old as its line's fetch. A store may wait for its line's flush."""
+        access = Operand(memory, (1 << size) - 1 << offset, writes, cached=True, private=True)
+        node = self.issue(Pipe.S, line, [access])
+        start = offset - offset % CACHE_LINE
+        fetched, stores = self.lines.setdefault((memory, start), (node, []))
+        if writes:
+            store, whole = replace(access, private=False), (1 << CACHE_LINE) - 1 << start
+            traffic = [store, replace(store, touched=whole, rewrites=True, first=fetched)]
+            stores += traffic
+        else:
+            traffic = [replace(access, private=False, first=fetched, last=self.settled())]
+        self.graph.operands += traffic
+
+    def flush(self, memory=None, offset=0):
+        """Write back and drop one line, or all."""
+        node = self.settled()
+        for key in [*self.lines] if memory is None else [(memory, offset - offset % CACHE_LINE)]:
+            for store in self.lines.pop(key, (None, []))[1]:
+                store.last = node
+
+    def settled(self):
+        """The end of a fetch or a write-back. The core is assumed to issue nothing before it."""
+        node = self.graph.node()
+        self.wait(Pipe.S, node)
+        return node
+
+
+def bits(offsets):
+    offsets = np.asarray(offsets, int)
+    marks = np.zeros(offsets.max(initial=0) + 1, bool)
+    marks[offsets] = True
+    return int.from_bytes(np.packbits(marks, bitorder="little").tobytes(), "little")
+
+
+class Writes(Observer):
+    """Notes what each line leaves in global memory, for kernels that run each line once."""
+
+    def __init__(self):
+        self.values = defaultdict(dict)
+
+    @hookimpl
+    def npucore_observer(self, launch):
+        return self
+
+    def watch(self, core):
+        return _CoreWrites(self.values)
+
+    @staticmethod
+    def plain(operand):
+        return operand.writes and not operand.atomic and not operand.cached
+
+    def equal(self, a, b):
+        """Whether two operands plainly write the same values wherever they meet."""
+        if not (self.plain(a) and self.plain(b)):
+            return False
+        mine, theirs = self.values[a.line], self.values[b.line]
+        return all(mine[offset] == theirs[offset] for offset in mine.keys() & theirs.keys())
+
+
+class _CoreWrites(CoreObserver):
+    def __init__(self, values):
+        self.values = values
+
+    def after(self, instruction):
+        for access in instruction.writes:
+            if access.storage.space is Space.GM:
+                offsets = access.byte_offsets().ravel()
+                written = zip(offsets.tolist(), access.storage.data[offsets].tolist(), strict=True)
+                self.values[instruction.site[1]].update(written)
+
+
+class RaceOracle(Observer):
+    """Builds the graph of one launch from what the machine tells its observers."""
+
+    @hookimpl
+    def npucore_observer(self, launch):
+        self.graph, self.auto_sync = Graph(), launch.spec.auto_sync
+        return self
+
+    def watch(self, core):
+        auto_sync = self.auto_sync and Pipe.V in core.kind.pipes
+        return _Recorder(Timeline(self.graph, core.name, auto_sync))
+
+    @property
+    def races(self):
+        """Each unordered pair on a core, as (earlier line, later line, the later writes)."""
+        return {(a.line, b.line, b.writes) for a, b in self.graph.unordered() if a.core == b.core}
+
+    @property
+    def nearest(self):
+        """Those whose earlier instruction is the last of its pipe to race with that operand."""
+        pairs = sorted(self.graph.unordered(), key=lambda pair: pair[0].node)
+        last = {(a.pipe, b): a for a, b in pairs if a.core == b.core}
+        return {(a.line, b.line, b.writes) for (_, b), a in last.items()}
+
+
+class _Recorder(CoreObserver):
+    def __init__(self, timeline):
+        self.timeline = timeline
+
+    def before(self, instruction):
+        assert not isinstance(instruction.effect, LineMove), "use Timeline.through_cache"
+        assert instruction.name not in HANDSHAKES, "describe the handshake on the timelines"
+        operands = [_operand(access, False, None) for access in instruction.reads]
+        operands += [_operand(access, True, instruction.atomic) for access in instruction.writes]
+        self.timeline.issue(instruction.pipe, instruction.site[1], operands)
+        if instruction.chained:
+            self.barrier(instruction.pipe)
+
+    def signal(self, pipe):
+        return self.timeline.signal(pipe)
+
+    def wait(self, pipe, token):
+        self.timeline.wait(pipe, token)
+
+    def barrier(self, pipe):
+        self.timeline.barrier(pipe)
 
     send = signal
 
     def receive(self, token):
         self.wait(Pipe.S, token)
+
+
+def _operand(access, writes, atomic):
+    offsets, region = access.byte_offsets().ravel(), access.region
+    inside = offsets[(offsets >= region.start) & (offsets < region.stop)]
+    return Operand(access.storage, bits(inside), writes, atomic)
