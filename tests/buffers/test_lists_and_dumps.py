@@ -35,15 +35,16 @@ def test_the_table_has_the_vendors_layout():
     assert words == [40, 1, 3, (1 << 32) + 1, 5]
 
 
-def test_mixed_ranks_have_addresses_but_no_shapes():
+def test_mixed_ranks_have_addresses_but_no_shapes(capsys):
     @asc.jit
     def kernel(arrays):
         second = asc.GlobalTensor()
         second.set_global_buffer(asc.ListTensorDesc(arrays, 40, 2).get_data_ptr(1, asc.int32))
-        assert second.get_value(0) == 4
+        asc.printf("%d", second.get_value(0))
 
     arrays = [np.zeros((2, 2), np.int32), np.full(2, 4, np.int32)]
     assert findings_of(lambda: kernel[1](arrays)) == []
+    assert capsys.readouterr().out.strip() == "4"
     assert "no shapes" in findings_of(lambda: describe[1](arrays, []))[0].message
 
 

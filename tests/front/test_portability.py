@@ -50,3 +50,40 @@ def test_a_branch_that_no_core_takes_is_still_compiled():
     with Device(check="off") as device:
         kernel[1](1)
     assert device.findings == []
+
+
+def test_a_closure_is_out_of_pyascs_sight():
+    size = 4
+
+    @asc.jit
+    def kernel():
+        asc.array(asc.int32, size)  # here
+
+    (found,) = findings_of(kernel[1])
+    assert "enclosing function" in found.message
+    assert lines(found) == marked(kernel)
+
+
+def test_an_iterate_body_neither_carries_nor_passes_on_a_value():
+    @asc.jit
+    def kernel(n: int, matmul: asc.ConstExpr):
+        if n > 100:
+            count = n + 0
+            with matmul.iterate():  # block
+                count += 1  # stale
+            asc.printf("%d", count)  # lost
+
+    stale, lost = findings_of(lambda: kernel[1](1, object()))
+    assert lines(stale) == marked(kernel, "# stale")
+    assert lines(lost) == marked(kernel, "# lost") | marked(kernel, "# block")
+
+
+def test_a_settings_object_is_read_again_when_it_changes():
+    @asc.jit
+    def kernel(settings: asc.ConstExpr):
+        if settings.verbose:
+            print(end="")
+
+    settings = type("Settings", (), {})()
+    for settings.verbose in (True, False):
+        assert len(findings_of(lambda: kernel[1](settings))) == settings.verbose

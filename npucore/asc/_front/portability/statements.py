@@ -103,11 +103,11 @@ class FunctionReader(ExpressionReader):
                 self.value(target)
                 self.value(value)
             case ast.Assert(test):
-                value = self.value(test)
-                is_bool = isinstance(value, Constant) and isinstance(value.value, bool)
-                if not is_bool and class_of(value):
+                tested = self.value(test)
+                is_bool = isinstance(tested, Constant) and isinstance(tested.value, bool)
+                if not is_bool and class_of(tested):
                     hint = "assert only a comparison of constants, or check it on the host"
-                    self.reject(node, f"`assert` on {class_of(value)}", hint)
+                    self.reject(node, f"`assert` on {class_of(tested)}", hint)
             case ast.Return() if self._depth:
                 self.reject(node, "`return` in a run-time block", _GUARD)
             case ast.Return(value):

@@ -77,7 +77,9 @@ def variant_key(value: Any, constant: bool) -> object:
     """Equal for two arguments that pyasc would compile alike."""
     if not constant:
         return type(value), value.dtype if isinstance(value, GlobalAddress) else None
-    return type(value), value if isinstance(value, SIMPLE) else repr(value)
+    if isinstance(value, SIMPLE):
+        return type(value), value
+    return type(value), repr((value, getattr(value, "__dict__", None)))
 
 
 def attribute(owner: Value, name: str) -> Value:
