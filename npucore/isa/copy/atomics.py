@@ -27,10 +27,14 @@ class AtomicMode:
         self.element: DType | None = None
         # Where the mode was last changed, for as long as it is on.
         self.site: Site | None = None
+        # The lines that have written under it.
+        self._writers: dict[Site, Pipe] = {}
         core.state(Resets).append(self.clear)
+        core.at_exit.append(self._report_left_on)
 
     def clear(self) -> None:
         self.operation = self.element = self.site = None
+        self._writers.clear()
 
     def issue(
         self,
@@ -46,12 +50,29 @@ class AtomicMode:
         if operation is None or element is None:
             core.issue(name, pipe, flow, effect, reads, writes)
             return
+        self._writers[core.site] = pipe
         if element is not writes[0].element:
             self._report_other_type(name, pipe, element, writes[0])
         clamps = operation is Atomic.ADD and element in core.saturating
         combined = partial(_combine, effect, _COMBINE[operation], element, clamps)
         flow = Flow.LANES if flow is Flow.COPY else flow
         core.issue(name, pipe, flow, combined, reads, writes, atomic=operation)
+
+    def _report_left_on(self) -> None:
+        if self.operation is None:
+            return
+        core = self._core
+        combining = [
+            core.locate(site, pipe, "combines with what is there")
+            for site, pipe in self._writers.items()
+        ]
+        core.report(
+            Kind.LEAK,
+            f"atomic {self.operation} is still on when the kernel ends, so every copy to global "
+            f"memory after line {core.locate(self.site).line} combines instead of overwriting",
+            "call set_atomic_none right after the last copy that is meant to be atomic",
+            locations=[core.locate(self.site, note="mode set here"), *combining],
+        )
 
     def _report_other_type(self, name: str, pipe: Pipe, element: DType, write: Access) -> None:
         core, held = self._core, write.element

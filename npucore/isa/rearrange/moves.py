@@ -98,15 +98,15 @@ def share_bytes(first: Access, second: Access) -> bool:
 
 
 def keep_apart(core: Core, name: str, write: Access, *reads: Access) -> None:
-    """Warn if an instruction that cannot work in place is asked to."""
+    """Report it if an instruction that cannot work in place is asked to."""
     if any(share_bytes(write, read) for read in reads):
         report_overlap(core, name)
 
 
 def report_overlap(core: Core, name: str) -> None:
     core.report(
-        Kind.NOT_PORTABLE,
-        f"in {name}, a source and dst overlap; the reference does not say what the card then gives",
+        Kind.BAD_PARAMETER,
+        f"in {name}, a source and dst overlap, which the reference does not allow",
         "give dst a buffer of its own",
     )
 

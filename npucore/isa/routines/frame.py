@@ -46,7 +46,7 @@ def overlaps(first: Access, second: Access) -> bool:
 
 def report_overlap(core: Core, name: str, which: str) -> None:
     core.report(
-        Kind.NOT_PORTABLE,
+        Kind.BAD_PARAMETER,
         f"in {name}, {which} overlap, which the reference does not allow",
         "give each memory of its own",
     )

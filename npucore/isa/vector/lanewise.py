@@ -66,7 +66,7 @@ class _Plan(NamedTuple):
     flow: Flow
     # Set if the repeats must run one by one.
     overlap: Overlap | None
-    # Warnings and errors that every such call earns, as (kind, message, hint).
+    # The findings that every such call earns, as (kind, message, hint).
     findings: tuple[tuple[Kind, str, str], ...]
 
 
@@ -215,7 +215,7 @@ def _variant(
 def overlap_findings(
     name: str, labels: list[str], overlap: Overlap, may_fold: bool
 ) -> list[tuple[Kind, str, str]]:
-    """The warnings that `overlap` earns, as (kind, message, hint). `labels` name the reads."""
+    """The findings that `overlap` earns, as (kind, message, hint). `labels` name the reads."""
     findings = []
     for label, partial, fed in zip(labels, overlap.partial, overlap.fed, strict=False):
         if partial:
@@ -229,6 +229,6 @@ def overlap_findings(
             )
         else:
             continue
-        message = f"in {name}, {fault}; the reference does not say what the card then gives"
-        findings.append((Kind.NOT_PORTABLE, message, hint))
+        message = f"in {name}, {fault}, which the reference does not allow"
+        findings.append((Kind.BAD_PARAMETER, message, hint))
     return findings
