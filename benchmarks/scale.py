@@ -87,9 +87,9 @@ def cost(blocks: int, tiles: int, exchange: bool) -> str:
 MILLION = -(-1_000_000 // (3 * CORES))
 CASES = {
     "tiles": lambda: growth(100, exchange=False),
-    "tiles-synced": lambda: growth(30, exchange=True),
+    "tiles-synced": lambda: growth(15, exchange=True),
     "million": lambda: cost(CORES, MILLION, exchange=False),
-    "million-synced": lambda: cost(CORES, MILLION, exchange=True),
+    "synced": lambda: cost(CORES, MILLION // 10, exchange=True),
     "blocks": lambda: cost(65535, 1, exchange=False),
 }
 

@@ -8,7 +8,7 @@ from npucore.checks.global_log import Role, StorageLog
 from npucore.checks.news import CACHE_LANE, Newsroom
 from npucore.checks.race_reports import Party, RaceReports, vendor_code
 from npucore.contract.findings import Kind, Location, Site
-from npucore.contract.hardware import CoreKind, Pipe
+from npucore.contract.hardware import CoreKind, KernelMode, Pipe
 from npucore.contract.instructions import Atomic
 from npucore.contract.launch import LaunchView
 
@@ -138,15 +138,19 @@ class MemoryReports:
                 "give each block its own bytes, or split the kernel into two launches: only "
                 f"{launch.plan.resident_blocks} blocks run at once, so they cannot all wait"
             )
-        mixed = any(
-            Pipe.V not in self._cores[row.core][1].pipes or row.party.pipe is Pipe.FIX
-            for row in rows
-        )
-        call = "sync_all(is_aiv_only=False)" if mixed and len(launch.plan.slots) > 1 else "sync_all"
+        kinds = {self._cores[row.core][1] for row in rows}
+        if any(Pipe.V not in kind.pipes for kind in kinds):
+            call = "sync_all(is_aiv_only=False)"
+        elif launch.spec.mode is KernelMode.AIV_ONLY:
+            call = "sync_all (with workspaces, unless kernel_type is a MIX type)"
+        else:
+            call = "sync_all"
         hint = (
             f"have every core call {call} between {_line(first, second)} and "
             f"{_line(second, first)}, and in a loop also before the next iteration"
         )
+        if any(row.party.pipe not in self._cores[row.core][1].pipes for row in rows):
+            hint += "; wait for the Matmul to finish before that"
         if any(row.role.cached for row in rows):
             hint += f"; call {_FLUSH} after a scalar store and before a scalar read"
         if both_write and not (earlier.atomic or later.atomic):

@@ -148,6 +148,8 @@ class _CoreRaces(CoreObserver):
         self._on_chip.drop_uses()
         self._trails.clear()
         self._inbox.read()
+        # The closure refers back to this object.
+        del vars(self)["before"]
 
     def _checker(self) -> Callable[[Instruction], None]:
         """`before`, as a closure over all that it needs: it runs for every instruction."""

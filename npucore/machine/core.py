@@ -119,6 +119,10 @@ class Core:
             event.report_leftovers()
         for finish in self.watchers.finish:
             finish()
+        # These refer back to the core. Left to the cycle collector, they slow down small blocks.
+        for parts in (self._states, self._storages, self.events):
+            parts.clear()
+        del self.watchers, self._before, self._after, self.ops, self.events, self.stalls
 
     def state(self, factory: Callable[["Core"], State]) -> State:
         """This core's one object from `factory`, such as a set of registers."""
