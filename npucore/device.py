@@ -76,7 +76,9 @@ class Device:
         ignored = scope.options.ignore | known_kinds(ignore)
         self.options: Options = replace(scope.options, ignore=ignored, **changed)
         self.chip = Chip(self.soc, registry(), isa.BUILTIN_OPS)
-        self.memory = GlobalMemory(int(self.soc.device.get("MEMORY_SIZE") or 0) or None)
+        self.memory = GlobalMemory(
+            int(self.soc.device.get("MEMORY_SIZE") or 0) or None, self.chip.hooks
+        )
         self._pinned_by = scope.pinned_by if soc is None else "the enclosing Device"
         self._saturation_mode = next(iter(self.chip.rules.saturation))
         self._journal = Journal()

@@ -16,6 +16,7 @@ from npucore.contract.hardware import (
 from npucore.contract.instructions import Op
 from npucore.contract.launch import LaunchView
 from npucore.contract.observer import Observer
+from npucore.contract.operands import Region
 
 API_VERSION = 1
 
@@ -72,6 +73,14 @@ class MemoryHooks:
     @hookspec(firstresult=True)
     def npucore_memory_map(self, soc: Soc) -> MemoryMap | None:
         """Describe a core's memories and data paths. Called once per device."""
+
+    @hookspec
+    def npucore_allocated(self, region: Region) -> None:
+        """Hear of a private allocation of global memory, just before its first use."""
+
+    @hookspec
+    def npucore_host_wrote(self, region: Region, start: int, stop: int) -> None:
+        """Hear that the host fills the bytes `start:stop` of an allocation's storage."""
 
 
 FAMILIES = (PlatformHooks, KernelLaunchHooks, MemoryHooks)

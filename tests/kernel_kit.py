@@ -28,6 +28,11 @@ def kinds(findings):
     return sorted(finding.kind for finding in findings)
 
 
+def without(kind, findings):
+    """The findings, less those of a kind that the test provokes on purpose."""
+    return [finding for finding in findings if finding.kind != kind]
+
+
 def lines(finding):
     return {place.line for place in finding.locations}
 
@@ -79,8 +84,10 @@ def in_ub(body, *arrays, soc=V220):
         asc.pipe_barrier(asc.PipeID.PIPE_ALL)
         body(*tensors)
         asc.pipe_barrier(asc.PipeID.PIPE_ALL)
+        # No instruction fetches the results, since tests also look at scratch memory.
         for array, tensor, target in zip(arrays, tensors, in_gm, strict=True):
-            asc.data_copy(as_bytes(target), as_bytes(tensor), array.nbytes)
+            held = as_bytes(tensor).dense(array.nbytes).load()
+            as_bytes(target).dense(array.nbytes).store(held)
 
     return run_plain(staged, *arrays, soc=soc)
 

@@ -2,6 +2,7 @@
 
 from npucore.contract.launch import LaunchView
 from npucore.contract.observer import Observer
+from npucore.contract.operands import Region
 from npucore.contract.options import CheckMode
 from npucore.hookspecs import hookimpl
 
@@ -14,3 +15,28 @@ def npucore_observer(launch: LaunchView) -> Observer | None:
     from npucore.checks.races import RaceObserver
 
     return RaceObserver(launch)
+
+
+# First in line, so that other observers find `Instruction.overflowed` set.
+@hookimpl(specname="npucore_observer", tryfirst=True)
+def npucore_value_observer(launch: LaunchView) -> Observer | None:
+    if launch.options.check is CheckMode.OFF:
+        return None
+    from npucore.checks.values import ValueObserver
+
+    return ValueObserver(launch)
+
+
+@hookimpl
+def npucore_allocated(region: Region) -> None:
+    from npucore.checks.marks import ALLOCATIONS, Marks
+
+    ALLOCATIONS[region.storage] = Marks(region.storage.data.size)
+
+
+@hookimpl
+def npucore_host_wrote(region: Region, start: int, stop: int) -> None:
+    from npucore.checks.marks import ALLOCATIONS
+
+    if marks := ALLOCATIONS.get(region.storage):
+        marks.assign(start, stop, 0)

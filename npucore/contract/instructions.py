@@ -1,6 +1,6 @@
 """Instructions: how one is defined, and what observers see of one that was issued."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
@@ -8,13 +8,17 @@ from typing import Any
 from npucore.contract.findings import Site
 from npucore.contract.hardware import Pipe
 from npucore.contract.operands import Access
+from npucore.numerics.dtypes import Array
 
 # Takes one array per read and then one per write, as a ufunc does, and fills the writes in place.
 Effect = Callable[..., object]
 
 
 class Flow(StrEnum):
-    """How the first write depends on the reads. Any further write depends on all of them."""
+    """How the first write depends on the reads.
+
+    Further writes are padding after COPY, and scratch memory after LANES and REDUCE.
+    """
 
     # Each element is, bit for bit, the one read's element at the same index.
     COPY = "copy"
@@ -24,6 +28,74 @@ class Flow(StrEnum):
     REDUCE = "reduce"
     # Any element may depend on any element read.
     OPAQUE = "opaque"
+    # The effect only moves elements, of whatever type, from its reads to its writes.
+    REARRANGE = "rearrange"
+    # As COPY, into global memory that only a library routine will read.
+    STAGE = "stage"
+    # The writes are scratch memory, and hold nothing of use afterwards.
+    SPOIL = "spoil"
+
+
+class TracedEffect:
+    """An effect that can say which bits of its result come from unknown bits of its reads.
+
+    An instruction's flow gives only an upper bound on that.
+    """
+
+    # Whether unknown bits may enter or leave by a register, so that `follow` is always due.
+    uses_registers = False
+
+    def __call__(self, *arrays: Array) -> None:
+        """Take one array per read and then one per write, and fill the writes."""
+        raise NotImplementedError
+
+    def follow(self, reads: Sequence[Array], unknown: Sequence[Array]) -> Array | None:
+        """The first write's unknown bits, in row-major order. Call this before the effect.
+
+        `unknown` has, for each read, unsigned integers of its shape and size in which each unknown
+        bit is set. With no write, the answer is the unknown bits that steer the instruction, or
+        None if they only go to a register.
+        """
+        raise NotImplementedError
+
+
+class Traced(TracedEffect):
+    """A plain effect, and the function that follows unknown bits through it."""
+
+    def __init__(
+        self, effect: Effect, follow: Callable[[Sequence[Array], Sequence[Array]], Array]
+    ) -> None:
+        self._effect = effect
+        self._follow = follow
+
+    def __call__(self, *arrays: Array) -> None:
+        self._effect(*arrays)
+
+    def follow(self, reads: Sequence[Array], unknown: Sequence[Array]) -> Array:
+        return self._follow(reads, unknown)
+
+
+@dataclass(frozen=True)
+class PaddingEffect:
+    """An effect that also leaves arbitrary bytes in `padding`, which is not among its writes."""
+
+    effect: Effect
+    padding: tuple[Access, ...]
+
+    def __call__(self, *arrays: Array) -> None:
+        self.effect(*arrays)
+
+
+def wholly_unknown(flags: Array, size: int) -> Array:
+    """Unsigned integers of `size` bytes, with every bit set where a flag is."""
+    bits: Array = -flags.astype(bool).astype(f"u{size}")
+    return bits
+
+
+def lines_up(read: Access, write: Access) -> bool:
+    """Whether a read broadcasts to the shape of a write, as `Flow.LANES` promises."""
+    pairs = zip(reversed(read.shape), reversed(write.shape), strict=False)
+    return len(read.shape) <= len(write.shape) and all(own in (1, other) for own, other in pairs)
 
 
 class Atomic(StrEnum):
@@ -49,7 +121,18 @@ class Op:
 class Instruction:
     """An issued instruction. Only the machine makes these."""
 
-    __slots__ = ("atomic", "chained", "effect", "flow", "name", "pipe", "reads", "site", "writes")
+    __slots__ = (
+        "atomic",
+        "chained",
+        "effect",
+        "flow",
+        "name",
+        "overflowed",
+        "pipe",
+        "reads",
+        "site",
+        "writes",
+    )
 
     def __init__(
         self,
@@ -73,3 +156,5 @@ class Instruction:
         self.atomic = atomic
         # The hardware itself keeps later instructions of this pipe behind this one.
         self.chained = chained
+        # Whether it earned an `overflow` warning. Set before any other observer's `after`.
+        self.overflowed = False

@@ -4,7 +4,7 @@ import threading
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -47,7 +47,10 @@ _addresses = _Addresses()
 class _Block:
     """An allocation. A private one takes no host memory until it is first used."""
 
-    def __init__(self, allocation: Allocation, charged: int, segment: "Segment | None") -> None:
+    def __init__(
+        self, allocation: Allocation, charged: int, segment: "Segment | None", hooks: Any
+    ) -> None:
+        self._hooks = hooks
         self.allocation = allocation
         self.charged = charged
         self.segment = segment
@@ -59,6 +62,9 @@ class _Block:
             own = self.allocation
             storage = Storage(Space.GM, self.segment.data if self.segment else self._fresh())
             self._region = Region(storage, 0, own.size, own.name, address=own.address)
+            # What other processes write to shared memory cannot be seen from here.
+            if self._hooks is not None and self.segment is None:
+                self._hooks.npucore_allocated(region=self._region)
         return self._region
 
     def _fresh(self) -> Array:
@@ -73,7 +79,8 @@ class _Block:
 class GlobalMemory:
     """At most `capacity` bytes, at guarded, 512-byte-aligned addresses. Thread-safe."""
 
-    def __init__(self, capacity: int | None = None) -> None:
+    def __init__(self, capacity: int | None = None, hooks: Any = None) -> None:
+        self._hooks = hooks
         self.capacity = capacity
         self._used = 0
         self._lock = threading.RLock()
@@ -155,15 +162,15 @@ class GlobalMemory:
 
     def read(self, address: Address, size: int | None = None) -> Array:
         """A copy of `size` bytes, by default up to the allocation's end, in its element type."""
-        data = self.bytes_at(address, size)
+        data = self.bytes_at(address, size, writing=False)
         if not isinstance(address, Allocation):
             return data.copy()
         if data.size % address.element.size:
             raise UsageError(f"{data.size} bytes are no whole number of {address.element}")
         return data.copy().view(address.element.numpy)
 
-    def bytes_at(self, address: Address, size: int | None = None) -> Array:
-        """A window on part of an allocation."""
+    def bytes_at(self, address: Address, size: int | None = None, *, writing: bool = True) -> Array:
+        """A window on part of an allocation. If `writing`, its bytes count as written."""
         first = plain_address(address)
         with self._lock:
             block = self._block_around(first)
@@ -178,7 +185,10 @@ class GlobalMemory:
                     f"which has {own.size}",
                     Status.RUNTIME_INVALID_PARAMETER,
                 )
-            return block.region.storage.data[first - own.address :][:size]
+            region, start = block.region, first - own.address
+            if writing and self._hooks is not None:
+                self._hooks.npucore_host_wrote(region=region, start=start, stop=start + size)
+            return region.storage.data[start:][:size]
 
     def find(self, address: int) -> Region | None:
         """The allocation or mapped argument that holds `address`."""
@@ -232,7 +242,7 @@ class GlobalMemory:
     ) -> Allocation:
         address = self._take_address(size)
         allocation = Allocation(address, size, name or f"allocation {address:#x}")
-        self._blocks[address] = _Block(allocation, charged, segment)
+        self._blocks[address] = _Block(allocation, charged, segment, self._hooks)
         self._used += charged
         return allocation
 

@@ -7,7 +7,7 @@ shift (36), a signed offset (37-45), whether 8-bit results are signed (46) and R
 import numpy as np
 
 from npucore.numerics.dtypes import Array, DType
-from npucore.numerics.saturation import saturate
+from npucore.numerics.saturation import saturate, signal_overflow
 
 SIGNED_BIT = 1 << 46
 RELU_BIT = 1 << 47
@@ -68,4 +68,6 @@ def _finished(scaled: Array, fields: Array, element: DType, clamp: bool) -> Arra
     whole = np.rint(np.clip(np.nan_to_num(scaled), -256, 255)).astype(np.int64) + offset
     lowest = np.where(fields & SIGNED_BIT, -128, 0)
     result: Array = np.clip(whole, lowest, lowest + 255).astype(element.numpy)
+    if (result != whole).any():
+        signal_overflow()
     return result

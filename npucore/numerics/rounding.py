@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from npucore.numerics.dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, Array, DType
-from npucore.numerics.saturation import limits
+from npucore.numerics.saturation import limits, signal_overflow
 
 
 class Rounding(StrEnum):
@@ -65,8 +65,12 @@ def convert(values: Array, target: DType, rounding: Rounding = Rounding.RINT) ->
         if target.kind != "float":
             return _to_integer(values, target, rounding)
         if rounds_natively(values.dtype, target, rounding):
-            return values.astype(target.numpy)
-        return _to_float(_as_float64(values, target), target, rounding)
+            result = values.astype(target.numpy)
+        else:
+            result = _to_float(_as_float64(values, target), target, rounding)
+        if np.geterrcall() is not None and (np.isinf(result) & np.isfinite(values)).any():
+            signal_overflow()
+        return result
 
 
 @cache
@@ -84,10 +88,14 @@ def _to_integer(values: Array, target: DType, rounding: Rounding) -> Array:
     if values.dtype.kind in "iu":
         own = np.iinfo(values.dtype)
         clipped: Array = np.clip(values, max(lowest, own.min), min(highest, own.max))
+        if (clipped != values).any():
+            signal_overflow()
         return clipped.astype(target.numpy)
     whole = round_to_whole(values, rounding)
     # Float64 cannot hold a 64-bit type's highest value, but holds the power of two after it.
     too_high = whole >= float(highest + 1)
+    if (too_high | (whole < lowest)).any():
+        signal_overflow()
     fitting = np.where(too_high | np.isnan(whole), 0, np.maximum(whole, lowest))
     result = fitting.astype(target.numpy)
     result[too_high] = highest

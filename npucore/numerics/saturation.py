@@ -21,6 +21,20 @@ def limits(element: DType) -> tuple[Any, Any]:
     return -highest, highest
 
 
+def signal_overflow() -> None:
+    """Tell NumPy's error callback, if one is set, of an overflow that NumPy itself cannot see."""
+    if callable(listener := np.geterrcall()):
+        listener("overflow", 2)
+
+
+def clamp_integers(values: Array, element: DType) -> Array:
+    """Whole numbers of a wider type, limited to what `element` can hold."""
+    clamped: Array = np.clip(values, *limits(element))
+    if (clamped != values).any():
+        signal_overflow()
+    return clamped
+
+
 def saturate(values: Array, element: DType) -> None:
     """In place, turn Inf into the largest finite `element` of its sign, and NaN into 0."""
     if np.isfinite(values).all():
@@ -42,6 +56,6 @@ def saturating(compute: Callable[..., object], element: DType) -> Callable[..., 
     def of_integers(*operands: Any) -> None:
         wide = [operand.astype(np.int64) for operand in operands]
         compute(*wide)
-        operands[-1][...] = np.clip(wide[-1], *limits(element))
+        operands[-1][...] = clamp_integers(wide[-1], element)
 
     return of_floats if element.kind == "float" else of_integers

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from kernel_kit import V100, V200, V220, in_ub, kinds, noise, run_plain
+from kernel_kit import V100, V200, V220, in_ub, kinds, noise, run_plain, without
 
 from npucore import asc
 
@@ -16,7 +16,9 @@ def padded(values, dtype, size=128):
 
 def cast(values, source, target, mode, soc=V220):
     src, dst = padded(values, source), padded([], target)
-    found = in_ub(lambda d, s: asc.cast(d, s, mode, len(values)), dst, src, soc=soc)
+    found = without(
+        "overflow", in_ub(lambda d, s: asc.cast(d, s, mode, len(values)), dst, src, soc=soc)
+    )
     return kinds(found) or dst[: len(values)].tolist()
 
 
@@ -104,7 +106,9 @@ def test_narrowing_in_place_is_fine_but_widening_is_not():
 )
 def test_fused_casts(call, source, target, left, right, wanted):
     dst = padded([], target)
-    assert not in_ub(lambda *t: call(*t, 3), dst, padded(left, source), padded(right, source))
+    assert not without(
+        "overflow", in_ub(lambda *t: call(*t, 3), dst, padded(left, source), padded(right, source))
+    )
     assert dst[:3].tolist() == wanted
 
 
@@ -122,9 +126,9 @@ def test_int32_is_scaled_to_half(call, wanted):
         call(dst, src)
 
     dst, src = padded([], "f2"), padded([8196, -8, 10**6], "i4")
-    assert not in_ub(body, dst, src)
+    assert not without("overflow", in_ub(body, dst, src))
     assert dst[:3].tolist() == wanted
-    assert kinds(in_ub(call, dst, src)) == ["uninitialized"]
+    assert kinds(without("overflow", in_ub(call, dst, src))) == ["uninitialized"]
 
 
 def test_cast_deq_fills_half_of_each_block_with_a_shortened_scale():
@@ -134,12 +138,12 @@ def test_cast_deq_fills_half_of_each_block_with_a_shortened_scale():
         asc.cast_deq(dst, src, 32)
 
     src, dst = np.arange(32, dtype="i2") * 9, np.full(64, 99, "i1")
-    assert not in_ub(body, dst, src)
+    assert not without("overflow", in_ub(body, dst, src))
     assert dst.reshape(2, 32)[:, :16].ravel().tolist() == [
         min(round(value / 2 - 4), 127) for value in src.tolist()
     ]
     assert (dst.reshape(2, 32)[:, 16:] == 99).all()
-    assert kinds(in_ub(body, dst.view("u1"), src)) == ["bad-parameter"]
+    assert kinds(without("overflow", in_ub(body, dst.view("u1"), src))) == ["bad-parameter"]
 
 
 def test_cast_deq_takes_a_scale_per_lane_from_a_table():
@@ -148,7 +152,9 @@ def test_cast_deq_takes_a_scale_per_lane_from_a_table():
         asc.cast_deq(dst, src, 20, 1, asc.UnaryRepeatParams(2, 1, 8, 8), half_block=True)
 
     dst = np.zeros(96, "u1")
-    assert kinds(in_ub(body, dst, np.full(32, 20, "i2"), np.zeros(16, "u8"))) == ["not-portable"]
+    assert kinds(
+        without("overflow", in_ub(body, dst, np.full(32, 20, "i2"), np.zeros(16, "u8")))
+    ) == ["not-portable"]
     row = [min(20 * lane + 3, 255) for lane in range(16)]
     assert dst.tolist() == [0] * 16 + row + [0] * 48 + row[:4] + [0] * 12
 

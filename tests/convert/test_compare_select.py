@@ -10,7 +10,7 @@ from kernel_kit import V100, V220, in_ub, kinds, noise
 
 from npucore import asc
 from npucore.contract.errors import NotModelledError
-from npucore.isa.convert.bitwise import BitwiseEffect
+from npucore.contract.instructions import TracedEffect
 from npucore.machine.core import Core
 
 Sel, Cmp = asc.SelMode, asc.CMPMODE
@@ -156,7 +156,7 @@ def test_unknown_bits_reach_only_the_lanes_that_use_them(monkeypatch):
     issue, followed = Core.issue, {}
 
     def following(core, name, pipe, flow, effect, reads, *rest, **options):
-        if isinstance(effect, BitwiseEffect):
+        if isinstance(effect, TracedEffect):
             values = [read.load() for read in reads]
             unknown = [
                 followed["compare"][: len(value)]

@@ -42,7 +42,7 @@ def test_inbound_rows_against_a_loop(count, width, src_gap, dst_gap, left, right
         at += len(line) + 8 * dst_gap
     rows = Rows(count, width * 4, src_gap * 4, dst_gap)
     y, found = padded_in(x, rows, Pad(asc.float32, is_pad, left, right, -2.5))
-    assert found == []
+    assert found == ["uninitialized"] * bool(np.isnan(expected).any())
     np.testing.assert_array_equal(y, expected)
 
 
@@ -101,7 +101,8 @@ def test_set_pad_value_gives_bits(dtype, value, pad, expected):
 )
 def test_faults(rows, padding, options, kind):
     _, found = padded_in(np.ones(8, np.float32), rows, Pad(asc.float32, *padding), **options)
-    assert found == [kind]
+    # Arbitrary padding is copied out with the rest of the buffer.
+    assert [other for other in found if other != "uninitialized"] == [kind]
 
 
 def test_wide_elements_take_only_zero_padding():

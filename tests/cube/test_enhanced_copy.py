@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from cube.cube_kit import P, contents, on_cube, placed, sizes, word
-from kernel_kit import V100, V200, V220, in_ub, kinds
+from kernel_kit import V100, V200, V220, in_ub, kinds, without
 
 from npucore import asc
 from npucore.contract.errors import NotModelledError
@@ -18,7 +18,7 @@ def copied(source, before, bursts, extra, soc=V200, route=(P.CO1, P.CO2)):
         asc.data_copy(dst, src, asc.DataCopyParams(*bursts), extra)
         result.append(contents(dst, before.size))
 
-    assert not on_cube(body, soc=soc)
+    assert not without("overflow", on_cube(body, soc=soc))
     return result[0]
 
 

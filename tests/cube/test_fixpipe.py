@@ -6,7 +6,7 @@ import pytest
 from cube.cube_kit import P, as_result, contents, on_cube, padded, placed, word
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from kernel_kit import V200, V220, kinds, noise
+from kernel_kit import V200, V220, kinds, noise, without
 
 from npucore import asc
 from npucore.contract.errors import NotModelledError
@@ -158,7 +158,7 @@ def test_every_quantisation_against_a_loop(mode, source, dtype, by_column, relu)
         params = Params(n, m, 16, n, mode, words[0], relu_en=relu)
         asc.fixpipe(gm, placed(P.CO1, as_result(c)), *table, params)
 
-    assert not on_cube(body, out)
+    assert not without("overflow", on_cube(body, out))
     expected = [
         [quantised(row[j], dtype, relu, *fields[j]) for j in range(n)] for row in c.tolist()
     ]

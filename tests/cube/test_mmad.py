@@ -106,7 +106,8 @@ def test_hf32_keeps_eleven_bits(on, to_zero, steps):
 
 def test_sums_saturate():
     big, first = np.full((16, 32), 127, np.int8), np.full((16, 16), 2**31 - 9, np.int32)
-    assert (multiplied(big, big.T, first, sizes(16, 16, 32, fresh=False)) == 2**31 - 1).all()
+    sums = multiplied(big, big.T, first, sizes(16, 16, 32, fresh=False), expect=["overflow"])
+    assert (sums == 2**31 - 1).all()
     halves, found = np.full((16, 16), 200, np.float16), []
 
     def body():

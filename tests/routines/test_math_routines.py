@@ -2,7 +2,7 @@ import math
 
 import numpy as np
 import pytest
-from kernel_kit import V100, V200, V220, in_ub, kinds, noise, run_plain
+from kernel_kit import V100, V200, V220, in_ub, kinds, noise, run_plain, without
 
 from npucore import asc
 from npucore.asc import adv
@@ -29,7 +29,7 @@ def apply(call, *values, dtype=np.float32, to=None, soc=V220, found=()):
     """The results of `call(dst, *sources)` for a few values."""
     sources = [np.resize(np.array(each, dtype), 32) for each in values]
     dst = np.zeros(32, to or dtype)
-    assert kinds(in_ub(call, dst, *sources, soc=soc)) == list(found)
+    assert kinds(without("overflow", in_ub(call, dst, *sources, soc=soc))) == list(found)
     return dst[: len(values[0])].tolist()
 
 

@@ -8,9 +8,8 @@ import numpy as np
 from npucore.contract.errors import NotModelledError
 from npucore.contract.findings import Kind
 from npucore.contract.hardware import Pipe
-from npucore.contract.instructions import Flow, Op
+from npucore.contract.instructions import Flow, Op, TracedEffect
 from npucore.contract.operands import Access, Pointer
-from npucore.isa.convert.bitwise import BitwiseEffect
 from npucore.isa.vector.addressing import require_unified_buffer
 from npucore.machine.core import Core
 from npucore.numerics.dtypes import UINT8, Array
@@ -58,7 +57,8 @@ class CompareRegister:
 
 
 @dataclass
-class _Load(BitwiseEffect):
+class _Load(TracedEffect):
+    uses_registers = True
     contents: Contents
 
     def __call__(self, *arrays: Array) -> None:
@@ -69,7 +69,8 @@ class _Load(BitwiseEffect):
 
 
 @dataclass
-class _Store(BitwiseEffect):
+class _Store(TracedEffect):
+    uses_registers = True
     contents: Contents
 
     def __call__(self, *arrays: Array) -> None:

@@ -10,9 +10,9 @@ import numpy as np
 from npucore.contract.errors import NotModelledError
 from npucore.contract.findings import Kind
 from npucore.contract.hardware import Pipe
-from npucore.contract.instructions import Flow, Op
+from npucore.contract.instructions import Flow, Op, TracedEffect
 from npucore.contract.operands import Pointer
-from npucore.isa.convert.bitwise import BitwiseEffect, pack
+from npucore.isa.convert.bitwise import pack
 from npucore.isa.convert.compare_register import REGISTER_BYTES, CompareRegister, Contents
 from npucore.isa.vector.addressing import (
     DENSE,
@@ -48,7 +48,7 @@ def _any_unknown(unknown: Sequence[Array]) -> Array:
 
 
 @dataclass
-class _IntoMemory(BitwiseEffect):
+class _IntoMemory(TracedEffect):
     relation: Relation
     # The right-hand side, if that is not a read.
     scalar: tuple[Any, ...]
@@ -61,7 +61,8 @@ class _IntoMemory(BitwiseEffect):
 
 
 @dataclass
-class _IntoRegister(BitwiseEffect):
+class _IntoRegister(TracedEffect):
+    uses_registers = True
     relation: Relation
     lanes: Array
     contents: Contents
@@ -109,12 +110,12 @@ def _compare(
         raise NotModelledError(f"{name} in the mask's counter mode; call set_mask_norm first")
     steps = checked_strides(core, name, strides)[1:] if strides else (DENSE,) * len(sources)
     operands = zip(sources, steps, strict=True)
-    effect: BitwiseEffect
+    effect: TracedEffect
     if dst is None:
         lanes = select_lanes(core, name, form, element.size)
         contents = core.state(CompareRegister).renew()
         effect = _IntoRegister(_RELATIONS[relation], np.flatnonzero(lanes.active), contents)
-        core.issue(name, Pipe.V, Flow.REDUCE, effect, lanes.accesses(*operands), ())
+        core.issue(name, Pipe.V, Flow.OPAQUE, effect, lanes.accesses(*operands), ())
         return
     require_unified_buffer(core, name, dst)
     if dst.element.size != 1:
@@ -128,7 +129,7 @@ def _compare(
     if lanes.count:
         effect = _IntoMemory(_RELATIONS[relation], () if scalar is None else (scalar,))
         write = dst.moved(0, UINT8).dense(lanes.count // 8)
-        core.issue(name, Pipe.V, Flow.REDUCE, effect, lanes.accesses(*operands), (write,))
+        core.issue(name, Pipe.V, Flow.OPAQUE, effect, lanes.accesses(*operands), (write,))
 
 
 def _repeat_count(core: Core, name: str, form: Form, width: int) -> int:

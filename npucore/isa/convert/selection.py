@@ -11,9 +11,9 @@ import numpy as np
 from npucore.contract.errors import NotModelledError
 from npucore.contract.findings import Kind
 from npucore.contract.hardware import Pipe, Space
-from npucore.contract.instructions import Flow, Op
+from npucore.contract.instructions import Flow, Op, TracedEffect
 from npucore.contract.operands import Access, Pointer, Region
-from npucore.isa.convert.bitwise import BitwiseEffect, unpack
+from npucore.isa.convert.bitwise import unpack
 from npucore.isa.convert.compare_register import CompareRegister, Contents
 from npucore.isa.vector.addressing import (
     DENSE,
@@ -41,7 +41,7 @@ class Selection(StrEnum):
 
 
 @dataclass
-class _Pick(BitwiseEffect):
+class _Pick(TracedEffect):
     """Its reads are the selector's bytes, src0 and src1, less any that the fields supply."""
 
     # Each lane's place among the selector's bits.
@@ -49,6 +49,9 @@ class _Pick(BitwiseEffect):
     selector: Contents | None
     # A scalar, or the register that begins with one. None if src1 is read.
     src1: Any
+
+    def __post_init__(self) -> None:
+        self.uses_registers = self.selector is not None or isinstance(self.src1, Contents)
 
     def __call__(self, *arrays: Array) -> None:
         *reads, out = arrays

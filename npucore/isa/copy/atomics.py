@@ -55,7 +55,7 @@ class AtomicMode:
             self._report_other_type(name, pipe, element, writes[0])
         clamps = operation is Atomic.ADD and element in core.saturating
         combined = partial(_combine, effect, _COMBINE[operation], element, clamps)
-        flow = Flow.LANES if flow is Flow.COPY else flow
+        flow = {Flow.COPY: Flow.LANES, Flow.REARRANGE: Flow.OPAQUE}.get(flow, flow)
         core.issue(name, pipe, flow, combined, reads, writes, atomic=operation)
 
     def _report_left_on(self) -> None:

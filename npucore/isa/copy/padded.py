@@ -7,7 +7,7 @@ import numpy as np
 
 from npucore.contract.findings import Kind, Site
 from npucore.contract.hardware import BLOCK_BYTES, Pipe, Space
-from npucore.contract.instructions import Flow, Op
+from npucore.contract.instructions import Flow, Op, PaddingEffect
 from npucore.contract.operands import POISON, Access, Pointer
 from npucore.isa.copy.atomics import AtomicMode
 from npucore.isa.copy.operands import (
@@ -124,7 +124,8 @@ def _copy_in(
     else:
         # Arbitrary padding is not data, so observers are not told that it was written.
         _check_unlisted(core, dst, columns(0, end), data, listed_start=not start)
-        core.issue(_NAME, pipe, Flow.COPY, partial(_pad_with_poison, margins), (read,), (data,))
+        effect = PaddingEffect(partial(_pad_with_poison, margins), margins)
+        core.issue(_NAME, pipe, Flow.COPY, effect, (read,), (data,))
 
 
 def _check_unlisted(

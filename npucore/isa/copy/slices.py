@@ -44,7 +44,7 @@ def data_copy_slices(
     read, write = _selected(core, src, src_axes), _selected(core, dst, dst_axes)
     if read.shape[-2:] != write.shape[-2:] or prod(read.shape) != prod(write.shape):
         _refuse(core, f"selects the shape {read.shape} of src but {write.shape} of dst")
-    flow = Flow.COPY if read.shape == write.shape else Flow.OPAQUE
+    flow = Flow.COPY if read.shape == write.shape else Flow.REARRANGE
     issue = core.state(AtomicMode).issue if dst.space is Space.GM else core.issue
     issue("data_copy", pipe, flow, _move_in_order, (read,), (write,))
 

@@ -1,15 +1,16 @@
 """`mmad`: C = A x B, on top of zero, a bias or what C holds."""
 
+from functools import partial
 from typing import NamedTuple
 
 from npucore.contract.errors import NotModelledError
 from npucore.contract.findings import Kind
 from npucore.contract.hardware import BLOCK_BYTES, Pipe, Space
-from npucore.contract.instructions import Effect, Flow, Op
+from npucore.contract.instructions import Effect, Flow, Op, Traced
 from npucore.contract.operands import Access, Pointer, Region
 from npucore.isa.copy.operands import fits
 from npucore.isa.cube.fractals import SIDE, left_matrix, require_space, result_matrix, right_matrix
-from npucore.isa.cube.products import product, widening
+from npucore.isa.cube.products import follow_product, product, widening
 from npucore.isa.cube.registers import CubeRegisters
 from npucore.isa.cube.sparse import GROUP, KEPT, sparse_product
 from npucore.isa.cube.unit_flags import UnitFlags
@@ -72,7 +73,10 @@ def mmad_with_sparse(core: Core, dst: Pointer, left: Pointer, right: Pointer, jo
             "pass m=16 and ignore the other rows",
         )
     reads = (left.shaped(left_matrix(m, k, 1)), right.shaped(right_matrix(n, k // KEPT, 1)))
-    _issue(core, name, sparse_product(core, right, m, n, k), reads, dst, job)
+    effect = Traced(
+        sparse_product(core, right, m, n, k), partial(follow_product, m, n, dst.element)
+    )
+    _issue(core, name, effect, reads, dst, job)
 
 
 def _is_work(

@@ -1,15 +1,15 @@
 """The cube's arithmetic. Sums are float32, or exact for integers, in an order of BLAS's choice."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache, lru_cache, partial
 
 import numpy as np
 
-from npucore.contract.instructions import Effect
+from npucore.contract.instructions import Effect, Traced, wholly_unknown
 from npucore.isa.cube.fractals import SIDE
 from npucore.numerics.dtypes import FLOAT16, FLOAT32, Array, DType
 from npucore.numerics.hf32 import round_to_hf32
-from npucore.numerics.saturation import limits, saturate
+from npucore.numerics.saturation import clamp_integers, saturate
 
 Widen = Callable[[Array], Array]
 
@@ -50,7 +50,24 @@ def product(
         _finish(sums, first, out, element, clamp)
 
     slabs = n // SIDE
-    return multiply_by_slabs if whole_fractals else multiply
+    effect = multiply_by_slabs if whole_fractals else multiply
+    return Traced(effect, partial(follow_product, m, n, element))
+
+
+def follow_product(
+    m: int, n: int, element: DType, reads: Sequence[Array], unknown: Sequence[Array]
+) -> Array:
+    """An unknown element of A spoils its row of C, and one of B its column."""
+    left, right = unknown[0].reshape(m, -1) != 0, unknown[1].reshape(n, -1) != 0
+    if element.kind == "float" or left.shape[1] != right.shape[1]:
+        spoilt = np.logical_or.outer(left.any(axis=1), right.any(axis=1))
+    else:
+        # Unlike a float, which may be NaN, any integer times 0 is 0.
+        a, b = left | (reads[0].reshape(m, -1) != 0), right | (reads[1].reshape(n, -1) != 0)
+        spoilt = np.hstack((left, a)).astype(np.float32) @ np.hstack((b, right)).T != 0
+    for first in unknown[2:]:
+        spoilt = spoilt | (first.reshape(-1, n) != 0)
+    return wholly_unknown(spoilt, element.size)
 
 
 def store_sums(sums: Array, element: DType, clamp: bool, *operands: Array) -> None:
@@ -62,7 +79,7 @@ def store_sums(sums: Array, element: DType, clamp: bool, *operands: Array) -> No
 
 def _finish(sums: Array, first: list[Array], out: Array, element: DType, clamp: bool) -> None:
     if element.kind != "float":
-        out[...] = np.clip(sum(first, sums), *limits(element))
+        out[...] = clamp_integers(sum(first, sums), element)
         return
     if first:
         np.add(sums, first[0], out)

@@ -76,7 +76,7 @@ def load_data(core: Core, dst: Pointer, src: Pointer, params: Fractals) -> None:
         first -= (params.repeat_times - 1) * params.src_stride
     reads = ((src.moved(first * FRACTAL_BYTES) if first else src).shaped(read),)
     if params.addr_mode:
-        core.issue("load_data", pipe, Flow.OPAQUE, _move_backwards, reads, (dst.shaped(write),))
+        core.issue("load_data", pipe, Flow.REARRANGE, _move_backwards, reads, (dst.shaped(write),))
     else:
         core.issue("load_data", pipe, Flow.COPY, move, reads, (dst.shaped(write),))
 

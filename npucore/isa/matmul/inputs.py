@@ -87,7 +87,9 @@ class Inputs:
         size = length * tensor.element.size
         sent = scratch(f"the copy of {tensor.region.name}", size, tensor.element)
         route.order(Pipe.V, Pipe.MTE3)
-        core.issue(name, Pipe.MTE3, Flow.COPY, move, (tensor.dense(length),), (sent.dense(length),))
+        core.issue(
+            name, Pipe.MTE3, Flow.STAGE, move, (tensor.dense(length),), (sent.dense(length),)
+        )
         return sent
 
     def set_hf32(self, enable: bool, ties_to_zero: bool) -> None:

@@ -1,10 +1,12 @@
 """Sorting scores with their indices, and the library's routines on either side of that."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from npucore.contract.findings import Kind
 from npucore.contract.hardware import Pipe
-from npucore.contract.instructions import Flow, Op
+from npucore.contract.instructions import Flow, Op, Traced, wholly_unknown
 from npucore.contract.operands import Access, Pointer
 from npucore.isa.order.proposals import checked_proposals, field_of, sort_proposals
 from npucore.isa.order.records import (
@@ -130,7 +132,13 @@ def _sort_pairs(
         order = falling_order(values.reshape(-1, group)) + np.arange(0, count, group)[:, None]
         out[...] = np.stack([values.view(bits)[order], numbers[order]], -1).reshape(-1)
 
-    core.issue(name, Pipe.V, Flow.OPAQUE, effect, reads, (write,))
+    def follow(values: Sequence[Array], unknown: Sequence[Array]) -> Array:
+        # An unknown score upsets its whole group; an unknown index only travels with its score.
+        order = falling_order(values[0].reshape(-1, group)) + np.arange(0, count, group)[:, None]
+        upset = wholly_unknown(unknown[0].reshape(-1, group).max(axis=1, keepdims=True), 4)
+        return np.stack(np.broadcast_arrays(upset, upset | unknown[1][order]), -1)
+
+    core.issue(name, Pipe.V, Flow.OPAQUE, Traced(effect, follow), reads, (write,))
 
 
 def _surplus_indices(core: Core, indices: Pointer, count: int) -> Access | None:

@@ -1,12 +1,13 @@
 """Weighted sums of gathered blocks."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from npucore.contract.findings import Kind
 from npucore.contract.hardware import BLOCK_BYTES, Pipe
-from npucore.contract.instructions import Flow, Op
+from npucore.contract.instructions import Flow, Op, Traced, wholly_unknown
 from npucore.contract.operands import POISON, Pointer
 from npucore.isa.rearrange.gathers import read_offsets
 from npucore.isa.rearrange.moves import (
@@ -97,8 +98,14 @@ def bilinear_interpolation(
         spoiled.fill(POISON)
         out[...] = total.reshape(out.shape)
 
+    def follow(_: Sequence[Array], unknown: Sequence[Array]) -> Array:
+        spoilt = (unknown[0] != 0) | (unknown[1] != 0) | (unknown[2] != 0)
+        return wholly_unknown(spoilt.any(axis=1), size)
+
     writes = (write, scratch_bytes(core, _NAME, work, used))
-    core.issue(_NAME, Pipe.V, Flow.REDUCE, effect, (values, factors, entries), writes)
+    core.issue(
+        _NAME, Pipe.V, Flow.REDUCE, Traced(effect, follow), (values, factors, entries), writes
+    )
 
 
 def _dst_stride(core: Core, shape: Interpolation, size: int, rows: int) -> Stride:

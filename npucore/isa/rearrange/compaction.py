@@ -4,7 +4,7 @@ import numpy as np
 
 from npucore.contract.findings import Kind
 from npucore.contract.hardware import BLOCK_BYTES, Pipe
-from npucore.contract.instructions import Flow, Op
+from npucore.contract.instructions import Flow, Op, Traced
 from npucore.contract.operands import Pointer
 from npucore.isa.rearrange.moves import (
     check_operands,
@@ -107,7 +107,10 @@ def _from_tensor(core: Core, pattern: Pointer, taking_part: Array, step: int) ->
     if lane.size:
         bits = pattern.moved(0, UINT8).indexed(repeat * step * BLOCK_BYTES + lane // 8)
         chosen[taking_part] = peek(core, _NAME, bits) >> lane % 8 & 1
-        core.issue(_NAME, Pipe.V, Flow.OPAQUE, lambda _: None, (bits,), ())
+        effect = Traced(
+            lambda _: None, lambda _, unknown: (unknown[0] >> lane % 8 & 1).astype(np.uint8)
+        )
+        core.issue(_NAME, Pipe.V, Flow.OPAQUE, effect, (bits,), ())
     return chosen
 
 

@@ -72,7 +72,8 @@ def move(
         if scratch is not None:
             arrays[-1].fill(POISON)
 
-    core.issue(name, Pipe.V, Flow.COPY if steered_by is None else Flow.LANES, effect, reads, writes)
+    plain = steered_by is None and scratch is None
+    core.issue(name, Pipe.V, Flow.COPY if plain else Flow.LANES, effect, reads, writes)
 
 
 def scratch_bytes(core: Core, name: str, buffer: Pointer, size: int) -> Access:

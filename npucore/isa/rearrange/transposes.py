@@ -151,7 +151,7 @@ def trans_data_to_5hd(
         for part, array in zip(writes.values(), arrays[len(reads) :], strict=True):
             array[...] = values[:, part]
 
-    core.issue(_5HD, Pipe.V, Flow.OPAQUE, effect, tuple(reads), tuple(writes))
+    core.issue(_5HD, Pipe.V, Flow.REARRANGE, effect, tuple(reads), tuple(writes))
 
 
 def load_row_addresses(core: Core, dst: Pointer, src: Pointer) -> list[list[int]]:

@@ -1,5 +1,6 @@
 """Reductions with one result for each pair of lanes, each block or each repeat."""
 
+from collections.abc import Sequence
 from enum import StrEnum
 from functools import lru_cache, partial
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from npucore.contract.findings import Kind
 from npucore.contract.hardware import BLOCK_BYTES, Pipe
-from npucore.contract.instructions import Flow, Op
+from npucore.contract.instructions import Flow, Op, Traced, wholly_unknown
 from npucore.contract.layout import Layout
 from npucore.contract.operands import Pointer
 from npucore.isa.reduce.folds import FIND, NEUTRAL, Fold, check_operands, tree_sums
@@ -75,7 +76,10 @@ def reduce_groups(
         )
     per_repeat = lanes.width // group * parts * dst.element.size
     write = dst.shaped(layout, min(per_repeat, BLOCK_BYTES))
-    effect = partial(_fold_groups, fold, lanes, group, live, order, clamp)
+    effect = Traced(
+        partial(_fold_groups, fold, lanes, group, live, order, clamp),
+        partial(_follow_groups, lanes, group, live, parts, dst.element.size),
+    )
     core.issue(name, Pipe.V, Flow.REDUCE, effect, (lanes.access(src, src_stride),), (write,))
 
 
@@ -109,6 +113,19 @@ def _fold_groups(
         grid = lanes.spread(source, NEUTRAL[fold]).reshape(-1, group)
         results = _extremes(fold, grid, lanes.active.reshape(-1, group), order, clamp)
     destination[...] = (results if live is None else results[live]).reshape(destination.shape)
+
+
+def _follow_groups(
+    lanes: Lanes,
+    group: int,
+    live: Array | None,
+    parts: int,
+    size: int,
+    reads: Sequence[Array],
+    unknown: Sequence[Array],
+) -> Array:
+    spoilt = np.asarray(lanes.spread(unknown[0], 0).reshape(-1, group).any(axis=1))
+    return wholly_unknown((spoilt if live is None else spoilt[live]).repeat(parts), size)
 
 
 def _extremes(

@@ -83,7 +83,7 @@ def use_scratch(
     if any(overlaps(write, operand) for operand in operands):
         report_overlap(core, name, "temp_buffer and an operand")
     else:
-        core.issue(name, Pipe.V, Flow.LANES, spoil, (), (write,))
+        core.issue(name, Pipe.V, Flow.SPOIL, spoil, (), (write,))
 
 
 class Fit:

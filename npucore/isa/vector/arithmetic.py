@@ -4,13 +4,14 @@ A fused instruction rounds, and saturates, after each of its steps, as the vendo
 tables and worked examples show.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from npucore.contract.findings import Kind
-from npucore.contract.instructions import Effect
+from npucore.contract.instructions import Effect, Traced
 from npucore.isa.vector.lanewise import Fit, Formula, lanewise_op
 from npucore.machine.core import Core
 from npucore.numerics.dtypes import Array
@@ -100,6 +101,16 @@ def _bitwise(compute: Effect) -> Formula:
     return Formula(lambda _: compute)
 
 
+def _follow_logic(
+    passes: Callable[[Array], Array], reads: Sequence[Array], unknown: Sequence[Array]
+) -> Array:
+    """An unknown bit shows unless the other operand's bit settles the result."""
+    first, second = unknown
+    left, right = (passes(read.view(first.dtype)) for read in reads)
+    shown: Array = first & (second | right) | second & left
+    return shown
+
+
 def _multiply_add(fit: Fit) -> Effect:
     multiply, add = fit(np.multiply), fit(np.add)
 
@@ -154,9 +165,9 @@ FORMULAS = {
     "mul_add_dst": Formula(_multiply_add, reads_destination=True, converts=True),
     "fused_mul_add": Formula(_scale_destination, reads_destination=True),
     "fused_mul_add_relu": Formula(_then_relu(_scale_destination), reads_destination=True),
-    "bitwise_not": _bitwise(np.invert),
-    "bitwise_and": _bitwise(np.bitwise_and),
-    "bitwise_or": _bitwise(np.bitwise_or),
+    "bitwise_not": _bitwise(Traced(np.invert, lambda _, unknown: unknown[0])),
+    "bitwise_and": _bitwise(Traced(np.bitwise_and, partial(_follow_logic, np.asarray))),
+    "bitwise_or": _bitwise(Traced(np.bitwise_or, partial(_follow_logic, np.invert))),
     "shift_left": Formula(lambda _: _shift_left, bind_scalar=_bind_left_distance),
     "shift_right": Formula(lambda _: _shift_right, bind_scalar=_bind_distance),
     "duplicate": _bitwise(_fill),

@@ -1,13 +1,15 @@
 """What all lane-by-lane instructions share: their operand rules and the way they are issued."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from npucore.contract.findings import Kind
 from npucore.contract.hardware import Pipe
-from npucore.contract.instructions import Effect, Flow, Op
+from npucore.contract.instructions import Effect, Flow, Op, Traced, wholly_unknown
 from npucore.contract.operands import Access, Pointer
 from npucore.isa.vector.addressing import (
     BLOCK_BYTES,
@@ -22,7 +24,7 @@ from npucore.isa.vector.addressing import (
 )
 from npucore.isa.vector.overlap import Overlap, find_overlap
 from npucore.machine.core import Core
-from npucore.numerics.dtypes import FLOAT16, FLOAT32, INT32, DType
+from npucore.numerics.dtypes import FLOAT16, FLOAT32, INT32, Array, DType
 from npucore.numerics.saturation import saturating
 
 # Makes one arithmetic step wrap, give Inf or clamp, as the core does for the result's type.
@@ -128,10 +130,24 @@ def lanewise_op(name: str, formula: Formula) -> Op:
         if scalar is not None:
             effect = bind_scalar(core, name, effect, scalar)
         if overlap is not None:
-            effect = overlap.in_turn(effect)
+            effect = Traced(overlap.in_turn(effect), partial(_follow_in_turn, overlap, writes[0]))
         core.issue(name, _V, flow, effect, reads, writes)
 
     return Op(name, run, _V)
+
+
+def _follow_in_turn(
+    overlap: Overlap, write: Access, reads: Sequence[Array], unknown: Sequence[Array]
+) -> Array:
+    def step(*arrays: Array) -> None:
+        spoilt = np.zeros(arrays[-1].shape, bool)
+        for bits in arrays[:-1]:
+            spoilt |= bits != 0
+        arrays[-1][...] = wholly_unknown(spoilt, write.element.size)
+
+    result = np.zeros(write.shape, f"u{write.element.size}")
+    overlap.in_turn(step)(*unknown, result)
+    return result
 
 
 def _lanes(
@@ -185,8 +201,8 @@ def _plan(
     )
     # Narrowing in place writes only bytes that were read before.
     narrows_in_place = dst.element.size < widest and all(
-        read.start == write.start or not partial
-        for read, partial in zip(reads, overlap.partial, strict=True)
+        read.start == write.start or not in_part
+        for read, in_part in zip(reads, overlap.partial, strict=True)
     )
     if not findings and (any(overlap.fed) or not narrows_in_place):
         findings = overlap_findings(name, [*_OPERANDS[len(pointers)][1:], "dst"], overlap, may_fold)
@@ -217,8 +233,8 @@ def overlap_findings(
 ) -> list[tuple[Kind, str, str]]:
     """The findings that `overlap` earns, as (kind, message, hint). `labels` name the reads."""
     findings = []
-    for label, partial, fed in zip(labels, overlap.partial, overlap.fed, strict=False):
-        if partial:
+    for label, in_part, fed in zip(labels, overlap.partial, overlap.fed, strict=False):
+        if in_part:
             fault = f"{label} and dst overlap in part within one repeat"
             hint = "make them the very same elements, or keep them apart"
         elif fed and not (may_fold and label == "src1"):

@@ -37,7 +37,7 @@ class Overlap:
         def run(*arrays: Array) -> None:
             scratch = np.empty(size, cell)
             operands = list(zip(self.cells, arrays, strict=True))
-            for places, values in operands:
+            for places, values in reversed(operands):
                 scratch[places] = values.flatten().view(cell).reshape(places.shape)
             for start in range(0, len(written), self.per_repeat):
                 repeat = slice(start, start + self.per_repeat)

@@ -103,7 +103,7 @@ def _bytes(end: str, handle: Any, size: int, on_device: bool) -> Array:
             "array.ctypes.data_as(ctypes.c_void_p)"
         ) from None
     if on_device:
-        return current_device().memory.bytes_at(address, size)
+        return current_device().memory.bytes_at(address, size, writing=end == "destination")
     if not 0 < address < FIRST_ADDRESS:
         raise UsageError(
             f"the {end} should be host memory, but is {'a device address' if address else 'null'}",

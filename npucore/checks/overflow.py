@@ -1,0 +1,109 @@
+"""Instructions that make Inf or NaN from finite inputs, or that saturate.
+
+NumPy's floating-point error callback says when to look, so sound arithmetic is never scanned.
+"""
+
+import numpy as np
+
+from npucore.checks.unwritten import Unwritten
+from npucore.contract.findings import Kind
+from npucore.contract.hardware import Pipe
+from npucore.contract.instructions import Flow, Instruction, lines_up
+from npucore.contract.launch import CoreView
+from npucore.contract.operands import Access
+from npucore.numerics.dtypes import Array
+from npucore.numerics.saturation import limits
+
+_INVALID = "invalid value"
+# Only these make NaN from finite inputs in one step, which matters once an input is overwritten.
+_PARTIAL_FUNCTIONS = frozenset({"div", "ln", "rsqrt", "sqrt"})
+
+
+class Signals(set[str]):
+    """The floating-point errors since the last instruction."""
+
+    def __call__(self, error: str, flag: int) -> None:
+        self.add(error)
+
+
+class Overflows:
+    """Looks at the results of one core's instructions during which NumPy signalled an error."""
+
+    def __init__(self, core: CoreView, signals: Signals, unwritten: Unwritten) -> None:
+        self._core = core
+        self._signals = signals
+        self._unwritten = unwritten
+        self._listening = False
+
+    def after(self, instruction: Instruction) -> None:
+        if not self._listening:
+            # A core's error state is its own, and is put back when it ends. Its first instruction
+            # has no data on chip to compute with.
+            np.seterrcall(self._signals)
+            np.seterr(over="call", divide="call", invalid="call")
+            self._listening = True
+        if self._signals and instruction.writes:
+            self._examine(instruction, set(self._signals))
+
+    def _examine(self, instruction: Instruction, signals: set[str]) -> None:
+        flow = instruction.flow
+        # Matmul computes its tiles first, and then stores them one by one.
+        delivers = flow is Flow.OPAQUE and not instruction.reads and instruction.pipe is not Pipe.S
+        if delivers or (instruction.reads and flow in (Flow.LANES, Flow.REDUCE, Flow.OPAQUE)):
+            with np.errstate(all="ignore"):
+                self._judge(instruction, signals)
+        if not delivers:
+            self._signals.clear()
+
+    def _judge(self, instruction: Instruction, signals: set[str]) -> None:
+        write = instruction.writes[0]
+        element, values = write.element, write.load()
+        padding = self._unwritten.lanes(write)
+        intact = [read for read in instruction.reads if not _overlaps(read, write)]
+        sound = ~padding
+        for read in intact:
+            finite = np.isfinite(read.load())
+            if instruction.flow is Flow.LANES and lines_up(read, write):
+                sound = sound & finite
+            elif not (finite | self._unwritten.lanes(read)).all():
+                return
+        outcomes: list[tuple[str, Array]] = []
+        if signals - {_INVALID}:
+            lowest, highest = limits(element)
+            clamped = (values == lowest) | (values == highest)
+            if element.kind == "float":
+                outcomes.append(("makes Inf from finite inputs", np.isinf(values)))
+            elif padding.any():
+                # The signal may have come from the padding, and the limit be a true result.
+                beyond = np.zeros(values.shape, bool)
+                if len(intact) == 1 and instruction.flow is Flow.LANES:
+                    source = intact[0].load().astype(np.float64)
+                    beyond = (source < lowest) | (source > highest)
+                clamped &= beyond
+            outcomes.append((f"saturates {element}", clamped))
+        knowable = len(intact) == len(instruction.reads) > 0 and instruction.flow is not Flow.LANES
+        if _INVALID in signals and (knowable or instruction.name in _PARTIAL_FUNCTIONS):
+            if instruction.name == "div" and len(intact) == 1:
+                sound = sound & (np.isinf(values) | (intact[0].load() == 0))
+            outcomes.append(("makes NaN from finite inputs", np.isnan(values)))
+        for does, lanes in outcomes:
+            if (hit := lanes & sound).any():
+                self._report(instruction, does, hit)
+                return
+
+    def _report(self, instruction: Instruction, does: str, lanes: Array) -> None:
+        write = instruction.writes[0]
+        first = write.region.describe(int(write.byte_offsets()[lanes].min()))
+        instruction.overflowed = True
+        self._core.report(
+            Kind.OVERFLOW,
+            f"{instruction.name} {does} in {np.count_nonzero(lanes)} of {lanes.size} elements, "
+            f"the first at {first}",
+            "keep the inputs within the function's domain, scale them, or use a wider type",
+            locations=[self._core.locate(instruction.site, instruction.pipe)],
+        )
+
+
+def _overlaps(first: Access, second: Access) -> bool:
+    shared = first.start < second.stop and second.start < first.stop
+    return shared and first.storage is second.storage
