@@ -48,14 +48,15 @@ class Newsroom:
             branch = (*_NO_BRANCHES[:place], branch, *_NO_BRANCHES[place + 1 :])
         return _merge(news, branch, len(self._shifts))
 
-    def merged(self, news: News, messages: list[News]) -> News:
+    def merged(self, news: News, messages: list[News], sent: News) -> News:
+        """`sent` is None, or a message that holds all of `news`."""
         # After a barrier every core has the same messages, its own among them.
         if messages != self._last_merge[0]:
             together = None
             for message in messages:
                 together = _merge(together, message, len(self._shifts))
             self._last_merge = (messages, together)
-        if id(news) in map(id, messages):
+        if id(sent) in map(id, messages):
             return self._last_merge[1]
         return _merge(news, self._last_merge[1], len(self._shifts))
 
@@ -67,6 +68,7 @@ class Inbox:
         self._room = room
         self._current: News = None
         self._unread: list[News] = []
+        self._sent: News = None
         # Each edition holds for the instructions after its stamp.
         self.stamps = array("I")
         self.editions: list[News] = []
@@ -80,14 +82,15 @@ class Inbox:
 
     def read(self) -> News:
         if self._unread:
-            self._current = self._room.merged(self._current, self._unread)
-            self._unread = []
+            self._current = self._room.merged(self._current, self._unread, self._sent)
+            self._unread, self._sent = [], None
             self.editions.append(self._current)
         return self._current
 
     def publish(self, core: int, clock: tuple[int, ...]) -> News:
-        self._current = self._room.adding(self.read(), core, clock)
-        return self._current
+        """A message. It is no part of the next one, which another pipe may send sooner."""
+        self._sent = self._room.adding(self.read(), core, clock)
+        return self._sent
 
     def as_of(self, stamp: int) -> News:
         self.read()

@@ -5,8 +5,8 @@ import pytest
 from kernel_kit import V100, V220, findings_of, kinds, lines, marked, run_plain
 
 from npucore import asc
-from npucore.checks import sweep
 from npucore.asc.runtime.config import KernelType
+from npucore.checks import sweep
 
 MIX = KernelType.MIX_AIV_1_0
 ONE, ALL = asc.CacheLine.SINGLE_CACHE_LINE, asc.PipeID.PIPE_ALL
