@@ -89,7 +89,7 @@ CASES = {
     "tiles": lambda: growth(100, exchange=False),
     "tiles-synced": lambda: growth(15, exchange=True),
     "million": lambda: cost(CORES, MILLION, exchange=False),
-    "synced": lambda: cost(CORES, MILLION // 10, exchange=True),
+    "million-synced": lambda: cost(CORES, MILLION, exchange=True),
     "blocks": lambda: cost(65535, 1, exchange=False),
 }
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 
 from npucore.checks.clocks import Clock
 from npucore.checks.global_log import PACKING, GlobalLog, Role
+from npucore.contract.findings import Site
 from npucore.contract.hardware import Pipe
 from npucore.contract.instructions import Instruction
 from npucore.contract.observer import LineEvent, LineMove
@@ -19,8 +20,10 @@ from npucore.contract.operands import Access, Storage
 class _Line:
     # What was finished at the fetch. Lane S holds the time of the fetch itself.
     clock: Clock
-    # By range of bytes: the clock of the first store, and the latest store.
-    stores: dict[tuple[int, int], tuple[Clock, Instruction]] = field(default_factory=dict)
+    # By range of bytes and then by source line: the first store, with its clock.
+    stores: dict[tuple[int, int], dict[Site, tuple[Clock, Instruction]]] = field(
+        default_factory=dict
+    )
 
 
 class CacheTraffic:
@@ -54,18 +57,21 @@ class CacheTraffic:
             line.clock = [stamp, *clock[1:]]
         span = (access.start, access.stop)
         if instruction.writes:
-            line.stores[span] = (line.stores.get(span, ([stamp, *clock[1:]],))[0], instruction)
+            stores = line.stores.setdefault(span, {})
+            stores.setdefault(instruction.site, ([stamp, *clock[1:]], instruction))
         elif span not in line.stores:
             self._add(Role.LOAD, instruction, span, stamp, _at(stamp) if missed else line.clock)
 
     def _write_back(self, line: _Line, move: LineMove, stamp: int) -> None:
         memory, reached = move.region.storage.data, move.start
-        _, latest = max(line.stores.values(), key=lambda store: store[0])
-        for (start, stop), (first, store) in sorted(line.stores.items()):
-            row = self._add(Role.STORE, store, (start, stop), stamp, first)
+        every = (store for stores in line.stores.values() for store in stores.values())
+        _, latest = max(every, key=lambda store: store[0])
+        changes = self._log.logs[move.region.storage].changes
+        for (start, stop), stores in sorted(line.stores.items()):
             old = move.replaced[start - move.start : stop - move.start]
-            changes = self._log.logs[move.region.storage].changes
-            changes.note(row, old, memory[start:stop].tobytes(), stop - start)
+            for clock, store in stores.values():
+                row = self._add(Role.STORE, store, (start, stop), stamp, clock)
+                changes.note(row, old, memory[start:stop].tobytes(), stop - start)
             if reached < start:
                 self._add(Role.REST_OF_LINE, latest, (reached, start), stamp, line.clock)
             reached = max(reached, stop)
