@@ -34,6 +34,8 @@ class Operand:
     private: bool = False
     # A write-back rewrites the rest of its line with what it fetched, which only a writer minds.
     rewrites: bool = False
+    # What a scalar store puts there, by offset.
+    stored: dict | None = None
     core: str = ""
     pipe: Pipe = Pipe.S
     line: int = 0
@@ -136,8 +138,9 @@ class Timeline:
         for drained in Pipe if pipe is None else [pipe]:
             self.gate[drained], self.running[drained] = self.graph.node(done), []
 
-    def through_cache(self, line, memory, offset, size, writes):
+    def through_cache(self, line, memory, offset, size, stored=None):
         """A load may be as old as its line's fetch. A store may wait for its line's flush."""
+        writes = stored is not None
         access = Operand(memory, (1 << size) - 1 << offset, writes, cached=True, private=True)
         node = self.issue(Pipe.S, line, [access])
         start = offset - offset % CACHE_LINE
@@ -145,6 +148,7 @@ class Timeline:
         if writes:
             store, whole = replace(access, private=False), (1 << CACHE_LINE) - 1 << start
             traffic = [store, replace(store, touched=whole, rewrites=True, first=fetched)]
+            store.stored = dict(enumerate(stored, offset))
             stores += traffic
         else:
             traffic = [replace(access, private=False, first=fetched, last=self.settled())]
@@ -186,13 +190,13 @@ class Writes(Observer):
 
     @staticmethod
     def plain(operand):
-        return operand.writes and not operand.atomic and not operand.cached
+        return operand.writes and not (operand.atomic or operand.rewrites or operand.private)
 
     def equal(self, a, b):
         """Whether two operands plainly write the same values wherever they meet."""
         if not (self.plain(a) and self.plain(b)):
             return False
-        mine, theirs = self.values[a.line], self.values[b.line]
+        mine, theirs = (o.stored or self.values[o.line] for o in (a, b))
         return all(mine[offset] == theirs[offset] for offset in mine.keys() & theirs.keys())
 
 
