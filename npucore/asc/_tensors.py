@@ -15,7 +15,7 @@ from npucore.contract.hardware import BLOCK_BYTES, Position, Space
 from npucore.contract.operands import Pointer, Region
 from npucore.machine.arena import FixedRegions
 from npucore.machine.core import Core, current_core
-from npucore.machine.queues import behind
+from npucore.machine.queues import Buffer, behind
 from npucore.numerics.dtypes import Array, DType
 
 __all__ = ["GlobalAddress", "GlobalTensor", "LocalTensor"]
@@ -116,7 +116,9 @@ class BaseTensor(Pointer):
                 raise TypeError("a tensor slice has only a start, as in t[8:]")
             start = start.start or 0
         tensor = _new(type(self))
-        tensor.region = self.region
+        tensor.region = region = self.region
+        if type(region) is Buffer:
+            region.slices.append(tensor)
         tensor.element = element = self.element
         tensor.offset = self.offset + index(start) * element.size
         tensor.traits = self.traits
@@ -248,7 +250,10 @@ class LocalTensor(BaseTensor):
         current_core().state(_UserTags)[behind(self.region)] = index(tag)
 
     def reinterpret_cast(self, dtype: DataType) -> "LocalTensor":
-        return LocalTensor.at(self.region, self.offset, element_of(dtype), self.traits)
+        tensor = LocalTensor.at(self.region, self.offset, element_of(dtype), self.traits)
+        if type(self.region) is Buffer:
+            self.region.slices.append(tensor)
+        return tensor
 
     def set_addr_with_offset(self, src: "LocalTensor", offset: int) -> None:
         """Point `offset` of `src`'s elements into `src`. Unlike a slice, it is no shorter."""

@@ -23,19 +23,22 @@ class _Row(NamedTuple):
     # They differ only for the traffic of the scalar cache.
     beginning: int
     end: int
+    # The stamp at which its core first ran this operand.
+    debut: int
 
     @classmethod
     def of(cls, log: StorageLog, index: int) -> "_Row":
-        row = log.rows()[index]
+        rows = log.rows()
+        row = rows[index]
         origin = log.origins[row["origin"]]
         footprint = origin.footprint(int(row["start"]), int(row["stop"]))
         party = Party(
             origin.site, origin.name, origin.pipe, origin.writes, origin.region, footprint
         )
         beginning = row["clock"][Pipe.S] if origin.role.cached else row["stamp"]
-        return cls(
-            party, origin.role, origin.atomic, int(row["core"]), int(beginning), int(row["stamp"])
-        )
+        alike = (rows["origin"] == row["origin"]) & (rows["core"] == row["core"])
+        stamps = int(beginning), int(row["stamp"]), int(rows["stamp"][alike.argmax()])
+        return cls(party, origin.role, origin.atomic, int(row["core"]), *stamps)
 
     @property
     def action(self) -> str:
@@ -138,23 +141,41 @@ class MemoryReports:
                 "give each block its own bytes, or split the kernel into two launches: only "
                 f"{launch.plan.resident_blocks} blocks run at once, so they cannot all wait"
             )
-        kinds = {self._cores[row.core][1] for row in rows}
-        if any(Pipe.V not in kind.pipes for kind in kinds):
-            call = "sync_all(is_aiv_only=False)"
-        elif launch.spec.mode is KernelMode.AIV_ONLY:
-            call = "sync_all (with workspaces, unless kernel_type is a MIX type)"
+        if any(Pipe.V not in self._cores[row.core][1].pipes for row in rows):
+            hint = self._flags(earlier, later)
         else:
             call = "sync_all"
-        hint = (
-            f"have every core call {call} between {_line(first, second)} and "
-            f"{_line(second, first)}, and in a loop also before the next iteration"
-        )
+            if launch.spec.mode is KernelMode.AIV_ONLY:
+                call += " (with workspaces, unless kernel_type is a MIX type)"
+            hint = (
+                f"have every core call {call} between {_line(first, second)} and "
+                f"{_line(second, first)}, and in a loop also before the next iteration"
+            )
         if any(row.party.pipe not in self._cores[row.core][1].pipes for row in rows):
             hint += "; wait for the Matmul to finish before that"
         if any(row.role.cached for row in rows):
             hint += f"; call {_FLUSH} after a scalar store and before a scalar read"
         if both_write and not (earlier.atomic or later.atomic):
             hint += "; or give each core its own bytes"
+        return hint
+
+    def _flags(self, earlier: _Row, later: _Row) -> str:
+        """The remedy where a cube core takes part: pyasc's sync_all joins only vector cores."""
+        writer, other = (earlier, later) if earlier.party.writes else (later, earlier)
+        # A core that has heard of an earlier turn of the write must hand the bytes back.
+        again = self._clock(other, other.end, writer.core)[writer.party.pipe] >= writer.debut
+        sender, receiver = (other, writer) if again else (writer, other)
+        sending, receiving = (self._cores[row.core][1] for row in (sender, receiver))
+        mode = 0 if sending == receiving else 2
+        hint = (
+            f"with a free id, have every {sending.name} core call cross_core_set_flag(id, {mode}, "
+            f"PIPE_{sender.party.pipe.name}) after {_line(sender, receiver)}, and every "
+            f"{receiving.name} core cross_core_wait_flag(id, {mode}, "
+            f"PIPE_{receiver.party.pipe.name}) once for each set, before "
+            f"{_line(receiver, sender)}{' runs again' * again}"
+        )
+        if mode and self._launch.spec.blocks > 1:
+            hint += "; between blocks, the senders must first meet on a flag of mode 0"
         return hint
 
     def _around_cache(self, transfer: _Row, cached: _Row) -> tuple[str, str]:

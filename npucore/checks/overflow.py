@@ -15,6 +15,7 @@ from npucore.numerics.dtypes import Array
 from npucore.numerics.saturation import limits
 
 _INVALID = "invalid value"
+_ZEROED = "makes NaN from finite inputs and clamps it to 0"
 # Only these make NaN from finite inputs in one step, which matters once an input is overwritten.
 _PARTIAL_FUNCTIONS = frozenset({"div", "ln", "rsqrt", "sqrt"})
 
@@ -86,6 +87,13 @@ class Overflows:
             if instruction.name == "div" and len(intact) == 1:
                 sound = sound & (np.isinf(values) | (intact[0].load() == 0))
             outcomes.append(("makes NaN from finite inputs", np.isnan(values)))
+            # With an input overwritten, the signal may have come from the padding.
+            certain = len(intact) == len(instruction.reads) or not padding.any()
+            if instruction.name in _PARTIAL_FUNCTIONS and certain and not np.isnan(values).any():
+                zeroed = values == 0
+                for read in intact:
+                    zeroed &= read.load() == 0 if instruction.name == "div" else read.load() < 0
+                outcomes.append((_ZEROED, zeroed))
         for does, lanes in outcomes:
             if (hit := lanes & sound).any():
                 self._report(instruction, does, hit)
@@ -95,10 +103,12 @@ class Overflows:
         write = instruction.writes[0]
         first = write.region.describe(int(write.byte_offsets()[lanes].min()))
         instruction.overflowed = True
+        # In place, a true 0 looks like a clamped NaN.
+        unsure = does == _ZEROED and any(_overlaps(read, write) for read in instruction.reads)
+        count = f"{'up to ' * unsure}{np.count_nonzero(lanes)}"
         self._core.report(
             Kind.OVERFLOW,
-            f"{instruction.name} {does} in {np.count_nonzero(lanes)} of {lanes.size} elements, "
-            f"the first at {first}",
+            f"{instruction.name} {does} in {count} of {lanes.size} elements, the first at {first}",
             "keep the inputs within the function's domain, scale them, or use a wider type",
             locations=[self._core.locate(instruction.site, instruction.pipe)],
         )

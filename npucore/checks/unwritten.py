@@ -134,8 +134,10 @@ class Unwritten:
         if flow is _LANES or flow is _REDUCE:
             self._spoil(writes[1:], SCRATCH, instruction.site)
             writes = writes[:1]
+        # Reducing a row with no data at all is work on padding, whose result may be dropped.
+        folds = flow is _REDUCE and not all(marks is not None and marks.all() for marks in found)
         for write, result in zip(writes, results, strict=False):
-            if result is None or not result.any() or self._ends(instruction, write, result):
+            if result is None or not result.any() or self._ends(instruction, write, result, folds):
                 self._fill(write)
                 continue
             marks = self._marks(write)
@@ -149,7 +151,7 @@ class Unwritten:
         marks = self._load(read)
         return None if marks is None else self._trails.extend(marks, instruction, read)
 
-    def _ends(self, instruction: Instruction, write: Access, result: Array) -> bool:
+    def _ends(self, instruction: Instruction, write: Access, result: Array, folds: bool) -> bool:
         """Whether the marks go no further. Where that is because they matter, report them."""
         if not write.in_bounds:
             return True
@@ -158,7 +160,7 @@ class Unwritten:
             self._report(instruction, result, "stores {} bytes without data, the first at ", first)
             return True
         # While some results are sound, the others may belong to padding.
-        if instruction.flow is _REDUCE and result.any(axis=-1).all():
+        if folds and result.any(axis=-1).all():
             self._report(instruction, result, "folds unwritten bytes into ", write.region.name)
             return True
         return False

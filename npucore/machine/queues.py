@@ -4,16 +4,18 @@ from collections import deque
 
 from npucore.contract.findings import Kind, Site
 from npucore.contract.hardware import PipePair
-from npucore.contract.operands import Region, Storage
+from npucore.contract.operands import Pointer, Region, Storage
 from npucore.machine.arena import Claim
 from npucore.machine.core import Core
 from npucore.machine.events import Event
+
+_REMEMBERED_SLICES = 256
 
 
 class Buffer(Region):
     """One of a queue's buffers."""
 
-    __slots__ = ("allocated_at", "owner", "release", "remains")
+    __slots__ = ("allocated_at", "owner", "release", "remains", "slices")
 
     def __init__(self, owner: "Queue", storage: Storage, start: int, stop: int, name: str) -> None:
         super().__init__(storage, start, stop, name)
@@ -22,6 +24,8 @@ class Buffer(Region):
         # The flag that its last free set, for which the next allocation waits.
         self.release: tuple[Event, int] | None = None
         self.remains: dict[Site, Remains] = {}
+        # The latest tensors cut from it, which its next free ends too.
+        self.slices: deque[Pointer] = deque(maxlen=_REMEMBERED_SLICES)
 
 
 class Remains(Region):
@@ -79,6 +83,10 @@ class Queue:
             event, flag = buffer.release
             buffer.release = None
             event.consume(flag)
+        # Ascend C promises nothing of the contents. A stalled pipe may yet read the old ones.
+        if not self._core.stalls.held:
+            buffer.lease += 1
+            buffer.leased_at = buffer.allocated_at
         return buffer
 
     def enque(self, buffer: Region, event: Event | None = None) -> None:
@@ -149,7 +157,11 @@ class Queue:
         buffer.freed_at = site = self._core.site
         buffer.unrestricted = False
         buffer.release = (self.backward, self.backward.post())
-        return buffer.remains.get(site) or buffer.remains.setdefault(site, Remains(buffer, site))
+        remains = buffer.remains.get(site) or buffer.remains.setdefault(site, Remains(buffer, site))
+        while buffer.slices:
+            if (part := buffer.slices.pop()).region is buffer:
+                part.region = remains
+        return remains
 
     def release_events(self) -> None:
         """Wait for every flag that a free has left set."""

@@ -243,3 +243,30 @@ def test_a_counting_while_loop_is_no_poll():
                 turn += 1
 
     assert kinds(races(lambda: kernel[2](words()))) == ["cross-core-race"]
+
+
+@asc.jit(kernel_type=KernelType.MIX_AIC_1_1)
+def feed_the_cube(address, ready: asc.ConstExpr, free: asc.ConstExpr):
+    gm = tensor(address)
+    for turn in range(2):
+        if asc.ascend_is_aiv():
+            asc.data_copy(gm, tile(turn + 1), 64)
+            if ready:
+                asc.cross_core_set_flag(1, 2, asc.PipeID.PIPE_MTE3)
+            if free:
+                asc.cross_core_wait_flag(2, 2, asc.PipeID.PIPE_MTE3)
+        if asc.ascend_is_aic():
+            if ready:
+                asc.cross_core_wait_flag(1, 2, asc.PipeID.PIPE_MTE2)
+            asc.data_copy(asc.LocalTensor(asc.int32, asc.TPosition.A1, 0, 64), gm, 64)
+            if free:
+                asc.cross_core_set_flag(2, 2, asc.PipeID.PIPE_MTE2)
+        asc.pipe_barrier(ALL)
+
+
+def test_the_hints_for_a_cube_core_lead_to_a_kernel_without_findings():
+    (race,) = findings_of(lambda: feed_the_cube[1](words(), False, False))
+    assert "AIV core call cross_core_set_flag(id, 2, PIPE_MTE3)" in race.hint
+    (race,) = findings_of(lambda: feed_the_cube[1](words(), True, False))
+    assert "AIC core call cross_core_set_flag(id, 2, PIPE_MTE2)" in race.hint
+    assert not findings_of(lambda: feed_the_cube[1](words(), True, True))

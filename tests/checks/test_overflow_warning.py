@@ -94,3 +94,24 @@ def test_other_observers_see_which_instruction_overflowed():
         in_ub(exp_then_add, halves(12), halves())
     assert seen == ["exp"]
     assert (np.geterr(), np.geterrcall()) == (errors, None)
+
+
+@pytest.mark.parametrize(("value", "expected"), [(3.3e38, []), (3.4e38, ["overflow"])])
+def test_a_cast_to_bfloat16_that_rounds_up_to_inf(value, expected):
+    def body(x, y):
+        asc.cast(y.reinterpret_cast(asc.bfloat16), x, asc.RoundMode.CAST_RINT, 64)
+
+    assert kinds(in_ub(body, np.full(64, value, np.float32), halves())) == expected
+
+
+@pytest.mark.parametrize(
+    ("body", "count"),
+    [
+        (lambda x, y: asc.ln(y, x, 64), "in 1 of"),
+        (lambda x, y: asc.sqrt(x, x, 64), "in up to 1 of"),
+    ],
+)
+def test_nan_that_the_core_clamps_to_zero(body, count):
+    (finding,) = in_ub(body, halves(-2), halves(), soc=V100)
+    assert f"clamps it to 0 {count}" in finding.message
+    assert not in_ub(body, halves(2), halves(), soc=V100)

@@ -253,8 +253,45 @@ def test_the_marks_are_the_lanes_that_change_with_the_garbage(steps):
     changed = {lane for lane, value in dict(outputs).items() if value != first[lane]}
     places = [finding.locations[0] for finding in found if finding.kind == "uninitialized"]
     flagged = {place.line for place in places if place.file == "lanes"}
-    # A reduction of nothing but unwritten data is reported at once, and not followed further.
+    # A reduction that mixes data with unwritten bytes is reported at once, and followed no more.
     if len(flagged) == len(places):
         assert flagged == changed
     else:
         assert flagged <= changed
+
+
+@pytest.mark.parametrize(("row", "expected"), [(0, []), (1, ["uninitialized"])])
+def test_the_sum_of_a_padding_row_matters_only_if_it_is_used(row, expected):
+    @asc.jit
+    def body(a, b, c, y):
+        for i in range(2):
+            asc.reduce_sum(b[8 * i :], a[40 * i :], c, 40)  # here
+            drain()
+        b.get_value(8 * row)
+
+    found = check(body)
+    assert kinds(found) == expected
+    assert all(marked(body) < lines(finding) for finding in found)
+
+
+@pytest.mark.parametrize(
+    ("declared", "count", "expected"),
+    [(True, 32, []), (True, 64, ["uninitialized"]), (False, 64, [])],
+)
+def test_a_declared_workspace_holds_only_what_the_kernel_stored(declared, count, expected):
+    @asc.jit
+    def kernel(space, y, count):
+        space_gm, y_gm = asc.GlobalTensor(), asc.GlobalTensor()
+        space_gm.set_global_buffer(space)
+        y_gm.set_global_buffer(y)
+        tile = asc.LocalTensor(F32, AT.VECCALC, 0, 64)
+        asc.duplicate(tile, 1.0, 64)
+        store(space_gm, tile, 32)
+        asc.data_copy(tile, space_gm, 64)
+        store(y_gm, tile, count)
+
+    if declared:
+        kernel.set_arg_info_list(space=("workspace", "output"))
+    arrays = np.zeros(64, np.float32), np.zeros(64, np.float32)
+    found = findings_of(lambda: kernel[1](*arrays, count))
+    assert kinds(found) == expected

@@ -126,3 +126,18 @@ def test_reset_lays_memory_out_anew_and_only_alloc_reserves_an_id():
 
     assert run_plain(body) == []
     assert seen == [0, 0, 1, 0, 0]
+
+
+@pytest.mark.parametrize(("cut_again", "expected"), [(True, []), (False, ["use-after-free"])])
+def test_a_slice_stays_freed_when_its_buffer_is_allocated_again(cut_again, expected):
+    def body():
+        pipe, queue = asc.TPipe(), asc.TQue(asc.TPosition.VECIN, 1)
+        pipe.init_buffer(queue, 1, 512)
+        tile = queue.alloc_tensor(asc.float32)
+        upper = tile[64:]
+        queue.free_tensor(tile)
+        tile = queue.alloc_tensor(asc.float32)
+        asc.duplicate(tile[64:] if cut_again else upper, 0.0, 64)
+        queue.free_tensor(tile)
+
+    assert kinds(run_plain(body)) == expected

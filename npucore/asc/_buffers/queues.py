@@ -95,11 +95,7 @@ class TQueBind:
                 buffer = self._queue.alloc()
                 target.region, target.offset, target.traits = buffer, buffer.start, self._traits
                 return None
-        buffer, core = self._queue.alloc(), current_core()
-        # Ascend C promises nothing of the contents. A stalled pipe may yet read the old ones.
-        if not core.stalls.held:
-            buffer.lease += 1
-            buffer.leased_at = core.site
+        buffer = self._queue.alloc()
         return _tensor_at(buffer, buffer.start, dtype.element, self._traits)
 
     def enque(

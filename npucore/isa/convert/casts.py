@@ -12,7 +12,7 @@ from npucore.isa.convert.dequantize import scaled_cast
 from npucore.isa.vector.addressing import Form, Stride
 from npucore.isa.vector.lanewise import Fit, Formula, lanewise_op
 from npucore.machine.core import Core
-from npucore.numerics.dtypes import DTYPES, FLOAT16, INT32, Array, DType
+from npucore.numerics.dtypes import BFLOAT16, DTYPES, FLOAT16, INT32, Array, DType
 from npucore.numerics.rounding import Rounding, convert, round_to_whole, rounds_natively
 
 
@@ -50,7 +50,9 @@ def _cast(source: DType, target: DType, stated: Rounding | None) -> Callable[...
             return to_target
         if source is target:
             return fit(to_whole)
-        return fit(_assign if rounds_natively(source.numpy, target, rounding) else to_target)
+        # NumPy's own cast to bfloat16 signals no overflow.
+        native = target is not BFLOAT16 and rounds_natively(source.numpy, target, rounding)
+        return fit(_assign if native else to_target)
 
     formula = Formula(build, converts=True, qualifier=f":{stated or 'none'}")
     return lanewise_op("cast", formula).run
