@@ -29,6 +29,8 @@ class Unwritten:
         self._written: dict[Access, int] = {}
         self._leases: dict[Region, int] = {}
         self._allocations = bool(ALLOCATIONS)
+        # The mark that the reading half of a relay last met.
+        self._taken_in = 0
 
     def before(self, instruction: Instruction) -> None:
         written = self._written
@@ -177,6 +179,10 @@ class Unwritten:
         nothing: list[Array | None] = [None] * len(writes)
         if isinstance(instruction.effect, TracedEffect):
             bits = _traced_bits(instruction.effect, reads, found)
+            if instruction.effect.relays:
+                if not writes:
+                    self._taken_in = latest
+                latest = latest or self._taken_in
             if bits is None or not bits.any():
                 return nothing
             trail = (latest or self._trails.start(REGISTER, instruction.site)) & ~ALL_BITS

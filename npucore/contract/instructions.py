@@ -44,6 +44,8 @@ class TracedEffect:
 
     # Whether unknown bits may enter or leave by a register, so that `follow` is always due.
     uses_registers = False
+    # Whether it is half of one computation, which reads in one instruction and writes in another.
+    relays = False
 
     def __call__(self, *arrays: Array) -> None:
         """Take one array per read and then one per write, and fill the writes."""

@@ -12,6 +12,7 @@ from matmul.matmul_kit import (
     operands,
     run,
     settle,
+    store,
     tile_by_tile,
     tiling,
 )
@@ -177,3 +178,20 @@ def test_a_call_that_the_config_leaves_out(name, value, body):
     config = asc.adv.MatmulConfig(**{name: value})
     findings = run(body, tiling(16, 16, 16), *operands(16, 16, 16)[:3], config=config)
     assert [f.kind for f in findings if name in f.message] == ["bad-parameter"]
+
+
+@pytest.mark.parametrize(("rows", "expected"), [(5, []), (6, ["uninitialized"])])
+@pytest.mark.parametrize("where", [{}, {"soc": V200, "mode": CUBE}])
+def test_unwritten_rows_of_a_matter_only_if_their_products_are_stored(rows, expected, where):
+    def body(matmul, a, b, c):
+        left, result = local(asc.float16, 256), local(asc.float32, 256, 1024)
+        store(left, a, 5 * 16)
+        matmul.set_tensor_a(left)
+        matmul.iterate_all(result)
+        store(c, result, rows * 16)
+
+    in_ub = {"position": asc.TPosition.VECCALC}
+    found = run(body, tiling(16, 16, 16), *operands(16, 16, 16)[:3], a=in_ub, c=in_ub, **where)
+    assert kinds(found) == expected
+    for finding in found:
+        assert "+160, which nothing has written" in finding.message

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
+import numpy as np
 from greenlet import GreenletExit
 
 from npucore.contract.errors import NotModelledError
@@ -12,6 +13,7 @@ from npucore.contract.findings import Kind
 from npucore.contract.hardware import Pipe, Space
 from npucore.contract.instructions import Atomic, Flow
 from npucore.contract.operands import Pointer
+from npucore.isa.matmul.gaps import with_gaps
 from npucore.isa.matmul.inputs import Factor, Inputs
 from npucore.isa.matmul.matrices import Matrix
 from npucore.isa.matmul.outputs import Outputs, Piece, Target, fill
@@ -283,7 +285,7 @@ class Engine:
         if single.m > base.m or single.n > base.n:
             raise NotModelledError(f"{what} over more than one base tile")
 
-    def _product(self, name: str, tile: Tile) -> Array:
+    def _product(self, name: str, tile: Tile, masked: bool = True) -> Array:
         (a, b), (m, n, k), whole = self.inputs.factors(), self.tiling.single, self.tiling.whole
         a_size, b_size = a.stored(whole.m, whole.k_a), b.stored(whole.k_b, whole.n)
         for factor, size, own in ((a, a_size, a.stored(m, k)), (b, b_size, b.stored(k, n))):
@@ -292,7 +294,9 @@ class Engine:
                 raise NotModelledError("a Matmul operand in UB whose pitch is not its own size")
         left = a.part(Tile(tile.row, 0, tile.height, k), *a_size)
         right = b.part(Tile(0, tile.column, k, tile.width), *b_size)
-        return self.inputs.multiply(name, left, right, tile.column)
+        # Only results that stay on chip can still be dropped.
+        masked = masked and not self.signature.c.in_gm
+        return self.inputs.multiply(name, left, right, tile.column, masked=masked)
 
     def _accumulate(self, tile: Tile, partial_sum: bool) -> Array:
         total = self._product("iterate", tile)
@@ -304,12 +308,15 @@ class Engine:
                     "en_partial_sum adds to L0C, which holds no tile of this shape",
                     "pass en_partial_sum=False for the first term",
                 )
-            total += self._latest[1]
+            total = total + self._latest[1]
         self._latest = tile, total
         return total
 
     def _piece(self, name: str, start: Pointer, tile: Tile, total: Array, packed: bool) -> Piece:
-        values, whole = self.outputs.convert(name, total, tile.column), self.tiling.whole
+        values = self.outputs.convert(name, np.asarray(total), tile.column)
+        if np.ma.isMaskedArray(total):
+            values = with_gaps(values, np.ma.getmaskarray(total))
+        whole = self.tiling.whole
         if packed:
             return self.outputs.packed(start, values)
         matrix = self.outputs.matrix(start, whole.m, whole.c_width)
@@ -341,7 +348,7 @@ class Engine:
                 f"local_c_matrix must be {accumulator} at CO1, in a cube-only kernel",
                 "or leave it out and call get_tensor_c",
             )
-        total = self._product("iterate", tile)
+        total = self._product("iterate", tile, masked=False)
         matrix = Matrix(l0c, round_up(tile.height, FRACTAL_ROWS), FRACTAL_ROWS)
         part, pipe = matrix.part(Tile(0, 0, *total.shape)), self.route.store(Space.L0C)
         if partial_sum:

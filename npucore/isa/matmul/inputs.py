@@ -7,10 +7,11 @@ import numpy as np
 from npucore.contract.errors import NotModelledError
 from npucore.contract.findings import Kind
 from npucore.contract.hardware import BLOCK_BYTES, Pipe, Space
-from npucore.contract.instructions import Flow
+from npucore.contract.instructions import Effect, Flow
 from npucore.contract.operands import Access, Pointer
 from npucore.isa.copy.operands import move
 from npucore.isa.cube.registers import CubeRegisters, set_hf32_mode, set_hf32_trans_mode
+from npucore.isa.matmul.gaps import Intake, with_gaps
 from npucore.isa.matmul.matrices import Matrix, as_rows, scratch
 from npucore.isa.matmul.plan import FRACTAL_ROWS, OP, OperandType, Signature, Tile, round_up
 from npucore.isa.matmul.routes import Route
@@ -99,11 +100,21 @@ class Inputs:
         set_hf32_trans_mode(self._core, enable and ties_to_zero)
 
     def multiply(
-        self, name: str, left: Access | Array, right: Access | Array, bias_at: int
+        self,
+        name: str,
+        left: Access | Array,
+        right: Access | Array,
+        bias_at: int,
+        *,
+        masked: bool = False,
     ) -> Array:
-        """The product, plus the bias from its element `bias_at` on."""
+        """The product, plus the bias from its element `bias_at` on.
+
+        With `masked`, unwritten operands are no fault yet, and mask the results that they reach.
+        """
         a, b = self.factors()
-        x, y = self._values(name, left, a), self._values(name, right, b)
+        x, rows = self._values(name, left, a, masked)
+        y, columns = self._values(name, right, b, masked)
         if self._signature.accumulator is INT32:
             # Sums of int8 products are exact in float64, which has a fast product.
             total: Array = (x @ y).astype(np.int64).astype(np.int32)
@@ -112,23 +123,43 @@ class Inputs:
         if self.bias is not None:
             start = self.bias.moved(bias_at * self.bias.element.size)
             total += self.read(name, start.dense(total.shape[1])).astype(total.dtype)
-        return total
+        if rows is None and columns is None:
+            return total
+        gaps = np.zeros(total.shape, bool)
+        if rows is not None:
+            gaps[rows.any(axis=1)] = True
+        if columns is not None:
+            gaps[:, columns.any(axis=0)] = True
+        return with_gaps(total, gaps)
 
     def read(self, name: str, access: Access) -> Array:
-        route, pipe, seen = self._route, self._route.load, list[Array]()
+        seen = list[Array]()
+        self._load(name, access, seen.append)
+        return seen[0]
+
+    def _load(self, name: str, access: Access, effect: Effect) -> None:
+        route, pipe = self._route, self._route.load
         if access.storage.space is Space.UB:
             pipe = Pipe.MTE3
             route.order(Pipe.V, pipe)
         route.order(pipe, pipe)
-        self._core.issue(name, pipe, Flow.OPAQUE, seen.append, (access,), ())
+        self._core.issue(name, pipe, Flow.OPAQUE, effect, (access,), ())
         if pipe is not route.load:
             route.order(pipe, route.load)
-        return seen[0]
 
-    def _values(self, name: str, part: Access | Array, factor: Factor) -> Array:
+    def _values(
+        self, name: str, part: Access | Array, factor: Factor, masked: bool
+    ) -> tuple[Array, Array | None]:
+        """An operand as it is multiplied, and which of its elements are unwritten."""
+        gaps = None
+        if masked and isinstance(part, Access):
+            self._load(name, part, intake := Intake())
+            part = intake.values
+            if intake.gaps is not None:
+                gaps = as_rows(intake.gaps).T if factor.transposed else as_rows(intake.gaps)
         values = as_rows(self.read(name, part) if isinstance(part, Access) else part)
         if factor.kind.element is FLOAT32 and self._registers.hf32:
             values = round_to_hf32(values, ties_to_zero=self._registers.hf32_ties_to_zero)
         wide = np.float64 if self._signature.accumulator is INT32 else np.float32
         values = values.astype(wide, copy=False)
-        return values.T if factor.transposed else values
+        return values.T if factor.transposed else values, gaps

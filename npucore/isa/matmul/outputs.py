@@ -1,6 +1,5 @@
 """Moving a Matmul object's results out: conversion, quantisation, layout and atomics."""
 
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +11,7 @@ from npucore.contract.instructions import Atomic, Flow
 from npucore.contract.operands import Access, Pointer
 from npucore.isa.copy.atomics import AtomicMode
 from npucore.isa.copy.operands import move
+from npucore.isa.matmul.gaps import Delivery, with_gaps
 from npucore.isa.matmul.inputs import Inputs
 from npucore.isa.matmul.matrices import Matrix, scratch
 from npucore.isa.matmul.plan import FRACTAL_ROWS, OP, Signature, Tile, round_up
@@ -91,7 +91,7 @@ class Outputs:
             self._deliver(name, *target, pieces)
             return
         for access, values in parts:
-            core.issue(name, route.store(space), Flow.OPAQUE, partial(fill, values), (), (access,))
+            core.issue(name, route.store(space), Flow.OPAQUE, Delivery(values), (), (access,))
 
     def _deliver(self, name: str, tensor: Pointer, length: int, pieces: list[Piece]) -> None:
         """Give a vector core its result. All `length` elements are fetched, tile or not."""
@@ -99,13 +99,17 @@ class Outputs:
         reach = max(matrix.part(tile).stop for matrix, tile, _ in pieces) - tensor.offset
         count = max(length, reach // size)
         image = scratch(name, count * size, tensor.element)
+        gaps = np.zeros(count, bool)
         for matrix, tile, values in pieces:
             start = image.moved(matrix.start.offset - tensor.offset)
             part = Matrix(start, matrix.pitch, matrix.lanes).part(tile)
-            part.store(values.reshape(part.shape))
+            part.store(np.asarray(values).reshape(part.shape))
+            if np.ma.isMaskedArray(values):
+                places = (part.byte_offsets()[..., 0] - image.offset) // size
+                gaps[places] = np.ma.getmaskarray(values).reshape(part.shape)
         route.wait(route.reply())
         route.order(Pipe.S, Pipe.MTE2)
-        effect = partial(fill, image.dense(count).load())
+        effect = Delivery(with_gaps(image.dense(count).load(), gaps))
         self._core.issue(name, Pipe.MTE2, Flow.OPAQUE, effect, (), (tensor.dense(count),))
         route.order(Pipe.MTE2, Pipe.V)
 
@@ -122,7 +126,7 @@ class Outputs:
             mode.operation, mode.element, mode.site = atomic, element, core.site
         for access, values in parts:
             pipe = self._route.store(Space.GM)
-            mode.issue(name, pipe, Flow.OPAQUE, partial(fill, values), (), (access,))
+            mode.issue(name, pipe, Flow.OPAQUE, Delivery(values), (), (access,))
         if atomic is not None:
             mode.clear()
 
