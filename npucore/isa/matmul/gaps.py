@@ -39,8 +39,10 @@ class Delivery(TracedEffect):
 
     def follow(self, reads: Sequence[Array], unknown: Sequence[Array]) -> Array:
         bits = np.dtype(f"u{self._values.itemsize}")
-        return np.where(np.ma.getmaskarray(self._values), ~bits.type(0), bits.type(0))
+        gaps: Array = np.where(np.ma.getmaskarray(self._values), ~bits.type(0), bits.type(0))
+        return gaps
 
 
 def with_gaps(values: Array, gaps: Array) -> Array:
-    return np.ma.MaskedArray(values, gaps) if gaps.any() else values
+    result: Array = np.ma.MaskedArray(values, gaps) if gaps.any() else values
+    return result
