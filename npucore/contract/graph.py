@@ -1,0 +1,96 @@
+"""What the graph-session hooks hand over: a SoC's precision rules, and graph passes."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import TYPE_CHECKING, Self
+
+from npucore.contract.errors import UsageError, did_you_mean
+
+if TYPE_CHECKING:
+    from onnx import ModelProto
+
+
+class PrecisionMode(StrEnum):
+    """How the graph compiler picks each op's float type, under the names of `precision_mode`."""
+
+    FORCE_FP16 = "force_fp16"
+    FORCE_FP32 = "force_fp32"
+    ALLOW_FP32_TO_FP16 = "allow_fp32_to_fp16"
+    ALLOW_FP32_TO_BF16 = "allow_fp32_to_bf16"
+    MUST_KEEP_ORIGIN_DTYPE = "must_keep_origin_dtype"
+    ALLOW_MIX_PRECISION = "allow_mix_precision"
+    ALLOW_MIX_PRECISION_BF16 = "allow_mix_precision_bf16"
+
+    @classmethod
+    def parse(cls, text: str, *, version: int | None = None) -> Self:
+        """The mode with this name. `version` 1 or 2 admits only the names of that option."""
+        names = {1: _V1_NAMES, 2: _V2_NAMES, None: _V1_NAMES | _V2_NAMES}[version]
+        name = str(text).strip().casefold()
+        if name in names:
+            return cls(names[name])
+        if name in _HIFLOAT8_NAMES:
+            raise UsageError(f"precision mode {name} needs a chip with hifloat8; none is modelled")
+        advice = did_you_mean(name, names) or f"; use one of {', '.join(names)}"
+        raise UsageError(f"unknown precision mode {text!r}{advice}")
+
+
+_V1_NAMES: dict[str, str] = {mode.value: mode for mode in PrecisionMode} | {
+    "allow_mix_precision_fp16": PrecisionMode.ALLOW_MIX_PRECISION,
+    "cube_fp16in_fp32out": PrecisionMode.FORCE_FP32,
+}
+_V2_NAMES: dict[str, str] = {
+    "fp16": PrecisionMode.FORCE_FP16,
+    "origin": PrecisionMode.MUST_KEEP_ORIGIN_DTYPE,
+    "cube_fp16in_fp32out": PrecisionMode.FORCE_FP32,
+    "mixed_float16": PrecisionMode.ALLOW_MIX_PRECISION,
+    "mixed_bfloat16": PrecisionMode.ALLOW_MIX_PRECISION_BF16,
+}
+_HIFLOAT8_NAMES = ("mixed_hif8", "cube_hif8")
+
+
+@dataclass(frozen=True, kw_only=True)
+class OpRule:
+    """What the AI Core's kernels for one Ascend op type take.
+
+    `dtypes` are the float types, and `widens` says that float16 inputs can give a float32 result.
+    `inputs` and `outputs` are stored layouts by position. An op without them follows its inputs.
+    """
+
+    dtypes: frozenset[str]
+    cube: bool = False
+    widens: bool = False
+    inputs: tuple[str, ...] = ()
+    outputs: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class GraphRules:
+    """How a SoC runs graphs. Op types are Ascend's, such as `Conv2D`.
+
+    `hf32` holds the default for "Conv" and for "MatMul", and is empty on a SoC without HF32.
+    """
+
+    modes: frozenset[PrecisionMode]
+    inference_mode: PrecisionMode
+    training_mode: PrecisionMode
+    default: OpRule
+    ops: Mapping[str, OpRule] = field(default_factory=dict)
+    white_list: frozenset[str] = frozenset()
+    black_list: frozenset[str] = frozenset()
+    hf32: Mapping[str, bool] = field(default_factory=dict)
+
+    def op(self, op_type: str) -> OpRule:
+        """The rule for an op type."""
+        return self.ops.get(op_type, self.default)
+
+
+@dataclass(frozen=True, kw_only=True)
+class GraphPass:
+    """A rewrite that is applied to each graph before its float types are chosen.
+
+    `run` edits a private copy of the ONNX model in place. Large weights appear in it as inputs.
+    """
+
+    name: str
+    run: Callable[["ModelProto"], None]
