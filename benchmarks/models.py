@@ -7,7 +7,6 @@ torch and transformers. A model that the folder already holds is left as it is.
 """
 
 import argparse
-import os
 import shutil
 import tempfile
 from pathlib import Path
@@ -136,7 +135,7 @@ def prepare(name, folder):
         with tempfile.TemporaryDirectory(dir=folder) as scratch:
             np.savez(Path(scratch, inputs.name), **WRITERS[name](Path(scratch, model.name)))
             for path in (inputs, model):
-                os.replace(Path(scratch, path.name), path)
+                Path(scratch, path.name).replace(path)
     return model, inputs
 
 
