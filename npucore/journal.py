@@ -65,6 +65,7 @@ class Journal:
             finding.severity,
             finding.vendor_code,
             finding.kernel,
+            finding.node,
             finding.soc,
             lines or finding.message,
         )

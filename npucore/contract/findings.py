@@ -48,7 +48,8 @@ class Location:
 class Finding:
     """One fault. `count` is how often it occurred; the message describes the first time.
 
-    `kind` is a `Kind`, or any other string when a plugin reports it.
+    `kind` is a `Kind`, or any other string when a plugin reports it. A fault in a model names its
+    `node`, and has no `kernel`.
     """
 
     kind: str
@@ -58,5 +59,6 @@ class Finding:
     count: int = 1
     soc: str
     kernel: str | None = None
+    node: str | None = None
     vendor_code: str | None = None
     locations: tuple[Location, ...] = ()

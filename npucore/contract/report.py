@@ -136,9 +136,9 @@ def _run_key(position: int, core: str) -> tuple[str, int]:
 
 
 def _circumstances(finding: Finding) -> str:
-    parts = [
-        f"in kernel {finding.kernel} on {finding.soc}" if finding.kernel else f"on {finding.soc}"
-    ]
+    kernel = f"in kernel {finding.kernel} " if finding.kernel else ""
+    node = f"at node {finding.node} " if finding.node else ""
+    parts = [f"{kernel}{node}on {finding.soc}"]
     if finding.count > 1:
         parts.append(f"{finding.count} times")
     if finding.vendor_code:
