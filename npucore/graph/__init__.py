@@ -5,16 +5,24 @@ from typing import TYPE_CHECKING
 
 # One line for each name here, in `_HOMES` and in `__all__`: onnx loads only on first use.
 if TYPE_CHECKING:
+    from npucore.graph._graph import Graph, Node
     from npucore.graph._lists import KeepList, MixList
+    from npucore.graph._values import ValueInfo
 
 _HOMES = {
+    "ValueInfo": "npucore.graph._values",
+    "Node": "npucore.graph._graph",
+    "Graph": "npucore.graph._graph",
     "KeepList": "npucore.graph._lists",
     "MixList": "npucore.graph._lists",
 }
 
 __all__ = [
+    "Graph",
     "KeepList",
     "MixList",
+    "Node",
+    "ValueInfo",
 ]
 
 if not TYPE_CHECKING:

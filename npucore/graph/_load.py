@@ -1,0 +1,140 @@
+"""Reads an ONNX file, and brings a model into the form that `Graph` promises."""
+
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import onnx
+import onnx.inliner
+from google.protobuf.message import DecodeError
+from numpy.typing import NDArray
+from onnx import ModelProto, TensorProto, helper
+
+from npucore.contract.errors import UsageError
+from npucore.graph._structure import MAX_NESTING, all_nodes, name_nodes, sort_nodes
+from npucore.graph._weights import refuse_lfs_pointer, take_weights
+
+MAX_FILE_BYTES = 2**31 - 1  # Protobuf's limit.
+
+# From this version on, an initializer need not be listed as an input.
+_MIN_IR_VERSION = 4
+
+_OTHER_FORMATS = {
+    b"PK\x03\x04": "a zip archive, such as a PyTorch checkpoint; export the model to ONNX",
+    b"\x89HDF": "an HDF5 file; export the model to ONNX",
+    b"\x93NUMPY": "a NumPy array",
+    b"\x1f\x8b": "a gzip archive; unpack it",
+    b"<": "a web page or XML; download the model itself",
+    b"{": "JSON",
+}
+
+
+def read_model(path: Path) -> ModelProto:
+    """Parse a file, leaving its external data unread."""
+    try:
+        if (path / "saved_model.pb").is_file():
+            raise UsageError("it is a TensorFlow SavedModel; use Graph.from_tensorflow")
+        if path.exists() and not path.is_file():
+            raise UsageError("it is a folder" if path.is_dir() else "it is not a regular file")
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise UsageError("an ONNX file holds at most 2 GiB; save its weights as external data")
+        refuse_lfs_pointer(path, "it")
+        content = path.read_bytes()
+    except OSError as error:
+        raise UsageError(str(error.strerror or error)) from None
+    if not content:
+        raise UsageError("the file is empty")
+    for start, what in _OTHER_FORMATS.items():
+        if content[:64].lstrip().startswith(start):
+            raise UsageError(f"it is not an ONNX model but {what}")
+    advice = "; for a frozen GraphDef, use Graph.from_tensorflow" if path.suffix == ".pb" else ""
+    try:
+        model = ModelProto.FromString(content)
+    except DecodeError as error:
+        if "depth" in str(error).casefold():
+            raise UsageError(f"its subgraphs are nested more than {MAX_NESTING} deep") from None
+        # Every writer puts field 1, the IR version, first.
+        if content.startswith(b"\x08"):
+            raise UsageError(f"the file is cut short or damaged{advice}") from None
+        raise UsageError(f"it is not an ONNX model{advice}") from None
+    if not model.HasField("graph"):
+        raise UsageError(f"it is not an ONNX model: it holds no graph{advice}")
+    return model
+
+
+def normalize(model: ModelProto, path: Path | None) -> tuple[ModelProto, dict[str, NDArray[Any]]]:
+    """A model without weights or functions, its nodes named and in order; and the weights.
+
+    `model` is used up.
+    """
+    if not model.graph.output:
+        raise UsageError("its graph has no outputs")
+    _refuse_broken_text(model.graph)
+    for entry in (*model.opset_import, *all_nodes(model.graph)):
+        if entry.domain == "ai.onnx":
+            entry.domain = ""
+    _check_versions(model)
+    weights = take_weights(model, path)
+    # Protobuf frees a message's memory only as a whole, so go on with a copy.
+    light = ModelProto.FromString(model.SerializeToString())
+    if light.functions:
+        try:
+            light = onnx.inliner.inline_local_functions(light, convert_version=True)
+        except (RuntimeError, ValueError, onnx.checker.ValidationError) as error:
+            raise UsageError(f"its functions cannot be expanded: {first_line(error)}") from None
+        weights |= take_weights(light, path)
+    name_nodes(light.graph)
+    sort_nodes(light.graph)
+    return light, weights
+
+
+def first_line(error: BaseException) -> str:
+    """What another library's error says, in short."""
+    return next(iter(str(error).strip().splitlines()), type(error).__name__)[:300]
+
+
+def _refuse_broken_text(graph: onnx.GraphProto) -> None:
+    # Protobuf hands over a string that is not UTF-8 as bytes.
+    texts = [value.name for value in (*graph.input, *graph.output, *graph.initializer)]
+    for node in all_nodes(graph):
+        texts += [node.name, node.op_type, node.domain, *node.input, *node.output]
+        texts += [attribute.name for attribute in node.attribute]
+    if not all(isinstance(text, str) for text in texts):
+        raise UsageError("it is damaged: a name in it is not UTF-8")
+
+
+def _check_versions(model: ModelProto) -> None:
+    if not model.opset_import:
+        raise UsageError("it names no opset, so it is cut short or damaged")
+    for opset in model.opset_import:
+        if not opset.domain and opset.version > newest_opset():
+            raise UsageError(
+                f"it uses opset {opset.version}, and the installed onnx and onnxruntime go up to "
+                f"{newest_opset()}; upgrade them or export with an older opset"
+            )
+    # onnx stamps its own IR version on a model, whatever the model uses.
+    needed = helper.find_min_ir_version_for([helper.make_opsetid("", newest_opset())])
+    model.ir_version = max(min(model.ir_version, needed), _MIN_IR_VERSION)
+
+
+@cache
+def newest_opset() -> int:
+    """The newest opset that onnx and onnxruntime both take. The latter tells only by trial."""
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 4
+    options.intra_op_num_threads = 1
+    x, y = (helper.make_tensor_value_info(name, TensorProto.FLOAT, [1]) for name in "xy")
+    graph = helper.make_graph([helper.make_node("Relu", ["x"], ["y"])], "probe", [x], [y])
+    for version in range(onnx.defs.onnx_opset_version(), 0, -1):
+        try:
+            opsets = [helper.make_opsetid("", version)]
+            probe = helper.make_model_gen_version(graph, opset_imports=opsets)
+            onnxruntime.InferenceSession(
+                probe.SerializeToString(), options, providers=["CPUExecutionProvider"]
+            )
+        except Exception:  # onnxruntime's errors share no other base.
+            continue
+        return version
+    raise UsageError("onnxruntime runs no model at all; reinstall it")

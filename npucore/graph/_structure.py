@@ -1,0 +1,136 @@
+"""Walks over ONNX graphs, and the mending and checks that give every graph one shape."""
+
+import heapq
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Set
+
+from onnx import AttributeProto, GraphProto, NodeProto
+
+from npucore.contract.errors import UsageError
+
+MAX_NESTING = 16
+
+
+class Names:
+    """Hands out names that differ from those taken."""
+
+    def __init__(self, taken: Iterable[str] = ()) -> None:
+        self._taken = set(taken)
+        self._last: dict[str, int] = defaultdict(int)
+
+    def fresh(self, stem: str) -> str:
+        name = stem
+        while name in self._taken:
+            self._last[stem] += 1
+            name = f"{stem}_{self._last[stem]}"
+        self._taken.add(name)
+        return name
+
+
+def subgraphs(node: NodeProto) -> Iterator[GraphProto]:
+    """The graphs that a node such as If or Loop holds."""
+    for attribute in node.attribute:
+        if attribute.type == AttributeProto.GRAPH:
+            yield attribute.g
+        yield from attribute.graphs
+
+
+def all_graphs(graph: GraphProto, depth: int = 0) -> Iterator[GraphProto]:
+    """A graph, then those nested in it."""
+    if depth > MAX_NESTING:
+        raise UsageError(f"its subgraphs are nested more than {MAX_NESTING} deep")
+    yield graph
+    for node in graph.node:
+        for inner in subgraphs(node):
+            yield from all_graphs(inner, depth + 1)
+
+
+def all_nodes(graph: GraphProto) -> Iterator[NodeProto]:
+    """The nodes of a graph, then those of its subgraphs."""
+    return (node for inner in all_graphs(graph) for node in inner.node)
+
+
+def given_names(graph: GraphProto) -> set[str]:
+    """The values that a graph has before any of its nodes runs."""
+    names = {value.name for value in graph.input} | {tensor.name for tensor in graph.initializer}
+    return names | {tensor.values.name for tensor in graph.sparse_initializer}
+
+
+def value_names(graph: GraphProto) -> Iterator[str]:
+    """Every value defined in a graph or its subgraphs, once for each graph that defines it."""
+    for inner in all_graphs(graph):
+        yield from given_names(inner)
+        yield from (name for node in inner.node for name in node.output if name)
+
+
+def rename_uses(graph: GraphProto, renamed: dict[str, str]) -> None:
+    """Make nodes read other values, except where a subgraph has its own of that name."""
+    for node in graph.node:
+        node.input[:] = [renamed.get(name, name) for name in node.input]
+        for inner in subgraphs(node):
+            own = given_names(inner)
+            rename_uses(inner, {old: new for old, new in renamed.items() if old not in own})
+
+
+def name_nodes(graph: GraphProto) -> None:
+    """Give each node a name that is unique and fits on a line. The first bearer keeps its own."""
+    nodes = list(all_nodes(graph))
+    names = Names(node.name for node in nodes)
+    seen = set()
+    for index, node in enumerate(nodes):
+        stem = " ".join(node.name.strip().splitlines())
+        if not stem or stem != node.name or stem in seen:
+            node.name = names.fresh(stem or f"{node.op_type}_{index}")
+        seen.add(node.name)
+
+
+def sort_nodes(graph: GraphProto, outer: tuple[Set[str], ...] = ()) -> set[str]:
+    """Put producers before consumers, and return what the graph reads from those around it."""
+    given = given_names(graph)
+    producers: dict[str, int] = {}
+    for index, node in enumerate(graph.node):
+        for name in filter(None, node.output):
+            if name in producers or name in given:
+                raise UsageError(f"node {node.name!r} makes {name!r}, which is already defined")
+            producers[name] = index
+    captured = set()
+
+    def resolve(name: str, reader: str) -> None:
+        if name not in producers and name not in given:
+            if not any(name in scope for scope in outer):
+                raise UsageError(f"{reader} {name!r}, which nothing defines")
+            captured.add(name)
+
+    waits_for = []
+    for node in graph.node:
+        reads = set(filter(None, node.input))
+        for inner in subgraphs(node):
+            reads |= sort_nodes(inner, (*outer, given, producers.keys()))
+        for name in sorted(reads):
+            resolve(name, f"node {node.name!r} reads")
+        waits_for.append({producers[name] for name in reads if name in producers})
+    for output in graph.output:
+        resolve(output.name, "the outputs include")
+    if any(max(waits, default=-1) >= index for index, waits in enumerate(waits_for)):
+        _reorder(graph, waits_for)
+    return captured
+
+
+def _reorder(graph: GraphProto, waits_for: list[set[int]]) -> None:
+    consumers = defaultdict(list)
+    for index, waits in enumerate(waits_for):
+        for producer in waits:
+            consumers[producer].append(index)
+    ready = [index for index, waits in enumerate(waits_for) if not waits]
+    rank: dict[str, int] = {}
+    while ready:
+        index = heapq.heappop(ready)
+        rank[graph.node[index].name] = len(rank)
+        for consumer in consumers[index]:
+            waits_for[consumer].remove(index)
+            if not waits_for[consumer]:
+                heapq.heappush(ready, consumer)
+    for node in graph.node:
+        if node.name not in rank:
+            raise UsageError(f"node {node.name!r} waits on a cycle of nodes")
+    graph.node.sort(key=lambda node: rank[node.name])

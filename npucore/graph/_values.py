@@ -1,0 +1,122 @@
+"""A graph's inputs and outputs, and the arrays that are fed to them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from onnx import TensorShapeProto, ValueInfoProto, helper
+
+from npucore.contract.errors import UsageError, did_you_mean
+
+Shape = tuple[int | str | None, ...]
+
+DEFAULT_DIM = 1
+MAX_RANDOM_BYTES = 2 << 30
+
+
+@dataclass(frozen=True)
+class ValueInfo:
+    """An input or output. A dimension is a size, a name, or None; so is an unknown dtype or shape.
+
+    `kind` is "tensor", "sequence", "optional", "map" or "sparse_tensor".
+    """
+
+    name: str
+    dtype: np.dtype[Any] | None
+    shape: Shape | None
+    kind: str = "tensor"
+
+    @classmethod
+    def _from_onnx(cls, value: ValueInfoProto) -> Self:
+        kind = (value.type.WhichOneof("value") or "tensor").removesuffix("_type")
+        tensor = value.type.tensor_type
+        try:
+            dtype = helper.tensor_dtype_to_np_dtype(tensor.elem_type) if tensor.elem_type else None
+        except KeyError:
+            raise UsageError(f"{value.name!r} has the unknown type {tensor.elem_type}") from None
+        shape = tuple(map(_dimension, tensor.shape.dim)) if tensor.HasField("shape") else None
+        return cls(value.name, dtype, shape, kind)
+
+    def __str__(self) -> str:
+        if self.kind != "tensor":
+            return f"{self.name!r} ({self.kind})"
+        return f"{self.name!r} ({self.dtype} {_shown(self.shape)})"
+
+
+def _dimension(dim: TensorShapeProto.Dimension) -> int | str | None:
+    if dim.HasField("dim_value") and dim.dim_value >= 0:
+        return dim.dim_value
+    return dim.dim_param if dim.dim_param not in ("", "?", "None", "-1") else None
+
+
+def _shown(shape: Shape | None) -> str:
+    if shape is None:
+        return "of any shape"
+    return f"[{', '.join('?' if size is None else str(size) for size in shape)}]"
+
+
+def checked_feed(info: ValueInfo, value: Any) -> Any:
+    """The array for an input. Python numbers take the input's dtype; arrays must have it."""
+    if info.kind != "tensor":
+        return value
+    array = as_array(value, info.dtype, f"input {info.name!r}")
+    if info.shape is not None and (
+        array.ndim != len(info.shape)
+        or any(isinstance(a, int) and a != b for a, b in zip(info.shape, array.shape, strict=True))
+    ):
+        raise UsageError(
+            f"input {info.name!r} has the shape {_shown(array.shape)}, "
+            f"and the model takes {_shown(info.shape)}"
+        )
+    return array
+
+
+def as_array(value: Any, dtype: np.dtype[Any] | None, what: str) -> NDArray[Any]:
+    """`value` as a contiguous array of `dtype`, if that takes no guess."""
+    try:
+        array = np.asarray(value, order="C")
+        if not array.dtype.isnative:
+            array = array.astype(array.dtype.newbyteorder("="))
+        if dtype is None or array.dtype == dtype:
+            return array
+        if dtype.kind == "O" and array.dtype.kind in "US":
+            return array.astype(str).astype(object)
+        fitting_kinds = {"b": "b", "i": "iu", "u": "iu", "O": ""}.get(dtype.kind, "iuf")
+        if not hasattr(value, "dtype") and (array.dtype.kind in fitting_kinds or not array.size):
+            with np.errstate(over="raise"):
+                return np.array(value, dtype)
+    except (ValueError, TypeError, RuntimeError, ArithmeticError) as error:
+        raise UsageError(f"{what} cannot be made an array: {error}") from None
+    raise UsageError(f"{what} is {array.dtype}, and the model takes {dtype}")
+
+
+def random_feeds(
+    inputs: tuple[ValueInfo, ...], seed: int, dims: Mapping[str, int]
+) -> dict[str, NDArray[Any]]:
+    """See `Graph.random_feeds`."""
+    named = {size for info in inputs for size in info.shape or () if isinstance(size, str)}
+    for name, size in dims.items():
+        if name not in named:
+            advice = did_you_mean(name, named) or f"; they have {sorted(named) or 'none by name'}"
+            raise UsageError(f"the model's inputs have no dimension {name!r}{advice}")
+        if not isinstance(size, int | np.integer) or size < 1:
+            raise UsageError(f"dimension {name!r} must be a whole number from 1, not {size!r}")
+    if seed < 0:
+        raise UsageError(f"the seed must not be negative, and is {seed}")
+    generator = np.random.default_rng(seed)
+    feeds = {}
+    for info in inputs:
+        if info.dtype is None or info.shape is None or info.dtype.kind == "O":
+            raise UsageError(f"random values cannot be made for input {info}; give the inputs")
+        shape = [n if isinstance(n, int) else dims.get(n or "", DEFAULT_DIM) for n in info.shape]
+        if np.prod(shape, dtype=object) * max(info.dtype.itemsize, 4) > MAX_RANDOM_BYTES:
+            raise UsageError(f"random values for input {info} would take more than 2 GiB")
+        if info.dtype.kind in "iub":
+            values: NDArray[Any] = generator.integers(0, 2, shape, np.uint8)
+            values.reshape(-1)[:1] = 1  # As a mask, it must let something through.
+        else:
+            values = generator.standard_normal(shape, np.float32)
+        feeds[info.name] = np.asarray(values, info.dtype)
+    return feeds
