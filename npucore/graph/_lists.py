@@ -18,7 +18,7 @@ TYPE_PREFIX = "OpType::"
 _MIX_FIELDS = {
     "black-list": {"to-add": "black_add", "to-remove": "black_remove"},
     "white-list": {"to-add": "white_add", "to-remove": "white_remove"},
-    "gray-list": {"to-add": "gray_add"},
+    "gray-list": {"to-add": "gray_add", "to-remove": "gray_remove"},
 }
 
 
@@ -50,7 +50,7 @@ class KeepList:
     def read(cls, path: PathName) -> Self:
         """Read a file with one node name or `OpType::Name` on each line."""
         names, op_types = [], []
-        text = _read_text(path, "keep-dtype list", MAX_KEEP_LIST_BYTES)
+        text = read_text(path, "keep-dtype list", MAX_KEEP_LIST_BYTES)
         for number, line in enumerate(text.splitlines(), 1):
             if (op_type := _op_type_in(line)) == "":
                 raise UsageError(f"{os.fspath(path)}, line {number}: {TYPE_PREFIX} names no type")
@@ -106,18 +106,22 @@ class MixList:
     white_add: tuple[str, ...] = ()
     white_remove: tuple[str, ...] = ()
     gray_add: tuple[str, ...] = ()
+    gray_remove: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         for field in fields(self):
             object.__setattr__(self, field.name, _unique(getattr(self, field.name), field.name))
         added: dict[str, str] = {}
         for colour in ("black", "white", "gray"):
-            removed = _folded(getattr(self, f"{colour}_remove", ()))
+            removed = _folded(getattr(self, f"{colour}_remove"))
             for op_type in getattr(self, f"{colour}_add"):
                 if (other := added.setdefault(op_type.casefold(), colour)) != colour:
                     raise UsageError(f"{op_type!r} is added to the {other} and the {colour} list")
                 if op_type.casefold() in removed:
                     raise UsageError(f"{op_type!r} is added to and removed from the {colour} list")
+        for op_type in self.gray_remove:
+            if op_type.casefold() not in added:
+                raise UsageError(f"{op_type!r} leaves the gray list, but is added to no other")
 
     def __bool__(self) -> bool:
         return bool(self.op_types)
@@ -133,12 +137,12 @@ class MixList:
         for colour in ("black", "white", "gray"):
             if folded in _folded(getattr(self, f"{colour}_add")):
                 return colour
-        return "gray" if folded in _folded(getattr(self, f"{built_in}_remove", ())) else built_in
+        return "gray" if folded in _folded(getattr(self, f"{built_in}_remove")) else built_in
 
     @classmethod
     def read(cls, path: PathName) -> Self:
         """Read the JSON file that `modify_mixlist` names."""
-        text = _read_text(path, "mix list", MAX_MIX_LIST_BYTES)
+        text = read_text(path, "mix list", MAX_MIX_LIST_BYTES)
         try:
             found = {}
             for colour, changes in json_fields(parse_json(text), _MIX_FIELDS, "the file").items():
@@ -193,7 +197,8 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return merged
 
 
-def _read_text(path: PathName, what: str, limit: int) -> str:
+def read_text(path: PathName, what: str, limit: int) -> str:
+    """A UTF-8 file of at most `limit` bytes. `what` names it in errors."""
     try:
         with Path(path).open("rb") as file:
             content = file.read(limit + 1)
