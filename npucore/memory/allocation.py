@@ -28,7 +28,7 @@ class Allocation:
 
     def view(self, dtype: npt.DTypeLike) -> "Allocation":
         """The same memory, which a kernel then sees as elements of `dtype`."""
-        element = element_named(_dtype_name(dtype), self.name)
+        element = element_named(dtype_name(dtype), self.name)
         if self.size % element.size:
             raise UsageError(f"{self.name} has {self.size} bytes, no whole number of {element}")
         return replace(self, element=element)
@@ -59,8 +59,8 @@ def whole_number(value: Any, what: str) -> int:
         raise UsageError(f"{what} must be an integer: {error}") from None
 
 
-def _dtype_name(dtype: npt.DTypeLike) -> str:
-    # Covers names, and the dtypes of asc and torch.
+def dtype_name(dtype: npt.DTypeLike) -> str:
+    """The name of a dtype of NumPy, asc or torch, or of one given by name."""
     printed = str(dtype).removeprefix("torch.")
     if printed in DTYPES:
         return printed

@@ -1,10 +1,10 @@
 """A device's global memory: its allocations, and the host arrays of the launches under way."""
 
 import threading
-from bisect import bisect_left, bisect_right
+from bisect import bisect_left, bisect_right, insort
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -44,26 +44,40 @@ class _Addresses:
 _addresses = _Addresses()
 
 
+class Loan(NamedTuple):
+    """Bytes that something other than `allocate` owns, and what to do instead of `free`."""
+
+    data: Array
+    advice: str
+
+
 class _Block:
     """An allocation. A private one takes no host memory until it is first used."""
 
     def __init__(
-        self, allocation: Allocation, charged: int, segment: "Segment | None", hooks: Any
+        self,
+        allocation: Allocation,
+        charged: int,
+        segment: "Segment | None",
+        hooks: Any,
+        loan: Loan | None = None,
     ) -> None:
         self._hooks = hooks
         self.allocation = allocation
         self.charged = charged
         self.segment = segment
+        self.loan = loan
         self._region: Region | None = None
 
     @property
     def region(self) -> Region:
         if self._region is None:
             own = self.allocation
-            storage = Storage(Space.GM, self.segment.data if self.segment else self._fresh())
+            shared = self.segment or self.loan
+            storage = Storage(Space.GM, shared.data if shared else self._fresh())
             self._region = Region(storage, 0, own.size, own.name, address=own.address)
             # What other processes write to shared memory cannot be seen from here.
-            if self._hooks is not None and self.segment is None:
+            if self._hooks is not None and shared is None:
                 self._hooks.npucore_allocated(region=self._region)
         return self._region
 
@@ -112,6 +126,11 @@ class GlobalMemory:
     def share(self, address: Address) -> str:
         """The key with which another process can `attach` a shared allocation."""
         block = self._block_at(address)
+        if block.loan is not None:
+            raise UsageError(
+                f"{block.allocation.name} belongs to the graph runtime; "
+                "share it with regist_rdma_remote_addr"
+            )
         if block.segment is None:
             raise UsageError(f"{block.allocation.name} is private; allocate it with shared=True")
         return block.segment.key
@@ -132,11 +151,39 @@ class GlobalMemory:
         """Give back an allocation. A second free, or any other address, is refused."""
         with self._lock:
             block = self._block_at(address)
+            if block.loan is not None:
+                raise UsageError(
+                    f"{block.allocation.name} did not come from allocate; {block.loan.advice}",
+                    Status.RUNTIME_INVALID_PARAMETER,
+                )
             del self._blocks[block.allocation.address]
             self._forget(block.allocation.address)
             self._used -= block.charged
         if block.segment is not None:
             block.segment.release()
+
+    def _reserve(self, size: int, purpose: str, *, charged: bool) -> int:
+        """A range of addresses to `_lend` from. If `charged`, it counts until `_refund`."""
+        with self._lock:
+            if charged:
+                self._require_room(size, purpose)
+                self._used += size
+            return _addresses.take(size)
+
+    def _refund(self, size: int) -> None:
+        with self._lock:
+            self._used -= size
+
+    def _lend(self, allocation: Allocation, loan: Loan) -> None:
+        """Make part of a reserved range an allocation, with bounds of its own."""
+        with self._lock:
+            self._blocks[allocation.address] = _Block(allocation, 0, None, None, loan)
+            insort(self._starts, allocation.address)
+
+    def _take_back(self, address: int) -> None:
+        with self._lock:
+            del self._blocks[address]
+            self._forget(address)
 
     def allocations(self) -> list[Allocation]:
         """The allocations not yet freed, oldest first."""
