@@ -7,9 +7,19 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from npucore.graph._graph import Graph, Node
     from npucore.graph._lists import KeepList, MixList
+    from npucore.graph._messages import GraphWarning, get_error_message, get_warning_message
+    from npucore.graph._runtime import Runtime, plugin_init
     from npucore.graph._values import ValueInfo
+    from npucore.numerics.formats import Format, get_format_name
 
 _HOMES = {
+    "Format": "npucore.numerics.formats",
+    "get_format_name": "npucore.numerics.formats",
+    "Runtime": "npucore.graph._runtime",
+    "plugin_init": "npucore.graph._runtime",
+    "GraphWarning": "npucore.graph._messages",
+    "get_error_message": "npucore.graph._messages",
+    "get_warning_message": "npucore.graph._messages",
     "ValueInfo": "npucore.graph._values",
     "Node": "npucore.graph._graph",
     "Graph": "npucore.graph._graph",
@@ -18,11 +28,18 @@ _HOMES = {
 }
 
 __all__ = [
+    "Format",
     "Graph",
+    "GraphWarning",
     "KeepList",
     "MixList",
     "Node",
+    "Runtime",
     "ValueInfo",
+    "get_error_message",
+    "get_format_name",
+    "get_warning_message",
+    "plugin_init",
 ]
 
 if not TYPE_CHECKING:

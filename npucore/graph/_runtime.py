@@ -1,0 +1,160 @@
+"""The process-wide runtime, which sessions need."""
+
+import atexit
+import itertools
+import threading
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+from weakref import WeakSet
+
+from npucore.contract.errors import NpuError, Status
+from npucore.contract.hardware import SaturationMode
+from npucore.device import current_scope
+from npucore.graph._lists import KeepList
+from npucore.graph._messages import noting_errors, warn
+from npucore.graph._options import DEVICE_ID, SOC_VERSION, OptionMap, Settings
+
+if TYPE_CHECKING:
+    from npucore.graph._session import Session
+
+_lock = threading.RLock()
+_active: "Runtime | None" = None
+
+
+class Runtime:
+    """What `plugin_init` returns. The end of its outermost `with` block finalizes it."""
+
+    def __init__(self, settings: Settings) -> None:
+        scope = current_scope()
+        # Undone in reverse by `finalize` and `close`, once no run is left.
+        self._cleanup = ExitStack()
+        with ExitStack() as undo:
+            if (soc := settings.get(SOC_VERSION)) is not None:
+                undo.callback(scope.select_soc, None if scope.pinned_by else scope.soc.name)
+                scope.select_soc(soc)
+            if (device_id := settings.get(DEVICE_ID)) is not None:
+                undo.callback(scope.select_device, scope.device_id)
+                scope.select_device(device_id)
+            self.device = scope.device()
+            self._cleanup.push(undo.pop_all())
+        self._device_id = scope.device_id
+        self._settings = settings
+        self._sessions: WeakSet[Session] = WeakSet()
+        self._session_ids = itertools.count()
+        self._tuned: dict[Path, KeepList] = {}
+        self._closed = False
+        self._blocks = 0
+
+    def __repr__(self) -> str:
+        return f"<Runtime on {self.device.soc.name}{', closed' if self._closed else ''}>"
+
+    def __enter__(self) -> Self:
+        with _lock:
+            self._blocks += 1
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        with _lock:
+            self._blocks -= 1
+            if self._blocks:
+                return
+        try:
+            if kind is not None:
+                self.close()
+        finally:
+            self.finalize()
+
+    @property
+    def saturation_mode(self) -> SaturationMode:
+        """0 saturates, 1 gives Inf and NaN. Later kernel launches and later sessions obey it."""
+        return self.device.saturation_mode
+
+    @saturation_mode.setter
+    def saturation_mode(self, mode: int) -> None:
+        with noting_errors():
+            self.device.saturation_mode = mode
+
+    def finalize(self) -> None:
+        """Finish the queued runs, close every session and free memory. Allows a new init."""
+        global _active
+        try:
+            self._shut_down(cancel=False)
+        finally:
+            with _lock:
+                if _active is self:
+                    _active = None
+
+    def close(self) -> None:
+        """Like `finalize`, but cancel the queued runs, and allow no new init. Runs at exit."""
+        self._shut_down(cancel=True)
+
+    @noting_errors()
+    def aoe_finalize_if_need(self) -> list[Path]:
+        """Write the keep-dtype lists that the AOE options have found so far, and name the files."""
+        written = []
+        with _lock:
+            for path, keep in list(self._tuned.items()):
+                keep.write(path)
+                del self._tuned[path]
+                written.append(path)
+        for path in written:
+            warn(f"wrote {path}: npucore's list of nodes to keep in float32, not a result of AOE")
+        return written
+
+    def _shut_down(self, *, cancel: bool) -> None:
+        with _lock:
+            self._closed = True
+            sessions = list(self._sessions)
+        if cancel:
+            for session in sessions:
+                session._queue.cancel()
+        # One step's failure must not skip the others.
+        with self._cleanup, ExitStack() as steps:
+            steps.callback(self.aoe_finalize_if_need)
+            for session in sessions:
+                steps.callback(session.close)
+
+    def _require_open(self) -> None:
+        if self._closed:
+            raise _not_initialized()
+
+    def _adopt(self, session: "Session") -> None:
+        with _lock:
+            self._require_open()
+            self._sessions.add(session)
+
+    def _keep_for_finalizer(self, path: Path, keep: KeepList) -> None:
+        with _lock:
+            self._tuned[path] = keep
+
+
+@noting_errors()
+def plugin_init(options: OptionMap | None = None) -> Runtime:
+    """Start the runtime on the current device. Until it is finalized, a repeat only returns it."""
+    global _active
+    with _lock:
+        if _active is None:
+            _active = Runtime(Settings.for_runtime(options))
+        elif _active._closed:
+            warn("the runtime is closed; finalize it before starting another")
+        elif options and Settings.for_runtime(options).values != _active._settings.values:
+            warn("the runtime has started already, and keeps its first options")
+        return _active
+
+
+def active_runtime() -> Runtime:
+    with _lock:
+        if _active is None or _active._closed:
+            raise _not_initialized()
+        return _active
+
+
+def _not_initialized() -> NpuError:
+    return NpuError("the runtime is not running; call plugin_init first", Status.GE_NOT_INITIALIZED)
+
+
+@atexit.register
+def _close_at_exit() -> None:
+    if _active is not None:
+        _active.close()
