@@ -5,14 +5,23 @@ from typing import TYPE_CHECKING
 
 # One line for each name here, in `_HOMES` and in `__all__`: onnx loads only on first use.
 if TYPE_CHECKING:
+    from npucore.contract.graph import CustomOp
+    from npucore.graph._builder import GraphBuilder, Value
     from npucore.graph._graph import Graph, Node
     from npucore.graph._lists import KeepList, MixList
     from npucore.graph._messages import GraphWarning, get_error_message, get_warning_message
     from npucore.graph._runtime import Runtime, plugin_init
     from npucore.graph._values import ValueInfo
+    from npucore.memory.rdma import RdmaPool
+    from npucore.memory.remote import RemoteMemory
     from npucore.numerics.formats import Format, get_format_name
 
 _HOMES = {
+    "Value": "npucore.graph._builder",
+    "GraphBuilder": "npucore.graph._builder",
+    "CustomOp": "npucore.contract.graph",
+    "RdmaPool": "npucore.memory.rdma",
+    "RemoteMemory": "npucore.memory.remote",
     "Format": "npucore.numerics.formats",
     "get_format_name": "npucore.numerics.formats",
     "Runtime": "npucore.graph._runtime",
@@ -28,13 +37,18 @@ _HOMES = {
 }
 
 __all__ = [
+    "CustomOp",
     "Format",
     "Graph",
+    "GraphBuilder",
     "GraphWarning",
     "KeepList",
     "MixList",
     "Node",
+    "RdmaPool",
+    "RemoteMemory",
     "Runtime",
+    "Value",
     "ValueInfo",
     "get_error_message",
     "get_format_name",

@@ -3,10 +3,13 @@
 import atexit
 import itertools
 import threading
-from contextlib import ExitStack
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 from weakref import WeakSet
+
+import numpy.typing as npt
 
 from npucore.contract.errors import NpuError, Status
 from npucore.contract.hardware import SaturationMode
@@ -14,6 +17,9 @@ from npucore.device import current_scope
 from npucore.graph._lists import KeepList
 from npucore.graph._messages import noting_errors, warn
 from npucore.graph._options import DEVICE_ID, SOC_VERSION, OptionMap, Settings
+from npucore.memory.allocation import Allocation
+from npucore.memory.exchange import Exchange, Regions
+from npucore.memory.rdma import RdmaPool
 
 if TYPE_CHECKING:
     from npucore.graph._session import Session
@@ -38,6 +44,8 @@ class Runtime:
                 scope.select_device(device_id)
             self.device = scope.device()
             self._cleanup.push(undo.pop_all())
+        self._exchange = Exchange(self.device.memory)
+        self._cleanup.callback(self._exchange.release)
         self._device_id = scope.device_id
         self._settings = settings
         self._sessions: WeakSet[Session] = WeakSet()
@@ -101,6 +109,46 @@ class Runtime:
         for path in written:
             warn(f"wrote {path}: npucore's list of nodes to keep in float32, not a result of AOE")
         return written
+
+    def malloc_shared_mem(
+        self, name: str, shape: int | Sequence[int], dtype: npt.DTypeLike
+    ) -> Allocation:
+        """Zeroed host memory for a tensor, at its device address. It lasts until `finalize`."""
+        with self._open_exchange() as exchange:
+            return exchange.allocate(name, shape, dtype)
+
+    def get_var_addr_and_size(self, name: str) -> tuple[int, int]:
+        """The host address and padded size of memory from `malloc_shared_mem`."""
+        with self._open_exchange() as exchange:
+            return exchange.host_range(name)
+
+    def init_rdma_pool(self, size: int) -> RdmaPool:
+        """Set aside `size` bytes of the device's memory, once, for peers to reach."""
+        with self._open_exchange() as exchange:
+            return exchange.create_pool(size)
+
+    @property
+    def rdma_pool(self) -> RdmaPool:
+        """What `init_rdma_pool` made."""
+        with self._open_exchange() as exchange:
+            return exchange.pool
+
+    def regist_rdma_remote_addr(self, regions: Regions) -> str:
+        """A key with which `RemoteMemory` reaches these (address, size) pairs and the pool."""
+        with self._open_exchange() as exchange:
+            return exchange.register(regions)
+
+    def rdma_init_and_register(self, regions: Regions, size: int) -> str:
+        """`init_rdma_pool`, then `regist_rdma_remote_addr`. The pool stays if the second fails."""
+        self.init_rdma_pool(size)
+        return self.regist_rdma_remote_addr(regions)
+
+    @contextmanager
+    def _open_exchange(self) -> Iterator[Exchange]:
+        # The lock keeps a segment from being made after the shutdown that would remove it.
+        with noting_errors(), _lock:
+            self._require_open()
+            yield self._exchange
 
     def _shut_down(self, *, cancel: bool) -> None:
         with _lock:
