@@ -1,6 +1,6 @@
 """What the graph-session hooks hand over: a SoC's precision rules, and graph passes."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import TYPE_CHECKING, Self
@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Self
 from npucore.contract.errors import UsageError, did_you_mean
 
 if TYPE_CHECKING:
+    from numpy.typing import DTypeLike
     from onnx import ModelProto
 
 
@@ -94,3 +95,26 @@ class GraphPass:
 
     name: str
     run: Callable[["ModelProto"], None]
+
+
+@dataclass(frozen=True, kw_only=True)
+class CustomOp:
+    """An operator that is the user's own kernel. It runs the nodes of its `type`, in any domain.
+
+    `run(*inputs, *outputs, **attributes)` gets NumPy arrays, and launches kernels that fill the
+    outputs. `shapes(*input_shapes, **attributes)` lists the outputs' shapes, and `dtypes` lists
+    their types. By default each output has the shape and the type of the first input.
+    """
+
+    type: str
+    run: Callable[..., object]
+    shapes: Callable[..., Sequence[Sequence[int]]] | None = None
+    dtypes: Sequence["DTypeLike"] | None = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.type, str) or not self.type:
+            raise UsageError(f"a custom op's type must be a name, not {self.type!r}")
+        if not callable(self.run) or not (self.shapes is None or callable(self.shapes)):
+            raise UsageError(f"`run` and `shapes` of the custom op {self.type} must be functions")
+        if not isinstance(self.dtypes, list | tuple | None):
+            raise UsageError(f"`dtypes` of the custom op {self.type} must list one for each output")

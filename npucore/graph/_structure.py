@@ -63,6 +63,15 @@ def value_names(graph: GraphProto) -> Iterator[str]:
         yield from (name for node in inner.node for name in node.output if name)
 
 
+def names_read(node: NodeProto) -> set[str]:
+    """The values that a node reads, itself or from within its subgraphs."""
+    names = set(filter(None, node.input))
+    for inner in subgraphs(node):
+        own = given_names(inner).union(*(child.output for child in inner.node))
+        names |= {out.name for out in inner.output}.union(*map(names_read, inner.node)) - own
+    return names
+
+
 def rename_uses(graph: GraphProto, renamed: dict[str, str]) -> None:
     """Make nodes read other values, except where a subgraph has its own of that name."""
     for node in graph.node:
