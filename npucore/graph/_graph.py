@@ -65,9 +65,7 @@ class Graph:
     def load(cls, path: PathName) -> Self:
         """Read an ONNX file, and any external data from the same folder."""
         try:
-            model, weights = normalize(read_model(Path(path)), Path(path))
-            model.graph.name = model.graph.name or Path(path).stem
-            return cls(model, weights)
+            return cls(*normalize(read_model(Path(path)), Path(path)))
         except UsageError as error:
             raise UsageError(f"cannot load the model {os.fspath(path)}: {error}") from None
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from onnx import ModelProto, TensorProto, helper
 
 from npucore.contract.errors import UsageError
-from npucore.graph._structure import MAX_NESTING, all_nodes, name_nodes, sort_nodes
+from npucore.graph._structure import MAX_NESTING, all_graphs, all_nodes, name_nodes, sort_nodes
 from npucore.graph._weights import refuse_lfs_pointer, take_weights
 
 MAX_FILE_BYTES = 2**31 - 1  # Protobuf's limit.
@@ -83,6 +83,8 @@ def normalize(model: ModelProto, path: Path | None) -> tuple[ModelProto, dict[st
         except (RuntimeError, ValueError, onnx.checker.ValidationError) as error:
             raise UsageError(f"its functions cannot be expanded: {first_line(error)}") from None
         weights |= take_weights(light, path)
+    for inner in all_graphs(light.graph):
+        inner.name = inner.name or "graph"
     name_nodes(light.graph)
     sort_nodes(light.graph)
     return light, weights
@@ -95,7 +97,11 @@ def first_line(error: BaseException) -> str:
 
 def _refuse_broken_text(graph: onnx.GraphProto) -> None:
     # Protobuf hands over a string that is not UTF-8 as bytes.
-    texts = [value.name for value in (*graph.input, *graph.output, *graph.initializer)]
+    texts = []
+    for inner in all_graphs(graph):
+        values = (*inner.input, *inner.output)
+        texts += [inner.name, *(entry.name for entry in (*values, *inner.initializer))]
+        texts += [dim.dim_param for value in values for dim in value.type.tensor_type.shape.dim]
     for node in all_nodes(graph):
         texts += [node.name, node.op_type, node.domain, *node.input, *node.output]
         texts += [attribute.name for attribute in node.attribute]
