@@ -1,5 +1,6 @@
 """A SoC with its memory, options and findings, and the choice of which one is current."""
 
+import copy
 import os
 import sys
 import threading
@@ -151,6 +152,10 @@ class Device:
             for finding in findings:
                 _warn(finding, spec)
 
+    def _snapshot(self) -> Self:
+        """This device, with its memory and journal, fixed in its present saturation mode."""
+        return copy.copy(self)
+
     def _record(self, launch: Launch) -> list[Finding]:
         findings, silenced = launch.findings, launch.silenced
         self._journal.record(self.soc.name, findings, silenced)
@@ -216,6 +221,11 @@ class Scope:
         self._devices = {} if host is None else {(host.soc, 0): host}
         self._said: set[str] = set()
         self._lock = threading.RLock()
+
+    @property
+    def is_block(self) -> bool:
+        """Whether this is a `with Device` block, and not a whole process or run."""
+        return self._host is not None
 
     @property
     def pinned_by(self) -> str | None:
