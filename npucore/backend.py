@@ -10,6 +10,7 @@ from typing import Any
 
 from npucore.contract.errors import BackendError, NotModelledError, UsageError
 from npucore.contract.findings import Kind, Location
+from npucore.contract.graph import CustomOp, GraphPass, GraphRules, OpRule, PrecisionMode
 from npucore.contract.hardware import (
     BackendInfo,
     CoreKind,
@@ -45,10 +46,13 @@ __all__ = [
     "CoreRules",
     "CoreSlot",
     "CoreView",
+    "CustomOp",
     "FftsRoute",
     "FftsRules",
     "FftsStep",
     "Flow",
+    "GraphPass",
+    "GraphRules",
     "Instruction",
     "KernelMode",
     "Kind",
@@ -58,9 +62,11 @@ __all__ = [
     "NotModelledError",
     "Observer",
     "Op",
+    "OpRule",
     "Pipe",
     "Pointer",
     "Position",
+    "PrecisionMode",
     "SaturationMode",
     "Soc",
     "Space",
@@ -86,8 +92,8 @@ def read_instruction_set(folder: Path) -> Mapping[str, frozenset[str]]:
 class TableBackend:
     """A backend that answers the hooks from a folder of tables.
 
-    The folder holds `socs.toml`, `hardware.toml` and `instructions/*.toml`. Subclass it for what
-    a table cannot say.
+    The folder holds `socs.toml`, `hardware.toml`, `instructions/*.toml` and, to run models,
+    `graph.toml`. Subclass it for what a table cannot say.
     """
 
     def __init__(self, folder: Path, info: BackendInfo) -> None:
@@ -174,6 +180,19 @@ class TableBackend:
             queue_events=self._queue_events,
         )
 
+    @hookimpl
+    def npucore_graph_rules(self, soc: Soc) -> GraphRules | None:
+        return self._graph_rules
+
+    @cached_property
+    def _graph_rules(self) -> GraphRules | None:
+        if not (path := self._folder / "graph.toml").exists():
+            return None
+        try:
+            return _graph_rules(_read_table(path))
+        except (KeyError, TypeError, ValueError) as error:
+            raise BackendError(f"cannot use {path}: {error!r}") from error
+
     @cached_property
     def _instruction_set(self) -> Mapping[str, frozenset[str]]:
         return read_instruction_set(self._folder / "instructions")
@@ -241,6 +260,28 @@ def _ffts_rules(table: _Table) -> FftsRules:
         unscheduled=frozenset(KernelMode[mode] for mode in table.get("unscheduled", "").split()),
         kind_barrier=barrier("kind_barrier"),
         mixed_barrier=barrier("mixed_barrier"),
+    )
+
+
+def _graph_rules(table: _Table) -> GraphRules:
+    def rule(row: _Table) -> OpRule:
+        return OpRule(
+            dtypes=frozenset(row.get("dtypes", table["dtypes"]).split()),
+            cube=row.get("cube", False),
+            widens=row.get("widens", False),
+            inputs=tuple(row.get("inputs", "").split()),
+            outputs=tuple(row.get("outputs", "").split()),
+        )
+
+    return GraphRules(
+        modes=frozenset(map(PrecisionMode.parse, table["modes"].split())),
+        inference_mode=PrecisionMode.parse(table["inference_mode"]),
+        training_mode=PrecisionMode.parse(table["training_mode"]),
+        default=rule({}),
+        ops={name: rule(row) for row in table.get("ops", ()) for name in row["types"].split()},
+        white_list=frozenset(table.get("white_list", "").split()),
+        black_list=frozenset(table.get("black_list", "").split()),
+        hf32=table.get("hf32", {}),
     )
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 
 import pluggy
 
+from npucore.contract.graph import CustomOp, GraphPass, GraphRules
 from npucore.contract.hardware import (
     BackendInfo,
     CorePlan,
@@ -83,4 +84,20 @@ class MemoryHooks:
         """Hear that the host fills the bytes `start:stop` of an allocation's storage."""
 
 
-FAMILIES = (PlatformHooks, KernelLaunchHooks, MemoryHooks)
+class GraphSessionHooks:
+    """How a model runs."""
+
+    @hookspec(firstresult=True)
+    def npucore_graph_rules(self, soc: Soc) -> GraphRules | None:
+        """Give the precision modes and lists, and each op's dtypes and layouts. Per compilation."""
+
+    @hookspec
+    def npucore_graph_passes(self, soc: Soc) -> Iterable[GraphPass] | None:
+        """Offer rewrites for a graph that is about to be compiled."""
+
+    @hookspec
+    def npucore_custom_ops(self, soc: Soc) -> Iterable[CustomOp] | None:
+        """Offer operators that run kernels, for a graph that is about to be compiled."""
+
+
+FAMILIES = (PlatformHooks, KernelLaunchHooks, MemoryHooks, GraphSessionHooks)

@@ -1,0 +1,72 @@
+"""Constants in each float type that a node wants them in, converted once for all programs."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from npucore.graph._engine.rounding import FORMATS, round_array
+from npucore.graph._engine.source import Source, lift
+from npucore.numerics.dtypes import Array
+
+
+@dataclass(frozen=True, kw_only=True)
+class ConstantOutOfRange:
+    """A constant with `count` finite elements that `dtype` cannot hold. `value` is the largest.
+
+    `node` is the first node that takes it in that type.
+    """
+
+    name: str
+    node: str
+    dtype: str
+    value: float
+    count: int
+
+
+class Constants:
+    """The weights and converted literals of one graph, by the names that rewritten graphs use."""
+
+    def __init__(self, source: Source, saturated: frozenset[str]) -> None:
+        self._source = source
+        self._saturated = saturated
+        self._names: dict[tuple[int, str], str] = {}
+        self._recipes: dict[str, tuple[Array, str]] = {}
+        self._arrays: dict[str, Array] = {}
+        self._excesses: dict[tuple[int, str], tuple[float, int]] = {}
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._recipes or name in self._source.weights
+
+    def __getitem__(self, name: str) -> Array:
+        if name not in self._arrays:
+            if name in self._recipes:
+                literal, dtype = self._recipes[name]
+                self._arrays[name] = round_array(literal, dtype, saturate=dtype in self._saturated)
+            else:
+                self._arrays[name] = lift(self._source.weights[name])
+        return self._arrays[name]
+
+    def converted(self, name: str, dtype: str) -> str:
+        """The name of a literal's copy in a narrower type."""
+        literal = self._source.literals[name]
+        if (key := (id(literal), dtype)) not in self._names:
+            copy = self._source.fresh(name)
+            self._recipes[copy] = literal, dtype
+            self._names[key] = copy
+        return self._names[key]
+
+    def excess(self, name: str, dtype: str) -> tuple[float, int]:
+        """The `excess` of a literal."""
+        literal = self._source.literals[name]
+        if (key := (id(literal), dtype)) not in self._excesses:
+            self._excesses[key] = excess(literal, dtype)
+        return self._excesses[key]
+
+
+def excess(values: Array, dtype: str) -> tuple[float, int]:
+    """The largest finite element that overflows the type, and how many do."""
+    values, limit = lift(values), FORMATS[dtype].overflow
+    if not values.size or (-limit < values.min() and values.max() < limit):
+        return 0.0, 0
+    beyond = values[np.isfinite(values) & (np.abs(values) >= limit)]
+    return (float(beyond[np.abs(beyond).argmax()]) if beyond.size else 0.0), beyond.size

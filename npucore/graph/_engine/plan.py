@@ -1,0 +1,273 @@
+"""The float type, place and layouts of each node, as the graph compiler would choose them."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+from math import prod
+from typing import NamedTuple
+
+from onnx import GraphProto, NodeProto
+
+from npucore.contract.graph import GraphRules, OpRule, PrecisionMode
+from npucore.graph._engine import operators
+from npucore.graph._engine.fusions import fused_scope
+from npucore.graph._engine.precision import Precision, hf32_families
+from npucore.graph._engine.source import FLOATS, Source
+from npucore.graph._structure import all_nodes, subgraphs
+
+_HOST_ELEMENTS = 8
+_PLAIN = "ND"
+_FOUR_AXES = ("NC1HWC0", "FRACTAL_Z")
+_LOWER_TYPE = {
+    PrecisionMode.ALLOW_MIX_PRECISION: "float16",
+    PrecisionMode.ALLOW_MIX_PRECISION_BF16: "bfloat16",
+}
+
+
+class Placement(StrEnum):
+    """Where a node's values are computed."""
+
+    AI_CORE = "AI Core"
+    AI_CPU = "AI CPU"
+    HOST = "host"
+    FOLDED = "compiler"
+    STRUCTURE = "runtime"
+
+
+@dataclass(frozen=True, kw_only=True)
+class NodePlan:
+    """How one node runs. The tuples go by position, with None for what is no tensor.
+
+    `dtype_in` and `dtype_out` are the float types that it works in, if it has any. It is
+    `lowered` if the precision mode took it below its declared type.
+    """
+
+    op_type: str
+    onnx_type: str
+    placement: Placement
+    dtype_in: str | None
+    dtype_out: str | None
+    input_dtypes: tuple[str | None, ...]
+    output_dtypes: tuple[str | None, ...]
+    input_layouts: tuple[str, ...]
+    output_layouts: tuple[str, ...]
+    lowered: bool
+    hf32: bool
+    scope: str | None
+    why: str
+
+
+class _Choice(NamedTuple):
+    """With no `dtype`, each value keeps the type that it was declared with."""
+
+    why: str
+    placement: Placement = Placement.AI_CORE
+    dtype: str | None = None
+    result: str | None = None
+
+
+class Planner:
+    """Plans a graph's nodes in order, since a gray node follows its producer."""
+
+    def __init__(
+        self,
+        source: Source,
+        rules: GraphRules,
+        precision: Precision,
+        mode: PrecisionMode | None,
+        custom_types: Collection[str],
+    ) -> None:
+        self._source = source
+        self._rules = rules
+        self._precision = precision
+        self._mode = mode
+        self._custom_types = custom_types
+        self._hf32 = hf32_families(precision, rules) if mode else {}
+        graph = source.model.graph
+        self._types = {
+            node.name: operators.ascend_type(node, [source.rank(name) for name in node.input])
+            for node in all_nodes(graph)
+        }
+        self._kept, unmatched = precision.keep.select(
+            {node.name: (node.op_type, self._types[node.name]) for node in all_nodes(graph)}
+        )
+        self._produced_as: dict[str, str | None] = {}
+        self._stored_as: dict[str, str | None] = {}
+        self._layouts: dict[str, str] = {}
+        self._shapes: set[str] = set()
+        self._fusions_used: set[str] = set()
+        self.constants = {*source.weights, *source.initializers}
+        self.plans: dict[str, NodePlan] = {}
+        self._plan_graph(graph)
+        self.unmatched = (
+            *unmatched,
+            *(f for f in precision.fusions if f not in self._fusions_used),
+        )
+
+    def _plan_graph(self, graph: GraphProto) -> None:
+        for node in graph.node:
+            self.plans[node.name] = self._plan_node(node)
+            if operators.standard_type(node) in operators.CONTROL_FLOW:
+                for inner in subgraphs(node):
+                    self._plan_graph(inner)
+
+    def _plan_node(self, node: NodeProto) -> NodePlan:
+        source, operator = self._source, operators.standard_type(node)
+        rule = self._rules.op(self._types[node.name])
+        settings = operators.settings_of(node)
+        data = [
+            name
+            for position, name in enumerate(node.input)
+            if position not in settings and source.dtype(name) in FLOATS
+        ]
+        results = [name for name in node.output if source.dtype(name) in FLOATS]
+        origin = next((source.dtype(name) for name in data + results), None)
+        choice = self._fixed_choice(node) or self._choose(node, rule, origin, data)
+
+        def stored(name: str, chosen: str | None) -> str | None:
+            declared = source.dtype(name)
+            if declared not in FLOATS:
+                return declared
+            return (chosen or declared) if self._mode else "float32"
+
+        inputs = tuple(
+            stored(name, self._stored_as.get(name))
+            if position in settings or operator in operators.CASTS
+            else stored(name, choice.dtype)
+            for position, name in enumerate(node.input)
+        )
+        outputs = tuple(stored(name, choice.result or choice.dtype) for name in node.output)
+        self._stored_as.update(zip(node.output, outputs, strict=True))
+        if choice.placement is not Placement.FOLDED:
+            self._produced_as.update(zip(node.output, outputs, strict=True))
+        if operator in operators.CASTS and data and outputs == ("float32",):
+            self._produced_as[node.output[0]] = self._produced_as.get(data[0]) or inputs[0]
+
+        on_core = choice.placement is Placement.AI_CORE
+        dtype_in = inputs[list(node.input).index(data[0])] if data else None
+        fused = fused_scope(node.name, self._precision.fusions) if on_core else None
+        if fused:
+            self._fusions_used.add(fused.fusion)
+        family = operators.HF32_FAMILY.get(operator, "")
+        input_layouts, output_layouts = self._lay_out(node, rule if on_core else None)
+        return NodePlan(
+            op_type=self._types[node.name],
+            onnx_type=node.op_type,
+            placement=choice.placement,
+            dtype_in=dtype_in,
+            dtype_out=self._stored_as[results[0]] if results else None,
+            input_dtypes=inputs,
+            output_dtypes=outputs,
+            input_layouts=input_layouts,
+            output_layouts=output_layouts,
+            lowered=choice.dtype not in (None, origin, "float32"),
+            hf32=on_core and dtype_in == "float32" and self._hf32.get(family, False),
+            scope=fused.scope if fused else None,
+            why=choice.why,
+        )
+
+    def _fixed_choice(self, node: NodeProto) -> _Choice | None:
+        """The choice for a node that no precision mode touches."""
+        operator = operators.standard_type(node)
+        if node.op_type in self._custom_types:
+            return _Choice("a custom op takes its declared types", Placement.STRUCTURE)
+        if operator in operators.CONTROL_FLOW | operators.CONTAINERS:
+            return _Choice("it only passes values on", Placement.STRUCTURE)
+        variable = [name for name in node.input if name and name not in self.constants]
+        if operator and operator not in operators.RANDOM and not any(subgraphs(node)):
+            if not variable:
+                self.constants.update(node.output)
+                return _Choice("it depends on constants alone", Placement.FOLDED)
+            if operator in operators.SHAPE_READERS or (
+                operator not in operators.GROWERS
+                and self._shapes.issuperset(variable)
+                and all(self._is_small(name) for name in node.input if name in self.constants)
+            ):
+                self._shapes.update(node.output)
+                return _Choice("it is shape arithmetic", Placement.HOST)
+        return _Choice("a cast keeps its types") if operator in operators.CASTS else None
+
+    def _is_small(self, name: str) -> bool:
+        kind = self._source.declared.get(name)
+        dims = kind.tensor_type.shape.dim if kind else ()
+        return prod(dim.dim_value for dim in dims) <= _HOST_ELEMENTS
+
+    def _choose(
+        self, node: NodeProto, rule: OpRule, origin: str | None, data: list[str]
+    ) -> _Choice:
+        if origin is None:
+            return _Choice("it has no float to lower")
+        if self._mode is None:
+            return _Choice("the float32 reference")
+        kept = node.name in self._kept or node.name in self._source.kept
+        if self._mode is PrecisionMode.MUST_KEEP_ORIGIN_DTYPE:
+            why, wishes = str(self._mode), [origin]
+        elif kept:
+            why, wishes = "it keeps its dtype", [origin, "float16"]
+        elif self._mode is PrecisionMode.FORCE_FP32 and rule.cube and rule.widens:
+            return _Choice(f"{self._mode} on the cube", dtype="float16", result="float32")
+        else:
+            why, wishes = self._wishes(self._mode, node, rule, origin, data)
+        dtype = next((wish for wish in wishes if wish in rule.dtypes), None)
+        if dtype != wishes[0]:
+            why += f", but {self._types[node.name]} has no {wishes[0]} kernel"
+        if dtype is None:
+            return _Choice(why, Placement.AI_CPU)
+        forced = self._mode in (PrecisionMode.FORCE_FP16, PrecisionMode.FORCE_FP32) and not kept
+        return _Choice(why, dtype=dtype if forced or dtype != origin else None)
+
+    def _wishes(
+        self, mode: PrecisionMode, node: NodeProto, rule: OpRule, origin: str, data: list[str]
+    ) -> tuple[str, list[str]]:
+        """The reason, and the float types to try, best first."""
+        match mode:
+            case PrecisionMode.FORCE_FP16:
+                return mode.value, ["float16", origin, "float32"]
+            case PrecisionMode.FORCE_FP32:
+                return mode.value, ["float32", origin, "float16"]
+            case PrecisionMode.ALLOW_FP32_TO_BF16:
+                return mode.value, [origin, "bfloat16", "float16"]
+        low = _LOWER_TYPE.get(mode, "float16") if origin == "float32" else origin
+        unlisted = [low, origin, "float16"] if rule.cube else [origin, low, "float16"]
+        if mode not in _LOWER_TYPE:
+            return mode.value, unlisted
+        match self._colour(self._types[node.name]):
+            case "white":
+                return "it is on the white list", [low, origin, "float16"]
+            case "black":
+                return "it is on the black list", [origin, low, "float16"]
+        if produced := next(filter(None, map(self._produced_as.get, data)), None):
+            followed = low if produced == low else origin
+            return "it is gray and follows its producer", [followed, *unlisted]
+        return "it is gray and has no producer", unlisted
+
+    def _colour(self, op_type: str) -> str:
+        lists: Mapping[str, Collection[str]] = {
+            "white": self._rules.white_list,
+            "black": self._rules.black_list,
+        }
+        built_in = next((colour for colour, types in lists.items() if op_type in types), "gray")
+        return self._precision.mix_list.colour(op_type, built_in)
+
+    def _lay_out(
+        self, node: NodeProto, rule: OpRule | None
+    ) -> tuple[tuple[str, ...], tuple[str, ...]]:
+        def fitted(names: Collection[str], layouts: tuple[str, ...]) -> tuple[str, ...]:
+            padded = (*layouts, *[_PLAIN] * len(names))
+            return tuple(map(self._fitting, names, padded))
+
+        inputs, outputs = (rule.inputs, rule.outputs) if rule else ((), ())
+        operator = operators.standard_type(node)
+        if rule and not inputs and operator in operators.ELEMENTWISE:
+            given = [self._layouts.get(name, _PLAIN) for name in node.input]
+            followed = next((layout for layout in given if layout != _PLAIN), _PLAIN)
+            inputs, outputs = (followed,) * len(node.input), (followed,) * len(node.output)
+        laid_out = fitted(node.output, outputs)
+        self._layouts.update(zip(node.output, laid_out, strict=True))
+        return fitted(node.input, inputs), laid_out
+
+    def _fitting(self, name: str, layout: str) -> str:
+        rank = self._source.rank(name)
+        if not name or (rank is not None and (rank != 4 if layout in _FOUR_AXES else rank < 2)):
+            return _PLAIN
+        return layout

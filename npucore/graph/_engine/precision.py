@@ -1,0 +1,101 @@
+"""What the user asks of the arithmetic, and what that comes to on one device."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from npucore.contract.errors import BackendError, NpuError, Status, UsageError
+from npucore.contract.graph import GraphRules, PrecisionMode
+from npucore.graph._engine.fusions import fusion_names
+from npucore.graph._lists import KeepList, MixList
+
+if TYPE_CHECKING:
+    from npucore.device import Device
+    from npucore.machine.chip import Chip
+
+_HF32_FAMILIES = ("Conv", "MatMul")
+
+
+@dataclass(frozen=True, init=False)
+class Precision:
+    """How a graph's float types are chosen.
+
+    `mode` is a v1 or v2 name, and defaults to the SoC's for inference or for `training`. `hf32`
+    is one flag, or a pair for Conv and MatMul, and defaults to the SoC's too. `fusions` names
+    scope fusion passes.
+    """
+
+    mode: PrecisionMode | None
+    keep: KeepList
+    mix_list: MixList
+    hf32: tuple[bool, bool] | None
+    training: bool
+    fusions: tuple[str, ...]
+
+    def __init__(
+        self,
+        mode: str | None = None,
+        *,
+        keep: KeepList | Iterable[str] = (),
+        mix_list: MixList | None = None,
+        hf32: bool | str | tuple[bool, bool] | None = None,
+        training: bool = False,
+        fusions: str | Iterable[str] = (),
+    ) -> None:
+        if not isinstance(mix_list, MixList | None):
+            raise UsageError(f"mix_list must be a MixList, not {type(mix_list).__name__}")
+        vars(self).update(
+            mode=None if mode is None else PrecisionMode.parse(mode),
+            keep=keep if isinstance(keep, KeepList) else KeepList(keep),
+            mix_list=mix_list or MixList(),
+            hf32=None if hf32 is None else _hf32_flags(hf32),
+            training=bool(training),
+            fusions=fusion_names(fusions),
+        )
+
+
+def graph_rules(device: "Device") -> GraphRules:
+    """The rules by which the device's SoC runs graphs."""
+    if (rules := _rules_of(device.chip)) is None:
+        raise BackendError(f"backend {device.soc.backend} has no rules for running graphs")
+    return rules
+
+
+def resolve_mode(precision: Precision, device: "Device") -> PrecisionMode:
+    """The mode that applies on the device. Refuses what the SoC lacks."""
+    rules = graph_rules(device)
+    mode = precision.mode or (rules.training_mode if precision.training else rules.inference_mode)
+    if mode not in rules.modes:
+        others = device.chip.where_else(lambda c: bool((r := _rules_of(c)) and mode in r.modes))
+        message = f"{device.soc.name} lacks precision mode {mode}; {others}"
+        raise NpuError(message, Status.UNSUPPORTED)
+    if any(precision.hf32 or ()) and not rules.hf32:
+        others = device.chip.where_else(lambda c: bool((r := _rules_of(c)) and r.hf32))
+        raise NpuError(f"{device.soc.name} lacks HF32; {others}", Status.UNSUPPORTED)
+    return mode
+
+
+def hf32_families(precision: Precision, rules: GraphRules) -> Mapping[str, bool]:
+    """Whether float32 convolutions, and matrix products, round their inputs to HF32."""
+    if precision.hf32 is None:
+        return rules.hf32
+    return dict(zip(_HF32_FAMILIES, precision.hf32, strict=True))
+
+
+def _rules_of(chip: "Chip") -> GraphRules | None:
+    rules: GraphRules | None = chip.hooks.npucore_graph_rules(soc=chip.soc)
+    return rules
+
+
+def _hf32_flags(given: object) -> tuple[bool, bool]:
+    if isinstance(given, str):
+        text = given.strip().casefold()
+        digits = {"true": "11", "false": "00", "1": "11", "0": "00"}.get(text, text)
+        if digits in ("00", "01", "10", "11"):
+            return digits[0] == "1", digits[1] == "1"
+    match given:
+        case bool():
+            return given, given
+        case (bool() as conv, bool() as matmul):
+            return conv, matmul
+    raise UsageError(f"hf32 must be true, false, or a flag each for Conv and MatMul, not {given!r}")

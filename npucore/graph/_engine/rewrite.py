@@ -1,0 +1,220 @@
+"""Surrounds each node with the conversions and roundings that its plan calls for."""
+
+from collections import ChainMap, defaultdict
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from onnx import GraphProto, NodeProto
+
+from npucore.graph._engine import operators
+from npucore.graph._engine.constants import Constants
+from npucore.graph._engine.control import Probe, lead_out
+from npucore.graph._engine.plan import NodePlan, Placement
+from npucore.graph._engine.rounding import HF32, Emitter
+from npucore.graph._engine.source import FLOATS, Source
+from npucore.graph._structure import all_graphs, subgraphs
+
+_NARROW = ("float16", "bfloat16")
+
+
+@dataclass
+class Step:
+    """One node of the top graph, with the nodes added around it."""
+
+    node: NodeProto
+    nodes: list[NodeProto] = field(default_factory=list)
+    inputs: list[str] = field(default_factory=list)
+    outputs: list[str] = field(default_factory=list)
+    probes: list[Probe] = field(default_factory=list)
+
+
+class _Value(NamedTuple):
+    """Where a value is now, the narrowest type known to hold it, and whether it is finite."""
+
+    name: str
+    fits: str | None
+    finite: bool = False
+
+
+class Rewrite:
+    """A graph's nodes as steps. An `exact` one rounds nothing; a `probed` one finds overflows."""
+
+    def __init__(
+        self,
+        source: Source,
+        constants: Constants,
+        plans: Mapping[str, NodePlan],
+        *,
+        folded: Collection[str],
+        saturated: frozenset[str],
+        exact: bool,
+        probed: bool,
+    ) -> None:
+        self._source = source
+        self._constants = constants
+        self._plans = plans
+        self._folded = folded
+        self._saturated = saturated
+        self._exact = exact
+        self._probed = probed
+        self._emitter = Emitter(source.opset, source.fresh)
+        self._values: dict[str, _Value] = {}
+        self._conversions: ChainMap[tuple[str, str], _Value] = ChainMap()
+        self._probes: list[Probe] = []
+        self._reader_scopes = self._scopes_reading()
+        self.narrowed_constants: dict[tuple[str, str], str] = {}
+        self.initializers = self._emitter.initializers
+        self.results: dict[str, str] = {}
+        self.steps = [self._step(node) for node in source.model.graph.node]
+
+    def _step(self, node: NodeProto) -> Step:
+        step = Step(node)
+        with self._into(step.nodes, step.probes):
+            step.inputs = self._rewrite_node(node)
+            step.outputs = [self._value(name).name for name in node.output]
+            for name in filter(self._source.results.__contains__, node.output):
+                self.results[name] = self._as_declared(name, node.name)
+        return step
+
+    @contextmanager
+    def _into(self, nodes: list[NodeProto], probes: list[Probe]) -> Iterator[None]:
+        outer = self._emitter.nodes, self._probes
+        self._emitter.nodes, self._probes = nodes, probes
+        yield
+        self._emitter.nodes, self._probes = outer
+
+    def _rewrite_node(self, original: NodeProto) -> list[str]:
+        plan = self._plans[original.name]
+        operator = operators.standard_type(original)
+        taken = [self._input(original, plan, position) for position in range(len(original.input))]
+        node = NodeProto()
+        node.CopyFrom(original)
+        node.input[:] = [value.name for value in taken]
+        if operator in operators.CONTROL_FLOW:
+            inner = [self._rewrite_graph(graph, node.name) for graph in subgraphs(node)]
+            self._probes += lead_out(node, inner, self._emitter, self._source.fresh)
+        else:
+            self._emitter.nodes.append(node)
+        if plan.placement is not Placement.STRUCTURE and not self._exact:
+            settings = operators.settings_of(node)
+            data = [v for i, v in enumerate(taken) if v.fits and i not in settings]
+            for name, dtype in zip(original.output, plan.output_dtypes, strict=True):
+                if dtype in FLOATS and name not in self._source.literals:
+                    self._values[name] = self._output(original, plan, name, dtype, data)
+        return [value.name for value in taken]
+
+    def _rewrite_graph(self, graph: GraphProto, owner: str) -> list[Probe]:
+        nodes: list[NodeProto] = []
+        probes: list[Probe] = []
+        self._conversions = self._conversions.new_child()
+        with self._into(nodes, probes):
+            makers = {name: node.name for node in graph.node for name in node.output}
+            for node in graph.node:
+                self._rewrite_node(node)
+            for result in graph.output:
+                name = self._as_declared(result.name, makers.get(result.name, owner))
+                if name != result.name:
+                    result.name = self._emitter.emit("Identity", name)
+        self._conversions = self._conversions.parents
+        del graph.node[:]
+        graph.node.extend(nodes)
+        return probes
+
+    def _input(self, node: NodeProto, plan: NodePlan, position: int) -> _Value:
+        name, dtype = node.input[position], plan.input_dtypes[position]
+        if (
+            dtype not in FLOATS
+            or position in operators.settings_of(node)
+            or operators.standard_type(node) in operators.CASTS
+            or (plan.scope and self._stays_in(plan.scope, name))
+        ):
+            return self._value(name)
+        return self._convert(name, HF32 if plan.hf32 and position < 2 else dtype, node.name)
+
+    def _output(
+        self, node: NodeProto, plan: NodePlan, name: str, dtype: str, data: list[_Value]
+    ) -> _Value:
+        operator = operators.standard_type(node)
+        finite = bool(data) and all(value.finite for value in data)
+        copies = operator in operators.MOVES or operator in operators.CASTS
+        saturates = dtype in self._saturated and plan.placement is Placement.AI_CORE
+        if data and (copies or (operator in operators.EXACT and (finite or not saturates))):
+            kinds = {value.fits for value in data}
+            if dtype == "float32" or kinds == {dtype}:
+                return _Value(name, kinds.pop() if len(kinds) == 1 else dtype, finite)
+        if plan.scope and self._reader_scopes[name] == {plan.scope}:
+            return _Value(name, "float32")
+        if dtype == "float32" and not saturates:
+            return _Value(name, dtype)
+        bounded = finite and all(value.fits == "float16" for value in data)
+        return self._round(
+            name,
+            name,
+            dtype,
+            node.name,
+            may_be_nan=not (bounded and operator in operators.NAN_FREE),
+            constant=name in self._folded or operator == "ConstantOfShape",
+        )
+
+    def _convert(self, name: str, dtype: str, node: str) -> _Value:
+        value = self._value(name)
+        if (
+            self._exact
+            or dtype in ("float32", value.fits)
+            or (dtype == HF32 and value.fits in _NARROW)
+        ):
+            return value
+        if name in self._source.literals:
+            if dtype != HF32:
+                self.narrowed_constants.setdefault((name, dtype), node)
+            return _Value(self._constants.converted(name, dtype), dtype, dtype in self._saturated)
+        if (name, dtype) not in self._conversions:
+            self._conversions[name, dtype] = self._round(
+                name, value.name, dtype, node, constant=name in self._folded
+            )
+        return self._conversions[name, dtype]
+
+    def _round(
+        self, name: str, at: str, dtype: str, node: str, *, constant: bool, may_be_nan: bool = True
+    ) -> _Value:
+        if dtype in _NARROW and constant:
+            self.narrowed_constants.setdefault((name, dtype), node)
+        elif dtype in _NARROW and self._probed:
+            self._probes.append(Probe(self._emitter.probe(at, dtype), node, dtype))
+        if saturates := dtype in self._saturated:
+            at = self._emitter.saturate(at, dtype, may_be_nan=may_be_nan)
+        return _Value(self._emitter.round(at, dtype), dtype, saturates)
+
+    def _as_declared(self, name: str, node: str) -> str:
+        dtype = self._source.dtype(name)
+        return self._convert(name, dtype, node).name if dtype in FLOATS else name
+
+    def _value(self, name: str) -> _Value:
+        if name in self._values:
+            return self._values[name]
+        dtype = self._source.dtype(name)
+        return _Value(name, dtype if dtype in FLOATS else None)
+
+    def _stays_in(self, scope: str, name: str) -> bool:
+        """Whether a fused op holds the value inside itself, as a temporary or an attribute."""
+        if name in self._source.literals:
+            return self._source.literals[name].size == 1
+        return self._maker_scopes.get(name) == scope
+
+    def _scopes_reading(self) -> Mapping[str, set[str | None]]:
+        readers: dict[str, set[str | None]] = defaultdict(set)
+        self._maker_scopes: dict[str, str | None] = {}
+        if any(plan.scope for plan in self._plans.values()):
+            for name in self._source.results:
+                readers[name].add(None)
+            for graph in all_graphs(self._source.model.graph):
+                for result in graph.output:
+                    readers[result.name].add(None)
+                for node in graph.node:
+                    scope = self._plans[node.name].scope if node.name in self._plans else None
+                    self._maker_scopes.update(dict.fromkeys(node.output, scope))
+                    for name in node.input:
+                        readers[name].add(scope)
+        return readers

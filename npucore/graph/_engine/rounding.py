@@ -1,0 +1,142 @@
+"""The ONNX nodes that round, saturate and probe a float32 value."""
+
+from collections.abc import Callable
+from functools import cache
+from itertools import count
+from typing import Any, NamedTuple
+
+import numpy as np
+from onnx import NodeProto, TensorProto, helper, numpy_helper
+
+from npucore.contract.errors import NotModelledError
+from npucore.graph._engine.sessions import open_session
+from npucore.numerics.dtypes import Array
+
+HF32 = "hf32"
+_CHUNK = 1 << 20
+
+
+class Format(NamedTuple):
+    """A float type: its significant bits, and the exponent of its largest numbers."""
+
+    code: int
+    bits: int
+    exponent: int
+
+    @property
+    def largest(self) -> float:
+        """The largest finite value."""
+        return (2 - 2.0 ** (1 - self.bits)) * 2.0**self.exponent
+
+    @property
+    def overflow(self) -> float:
+        """The least magnitude that rounds to infinity."""
+        return (2 - 2.0**-self.bits) * 2.0**self.exponent
+
+
+FORMATS = {
+    "float16": Format(TensorProto.FLOAT16, 11, 15),
+    "bfloat16": Format(TensorProto.BFLOAT16, 8, 127),
+    "float32": Format(TensorProto.FLOAT, 24, 127),
+    HF32: Format(TensorProto.UNDEFINED, 12, 127),
+}
+
+
+class Emitter:
+    """Appends nodes to `nodes`, and the constants that they need to `initializers`."""
+
+    def __init__(self, opset: int, fresh: Callable[[str], str]) -> None:
+        self._opset = opset
+        self._fresh = fresh
+        self._scalars: dict[tuple[float, type], str] = {}
+        self.nodes: list[NodeProto] = []
+        self.initializers: dict[str, TensorProto] = {}
+
+    def emit(self, operator: str, *inputs: str, **attributes: Any) -> str:
+        """Add a node with one result, and name that."""
+        name = self._fresh(operator)
+        self.nodes.append(helper.make_node(operator, inputs, [name], name, **attributes))
+        return name
+
+    def scalar(self, value: float, dtype: type = np.float32) -> str:
+        """The name of a constant."""
+        if (value, dtype) not in self._scalars:
+            name = self._scalars[value, dtype] = self._fresh("scalar")
+            self.initializers[name] = numpy_helper.from_array(np.array(value, dtype), name)
+        return self._scalars[value, dtype]
+
+    def saturate(self, value: str, dtype: str, *, may_be_nan: bool = True) -> str:
+        """Clamp to the type's range, and turn NaN, which Clip keeps, into 0."""
+        if may_be_nan:
+            value = self.emit("Where", self.emit("IsNaN", value), self.scalar(0), value)
+        largest = FORMATS[dtype].largest
+        if self._opset < 11:
+            return self.emit("Clip", value, min=-largest, max=largest)
+        return self.emit("Clip", value, self.scalar(-largest), self.scalar(largest))
+
+    def round(self, value: str, dtype: str) -> str:
+        """Round to the nearest number of the type, ties to even."""
+        if dtype == "float32":
+            return value
+        if dtype == HF32 or (dtype == "bfloat16" and self._opset < 13):
+            return self._shorten(value, FORMATS[dtype].bits)
+        narrow = self.emit("Cast", value, to=FORMATS[dtype].code)
+        return self.emit("Cast", narrow, to=TensorProto.FLOAT)
+
+    def probe(self, value: str, dtype: str) -> str:
+        """A scalar: the largest finite magnitude if that overflows the type, else at most 0."""
+        # An Inf or NaN must not hide an overflow beside it. Inf - Inf is NaN, and ThresholdedRelu
+        # turns NaN into 0. That costs far less than Where, and ReduceMax is unreliable on NaN.
+        finite = self.emit("Add", self.emit("Abs", value), self.emit("Sub", value, value))
+        limit = np.nextafter(np.float32(FORMATS[dtype].overflow), np.float32(0))
+        excess = self.emit("ThresholdedRelu", finite, alpha=float(limit))
+        return self.emit("ReduceMax", excess, keepdims=0)
+
+    def _shorten(self, value: str, bits: int) -> str:
+        """Veltkamp's splitting, for a type that Cast lacks. In float64 it cannot overflow."""
+        wide = self.emit("Cast", value, to=TensorProto.DOUBLE)
+        scaled = self.emit("Mul", wide, self.scalar(2.0 ** (53 - bits) + 1, np.float64))
+        head = self.emit("Sub", scaled, self.emit("Sub", scaled, wide))
+        short = self.emit("Cast", head, to=TensorProto.FLOAT)
+        return self.emit("Where", self.emit("IsNaN", short), value, short)
+
+
+def round_array(values: Array, dtype: str, *, saturate: bool) -> Array:
+    """Round as the graph would, into float32. NumPy's casts are far slower on subnormals."""
+    session = _rounder(dtype, saturate)
+    flat, rounded = values.reshape(-1), np.empty(values.size, np.float32)
+    for start in range(0, flat.size, _CHUNK):
+        part = slice(start, start + _CHUNK)
+        rounded[part] = session.run(None, {"x": flat[part].astype(np.float32, copy=False)})[0]
+    return rounded.reshape(values.shape)
+
+
+@cache
+def self_test() -> None:
+    """Refuse an onnxruntime that would skip the rounding or miss an overflow."""
+    tie = 1 + 2.0**-11
+    given = np.array([np.nan, tie, tie + 2.0**-10, -70000, np.inf], np.float32)
+    for saturate, nan, top in ((False, np.nan, np.inf), (True, 0, 65504)):
+        session = _rounder("float16", saturate, between_ops=True)
+        rounded, magnitude = session.run(None, {"x": given})
+        expected = [nan, 1, 1 + 2.0**-9, -top, top]
+        if not np.array_equal(rounded, expected, equal_nan=True) or magnitude != 70000:
+            raise NotModelledError(
+                "the installed onnxruntime does not round to float16 as npucore needs; "
+                "install another version of it"
+            )
+
+
+@cache
+def _rounder(dtype: str, saturate: bool, *, between_ops: bool = False) -> Any:
+    numbers = count()
+    emitter = Emitter(13, lambda stem: f"{stem}{next(numbers)}")
+    given = emitter.emit("Mul", "x", emitter.scalar(1)) if between_ops else "x"
+    results = [emitter.round(emitter.saturate(given, dtype) if saturate else given, dtype)]
+    if between_ops:
+        results = [emitter.emit("Mul", results[0], emitter.scalar(1)), emitter.probe(given, dtype)]
+    values = [helper.make_tensor_value_info(n, TensorProto.FLOAT, None) for n in ("x", *results)]
+    constants = list(emitter.initializers.values())
+    graph = helper.make_graph(emitter.nodes, "round", values[:1], values[1:], constants)
+    opsets = [helper.make_opsetid("", 13)]
+    return open_session(helper.make_model(graph, ir_version=7, opset_imports=opsets), 1)

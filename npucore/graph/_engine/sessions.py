@@ -1,0 +1,45 @@
+"""onnxruntime sessions that compute exactly the nodes given."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import onnxruntime
+from onnx import ModelProto
+
+from npucore.contract.errors import NotModelledError, UsageError
+
+_FATAL_ONLY = 4
+_NOISE = re.compile(
+    r"\[ONNXRuntimeError\] : \d+ : \w+ : |\S+\.(?:cc|h):\d+ (?:[^\n]*?\)(?: const)? )?"
+)
+
+
+def open_session(model: ModelProto, threads: int | None) -> Any:
+    """Load a model. Optimisations are off, since they change results."""
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    # The order of the file probes each value while it is fresh, and then frees it.
+    options.execution_order = onnxruntime.ExecutionOrder.PRIORITY_BASED
+    options.log_severity_level = _FATAL_ONLY
+    options.intra_op_num_threads = threads or 0
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    with explained("cannot be compiled"):
+        return onnxruntime.InferenceSession(
+            model.SerializeToString(), options, providers=["CPUExecutionProvider"]
+        )
+
+
+@contextmanager
+def explained(failure: str) -> Iterator[None]:
+    """Turn onnxruntime's errors, which have no common base, into ours."""
+    try:
+        yield
+    except MemoryError:
+        raise
+    except Exception as error:
+        reason = " ".join(_NOISE.sub("", str(error)).split())
+        if type(error).__name__ == "NotImplemented":
+            raise NotModelledError(f"onnxruntime cannot compute this graph: {reason}") from None
+        raise UsageError(f"the graph {failure}: {reason}") from None
