@@ -156,6 +156,14 @@ class Device:
         """This device, with its memory and journal, fixed in its present saturation mode."""
         return copy.copy(self)
 
+    def _record_graph_run(self, found: Sequence[Finding]) -> list[Finding]:
+        """Put a graph's findings in the journals, and return those that nothing else will show."""
+        quiet = [finding for finding in found if finding.kind in self.options.ignore]
+        findings = [finding for finding in found if finding.kind not in self.options.ignore]
+        for journal in filter(None, (self._journal, self._run_journal)):
+            journal.record(self.soc.name, findings, quiet)
+        return findings if self._run_journal is None else []
+
     def _record(self, launch: Launch) -> list[Finding]:
         findings, silenced = launch.findings, launch.silenced
         self._journal.record(self.soc.name, findings, silenced)

@@ -11,12 +11,14 @@ if TYPE_CHECKING:
     from npucore.graph._lists import KeepList, MixList
     from npucore.graph._messages import GraphWarning, get_error_message, get_warning_message
     from npucore.graph._runtime import Runtime, plugin_init
+    from npucore.graph._session import Session
     from npucore.graph._values import ValueInfo
     from npucore.memory.rdma import RdmaPool
     from npucore.memory.remote import RemoteMemory
     from npucore.numerics.formats import Format, get_format_name
 
 _HOMES = {
+    "Session": "npucore.graph._session",
     "Value": "npucore.graph._builder",
     "GraphBuilder": "npucore.graph._builder",
     "CustomOp": "npucore.contract.graph",
@@ -48,6 +50,7 @@ __all__ = [
     "RdmaPool",
     "RemoteMemory",
     "Runtime",
+    "Session",
     "Value",
     "ValueInfo",
     "get_error_message",

@@ -51,13 +51,13 @@ def noting_errors() -> Iterator[None]:
         raise
 
 
-def warn(message: str) -> None:
+def warn(message: str, category: type[Warning] = GraphWarning) -> None:
     """Keep a warning's text, and show it at the line that called npucore."""
     _pending.warnings.append(message)
     frame, level = sys._getframe(), 1
     while frame.f_back and frame.f_globals.get("__name__", "").startswith(_OUR_FRAMES):
         frame, level = frame.f_back, level + 1
-    warnings.warn(message, GraphWarning, stacklevel=level)
+    warnings.warn(message, category, stacklevel=level)
 
 
 _OUR_FRAMES = ("npucore.", "contextlib")

@@ -77,10 +77,11 @@ def tolerance(value: object) -> float:
     return number
 
 
-def hf32(value: object) -> dict[str, bool]:
+def hf32(value: object) -> tuple[bool, bool]:
+    """The flags for Conv and MatMul."""
     chosen = one_of("true", "false", "1", "0", "00", "01", "10", "11")(value)
     digits = chosen if len(chosen) == 2 else "11" if switch(chosen) else "00"
-    return {"Conv": digits[0] == "1", "MatMul": digits[1] == "1"}
+    return digits[0] == "1", digits[1] == "1"
 
 
 def folder(value: object) -> Path:

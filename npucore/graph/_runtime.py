@@ -6,8 +6,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
-from weakref import WeakSet
+from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy.typing as npt
 
@@ -25,11 +24,12 @@ if TYPE_CHECKING:
     from npucore.graph._session import Session
 
 _lock = threading.RLock()
-_active: "Runtime | None" = None
 
 
 class Runtime:
     """What `plugin_init` returns. The end of its outermost `with` block finalizes it."""
+
+    _active: ClassVar["Runtime | None"] = None
 
     def __init__(self, settings: Settings) -> None:
         scope = current_scope()
@@ -48,7 +48,7 @@ class Runtime:
         self._cleanup.callback(self._exchange.release)
         self._device_id = scope.device_id
         self._settings = settings
-        self._sessions: WeakSet[Session] = WeakSet()
+        self._sessions: set[Session] = set()
         self._session_ids = itertools.count()
         self._tuned: dict[Path, KeepList] = {}
         self._closed = False
@@ -85,13 +85,12 @@ class Runtime:
 
     def finalize(self) -> None:
         """Finish the queued runs, close every session and free memory. Allows a new init."""
-        global _active
         try:
             self._shut_down(cancel=False)
         finally:
             with _lock:
-                if _active is self:
-                    _active = None
+                if Runtime._active is self:
+                    Runtime._active = None
 
     def close(self) -> None:
         """Like `finalize`, but cancel the queued runs, and allow no new init. Runs at exit."""
@@ -172,6 +171,10 @@ class Runtime:
             self._require_open()
             self._sessions.add(session)
 
+    def _forget(self, session: "Session") -> None:
+        with _lock:
+            self._sessions.discard(session)
+
     def _keep_for_finalizer(self, path: Path, keep: KeepList) -> None:
         with _lock:
             self._tuned[path] = keep
@@ -180,22 +183,21 @@ class Runtime:
 @noting_errors()
 def plugin_init(options: OptionMap | None = None) -> Runtime:
     """Start the runtime on the current device. Until it is finalized, a repeat only returns it."""
-    global _active
     with _lock:
-        if _active is None:
-            _active = Runtime(Settings.for_runtime(options))
-        elif _active._closed:
+        if Runtime._active is None:
+            Runtime._active = Runtime(Settings.for_runtime(options))
+        elif Runtime._active._closed:
             warn("the runtime is closed; finalize it before starting another")
-        elif options and Settings.for_runtime(options).values != _active._settings.values:
+        elif options and Settings.for_runtime(options).values != Runtime._active._settings.values:
             warn("the runtime has started already, and keeps its first options")
-        return _active
+        return Runtime._active
 
 
 def active_runtime() -> Runtime:
     with _lock:
-        if _active is None or _active._closed:
+        if Runtime._active is None or Runtime._active._closed:
             raise _not_initialized()
-        return _active
+        return Runtime._active
 
 
 def _not_initialized() -> NpuError:
@@ -204,5 +206,5 @@ def _not_initialized() -> NpuError:
 
 @atexit.register
 def _close_at_exit() -> None:
-    if _active is not None:
-        _active.close()
+    if Runtime._active is not None:
+        Runtime._active.close()

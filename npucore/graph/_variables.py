@@ -53,7 +53,7 @@ class Variables:
 def _require_shape(name: str, held: NDArray[Any], value: NDArray[Any], verb: str) -> None:
     if held.shape != value.shape:
         raise UsageError(
-            f"the variable {name!r} has the shape {held.shape}, and this graph {verb} {value.shape}",
+            f"variable {name!r} has the shape {held.shape}, and this graph {verb} {value.shape}",
             Status.GE_PARAM_INVALID,
         )
 

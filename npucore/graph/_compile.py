@@ -1,0 +1,131 @@
+"""From a session's options to the engine: one graph's program, its findings and its search."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from npucore.contract.errors import NpuError, Status
+from npucore.contract.findings import Finding, Kind, Severity
+from npucore.contract.graph import CustomOp
+from npucore.contract.options import CheckMode
+from npucore.contract.report import format_finding
+from npucore.contract.sessions import GraphBuild, GraphView
+from npucore.device import Device, FindingWarning
+from npucore.graph import _options as keys
+from npucore.graph._engine import Overflow, Precision, Program, graph_rules, resolve_mode
+from npucore.graph._graph import Graph
+from npucore.graph._lists import KeepList
+from npucore.graph._messages import warn
+from npucore.graph._options import Settings
+from npucore.graph._variables import Arrays
+
+MAX_NAMES_SHOWN = 10
+
+
+def precision_for(settings: Settings, device: Device) -> Precision:
+    """The precision that the options ask for. Refuses any option that the SoC cannot meet."""
+    precision = Precision(
+        settings.get(keys.MODE_V1) or settings.get(keys.MODE_V2),
+        keep=settings.get(keys.KEEP_DTYPE, ()),
+        mix_list=settings.get(keys.MIX_LIST),
+        hf32=settings.get(keys.ALLOW_HF32),
+        training=settings.get(keys.RUN_MODE, 1) == 1,
+        fusions=settings.get(keys.FUSIONS, ()),
+    )
+    resolve_mode(precision, device)
+    dump, modes = settings.for_plugins.dump, graph_rules(device).overflow_dump_modes
+    if dump and dump.overflow and dump.overflow not in modes:
+        message = f"ge.exec.dumpDebugMode on {device.soc.name} takes only {', '.join(modes)}"
+        raise NpuError(message, Status.UNSUPPORTED)
+    return precision
+
+
+class Compiled:
+    """A graph that is ready to run on a device."""
+
+    def __init__(
+        self,
+        graph: Graph,
+        view: GraphView,
+        settings: Settings,
+        device: Device,
+        custom_ops: tuple[CustomOp, ...],
+    ) -> None:
+        self._graph, self._settings = graph, settings
+        self._device, self._custom_ops = device, custom_ops
+        self._precision = precision_for(settings, device)
+        self.program = program = Program(graph, device, self._precision, custom_ops=custom_ops)
+        self.build = GraphBuild(
+            graph=view,
+            plan=program.plan,
+            source_model=lambda: graph.model,
+            rewritten_model=lambda: program.rewritten_model,
+        )
+        dump = view.options.dump
+        self._detects = device.options.check is not CheckMode.OFF or bool(dump and dump.overflow)
+        self._shown: set[str | None] = set()
+        self._warn_unmatched(program.unmatched, "the keep-dtype list or the fusion passes")
+        if dump:
+            self._warn_unmatched((n for n in dump.layers if n not in program.plan), "dumpLayer")
+        if profiling := view.options.profiling:
+            points = filter(None, (profiling.fp_point, profiling.bp_point))
+            self._warn_unmatched((n for n in points if n not in program.plan), "profiling options")
+
+    def run(self, feeds: Arrays) -> tuple[dict[str, Any], tuple[Finding, ...]]:
+        """The outputs, assignments included, and the overflows, which also go to the journal."""
+        result = self.program.run(feeds, detect_overflow=self._detects)
+        findings = tuple(map(self._finding, result.overflows))
+        for finding in self._device._record_graph_run(findings):
+            if finding.node not in self._shown:
+                self._shown.add(finding.node)
+                warn(format_finding(finding), FindingWarning)
+        return dict(result.outputs), findings
+
+    def search_keep_list(self, feeds: Arrays, variables: Arrays) -> KeepList | None:
+        """The list that brings this step within the tolerance, if there is one."""
+        from npucore.graph._tune import DEFAULT_TOLERANCE, tune
+
+        graph, nodes = self._graph, None
+        if (scope := self._settings.get(keys.TUNING_SCOPE)) is not None and len(scope):
+            plan = self.program.plan
+            nodes, unmatched = scope.select({n: (p.op_type, p.onnx_type) for n, p in plan.items()})
+            self._warn_unmatched(unmatched, keys.TUNING_SCOPE)
+        at_this_step = Graph(
+            graph.model,
+            graph.weights,
+            variables=variables,
+            assignments=graph.assignments,
+            output_count=graph.output_count,
+        )
+        result = tune(
+            at_this_step,
+            feeds,
+            self._precision,
+            tolerance=self._settings.get(keys.TUNING_TOLERANCE, DEFAULT_TOLERANCE),
+            nodes=nodes,
+            device=self._device,
+            custom_ops=self._custom_ops,
+        )
+        if not result.met:
+            warn(
+                f"no keep-dtype list for graph {graph.name!r} meets the tolerance "
+                f"{result.tolerance:g}; the least error was {result.error:.3g}"
+            )
+        return result.keep if result.met else None
+
+    def _finding(self, overflow: Overflow) -> Finding:
+        # The journal merges by message, so what changes from step to step goes in the hint.
+        return Finding(
+            kind=Kind.OVERFLOW,
+            severity=Severity.ERROR,
+            message=f"{overflow.op_type} in graph {self._graph.name!r} overflows its float type",
+            hint=f"a value reached {overflow.magnitude:.6g}; `npucore model tune` finds the nodes "
+            "to keep in float32",
+            soc=self._device.soc.name,
+            node=overflow.node,
+        )
+
+    def _warn_unmatched(self, entries: Iterable[str], source: str) -> None:
+        if names := list(entries):
+            shown = ", ".join(repr(name[:200]) for name in names[:MAX_NAMES_SHOWN])
+            more = f" and {len(names) - MAX_NAMES_SHOWN} more" if names[MAX_NAMES_SHOWN:] else ""
+            warn(f"no node of graph {self._graph.name!r} matches {shown}{more}, from {source}")
