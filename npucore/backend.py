@@ -33,6 +33,7 @@ from npucore.contract.instructions import Flow, Instruction, Op
 from npucore.contract.launch import CoreView, LaunchView
 from npucore.contract.observer import CoreObserver, Observer
 from npucore.contract.operands import Access, Pointer
+from npucore.contract.sessions import GraphBuild, GraphRun, GraphView, SessionListener, SessionView
 from npucore.hookspecs import API_VERSION, hookimpl
 
 __all__ = [
@@ -51,8 +52,11 @@ __all__ = [
     "FftsRules",
     "FftsStep",
     "Flow",
+    "GraphBuild",
     "GraphPass",
     "GraphRules",
+    "GraphRun",
+    "GraphView",
     "Instruction",
     "KernelMode",
     "Kind",
@@ -68,6 +72,8 @@ __all__ = [
     "Position",
     "PrecisionMode",
     "SaturationMode",
+    "SessionListener",
+    "SessionView",
     "Soc",
     "Space",
     "TableBackend",
@@ -282,6 +288,7 @@ def _graph_rules(table: _Table) -> GraphRules:
         white_list=frozenset(table.get("white_list", "").split()),
         black_list=frozenset(table.get("black_list", "").split()),
         hf32=table.get("hf32", {}),
+        overflow_dump_modes=tuple(table.get("overflow_dump_modes", "").split()),
     )
 
 

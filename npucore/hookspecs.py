@@ -18,6 +18,7 @@ from npucore.contract.instructions import Op
 from npucore.contract.launch import LaunchView
 from npucore.contract.observer import Observer
 from npucore.contract.operands import Region
+from npucore.contract.sessions import SessionListener, SessionView
 
 API_VERSION = 1
 
@@ -98,6 +99,10 @@ class GraphSessionHooks:
     @hookspec
     def npucore_custom_ops(self, soc: Soc) -> Iterable[CustomOp] | None:
         """Offer operators that run kernels, for a graph that is about to be compiled."""
+
+    @hookspec
+    def npucore_session_listener(self, session: SessionView) -> SessionListener | None:
+        """Offer a listener for a session that is being created."""
 
 
 FAMILIES = (PlatformHooks, KernelLaunchHooks, MemoryHooks, GraphSessionHooks)

@@ -80,6 +80,8 @@ class GraphRules:
     white_list: frozenset[str] = frozenset()
     black_list: frozenset[str] = frozenset()
     hf32: Mapping[str, bool] = field(default_factory=dict)
+    # The values of `dumpDebugMode`, if the SoC takes only some.
+    overflow_dump_modes: tuple[str, ...] = ()
 
     def op(self, op_type: str) -> OpRule:
         """The rule for an op type."""

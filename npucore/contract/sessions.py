@@ -91,7 +91,7 @@ class GraphBuild:
 
 
 class NodeValues(Protocol):
-    """What one node read and wrote."""
+    """What one node of the top graph read and wrote, by position. 16-bit floats come as float32."""
 
     @property
     def node(self) -> str: ...

@@ -33,7 +33,7 @@ def precision_for(settings: Settings, device: Device) -> Precision:
     )
     resolve_mode(precision, device)
     dump, modes = settings.for_plugins.dump, graph_rules(device).overflow_dump_modes
-    if dump and dump.overflow and dump.overflow not in modes:
+    if dump and dump.overflow and modes and dump.overflow not in modes:
         message = f"ge.exec.dumpDebugMode on {device.soc.name} takes only {', '.join(modes)}"
         raise NpuError(message, Status.UNSUPPORTED)
     return precision
@@ -62,8 +62,16 @@ class Compiled:
         )
         dump = view.options.dump
         self._detects = device.options.check is not CheckMode.OFF or bool(dump and dump.overflow)
+        program.compile(detect_overflow=self._detects)
         self._shown: set[str | None] = set()
         self._warn_unmatched(program.unmatched, "the keep-dtype list or the fusion passes")
+        if self._precision.mix_list and "mix" not in str(program.mode):
+            warn(f"{keys.MIX_LIST} has no effect in the precision mode {program.mode}")
+        for constant in program.constants_out_of_range[:MAX_NAMES_SHOWN] if self._detects else ():
+            warn(
+                f"the constant {constant.name!r} of node {constant.node!r} holds "
+                f"{constant.value:.6g}, which {constant.dtype} cannot"
+            )
         if dump:
             self._warn_unmatched((n for n in dump.layers if n not in program.plan), "dumpLayer")
         if profiling := view.options.profiling:
@@ -117,7 +125,7 @@ class Compiled:
         return Finding(
             kind=Kind.OVERFLOW,
             severity=Severity.ERROR,
-            message=f"{overflow.op_type} in graph {self._graph.name!r} overflows its float type",
+            message=f"{overflow.op_type} in graph {self._graph.name!r} overflows {overflow.dtype}",
             hint=f"a value reached {overflow.magnitude:.6g}; `npucore model tune` finds the nodes "
             "to keep in float32",
             soc=self._device.soc.name,

@@ -40,6 +40,30 @@ def test_a_graphs_options_override_the_runtimes():
     assert result(FP16, graph_options={"ge.exec.precision_mode": "must_keep_origin_dtype"}) == 90
 
 
+def test_a_mix_list_outside_the_mixed_modes_warns():
+    with pytest.warns(GraphWarning, match="no effect in the precision mode force_fp16"):
+        assert result(FP16 | {"ge.exec.modify_mixlist": MixList(black_add=["Mul"])}) == np.inf
+
+
+def test_a_constant_out_of_range_warns():
+    builder = GraphBuilder()
+    builder.output("y", builder.input("x", np.float32, [1]) * 1e6)
+    with session_on(options=FP16) as session:
+        session.add_graph(1, builder.build())
+        with pytest.warns(GraphWarning, match=r"holds 1e\+06, which float16 cannot"):
+            session.run_graph(1, [floats(0)])
+
+
+def test_a_fused_scope_rounds_once():
+    builder = GraphBuilder()
+    x = builder.input("x", np.float32, [1])
+    squared = builder.op("Mul", x, x, name="layer_norm/mul")
+    builder.output("y", builder.op("Sqrt", squared, name="layer_norm/root"))
+    with session_on(options=FP16 | {"ge.exec.enableScopeFusionPasses": "ScopeLayerNormPass"}) as s:
+        s.add_graph(1, builder.build())
+        assert s.run_graph(1, [floats(300)])["y"] == 300
+
+
 def test_a_kept_name_that_matches_no_node_is_reported():
     with pytest.warns(GraphWarning, match="'mull'"):
         assert result(FP16 | {"keep_dtype": KeepList(["mull"])}) == np.inf
