@@ -45,37 +45,41 @@ class Value:
         return ValueInfo._from_onnx(helper.make_value_info(self.name, self._type)).shape
 
     def __add__(self, other: "Operand") -> "Value":
-        return self._builder.op("Add", self, other)
+        return self._apply("Add", self, other)
 
     def __radd__(self, other: "Operand") -> "Value":
-        return self._builder.op("Add", other, self)
+        return self._apply("Add", other, self)
 
     def __sub__(self, other: "Operand") -> "Value":
-        return self._builder.op("Sub", self, other)
+        return self._apply("Sub", self, other)
 
     def __rsub__(self, other: "Operand") -> "Value":
-        return self._builder.op("Sub", other, self)
+        return self._apply("Sub", other, self)
 
     def __mul__(self, other: "Operand") -> "Value":
-        return self._builder.op("Mul", self, other)
+        return self._apply("Mul", self, other)
 
     def __rmul__(self, other: "Operand") -> "Value":
-        return self._builder.op("Mul", other, self)
+        return self._apply("Mul", other, self)
 
     def __truediv__(self, other: "Operand") -> "Value":
-        return self._builder.op("Div", self, other)
+        return self._apply("Div", self, other)
 
     def __rtruediv__(self, other: "Operand") -> "Value":
-        return self._builder.op("Div", other, self)
+        return self._apply("Div", other, self)
 
     def __matmul__(self, other: "Operand") -> "Value":
-        return self._builder.op("MatMul", self, other)
+        return self._apply("MatMul", self, other)
 
     def __rmatmul__(self, other: "Operand") -> "Value":
-        return self._builder.op("MatMul", other, self)
+        return self._apply("MatMul", other, self)
 
     def __neg__(self) -> "Value":
-        return self._builder.op("Neg", self)
+        return self._apply("Neg", self)
+
+    def _apply(self, op_type: str, *operands: "Operand") -> "Value":
+        result: Value = self._builder.op(op_type, *operands)
+        return result
 
 
 Operand = Value | ArrayLike | None

@@ -1,32 +1,26 @@
-"""Nodes that are the user's own kernels, and the running of a model in stages around them."""
+"""Nodes that are the user's own kernels."""
 
 import inspect
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, Protocol
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from onnx import GraphProto, ModelProto, NodeProto, helper, numpy_helper
+from onnx import GraphProto, NodeProto
 
 from npucore.contract.errors import NotModelledError, UsageError
 from npucore.contract.graph import CustomOp
 from npucore.device import Device
 from npucore.graph._graph import attributes_of
-from npucore.graph._structure import all_nodes, names_read, subgraphs
+from npucore.graph._structure import all_nodes, subgraphs
 
 # NaN in every float type, so an output that the kernel leaves unwritten shows.
 UNWRITTEN_BYTE = 0xFF
 
 
-class Runner(Protocol):
-    """What is used of an onnxruntime session."""
-
-    def run(self, names: Sequence[str], feeds: Mapping[str, Any], /) -> list[Any]: ...
-
-
 def by_type(*groups: Iterable[CustomOp]) -> dict[str, CustomOp]:
     """Index custom ops. One in a later group takes the place of one in an earlier group."""
-    merged = {}
+    merged: dict[str, CustomOp] = {}
     for group in groups:
         ops: dict[str, CustomOp] = {}
         for op in group:
@@ -122,77 +116,3 @@ def _call(op: CustomOp, part: str, arguments: list[Any], attributes: dict[str, A
             f"attributes {sorted(attributes)}: {error}"
         ) from None
     return function(*arguments, **attributes)
-
-
-class StagedRunner:
-    """Runs a model that has custom nodes. `open_runner` is given each stretch between them."""
-
-    def __init__(
-        self,
-        model: ModelProto,
-        ops: Mapping[str, CustomOp],
-        device: Device,
-        open_runner: Callable[[ModelProto], Runner],
-    ) -> None:
-        refuse_nested(model.graph, ops)
-        self._model, self._ops, self._device, self._open = model, ops, device, open_runner
-        self._constants = {tensor.name: tensor for tensor in model.graph.initializer}
-        self._declared = {value.name: value for value in model.graph.input}
-        self._runners: dict[int, Runner] = {}
-        self._stages: list[list[NodeProto]] = []
-        for node in model.graph.node:
-            if not self._stages or node.op_type in ops or self._stages[-1][0].op_type in ops:
-                self._stages.append([])
-            self._stages[-1].append(node)
-        # What each stage takes from earlier ones, and what is still wanted once it has run.
-        self._reads: list[set[str]] = []
-        self._live: list[set[str]] = []
-        live = {output.name for output in model.graph.output}
-        for nodes in reversed(self._stages):
-            made = {name for node in nodes for name in node.output}
-            self._reads.append(set().union(*map(names_read, nodes)) - made)
-            self._live.append(live)
-            live = live - made | self._reads[-1]
-        self._reads.reverse()
-        self._live.reverse()
-
-    def run(self, names: Sequence[str] | None, feeds: Mapping[str, Any], /) -> list[Any]:
-        """The values of the named outputs, or of all."""
-        values = dict(feeds)
-
-        def value(name: str) -> Any:
-            return values[name] if name in values else numpy_helper.to_array(self._constants[name])
-
-        for index, nodes in enumerate(self._stages):
-            if op := self._ops.get(nodes[0].op_type):
-                inputs = [value(name) if name else None for name in nodes[0].input]
-                outputs = run_node(op, nodes[0], inputs, self._device)
-                values.update(zip(nodes[0].output, outputs, strict=True))
-            elif made := [n for node in nodes for n in node.output if n in self._live[index]]:
-                fed = {name: values[name] for name in self._reads[index] if name in values}
-                if index not in self._runners:
-                    self._runners[index] = self._open(self._stage_model(index, fed, made))
-                values.update(zip(made, self._runners[index].run(made, fed), strict=True))
-            values = {name: array for name, array in values.items() if name in self._live[index]}
-        return [value(name) for name in names or [out.name for out in self._model.graph.output]]
-
-    def _stage_model(self, index: int, fed: dict[str, Any], made: list[str]) -> ModelProto:
-        inputs = []
-        for name, array in fed.items():
-            if name in self._declared:
-                inputs.append(self._declared[name])
-            elif isinstance(array, np.ndarray):
-                element_type = helper.np_dtype_to_tensor_dtype(array.dtype)
-                inputs.append(helper.make_tensor_value_info(name, element_type, None))
-            else:
-                raise NotModelledError(f"{name!r} is no tensor, and cannot pass a custom op")
-        graph = helper.make_graph(
-            self._stages[index],
-            f"stage {index}",
-            inputs,
-            [helper.make_empty_tensor_value_info(name) for name in made],
-            [self._constants[n] for n in sorted(self._reads[index]) if n in self._constants],
-        )
-        return helper.make_model(
-            graph, ir_version=self._model.ir_version, opset_imports=self._model.opset_import
-        )

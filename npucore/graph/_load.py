@@ -1,20 +1,34 @@
 """Reads an ONNX file, and brings a model into the form that `Graph` promises."""
 
+from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import onnx
 import onnx.inliner
-from google.protobuf.message import DecodeError
+from google.protobuf.message import DecodeError, EncodeError
 from numpy.typing import NDArray
-from onnx import ModelProto, TensorProto, helper
+from onnx import ModelProto, NodeProto, TensorProto, helper
 
 from npucore.contract.errors import UsageError
-from npucore.graph._structure import MAX_NESTING, all_graphs, all_nodes, name_nodes, sort_nodes
-from npucore.graph._weights import refuse_lfs_pointer, take_weights
+from npucore.graph._structure import (
+    MAX_NESTING,
+    all_graphs,
+    all_nodes,
+    name_nodes,
+    sort_nodes,
+    subgraphs,
+)
+from npucore.graph._weights import (
+    MAX_PROTO_BYTES,
+    TOO_MUCH_EMBEDDED,
+    refuse_lfs_pointer,
+    take_weights,
+)
 
-MAX_FILE_BYTES = 2**31 - 1  # Protobuf's limit.
+MAX_CALL_DEPTH = 64
+MAX_EXPANDED_NODES = 1_000_000
 
 # From this version on, an initializer need not be listed as an input.
 _MIN_IR_VERSION = 4
@@ -36,7 +50,7 @@ def read_model(path: Path) -> ModelProto:
             raise UsageError("it is a TensorFlow SavedModel; use Graph.from_tensorflow")
         if path.exists() and not path.is_file():
             raise UsageError("it is a folder" if path.is_dir() else "it is not a regular file")
-        if path.stat().st_size > MAX_FILE_BYTES:
+        if path.stat().st_size > MAX_PROTO_BYTES:
             raise UsageError("an ONNX file holds at most 2 GiB; save its weights as external data")
         refuse_lfs_pointer(path, "it")
         content = path.read_bytes()
@@ -76,8 +90,12 @@ def normalize(model: ModelProto, path: Path | None) -> tuple[ModelProto, dict[st
     _check_versions(model)
     weights = take_weights(model, path)
     # Protobuf frees a message's memory only as a whole, so go on with a copy.
-    light = ModelProto.FromString(model.SerializeToString())
+    try:
+        light = ModelProto.FromString(model.SerializeToString())
+    except (DecodeError, EncodeError):
+        raise UsageError(TOO_MUCH_EMBEDDED) from None
     if light.functions:
+        _check_expansion(light)
         try:
             light = onnx.inliner.inline_local_functions(light, convert_version=True)
         except (RuntimeError, ValueError, onnx.checker.ValidationError) as error:
@@ -107,6 +125,26 @@ def _refuse_broken_text(graph: onnx.GraphProto) -> None:
         texts += [attribute.name for attribute in node.attribute]
     if not all(isinstance(text, str) for text in texts):
         raise UsageError("it is damaged: a name in it is not UTF-8")
+
+
+def _check_expansion(model: ModelProto) -> None:
+    bodies = {(f.domain, f.name, f.overload): f.node for f in model.functions}
+
+    @cache
+    def function_size(key: tuple[str, str, str], depth: int) -> int:
+        return size(bodies[key], depth + 1) if key in bodies else 1
+
+    def size(nodes: Iterable[NodeProto], depth: int) -> int:
+        if depth > MAX_CALL_DEPTH:
+            raise UsageError(f"its functions are nested more than {MAX_CALL_DEPTH} deep")
+        return sum(
+            function_size((node.domain, node.op_type, node.overload), depth)
+            + sum(size(inner.node, depth + 1) for inner in subgraphs(node))
+            for node in nodes
+        )
+
+    if size(model.graph.node, 0) > MAX_EXPANDED_NODES:
+        raise UsageError(f"its functions expand to more than {MAX_EXPANDED_NODES:,} nodes")
 
 
 def _check_versions(model: ModelProto) -> None:

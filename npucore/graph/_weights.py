@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -14,11 +15,13 @@ from npucore.graph._structure import Names, all_graphs, rename_uses, value_names
 
 # Smaller constants stay in the model, where shape inference can read them.
 MIN_WEIGHT_ELEMENTS = 1024
+MAX_PROTO_BYTES = 2**31 - 1  # Protobuf's limit.
+TOO_MUCH_EMBEDDED = "its sparse, 8-bit float and sub-byte weights take more than 2 GiB"
 
 _ARRAY_TYPES = frozenset(
     TensorProto.DataType.Value(name)
     for name in (
-        *("FLOAT", "FLOAT16", "DOUBLE", "BOOL"),
+        *("FLOAT", "FLOAT16", "BFLOAT16", "DOUBLE", "BOOL"),
         *(f"{sign}INT{bits}" for sign in ("", "U") for bits in (8, 16, 32, 64)),
     )
 )
@@ -47,6 +50,8 @@ def take_weights(model: ModelProto, path: Path | None) -> dict[str, NDArray[Any]
         _drop(graph.initializer, taken)
         _drop(graph.input, taken | {t.name for t in graph.initializer if not depth})
         _take_attributes(graph, weights, names, path)
+        for tensor in _rare_tensors(graph):
+            _embed(tensor, tensor.name, path)
         if renamed:
             rename_uses(graph, renamed)
         for name in sorted(outputs & renamed.keys()):
@@ -72,6 +77,17 @@ def _take_attributes(
                 del node.attribute[:]
                 break
             _embed(attribute.t, node.name, path)
+
+
+def _rare_tensors(graph: GraphProto) -> Iterator[TensorProto]:
+    sparse = list(graph.sparse_initializer)
+    for attribute in (attribute for node in graph.node for attribute in node.attribute):
+        yield from attribute.tensors
+        sparse += attribute.sparse_tensors
+        if attribute.HasField("sparse_tensor"):
+            sparse.append(attribute.sparse_tensor)
+    for tensor in sparse:
+        yield from (tensor.values, tensor.indices)
 
 
 def _drop(entries: Any, names: set[str]) -> None:
@@ -102,7 +118,10 @@ def _read(tensor: TensorProto, name: str, path: Path | None) -> NDArray[Any]:
 
 def _embed(tensor: TensorProto, name: str, path: Path | None) -> None:
     if _is_external(tensor):
-        tensor.raw_data = _external_bytes(tensor, name, path).tobytes()
+        data = _external_bytes(tensor, name, path)
+        if data.size > MAX_PROTO_BYTES:
+            raise UsageError(TOO_MUCH_EMBEDDED)
+        tensor.raw_data = data.tobytes()
         tensor.ClearField("data_location")
         tensor.ClearField("external_data")
     if tensor.data_type != TensorProto.STRING:

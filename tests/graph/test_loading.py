@@ -192,6 +192,17 @@ def test_the_limit_of_nesting(tmp_path):
         assert "nested more than 16 deep" in refusal(tmp_path / "m.onnx")
 
 
+@pytest.mark.parametrize(("last", "cause"), [("Neg", "1,000,000 nodes"), ("my.F0", "64 deep")])
+def test_the_limits_of_functions(last, cause):
+    calls = [*(f"my.F{n}" for n in range(1, 30)), last]
+    functions = "".join(
+        f'<domain: "my", opset_import: ["": 17, "my": 1]> F{n} (a) => (c) {{ b={f}(a) c={f}(b) }}'
+        for n, f in enumerate(calls)
+    )
+    with pytest.raises(UsageError, match=cause):
+        Graph.from_onnx(parse("g (float x) => (float y) { y = my.F0(x) }" + functions))
+
+
 def test_nodes_get_unique_names_and_an_order():
     model = parse("""g (float x) => (float y) {
         y = Neg(c)  c = Abs(b)  b = Exp(a)  a = Relu(x) }""")
