@@ -7,17 +7,25 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from npucore.contract.graph import CustomOp
     from npucore.graph._builder import GraphBuilder, Value
+    from npucore.graph._check import CheckResult, check
+    from npucore.graph._engine import Precision
     from npucore.graph._graph import Graph, Node
     from npucore.graph._lists import KeepList, MixList
     from npucore.graph._messages import GraphWarning, get_error_message, get_warning_message
     from npucore.graph._runtime import Runtime, plugin_init
     from npucore.graph._session import Session
+    from npucore.graph._tune import TuneResult, tune
     from npucore.graph._values import ValueInfo
     from npucore.memory.rdma import RdmaPool
     from npucore.memory.remote import RemoteMemory
     from npucore.numerics.formats import Format, get_format_name
 
 _HOMES = {
+    "check": "npucore.graph._check",
+    "CheckResult": "npucore.graph._check",
+    "tune": "npucore.graph._tune",
+    "TuneResult": "npucore.graph._tune",
+    "Precision": "npucore.graph._engine",
     "Session": "npucore.graph._session",
     "Value": "npucore.graph._builder",
     "GraphBuilder": "npucore.graph._builder",
@@ -39,6 +47,7 @@ _HOMES = {
 }
 
 __all__ = [
+    "CheckResult",
     "CustomOp",
     "Format",
     "Graph",
@@ -47,16 +56,20 @@ __all__ = [
     "KeepList",
     "MixList",
     "Node",
+    "Precision",
     "RdmaPool",
     "RemoteMemory",
     "Runtime",
     "Session",
+    "TuneResult",
     "Value",
     "ValueInfo",
+    "check",
     "get_error_message",
     "get_format_name",
     "get_warning_message",
     "plugin_init",
+    "tune",
 ]
 
 if not TYPE_CHECKING:

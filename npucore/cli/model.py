@@ -1,0 +1,200 @@
+"""`npucore model`."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from npucore.cli.model_job import FILE, Job, job_options
+from npucore.cli.options import ignore_option
+from npucore.cli.progress import progress_bar
+from npucore.cli.tables import print_table
+from npucore.contract.findings import Finding, Severity
+from npucore.contract.options import CheckMode, Options
+from npucore.contract.report import printable
+
+if TYPE_CHECKING:
+    from npucore.graph import CheckResult, Precision, TuneResult
+    from npucore.graph._compare import Difference
+
+
+@click.group("model")
+def command() -> None:
+    """Run an ONNX model as a chip would, find what overflows, and mend it."""
+
+
+@command.command("run")
+@job_options
+@click.option("--output", metavar="FILE", type=FILE, help="Write the outputs as an .npz file.")
+@click.option(
+    "--check",
+    type=click.Choice([mode.value for mode in CheckMode], case_sensitive=False),
+    default=CheckMode.ERROR.value,
+    help="off: do not look for overflows. The run finishes in every mode.",
+)
+@ignore_option
+def run_command(*, output: str | None, check: str, ignore: tuple[str, ...], **given: Any) -> None:
+    """Run MODEL with the chip's arithmetic.
+
+    The outputs are written even after an overflow, which gives exit status 3.
+    """
+    from npucore.cli.model_arrays import write_arrays
+    from npucore.device import known_kinds
+    from npucore.graph import Session, plugin_init
+
+    job = Job(**given)
+    # An overflow must not raise, or the outputs would be lost.
+    mode = CheckMode.OFF if check == CheckMode.OFF else CheckMode.WARN
+    options = Options(check=mode, ignore=known_kinds(ignore))
+    with job.started(options, {"--output": output}) as recording:
+        settings = _session_options(job.arithmetic())
+        graph, feeds = job.load()
+        with progress_bar("Running"), plugin_init(), Session(settings) as session:
+            session.add_graph(0, graph)
+            outputs = session.run_graph(0, feeds)
+        if output is not None:
+            write_arrays(Path(output), outputs)
+        else:
+            print_table(("Output", "Type", "Shape"), map(_described, outputs.items()))
+    sys.exit(recording.status())
+
+
+@command.command("check")
+@job_options
+@click.option(
+    "--top",
+    metavar="N",
+    type=click.IntRange(min=0),
+    default=20,
+    show_default=True,
+    help="How many nodes the table shows; 0 for all.",
+)
+@click.option("--plot", metavar="FILE", type=FILE, help="Draw the error, as .png, .svg or .pdf.")
+@ignore_option
+def check_command(*, top: int, plot: str | None, ignore: tuple[str, ...], **given: Any) -> None:
+    """Compare MODEL with float32, node by node.
+
+    Names the first node that overflows, which gives exit status 3, and the constants that are out
+    of range.
+    """
+    from npucore.device import known_kinds
+    from npucore.graph import check
+    from npucore.graph._plot import plot_format
+
+    job, ignored = Job(**given), known_kinds(ignore)
+    with job.started(Options(ignore=ignored), {"--plot": plot}) as recording:
+        if plot is not None:
+            plot_format(plot)
+        precision = job.arithmetic()
+        graph, feeds = job.load()
+        with progress_bar("Compiling") as progress:
+            result = check(graph, feeds, precision, progress=progress)
+        _print_errors(result, top)
+        recording.journal.record(
+            result.soc,
+            [finding for finding in result.findings if finding.kind not in ignored],
+            [finding for finding in result.findings if finding.kind in ignored],
+        )
+        if result.failure:
+            recording.console.problem(f"after the overflow, {result.failure}")
+        if plot is not None:
+            result.plot(plot)
+    sys.exit(recording.status())
+
+
+@command.command("tune")
+@job_options
+@click.option("--output", metavar="FILE", type=FILE, required=True, help="Write the list here.")
+@click.option(
+    "--tolerance",
+    metavar="X",
+    type=float,
+    help="The relative error that an output may have.  [default: 0.01]",
+)
+def tune_command(*, output: str, tolerance: float | None, **given: Any) -> None:
+    """Find few nodes of MODEL to keep in float32, as a list for --keep-dtype or for ATC.
+
+    If no set meets the tolerance, nothing is written and the exit status is 3.
+    """
+    from npucore.device import current_device
+    from npucore.graph._tune import DEFAULT_TOLERANCE, require_tolerance, tune
+
+    job, tolerance = Job(**given), DEFAULT_TOLERANCE if tolerance is None else tolerance
+    require_tolerance(tolerance)
+    with job.started(Options(), {"--output": output}) as recording:
+        precision, soc = job.arithmetic(), current_device().soc.name
+        graph, feeds = job.load()
+        with progress_bar("Compiling") as progress:
+            result = tune(graph, feeds, precision, tolerance=tolerance, progress=progress)
+        recording.journal.record(soc, [] if result.met else [_missed(result, soc)])
+        if result.met:
+            result.keep.write(output)
+            click.echo(printable(f"npucore: wrote {output}: {_achieved(result)}"), err=True)
+    sys.exit(recording.status())
+
+
+def _session_options(precision: "Precision") -> dict[str, object]:
+    from npucore.graph import _options
+
+    return {
+        _options.RUN_MODE: 0,
+        _options.MODE_V1: precision.mode,
+        _options.KEEP_DTYPE: precision.keep,
+        _options.MIX_LIST: precision.mix_list or None,
+        _options.ALLOW_HF32: precision.hf32 and "".join(str(int(on)) for on in precision.hf32),
+    }
+
+
+def _described(output: tuple[str, Any]) -> tuple[object, ...]:
+    name, value = output
+    if hasattr(value, "shape"):
+        return name, value.dtype, list(value.shape)
+    return name, None if value is None else "sequence", None
+
+
+def _print_errors(result: "CheckResult", top: int) -> None:
+    click.echo(printable(f"{result.graph}: {result.mode} on {result.soc}, against float32"))
+    click.echo()
+    measures = ("Error", "Largest", "Cosine")
+    print_table(
+        ("Output", *measures), ((name, *_cells(error)) for name, error in result.outputs.items())
+    )
+    rows = result.worst_first()[: top or None]
+    click.echo()
+    print_table(
+        ("Node", "Op", "Type", "Input error", *measures),
+        ((r.node, r.op_type, r.dtype, f"{r.input_error:.3g}", *_cells(r.error)) for r in rows),
+    )
+    if len(rows) < len(result.nodes):
+        click.echo(f"The worst {len(rows)} of {len(result.nodes)} nodes; --top 0 shows all.")
+    click.echo()
+
+
+def _cells(error: "Difference") -> tuple[str | None, ...]:
+    cosine = None if error.cosine is None else f"{error.cosine:.6f}"
+    return f"{error.relative:.3g}", f"{error.largest:.3g}", cosine
+
+
+def _achieved(result: "TuneResult") -> str:
+    if not result.nodes:
+        return f"no node needs adding; the error is {result.error:.3g}"
+    return (
+        f"{len(result.nodes)} of {result.candidates} lowered nodes kept; the error goes from "
+        f"{result.error_before:.3g} to {result.error:.3g}, in {result.trials} runs"
+    )
+
+
+def _missed(result: "TuneResult", soc: str) -> Finding:
+    return Finding(
+        kind="tolerance",
+        severity=Severity.ERROR,
+        message=(
+            f"no set of nodes was found that meets the tolerance {result.tolerance:g}, not even "
+            f"all {result.candidates} that can be kept; the least error was {result.error:.3g}, "
+            "and no list was written"
+        ),
+        hint="`npucore model check --precision origin` shows the error that HF32 and the model's "
+        "own types leave; or raise --tolerance",
+        soc=soc,
+    )

@@ -1,0 +1,176 @@
+"""The options that the `model` commands share, and what they come to."""
+
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from itertools import combinations
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from npucore.cli.options import Command, chosen_soc, device_options, report_option
+from npucore.contract.errors import UsageError
+from npucore.contract.hardware import SaturationMode
+from npucore.contract.options import Options
+from npucore.contract.report import printable
+
+if TYPE_CHECKING:
+    from npucore.cli.recording import Recording
+    from npucore.graph import Graph, Precision
+
+FILE = click.Path(readable=False)
+_SATURATION = {"saturate": SaturationMode(0), "inf-nan": SaturationMode(1)}
+_SHARED = (
+    click.argument("model", type=FILE),
+    click.option(
+        "--inputs",
+        metavar="FILE",
+        type=FILE,
+        help="An .npz file with an array for each input. Without it, the inputs are random.",
+    ),
+    click.option("--seed", metavar="N", type=int, help="Seeds the random inputs.  [default: 0]"),
+    click.option(
+        "--dim",
+        metavar="NAME=SIZE",
+        multiple=True,
+        help="Sizes a dynamic dimension of the random inputs. Repeat it, or give a comma list.",
+    ),
+    click.option(
+        "--precision",
+        metavar="MODE",
+        help="A precision mode, such as force_fp16, allow_mix_precision or origin. The default "
+        "is the SoC's for inference.",
+    ),
+    click.option("--keep-dtype", metavar="FILE", type=FILE, help="Nodes that keep their type."),
+    click.option("--mix-list", metavar="FILE", type=FILE, help="A modify_mixlist JSON file."),
+    click.option("--hf32/--no-hf32", default=None, help="HF32 for Conv and MatMul, or neither."),
+    click.option(
+        "--saturation",
+        type=click.Choice(list(_SATURATION), case_sensitive=False),
+        help="What an overflow gives. The default is the SoC's.",
+    ),
+    device_options,
+    report_option,
+)
+
+
+def job_options(command: Command) -> Command:
+    """Add the parameters that `Job` takes."""
+    for option in reversed(_SHARED):
+        command = option(command)
+    return command
+
+
+@dataclass(frozen=True, kw_only=True)
+class Job:
+    """A model, its inputs and its arithmetic, as the command line names them."""
+
+    model: str
+    inputs: str | None
+    seed: int | None
+    dim: tuple[str, ...]
+    precision: str | None
+    keep_dtype: str | None
+    mix_list: str | None
+    hf32: bool | None
+    saturation: str | None
+    soc: str | None
+    backend: str | None
+    report: str | None
+
+    @contextmanager
+    def started(self, options: Options, outputs: Mapping[str, str | None]) -> Iterator["Recording"]:
+        """Refuse unsafe `outputs`, which go by their options, then set up the device."""
+        from npucore.cli.recording import output_path, record
+        from npucore.device import current_device
+
+        soc = chosen_soc(self.soc, self.backend)
+        named = {**outputs, "--report": self.report}
+        given = {option: path for option, path in named.items() if path is not None}
+        sources = [self.model, self.inputs, self.keep_dtype, self.mix_list, self.soc]
+        paths = {option: output_path(option, path, sources) for option, path in given.items()}
+        _require_distinct(paths)
+        if any(path.is_file() for path in paths.values()):
+            weights = _external_files(self.model)
+            for option, path in given.items():
+                output_path(option, path, weights)
+        with record(soc, options, paths.get("--report")) as recording, warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}")
+            if self.saturation is not None:
+                current_device().saturation_mode = _SATURATION[self.saturation]
+            yield recording
+
+    def arithmetic(self) -> "Precision":
+        from npucore.device import current_device
+        from npucore.graph import KeepList, MixList, Precision
+        from npucore.graph._engine import resolve_mode
+
+        precision = Precision(
+            self.precision,
+            keep=() if self.keep_dtype is None else KeepList.read(self.keep_dtype),
+            mix_list=None if self.mix_list is None else MixList.read(self.mix_list),
+            hf32=self.hf32,
+        )
+        mode = resolve_mode(precision, current_device())
+        if self.mix_list is not None and "mix" not in mode:
+            raise UsageError(f"--mix-list needs a mixed-precision mode, and {mode} is none")
+        return precision
+
+    def load(self) -> tuple["Graph", dict[str, Any]]:
+        from npucore.cli.model_arrays import read_arrays
+        from npucore.graph import Graph
+
+        if self.inputs is not None and (self.dim or self.seed is not None):
+            raise UsageError("--seed and --dim are for random inputs; leave them or --inputs out")
+        dims = _dimensions(self.dim)
+        arrays = None if self.inputs is None else read_arrays(self.inputs)
+        graph = Graph.load(self.model)
+        if arrays is not None:
+            try:
+                return graph, graph.check_feeds(arrays)
+            except UsageError as error:
+                raise UsageError(f"{self.inputs}: {error}") from None
+        feeds = graph.random_feeds(self.seed or 0, dims)
+        if feeds:
+            shapes = ", ".join(f"{name} {list(array.shape)}" for name, array in feeds.items())
+            say(f"no --inputs, so using random ones with seed {self.seed or 0}: {shapes}")
+        return graph, feeds
+
+
+def say(message: str) -> None:
+    click.echo(f"npucore: {printable(message)}", err=True)
+
+
+def _dimensions(given: tuple[str, ...]) -> dict[str, int]:
+    sizes: dict[str, int] = {}
+    for entry in filter(None, map(str.strip, ",".join(given).split(","))):
+        name, _, size = (part.strip() for part in entry.rpartition("="))
+        if not name or not size.isdecimal() or len(size) > 18:
+            raise UsageError(f"--dim takes NAME=SIZE, such as batch=8, not {entry[:80]!r}")
+        if sizes.setdefault(name, int(size)) != int(size):
+            raise UsageError(f"--dim gives {name} two sizes")
+    return sizes
+
+
+def _require_distinct(paths: Mapping[str, Path]) -> None:
+    from npucore.contract.files import is_stream
+
+    for (first, one), (second, other) in combinations(paths.items(), 2):
+        if one.resolve() == other.resolve() and not is_stream(one):
+            raise UsageError(f"{first} and {second} name the same file")
+
+
+def _external_files(model: str) -> set[str]:
+    """The files that hold a model's weights, which are inputs too."""
+    from npucore.graph._load import read_model
+    from npucore.graph._structure import all_graphs
+
+    files = set()
+    with suppress(UsageError):  # loading it will say so
+        for graph in all_graphs(read_model(Path(model)).graph):
+            held = (attribute.t for node in graph.node for attribute in node.attribute)
+            for tensor in (*graph.initializer, *held):
+                files |= {entry.value for entry in tensor.external_data if entry.key == "location"}
+    return {str(Path(model).parent / file) for file in files if "\0" not in file}

@@ -1,0 +1,119 @@
+"""Tells the overflows that are a model's fault from those that only follow from another cause."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from npucore.contract.findings import Finding, Kind, Severity
+from npucore.graph._compare import Array, difference, is_float, largest_finite
+from npucore.graph._engine import ConstantOutOfRange, NodePlan, NodeTrace, Overflow
+from npucore.graph._engine.rounding import FORMATS
+
+# A value this near to a constant is taken to be that constant still, as a mask plus a score is.
+_STILL_THE_CONSTANT = 0.01
+_TUNE = "`npucore model tune` finds the nodes to keep in float32"
+
+
+def without_constants(
+    ours: NodeTrace, exact: NodeTrace, constants: Sequence[ConstantOutOfRange]
+) -> NodeTrace:
+    """`exact`, with NaN where it holds a constant out of range and `ours` the nearest that it can.
+
+    Those constants are reported apart. Left in, they would hide the error of every other element.
+    """
+    if not constants:
+        return exact
+    sizes = {abs(constant.value) for constant in constants}
+    limit = min(FORMATS[constant.dtype].largest for constant in constants)
+
+    def masked(got: Any, want: Any) -> Any:
+        if not _comparable(got, want) or largest_finite([want]) <= limit:
+            return want
+        hidden = np.zeros(want.shape, bool)
+        for size in sizes:
+            hidden |= np.abs(np.abs(want) - size) <= _STILL_THE_CONSTANT * size
+        hidden &= got * np.sign(want) >= limit * (1 - _STILL_THE_CONSTANT)
+        return np.where(hidden, np.nan, want)
+
+    with np.errstate(all="ignore"):
+        inputs = tuple(map(masked, ours.inputs, exact.inputs))
+        outputs = tuple(map(masked, ours.outputs, exact.outputs))
+    return replace(exact, inputs=inputs, outputs=outputs)
+
+
+def faults(ours: NodeTrace, exact: NodeTrace, plan: NodePlan) -> tuple[Overflow, ...]:
+    """The overflows of a node, less those of elements that are not finite in `exact` either."""
+    if ours.overflows:
+        return tuple(each for each in ours.overflows if not _is_excused(each, ours, exact))
+    if _makes_non_finite(ours, exact):
+        dtype = plan.dtype_out or "float32"
+        return (Overflow(node=ours.node, op_type=plan.op_type, dtype=dtype, magnitude=math.inf),)
+    return ()
+
+
+def _is_excused(overflow: Overflow, ours: NodeTrace, exact: NodeTrace) -> bool:
+    if overflow.node != ours.node:
+        return False  # It is in a subgraph, whose values are not seen here.
+    excused = False
+    for got, want in zip(ours.inputs + ours.outputs, exact.inputs + exact.outputs, strict=True):
+        if _comparable(got, want):
+            at_limit = ~(np.abs(got) < FORMATS[overflow.dtype].largest)
+            if np.isfinite(want[at_limit]).any():
+                return False
+            excused |= bool(at_limit.any())
+    return excused
+
+
+def _makes_non_finite(ours: NodeTrace, exact: NodeTrace) -> bool:
+    """Whether sound inputs gave an Inf or NaN, as when a divisor has been rounded to zero."""
+    if not ours.non_finite or not all(np.isfinite(v).all() for v in filter(is_float, ours.inputs)):
+        return False
+    return not exact.non_finite or difference(ours.outputs, exact.outputs).non_finite > 0
+
+
+def _comparable(got: Any, want: Any) -> bool:
+    return is_float(got) and is_float(want) and got.shape == want.shape
+
+
+def has_nan(values: Iterable[Array]) -> bool:
+    return any(np.isnan(value).any() for value in filter(is_float, values))
+
+
+def overflow_finding(overflows: Sequence[Overflow], soc: str) -> Finding:
+    """The first overflow, with a count of the others."""
+    first, later = overflows[0], len(overflows) - 1
+    if math.isfinite(first.magnitude):
+        what = f"reaches {first.magnitude:.6g}, and {_range(first.dtype)}"
+    else:
+        what = f"computes an Inf or NaN in {first.dtype} where float32 has a number"
+    more = "1 later node overflows" if later == 1 else f"{later} later nodes overflow"
+    return Finding(
+        kind=Kind.OVERFLOW,
+        severity=Severity.ERROR,
+        message=f"{first.op_type} {what}" + f"; {more} too" * bool(later),
+        hint=_TUNE,
+        soc=soc,
+        node=first.node,
+    )
+
+
+def constant_finding(constant: ConstantOutOfRange, soc: str, *, harmful: bool) -> Finding:
+    harm = "; Inf or NaN reaches the outputs" if harmful else ""
+    return Finding(
+        kind=Kind.OVERFLOW,
+        severity=Severity.ERROR if harmful else Severity.WARNING,
+        message=(
+            f"the constant {constant.name} holds {constant.value:.6g}, "
+            f"and {_range(constant.dtype)}{harm}"
+        ),
+        hint=f"if it is a mask, export the model with one that fits, such as -10000; or {_TUNE}",
+        soc=soc,
+        node=constant.node,
+    )
+
+
+def _range(dtype: str) -> str:
+    return f"{dtype} ends at {FORMATS[dtype].largest:.6g}"
