@@ -265,6 +265,10 @@ class Scope:
         elif name is not None and name.casefold() != self.soc.name.casefold():
             self.say_once(f"running on {self.soc.name}, as {self.pinned_by} asks, not on {name}")
 
+    def restore_soc(self, soc: Soc) -> None:
+        """Go back to what `soc` was before a `select_soc`."""
+        self._soc = soc
+
     def say_once(self, message: str) -> None:
         if message not in self._said:
             self._said.add(message)

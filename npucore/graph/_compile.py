@@ -64,17 +64,24 @@ class Compiled:
         self._detects = device.options.check is not CheckMode.OFF or bool(dump and dump.overflow)
         program.compile(detect_overflow=self._detects)
         self._shown: set[str | None] = set()
-        self._warn_unmatched(program.unmatched, "the keep-dtype list or the fusion passes")
-        if self._precision.mix_list and "mix" not in str(program.mode):
-            warn(f"{keys.MIX_LIST} has no effect in the precision mode {program.mode}")
+        self._warn_of_idle_options()
         for constant in program.constants_out_of_range[:MAX_NAMES_SHOWN] if self._detects else ():
             warn(
                 f"the constant {constant.name!r} of node {constant.node!r} holds "
                 f"{constant.value:.6g}, which {constant.dtype} cannot"
             )
-        if dump:
+
+    def _warn_of_idle_options(self) -> None:
+        program, options = self.program, self.build.graph.options
+        self._warn_unmatched(program.unmatched, "the keep-dtype list or the fusion passes")
+        if self._precision.mix_list and "mix" not in str(program.mode):
+            warn(f"{keys.MIX_LIST} has no effect in the precision mode {program.mode}")
+        present = {plan.op_type.casefold() for plan in program.plan.values()}
+        listed = self._precision.mix_list.op_types
+        self._warn_unmatched((t for t in listed if t.casefold() not in present), "the mix list")
+        if dump := options.dump:
             self._warn_unmatched((n for n in dump.layers if n not in program.plan), "dumpLayer")
-        if profiling := view.options.profiling:
+        if profiling := options.profiling:
             points = filter(None, (profiling.fp_point, profiling.bp_point))
             self._warn_unmatched((n for n in points if n not in program.plan), "profiling options")
 

@@ -37,7 +37,7 @@ class Runtime:
         self._cleanup = ExitStack()
         with ExitStack() as undo:
             if (soc := settings.get(SOC_VERSION)) is not None:
-                undo.callback(scope.select_soc, None if scope.pinned_by else scope.soc.name)
+                undo.callback(scope.restore_soc, scope.soc)
                 scope.select_soc(soc)
             if (device_id := settings.get(DEVICE_ID)) is not None:
                 undo.callback(scope.select_device, scope.device_id)

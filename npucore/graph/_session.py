@@ -20,6 +20,7 @@ from npucore.contract.hardware import SaturationMode
 from npucore.contract.sessions import GraphRun, GraphView, SessionView
 from npucore.device import current_scope
 from npucore.graph._compile import Compiled, precision_for
+from npucore.graph._custom import by_type
 from npucore.graph._debug import file_stem
 from npucore.graph._events import Events
 from npucore.graph._graph import Graph
@@ -65,7 +66,7 @@ class Session:
             device = scope.device() if scope.is_block else runtime.device
             self._device = device._snapshot()
             precision_for(self._settings, self._device)
-            self._custom_ops = tuple(custom_ops)
+            self._custom_ops = tuple(by_type(custom_ops).values())
             self.session_id = next(runtime._session_ids)
             self._entries: dict[int, _Entry] = {}
             self._built: set[_Entry] = set()
@@ -315,7 +316,11 @@ class Session:
         return compiled
 
     def _tune(self, entry: _Entry, compiled: Compiled, feeds: Arrays, variables: Arrays) -> None:
-        keep = compiled.search_keep_list(feeds, variables)
+        try:
+            keep = compiled.search_keep_list(feeds, variables)
+        except NpuError as error:
+            warn(f"graph {entry.view.graph_id} ran, but could not be tuned: {error}")
+            return
         if keep is not None:
             name = f"{file_stem(self.session_id, entry.view)}.keep_dtype.cfg"
             self._runtime._keep_for_finalizer(entry.settings.get(TUNING_PATH) / name, keep)

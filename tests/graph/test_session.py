@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from graph.session_kit import FP16, Recorder, counter, floats, held, session_on, square
 
+from npucore import asc
 from npucore.contract.errors import NpuError, UsageError
 from npucore.contract.graph import CustomOp
 from npucore.device import Device, FindingWarning, current_device
@@ -289,3 +290,24 @@ def test_format_names():
         == "NCHW NC1HWC0 DECONV_SP_STRIDE8_TRANS C1HWNCoC0 FRACTAL_NZ FRACTAL_ZN_RNN"
     )
     assert [n for n in range(-1, 45) if get_format_name(n) == "UNKNOWN"] == [-1, 28, 40, 41, 42]
+
+
+@overflows
+@pytest.mark.parametrize(("mode", "expected"), [(0, 65504), (1, np.inf)])
+def test_kernels_obey_the_runtimes_saturation_mode(device, mode, expected):
+    @asc.jit
+    def double(x: asc.GlobalAddress):
+        in_gm = asc.GlobalTensor()
+        in_gm.set_global_buffer(x, 16)
+        in_ub = asc.LocalTensor(asc.float16, asc.TPosition.VECCALC, 0, 16)
+        asc.data_copy(in_ub, in_gm, 16)
+        asc.pipe_barrier(asc.PipeID.PIPE_ALL)
+        asc.add(in_ub, in_ub, in_ub, 16)
+        asc.pipe_barrier(asc.PipeID.PIPE_ALL)
+        asc.data_copy(in_gm, in_ub, 16)
+
+    x = np.full(16, 60000, np.float16)
+    with plugin_init() as runtime:
+        runtime.saturation_mode = mode
+        double[1](x)
+    assert (x == expected).all()

@@ -40,6 +40,11 @@ def test_a_graphs_options_override_the_runtimes():
     assert result(FP16, graph_options={"ge.exec.precision_mode": "must_keep_origin_dtype"}) == 90
 
 
+def test_a_mixed_type_that_matches_no_node_is_reported():
+    with pytest.warns(GraphWarning, match="matches 'Mull', from the mix list"):
+        result(MIXED | {"ge.exec.modify_mixlist": MixList(black_add=["mul", "Mull"])})
+
+
 def test_a_mix_list_outside_the_mixed_modes_warns():
     with pytest.warns(GraphWarning, match="no effect in the precision mode force_fp16"):
         assert result(FP16 | {"ge.exec.modify_mixlist": MixList(black_add=["Mul"])}) == np.inf
