@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 # One line for each name here, in `_HOMES` and in `__all__`: onnx loads only on first use.
 if TYPE_CHECKING:
-    from npucore.contract.graph import CustomOp
+    from npucore.contract.graph import CustomOp, PrecisionMode
     from npucore.graph._builder import GraphBuilder, Value
     from npucore.graph._check import CheckResult, check
     from npucore.graph._engine import Precision
@@ -25,6 +25,7 @@ _HOMES = {
     "CheckResult": "npucore.graph._check",
     "tune": "npucore.graph._tune",
     "TuneResult": "npucore.graph._tune",
+    "PrecisionMode": "npucore.contract.graph",
     "Precision": "npucore.graph._engine",
     "Session": "npucore.graph._session",
     "Value": "npucore.graph._builder",
@@ -57,6 +58,7 @@ __all__ = [
     "MixList",
     "Node",
     "Precision",
+    "PrecisionMode",
     "RdmaPool",
     "RemoteMemory",
     "Runtime",

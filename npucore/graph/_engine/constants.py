@@ -30,7 +30,8 @@ class Constants:
         self._source = source
         self._saturated = saturated
         self._names: dict[tuple[int, str], str] = {}
-        self._recipes: dict[str, tuple[Array, str]] = {}
+        self._recipes: dict[str, tuple[Array, str | None]] = {}
+        self._transposes: dict[str, str] = {}
         self._arrays: dict[str, Array] = {}
         self._excesses: dict[tuple[int, str], tuple[float, int]] = {}
 
@@ -41,7 +42,11 @@ class Constants:
         if name not in self._arrays:
             if name in self._recipes:
                 literal, dtype = self._recipes[name]
-                self._arrays[name] = round_array(literal, dtype, saturate=dtype in self._saturated)
+                self._arrays[name] = (
+                    round_array(literal, dtype, saturate=dtype in self._saturated)
+                    if dtype
+                    else np.ascontiguousarray(lift(literal))
+                )
             else:
                 self._arrays[name] = lift(self._source.weights[name])
         return self._arrays[name]
@@ -54,6 +59,19 @@ class Constants:
             self._recipes[copy] = literal, dtype
             self._names[key] = copy
         return self._names[key]
+
+    def transposed(self, name: str) -> str:
+        """The name of a matrix's transpose. The matrix itself need never be made."""
+        if name not in self._transposes:
+            literal, dtype = self._recipes.get(name) or (self._source.weights[name], None)
+            copy = self._source.fresh(name)
+            self._recipes[copy] = literal.T, dtype
+            self._transposes.setdefault(name, copy)
+        return self._transposes[name]
+
+    def shown(self, name: str) -> Array:
+        """A constant in any memory order, which spares a copy where its transpose is in use."""
+        return self[self._transposes[name]].T if name in self._transposes else self[name]
 
     def excess(self, name: str, dtype: str) -> tuple[float, int]:
         """The `excess` of a literal."""

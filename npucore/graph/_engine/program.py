@@ -152,7 +152,8 @@ class Program:
             ([node for step in steps for node in step.nodes], _watched(watched))
             for steps, watched in batches
         ]
-        results = Pipeline(self._shop, parts, rewrite.initializers).run(self._lifted(feeds))
+        pipeline = Pipeline(self._shop, parts, rewrite.initializers)
+        results = pipeline.run(self._lifted(feeds), once=True)
         return (
             self._node_trace(step, values)
             for (_, watched), values in zip(batches, results, strict=True)
@@ -266,7 +267,7 @@ class Program:
             nodes[at : at + _TRACED_TOGETHER] for at in range(0, len(nodes), _TRACED_TOGETHER)
         ]
         parts = [(batch, names & {n for node in batch for n in node.output}) for batch in batches]
-        for values in Pipeline(self._shop, parts, {}).run({}):
+        for values in Pipeline(self._shop, parts, {}).run({}, once=True):
             yield from values.items()
 
 

@@ -12,6 +12,7 @@ from npucore.graph._engine import operators
 from npucore.graph._engine.constants import Constants
 from npucore.graph._engine.control import Probe, lead_out
 from npucore.graph._engine.plan import NodePlan, Placement
+from npucore.graph._engine.products import gains_by_swapping, swapped_product
 from npucore.graph._engine.rounding import HF32, Emitter
 from npucore.graph._engine.source import FLOATS, Source
 from npucore.graph._structure import all_graphs, subgraphs
@@ -95,6 +96,9 @@ class Rewrite:
         if operator in operators.CONTROL_FLOW:
             inner = [self._rewrite_graph(graph, node.name) for graph in subgraphs(node)]
             self._probes += lead_out(node, inner, self._emitter, self._source.fresh)
+        elif gains_by_swapping(original, self._source) and node.input[1] in self._constants:
+            columns = self._source.literals[original.input[1]].shape[1]
+            swapped_product(node, self._constants.transposed(node.input[1]), columns, self._emitter)
         else:
             self._emitter.nodes.append(node)
         if plan.placement is not Placement.STRUCTURE and not self._exact:

@@ -65,6 +65,12 @@ class Emitter:
             self.initializers[name] = numpy_helper.from_array(np.array(value, dtype), name)
         return self._scalars[value, dtype]
 
+    def indices(self, *values: int) -> str:
+        """The name of a constant list of integers."""
+        name = self._fresh("indices")
+        self.initializers[name] = numpy_helper.from_array(np.array(values, np.int64), name)
+        return name
+
     def saturate(self, value: str, dtype: str, *, may_be_nan: bool = True) -> str:
         """Clamp to the type's range, and turn NaN, which Clip keeps, into 0."""
         if may_be_nan:

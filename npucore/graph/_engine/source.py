@@ -205,12 +205,15 @@ def _upgraded(model: ModelProto) -> ModelProto:
     """The model in an opset that can express rounding."""
     if not _opset(model):
         model.opset_import.append(helper.make_opsetid("", 13))
+    if _opset(model) >= _OLDEST_OPSET:
+        return model
+    for node in all_nodes(model.graph):
+        if standard_type(node) == "Scan":  # onnx's converter would drop its batch axis
+            raise NotModelledError(f"node {node.name} is a Scan of opset 8; export a later opset")
     try:
-        if _opset(model) < _OLDEST_OPSET:
-            model = onnx.version_converter.convert_version(model, _OLDEST_OPSET)
+        return onnx.version_converter.convert_version(model, _OLDEST_OPSET)
     except (RuntimeError, onnx.checker.ValidationError, onnx.version_converter.ConvertError) as e:
         raise NotModelledError(f"the model's opset cannot be converted: {e}") from None
-    return model
 
 
 def _opset(model: ModelProto) -> int:

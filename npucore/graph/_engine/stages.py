@@ -28,6 +28,10 @@ class Workshop:
     device: Device
     threads: int | None
 
+    def custom_op(self, node: NodeProto) -> CustomOp | None:
+        """What runs the node, if not onnxruntime. The engine's own nodes are never replaced."""
+        return self.custom_ops.get(node.op_type) if node.name in self.source.nodes else None
+
 
 class Stage:
     """Nodes for one onnxruntime session, or a single custom op. It gives the `wanted` values."""
@@ -64,7 +68,7 @@ class Stage:
     @cached_property
     def session(self) -> Any:
         """The compiled nodes; None if onnxruntime has nothing to do."""
-        if not self.results or self._nodes[0].op_type in self._shop.custom_ops:
+        if not self.results or self._shop.custom_op(self._nodes[0]):
             return None
         return open_session(self.model, self._shop.threads)
 
@@ -75,7 +79,7 @@ class Stage:
             name: shop.constants[name] if name in shop.constants else values.get(name)
             for name in self._fed
         }
-        if op := shop.custom_ops.get(self._nodes[0].op_type):
+        if op := shop.custom_op(self._nodes[0]):
             node = self._nodes[0]
             fed |= {name: numpy_helper.to_array(t) for name, t in self._embedded.items()}
             declared = shop.source.nodes[node.name].input
@@ -121,23 +125,27 @@ class Pipeline:
             for stage in stages:
                 _ = stage.session
 
-    def run(self, feeds: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
-        """What is wanted of each part. A value is dropped once no later part reads it."""
+    def run(self, feeds: Mapping[str, Any], *, once: bool = False) -> Iterator[dict[str, Any]]:
+        """What is wanted of each part. A value is dropped when no later part reads it.
+
+        A session holds on to its memory, so one that runs only `once` is closed after that.
+        """
         values = dict(feeds)
         for stages, wanted, later in self._parts:
             for stage in stages:
                 values |= stage.run(values)
+                if once:
+                    vars(stage).pop("session", None)
             yield {name: self._find(name, values) for name in wanted}
             values = {name: value for name, value in values.items() if name in later}
 
     def _find(self, name: str, values: Mapping[str, Any]) -> Any:
         if name in self._shop.constants:
-            return self._shop.constants[name]
+            return self._shop.constants.shown(name)
         if name in self._initializers:
             return numpy_helper.to_array(self._initializers[name])
         return values.get(name)
 
     def _stretches(self, nodes: Iterable[NodeProto]) -> Iterator[list[NodeProto]]:
-        custom = self._shop.custom_ops
-        for _, stretch in groupby(nodes, lambda node: node.op_type in custom and node.name):
+        for _, stretch in groupby(nodes, lambda node: self._shop.custom_op(node) and node.name):
             yield list(stretch)
