@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 
 import numpy as np
 import onnx
@@ -200,3 +202,23 @@ def test_the_aoe_configuration_narrows_the_search(tmp_path):
     with pytest.warns(GraphWarning, match="meets the tolerance"):
         result(FP16 | options)
     assert list(tmp_path.iterdir()) == [config]
+
+
+def test_a_script_that_never_finalizes_loses_neither_findings_nor_its_list(tmp_path):
+    (tmp_path / "script.py").write_text(
+        "import numpy as np\n"
+        "from npucore.graph import GraphBuilder, Session, plugin_init\n"
+        "plugin_init({'ge.graphRunMode': 0, 'ge.jobType': 2, 'ge.tuningPath': '.'})\n"
+        "builder = GraphBuilder('g')\n"
+        "w = builder.variable('w', [300.0])\n"
+        "builder.output('y', builder.op('Sqrt', builder.op('Mul', w, w, name='mul'), name='root'))\n"
+        "session = Session()\n"
+        "session.add_graph(1, builder.build())\n"
+        "session.run_graph_async(1)\n"
+    )
+    command = [sys.executable, "-m", "npucore", "run", "--report", "report.json", "script.py"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
+    assert done.returncode == 3, done.stderr
+    findings = json.loads((tmp_path / "report.json").read_text())["findings"]
+    assert [finding["node"] for finding in findings] == ["mul"]
+    assert (tmp_path / "g_0_1.keep_dtype.cfg").read_text() == "mul\nroot\n"
