@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from onnx import TensorProto, TypeProto, helper
 
 from npucore.graph._engine.rounding import FORMATS, round_array
 from npucore.graph._engine.source import Source, lift
@@ -50,6 +51,12 @@ class Constants:
             else:
                 self._arrays[name] = lift(self._source.weights[name])
         return self._arrays[name]
+
+    def carrier(self, name: str) -> TypeProto:
+        """The type in which a value enters a session. Scan needs the shapes of constants."""
+        if name not in self._recipes:
+            return self._source.carrier(name)
+        return helper.make_tensor_type_proto(TensorProto.FLOAT, self._recipes[name][0].shape)
 
     def converted(self, name: str, dtype: str) -> str:
         """The name of a literal's copy in a narrower type."""

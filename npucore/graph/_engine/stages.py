@@ -53,12 +53,12 @@ class Stage:
     @property
     def model(self) -> ModelProto:
         """The nodes as a model, whose weights are inputs."""
-        source = self._shop.source
+        source, carrier = self._shop.source, self._shop.constants.carrier
         graph = helper.make_graph(
             self._nodes,
             source.model.graph.name or "graph",
-            [helper.make_value_info(name, source.carrier(name)) for name in self._fed],
-            [helper.make_value_info(name, source.carrier(name)) for name in self.results],
+            [helper.make_value_info(name, carrier(name)) for name in self._fed],
+            [helper.make_value_info(name, carrier(name)) for name in self.results],
             list(self._embedded.values()),
         )
         return helper.make_model(
