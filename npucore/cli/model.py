@@ -15,7 +15,7 @@ from npucore.contract.options import CheckMode, Options
 from npucore.contract.report import printable
 
 if TYPE_CHECKING:
-    from npucore.graph import CheckResult, Precision, TuneResult
+    from npucore.graph import CheckResult, TuneResult
     from npucore.graph._compare import Difference
 
 
@@ -40,19 +40,19 @@ def run_command(*, output: str | None, check: str, ignore: tuple[str, ...], **gi
     The outputs are written even after an overflow, which gives exit status 3.
     """
     from npucore.cli.model_arrays import write_arrays
-    from npucore.device import known_kinds
-    from npucore.graph import Session, plugin_init
+    from npucore.cli.model_session import run_once
+    from npucore.device import current_device, known_kinds
 
     job = Job(**given)
     # An overflow must not raise, or the outputs would be lost.
     mode = CheckMode.OFF if check == CheckMode.OFF else CheckMode.WARN
     options = Options(check=mode, ignore=known_kinds(ignore))
     with job.started(options, {"--output": output}) as recording:
-        settings = _session_options(job.arithmetic())
+        precision = job.arithmetic()
         graph, feeds = job.load()
-        with progress_bar("Running"), plugin_init(), Session(settings) as session:
-            session.add_graph(0, graph)
-            outputs = session.run_graph(0, feeds)
+        with progress_bar("Running") as progress:
+            outputs, found, silenced = run_once(graph, feeds, precision, progress)
+        recording.journal.record(current_device().soc.name, found, silenced)
         if output is not None:
             write_arrays(Path(output), outputs)
         else:
@@ -132,18 +132,6 @@ def tune_command(*, output: str, tolerance: float | None, **given: Any) -> None:
             result.keep.write(output)
             click.echo(printable(f"npucore: wrote {output}: {_achieved(result)}"), err=True)
     sys.exit(recording.status())
-
-
-def _session_options(precision: "Precision") -> dict[str, object]:
-    from npucore.graph import _options
-
-    return {
-        _options.RUN_MODE: 0,
-        _options.MODE_V1: precision.mode,
-        _options.KEEP_DTYPE: precision.keep,
-        _options.MIX_LIST: precision.mix_list or None,
-        _options.ALLOW_HF32: precision.hf32 and "".join(str(int(on)) for on in precision.hf32),
-    }
 
 
 def _described(output: tuple[str, Any]) -> tuple[object, ...]:

@@ -17,6 +17,14 @@ _STILL_THE_CONSTANT = 0.01
 _TUNE = "`npucore model tune` finds the nodes to keep in float32"
 
 
+def is_constant(magnitudes: Array | float, constants: Iterable[ConstantOutOfRange]) -> Array:
+    """Which of the magnitudes are those of a constant out of range."""
+    found = np.zeros(np.shape(magnitudes), bool)
+    for size in {abs(constant.value) for constant in constants}:
+        found |= np.abs(magnitudes - size) <= _STILL_THE_CONSTANT * size
+    return found
+
+
 def without_constants(
     ours: NodeTrace, exact: NodeTrace, constants: Sequence[ConstantOutOfRange]
 ) -> NodeTrace:
@@ -26,15 +34,12 @@ def without_constants(
     """
     if not constants:
         return exact
-    sizes = {abs(constant.value) for constant in constants}
     limit = min(FORMATS[constant.dtype].largest for constant in constants)
 
     def masked(got: Any, want: Any) -> Any:
         if not _comparable(got, want) or largest_finite([want]) <= limit:
             return want
-        hidden = np.zeros(want.shape, bool)
-        for size in sizes:
-            hidden |= np.abs(np.abs(want) - size) <= _STILL_THE_CONSTANT * size
+        hidden = is_constant(np.abs(want), constants)
         hidden &= got * np.sign(want) >= limit * (1 - _STILL_THE_CONSTANT)
         return np.where(hidden, np.nan, want)
 

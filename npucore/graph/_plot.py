@@ -34,7 +34,7 @@ def draw(result: "CheckResult", path: PathName) -> None:
     file_format = plot_format(path)
     from matplotlib.figure import Figure
 
-    figure = Figure(figsize=(11, 5), dpi=130, layout="constrained")
+    figure = Figure(figsize=(11, 5.5), dpi=130, layout="constrained")
     axes = figure.subplots()
     errors = [row.error.relative for row in result.nodes]
     finite = {at: error for at, error in enumerate(errors) if FLOOR < error < math.inf}
@@ -72,7 +72,7 @@ def draw(result: "CheckResult", path: PathName) -> None:
         names = [_short(row.node, 24) for row in result.nodes]
         axes.set_xticks(range(len(names)), names, rotation=40, ha="right")
     if errors:
-        figure.legend(loc="outside lower center", ncols=3, frameon=False)
+        figure.legend(loc="outside lower center", ncols=2, frameon=False)
     with atomic_write(path) as file:
         figure.savefig(file, format=file_format)
 

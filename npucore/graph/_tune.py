@@ -8,6 +8,7 @@ from numbers import Real
 from npucore.contract.errors import UsageError, did_you_mean
 from npucore.contract.graph import CustomOp
 from npucore.device import Device
+from npucore.graph._blame import is_constant
 from npucore.graph._compare import difference, largest_finite, worst
 from npucore.graph._engine import NodePlan, Precision, Program
 from npucore.graph._engine.rounding import FORMATS
@@ -59,16 +60,7 @@ def tune(
     trials = _Trials(pair, tolerance)
     candidates = _candidates(pair, nodes)
     pair.report("Comparing with float32", 0, 0)
-    chosen: list[str] | None = []
-    if not trials.passes([]):
-        chosen = _passing_set(pair, candidates, trials)
-    if chosen:
-        chosen = prune(
-            chosen,
-            trials.passes,
-            PRUNING_TRIALS,
-            lambda done, total: pair.report("Dropping nodes that need no float32", done, total),
-        )
+    chosen = [] if trials.passes([]) else _search(pair, candidates, trials)
     kept = set(chosen or ())
     added = tuple(name for name in candidates if name in kept)
     return TuneResult(
@@ -137,28 +129,45 @@ def _types(plan: NodePlan) -> tuple[str | None, ...]:
     return plan.dtype_in, plan.dtype_out
 
 
-def _passing_set(pair: Pair, candidates: list[str], trials: _Trials) -> list[str] | None:
-    """Candidates that meet the tolerance, the most suspect first, or None if even all fail."""
-    too_large = _out_of_range(pair, candidates)
-    if trials.passes(too_large):
-        return too_large
-    ranked = _by_added_error(pair, too_large, candidates)
-    pair.report("Adding nodes", 0, 0)
-    return grow(too_large, ranked, trials.passes)
+def _search(pair: Pair, candidates: list[str], trials: _Trials) -> list[str] | None:
+    """Few candidates that meet the tolerance, or None if even all of them fail."""
+    # These stay even where the tolerance would let them go, or `check` would still blame them.
+    overflowing, masks = _out_of_range(pair, candidates)
+
+    def passes(others: Sequence[str]) -> bool:
+        return trials.passes([*overflowing, *others])
+
+    def report(done: int, total: int) -> None:
+        pair.report("Dropping nodes that need no float32", done, total)
+
+    if passes([]):
+        return overflowing
+    others: list[str] | None = masks
+    if not passes(masks):
+        ranked = _by_added_error(pair, overflowing + masks, candidates)
+        pair.report("Adding nodes", 0, 0)
+        others = grow(masks, ranked, passes)
+    return None if others is None else overflowing + prune(others, passes, PRUNING_TRIALS, report)
 
 
-def _out_of_range(pair: Pair, candidates: list[str]) -> list[str]:
-    """The candidates that, in float32, meet values beyond their type, the largest first."""
-    plan, excess = pair.program.plan, {}
+def _out_of_range(pair: Pair, candidates: list[str]) -> tuple[list[str], list[str]]:
+    """The candidates whose float32 values overflow, and those that only carry a large constant."""
+    constants = pair.program.constants_out_of_range
+    overflowing, masks = [], []
     for done, step in enumerate(pair.reference.trace(pair.feeds, nodes=candidates), 1):
-        limit = min(
-            (FORMATS[dtype].overflow for dtype in _types(plan[step.node]) if dtype in FORMATS),
-            default=math.inf,
-        )
-        if (peak := largest_finite([*step.inputs, *step.outputs])) >= limit:
-            excess[step.node] = peak / limit
+        plan = pair.program.plan[step.node]
+        typed = zip(step.inputs + step.outputs, plan.input_dtypes + plan.output_dtypes, strict=True)
+        peaks = [
+            peak
+            for value, dtype in typed
+            if dtype in FORMATS and (peak := largest_finite([value])) >= FORMATS[dtype].overflow
+        ]
+        if not all(is_constant(peak, constants) for peak in peaks):
+            overflowing.append(step.node)
+        elif peaks:
+            masks.append(step.node)
         pair.report("Measuring ranges", done, len(candidates))
-    return sorted(excess, key=lambda name: -excess[name])
+    return overflowing, masks
 
 
 def _by_added_error(pair: Pair, kept: list[str], candidates: list[str]) -> list[str]:
