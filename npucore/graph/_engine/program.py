@@ -104,7 +104,9 @@ class Program:
 
     def _adopt(self, precision: Precision | None) -> None:
         self.precision = precision
-        self.mode: PrecisionMode | None = precision and resolve_mode(precision, self.device)
+        self.mode: PrecisionMode | None = (
+            resolve_mode(precision, self.device) if precision else None
+        )
         shop = self._shop
         planner = Planner(
             shop.source, self._rules, precision or Precision(), self.mode, shop.custom_ops
