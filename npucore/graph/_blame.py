@@ -59,6 +59,16 @@ def faults(ours: NodeTrace, exact: NodeTrace, plan: NodePlan) -> tuple[Overflow,
     return ()
 
 
+def excesses(exact: NodeTrace, plan: NodePlan) -> list[Overflow]:
+    """One for each of a node's float32 tensors that does not fit the type planned for it."""
+    typed = zip(exact.inputs + exact.outputs, plan.input_dtypes + plan.output_dtypes, strict=True)
+    return [
+        Overflow(node=exact.node, op_type=plan.op_type, dtype=dtype, magnitude=peak)
+        for value, dtype in typed
+        if dtype in FORMATS and (peak := largest_finite([value])) >= FORMATS[dtype].overflow
+    ]
+
+
 def _is_excused(overflow: Overflow, ours: NodeTrace, exact: NodeTrace) -> bool:
     if overflow.node != ours.node:
         return False  # It is in a subgraph, whose values are not seen here.

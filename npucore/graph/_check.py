@@ -98,7 +98,7 @@ def check(
         outputs = {name: difference(got[name], exact_outputs[name]) for name in outputs}
     except UsageError as error:
         # Float32 ran, so the rounding is to blame: an Inf that became an index, for one.
-        if not overflows:
+        if not (overflows := overflows or _foreseen(pair)):
             raise UsageError(f"in {program.mode}, though not in float32, {error}") from None
         failure = str(error)
 
@@ -121,3 +121,13 @@ def check(
         findings=tuple(findings),
         failure=failure,
     )
+
+
+def _foreseen(pair: Pair) -> list[Overflow]:
+    """The first overflow, from float32's values alone, for a run that fails before showing it."""
+    constants = pair.program.constants_out_of_range
+    for step in pair.reference.trace(pair.feeds):
+        for excess in _blame.excesses(step, pair.program.plan[step.node]):
+            if not _blame.is_constant(excess.magnitude, constants):
+                return [excess]
+    return []

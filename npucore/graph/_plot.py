@@ -38,7 +38,7 @@ def draw(result: "CheckResult", path: PathName) -> None:
     axes = figure.subplots()
     errors = [row.error.relative for row in result.nodes]
     finite = {at: error for at, error in enumerate(errors) if FLOOR < error < math.inf}
-    top = 10 * max([1.0, *finite.values()])
+    top = 10 * max([1.0 if math.inf in errors else 1e-3, *finite.values()])
     bottom = min([1e-4, *finite.values()]) / 10
     size = 36 if len(errors) <= NAMED_NODES else 10
 

@@ -8,10 +8,9 @@ from numbers import Real
 from npucore.contract.errors import UsageError, did_you_mean
 from npucore.contract.graph import CustomOp
 from npucore.device import Device
-from npucore.graph._blame import is_constant
-from npucore.graph._compare import difference, largest_finite, worst
+from npucore.graph._blame import excesses, is_constant
+from npucore.graph._compare import difference, worst
 from npucore.graph._engine import NodePlan, Precision, Program
-from npucore.graph._engine.rounding import FORMATS
 from npucore.graph._graph import Graph
 from npucore.graph._lists import KeepList
 from npucore.graph._pair import Feeds, Pair, Progress
@@ -155,13 +154,7 @@ def _out_of_range(pair: Pair, candidates: list[str]) -> tuple[list[str], list[st
     constants = pair.program.constants_out_of_range
     overflowing, masks = [], []
     for done, step in enumerate(pair.reference.trace(pair.feeds, nodes=candidates), 1):
-        plan = pair.program.plan[step.node]
-        typed = zip(step.inputs + step.outputs, plan.input_dtypes + plan.output_dtypes, strict=True)
-        peaks = [
-            peak
-            for value, dtype in typed
-            if dtype in FORMATS and (peak := largest_finite([value])) >= FORMATS[dtype].overflow
-        ]
+        peaks = [each.magnitude for each in excesses(step, pair.program.plan[step.node])]
         if not all(is_constant(peak, constants) for peak in peaks):
             overflowing.append(step.node)
         elif peaks:

@@ -105,6 +105,13 @@ def test_a_mask_constant_is_listed_apart(soc, level):
     assert [(f.node, f.severity) for f in result.findings] == [("mask", level)]
 
 
+def test_an_overflow_that_ends_the_run_is_still_blamed():
+    text = """(float[1] x) => (float[1] y) <float[2] table = {1, 2}> {
+        [square] s = Mul(x, x) \n one = Div(s, s) \n i = Cast <to = 7> (one) \n y = Gather(table, i)
+    }"""
+    assert on("Ascend910B1", check, text, {"x": [300]}).findings[0].node == "square"
+
+
 def test_tune_keeps_only_the_node_that_multiplies_the_mask():
     tuned = on("Ascend910B1", tune, MASKED, {"x": [1, 2], "hidden": [0, 1]})
     assert tuned.nodes == ("mask",)
