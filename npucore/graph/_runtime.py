@@ -26,6 +26,13 @@ if TYPE_CHECKING:
 _lock = threading.RLock()
 
 
+class _NotingPool(RdmaPool):
+    """A pool whose errors reach `get_error_message`."""
+
+    malloc = noting_errors()(RdmaPool.malloc)
+    free = noting_errors()(RdmaPool.free)
+
+
 class Runtime:
     """What `plugin_init` returns. The end of its outermost `with` block finalizes it."""
 
@@ -124,7 +131,7 @@ class Runtime:
     def init_rdma_pool(self, size: int) -> RdmaPool:
         """Set aside `size` bytes of the device's memory, once, for peers to reach."""
         with self._open_exchange() as exchange:
-            return exchange.create_pool(size)
+            return exchange.create_pool(size, _NotingPool)
 
     @property
     def rdma_pool(self) -> RdmaPool:

@@ -42,12 +42,12 @@ class Exchange:
             raise UsageError(message, Status.GE_INTERNAL_ERROR)
         return self._pool
 
-    def create_pool(self, size: int) -> RdmaPool:
+    def create_pool(self, size: int, kind: type[RdmaPool] = RdmaPool) -> RdmaPool:
         with self._lock:
             if self._pool is not None:
                 message = f"the RDMA pool already exists, with {self._pool.size} bytes"
                 raise UsageError(message, Status.GE_MULTI_INIT)
-            self._pool = RdmaPool(self._memory, size)
+            self._pool = kind(self._memory, size)
             return self._pool
 
     def register(self, regions: Regions) -> str:

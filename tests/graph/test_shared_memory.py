@@ -12,7 +12,7 @@ from kernel_kit import kinds
 from npucore import asc
 from npucore.contract.errors import KernelError, NotModelledError, NpuError
 from npucore.device import Device
-from npucore.graph import RemoteMemory, plugin_init
+from npucore.graph import RemoteMemory, get_error_message, plugin_init
 
 FAILED, PARAM_INVALID, INTERNAL_ERROR = 0xFFFFFFFF, 1343225857, 1343225860
 NOT_INITIALIZED, MULTI_INIT, MALLOC_FAILED = 1343229963, 1343234048, 1343242245
@@ -203,3 +203,13 @@ def test_no_segment_outlives_its_owner(ending):
     assert not any(map(exists, names))
     assert killed or "leaked" not in complaints
     refusal(remote.read, table, 4, match="finalized or ended")
+
+
+def test_the_pools_errors_reach_get_error_message():
+    with Device(), plugin_init() as runtime:
+        pool = runtime.init_rdma_pool(512)
+        for call, cause in ((pool.malloc, "has no room"), (pool.free, "no block")):
+            get_error_message()
+            with pytest.raises(NpuError):
+                call(1024)
+            assert cause in get_error_message()
