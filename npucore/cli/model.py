@@ -50,8 +50,8 @@ def run_command(*, output: str | None, check: str, ignore: tuple[str, ...], **gi
     with job.started(options, {"--output": output}) as recording:
         precision = job.arithmetic()
         graph, feeds = job.load()
-        with progress_bar("Running") as progress:
-            outputs, found, silenced = run_once(graph, feeds, precision, progress)
+        with progress_bar("Running"):
+            outputs, found, silenced = run_once(graph, feeds, precision)
         recording.journal.record(current_device().soc.name, found, silenced)
         if output is not None:
             write_arrays(Path(output), outputs)

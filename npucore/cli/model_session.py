@@ -5,33 +5,20 @@ from typing import Any
 
 from npucore.contract.findings import Finding
 from npucore.device import Journal, configure, current_device
-from npucore.graph import Graph, Precision, Session, _options, check, plugin_init
-from npucore.graph._pair import Progress
+from npucore.graph import Graph, Precision, Session, _options, plugin_init
 
 
 def run_once(
-    graph: Graph,
-    feeds: Mapping[str, Any],
-    precision: Precision,
-    progress: Progress,
+    graph: Graph, feeds: Mapping[str, Any], precision: Precision
 ) -> tuple[dict[str, Any], list[Finding], list[Finding]]:
-    """The outputs, the findings that float32 does not excuse, and those that are silenced."""
+    """The outputs, the findings, and those that are silenced."""
     device = current_device()
     with configure(device.soc, device.options, Journal()), plugin_init() as runtime:
         runtime.saturation_mode = device.saturation_mode
         with Session(_session_options(precision)) as session:
             session.add_graph(0, graph)
             outputs = session.run_graph(0, feeds)
-        found, silenced = runtime.device.findings, runtime.device.silenced
-    if device.chip.rules.saturation[device.saturation_mode] and any(map(_is_a_nodes, found)):
-        # Saturation turns a harmless Inf into a number, with which the next node may overflow.
-        blamed = {each.node for each in check(graph, feeds, precision, progress=progress).overflows}
-        found = [each for each in found if not _is_a_nodes(each) or each.node in blamed]
-    return dict(outputs), found, silenced
-
-
-def _is_a_nodes(finding: Finding) -> bool:
-    return finding.node is not None and finding.kernel is None
+        return dict(outputs), runtime.device.findings, runtime.device.silenced
 
 
 def _session_options(precision: Precision) -> dict[str, object]:

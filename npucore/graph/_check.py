@@ -67,8 +67,12 @@ def check(
 
     `precision` defaults to the SoC's for inference, and `device` to the current one.
     """
-    pair = Pair(graph, feeds, precision, device, custom_ops, progress)
-    program, soc = pair.program, pair.program.device.soc.name
+    return check_pair(Pair(graph, feeds, precision, device, custom_ops, progress))
+
+
+def check_pair(pair: Pair) -> CheckResult:
+    """`check`, for a graph that is compiled already."""
+    program, graph, soc = pair.program, pair.program.graph, pair.program.device.soc.name
     exact_outputs = pair.reference.run(pair.feeds).outputs
     constants = program.constants_out_of_range
     users = {constant.node for constant in constants}
@@ -82,7 +86,9 @@ def check(
             if (plan := program.plan[ours.node]).placement is Placement.FOLDED:
                 continue
             exact = _blame.without_constants(ours, plain, constants)
-            overflows += _blame.faults(ours, exact, plan)
+            overflows += _blame.faults(ours, exact) or _blame.made_non_finite(
+                ours, plain, program.plan, sound_so_far=not (overflows or constants)
+            )
             if ours.node in users and _blame.has_nan(ours.outputs):
                 makes_nan.add(ours.node)
             rows.append(

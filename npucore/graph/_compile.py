@@ -17,6 +17,7 @@ from npucore.graph._lists import KeepList
 from npucore.graph._messages import warn
 from npucore.graph._options import Settings
 from npucore.graph._variables import Arrays
+from npucore.graph._verdicts import Verdicts
 
 MAX_NAMES_SHOWN = 10
 
@@ -63,7 +64,8 @@ class Compiled:
         dump = view.options.dump
         self._detects = device.options.check is not CheckMode.OFF or bool(dump and dump.overflow)
         program.compile(detect_overflow=self._detects)
-        self._shown: set[str | None] = set()
+        self._verdicts = Verdicts(program)
+        self._shown: set[tuple[str | None, str]] = set()
         self._warn_of_idle_options()
         for constant in program.constants_out_of_range[:MAX_NAMES_SHOWN] if self._detects else ():
             warn(
@@ -86,12 +88,13 @@ class Compiled:
             self._warn_unmatched((n for n in points if n not in program.plan), "profiling options")
 
     def run(self, feeds: Arrays) -> tuple[dict[str, Any], tuple[Finding, ...]]:
-        """The outputs, assignments included, and the overflows, which also go to the journal."""
+        """The outputs, assignments included, and the findings, which also go to the journal."""
         result = self.program.run(feeds, detect_overflow=self._detects)
-        findings = tuple(map(self._finding, result.overflows))
+        overflows, constants = self._verdicts.judge(feeds, result) if self._detects else ((), ())
+        findings = (*map(self._finding, overflows), *constants)
         for finding in self._device._record_graph_run(findings):
-            if finding.node not in self._shown:
-                self._shown.add(finding.node)
+            if (key := (finding.node, finding.message)) not in self._shown:
+                self._shown.add(key)
                 warn(format_finding(finding), FindingWarning)
         return dict(result.outputs), findings
 

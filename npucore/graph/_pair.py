@@ -25,6 +25,8 @@ class Pair:
         device: Device | None,
         custom_ops: Iterable[CustomOp],
         progress: Progress | None,
+        *,
+        program: Program | None = None,
     ) -> None:
         if not isinstance(graph, Graph):
             raise UsageError(f"give a Graph, such as Graph.load(path), not {type(graph).__name__}")
@@ -36,11 +38,11 @@ class Pair:
         self.report("Compiling", 0, 0)
         self.feeds = _checked(graph, feeds)
         self.precision = precision or Precision()
-        self.program = Program(
+        self.program = program or Program(
             graph, device or current_device(), self.precision, custom_ops=custom_ops
         )
         self.reference = self.program.with_precision(None)
-        if unmatched := self.program.unmatched:
+        if program is None and (unmatched := self.program.unmatched):
             warn(f"no node matches {', '.join(unmatched[:5])}{' ...' * (len(unmatched) > 5)}")
 
     def steps(self, program: Program, stage: str) -> Iterator[tuple[NodeTrace, NodeTrace]]:

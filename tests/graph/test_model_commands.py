@@ -97,6 +97,38 @@ def test_a_divisor_that_is_rounded_to_zero_is_blamed(soc):
     assert [f.node for f in on(soc, check, text, {"x": [1e-5]}).findings] == ["divide"]
 
 
+LOGS = {
+    "plain": "[log] y = Log(x)",
+    "if": """yes = Constant <value = bool {1}> ()
+        y = If(yes) <then_branch = t () => (float[2] a) { [log] a = Log(x) },
+                     else_branch = e () => (float[2] b) { b = Identity(x) }>""",
+    "loop": """n = Constant <value = int64 {2}> () \n yes = Constant <value = bool {1}> ()
+        y = Loop(n, yes, x) <body = b (int64 i, bool c, float[2] v) => (bool d, float[2] w) {
+            d = Identity(c) \n [log] l = Log(x) \n w = Min(v, l) }>""",
+}
+
+
+@SOCS
+@pytest.mark.parametrize("place", LOGS)
+@pytest.mark.parametrize("beside", [1, 0])
+def test_an_inf_that_only_the_chip_makes_is_blamed_on_its_node(soc, place, beside):
+    text = f"(float[2] x) => (float[2] y) {{ {LOGS[place]} }}"
+    assert [each.node for each in on(soc, check, text, {"x": [beside, 1e-9]}).overflows] == ["log"]
+    assert on(soc, check, text, {"x": [beside, 0]}).findings == ()
+
+
+@SOCS
+def test_an_inf_that_is_passed_on_does_not_hide_a_new_one(soc):
+    text = f"(float[2] x) => (float[2] y) {{ {LOGS['plain']} }}"
+    assert [f.node for f in on(soc, check, text, {"x": [np.inf, 1e-9]}).findings] == ["log"]
+
+
+@SOCS
+def test_a_branch_is_not_blamed_for_an_inf_that_it_reads(soc):
+    text = f"(float[2] z) => (float[2] y) {{ [square] x = Mul(z, z) \n {LOGS['if']} }}"
+    assert [each.node for each in on(soc, check, text, {"z": [300, 1]}).overflows] == ["square"]
+
+
 @pytest.mark.parametrize(("soc", "level"), [("Ascend910B1", "error"), ("Ascend310P3", "warning")])
 def test_a_mask_constant_is_listed_apart(soc, level):
     result = on(soc, check, MASKED, {"x": [1, -100], "hidden": [0, 1]})
@@ -155,6 +187,13 @@ class TestCommands:
         onnx.save(model("(float[1] x) => (float[1] y) { l = Log(x) \n y = Add(l, l) }"), "m.onnx")
         np.savez("in.npz", x=np.float32([0]))
         assert npucore("run", "m.onnx", "--inputs", "in.npz", "--soc", "Ascend310P3").exit_code == 0
+
+    @pytest.mark.parametrize(("soc", "status"), [("Ascend910B1", 3), ("Ascend310P3", 0)])
+    @pytest.mark.parametrize("call", ["run", "check"])
+    def test_run_and_check_agree_on_a_constant(self, call, soc, status):
+        onnx.save(model(MASKED), "m.onnx")
+        np.savez("in.npz", x=np.float32([1, -100]), hidden=np.float32([0, 1]))
+        assert npucore(call, "m.onnx", "--inputs", "in.npz", "--soc", soc).exit_code == status
 
     def test_random_inputs_are_announced(self):
         done = npucore("check", "norm.onnx", "--dim", "rows = 5", "--seed", 7)
