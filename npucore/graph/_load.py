@@ -63,7 +63,7 @@ def read_model(path: Path) -> ModelProto:
             raise UsageError(f"it is not an ONNX model but {what}")
     advice = "; for a frozen GraphDef, use Graph.from_tensorflow" if path.suffix == ".pb" else ""
     try:
-        model = ModelProto.FromString(content)
+        model: ModelProto = ModelProto.FromString(content)
     except DecodeError as error:
         if "depth" in str(error).casefold():
             raise UsageError(f"its subgraphs are nested more than {MAX_NESTING} deep") from None
