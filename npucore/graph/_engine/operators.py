@@ -59,31 +59,72 @@ _SETTINGS = {
     "Size": (0,),
     "Upsample": (1,),
 }
+# Where the vendor's parser builds several ops, the main one. docs/precision.md gives the sources.
 _ASCEND_NAMES = {
-    "AveragePool": "AvgPool",
+    "And": "LogicalAnd",
+    "ArgMax": "ArgMaxV2",
+    "AveragePool": "AvgPoolV2",
     "BatchNormalization": "BatchNorm",
+    "Bernoulli": "StatelessBernoulliV2",
+    "BitwiseNot": "Invert",
     "CastLike": "Cast",
     "Clip": "ClipByValue",
+    "Col2Im": "Col2ImV2",
+    "Compress": "GatherV2",
+    "Concat": "ConcatD",
     "Constant": "Const",
     "ConstantOfShape": "Fill",
-    "ConvTranspose": "Deconvolution",
+    "Conv": "Conv2D",
+    "ConvTranspose": "Conv2DTranspose",
+    "CumSum": "Cumsum",
+    "Det": "MatrixDeterminant",
     "Div": "RealDiv",
     "GRU": "DynamicGRUV2",
     "Gather": "GatherV2",
+    "GatherND": "GatherNd",
     "Gemm": "MatMulV2",
     "GlobalAveragePool": "ReduceMean",
     "GlobalMaxPool": "ReduceMax",
+    "GreaterOrEqual": "GreaterEqual",
+    "GridSample": "GridSampler2D",
+    "Hardmax": "HardMax",
     "InstanceNormalization": "InstanceNorm",
+    "IsNaN": "IsNan",
     "LSTM": "DynamicRNN",
     "LayerNormalization": "LayerNorm",
+    "LessOrEqual": "LessEqual",
     "LogSoftmax": "LogSoftmaxV2",
+    "LpNormalization": "LpNormV2",
+    "MatMul": "BatchMatMulV2",
     "Max": "Maximum",
     "MaxPool": "MaxPoolV3",
+    "MaxRoiPool": "ROIPooling",
+    "Mean": "AccumulateNV2",
+    "MeanVarianceNormalization": "MVNV2",
     "Min": "Minimum",
+    "NonMaxSuppression": "NonMaxSuppressionV6",
+    "Not": "LogicalNot",
+    "Or": "LogicalOr",
+    "Pad": "PadV3",
     "RMSNormalization": "RmsNorm",
+    "ReduceL1": "LpNormV2",
+    "ReduceL2": "LpNormV2",
+    "ReduceSumSquare": "SquareSumV1",
+    "RoiAlign": "ROIAlign",
+    "Scatter": "ScatterElements",
+    "ScatterND": "ScatterNdUpdate",
+    "Slice": "StridedSliceV2",
     "Softmax": "SoftmaxV2",
-    "Sum": "AddN",
+    "Sum": "AccumulateNV2",
+    "Upsample": "Resize",
     "Where": "SelectV2",
+    "Xor": "BitwiseXor",
+}
+_FIVE_AXES_NAMES = {
+    "AveragePool": "AvgPool3D",
+    "Conv": "Conv3D",
+    "ConvTranspose": "Conv3DTranspose",
+    "MaxPool": "MaxPool3D",
 }
 
 
@@ -100,8 +141,6 @@ def settings_of(node: NodeProto) -> tuple[int, ...]:
 def ascend_type(node: NodeProto, ranks: list[int | None]) -> str:
     """The Ascend op type that stands for the node, given its inputs' ranks where known."""
     operator = standard_type(node)
-    if operator == "Conv":
-        return "Conv3D" if 5 in ranks else "Conv2D"
-    if operator == "MatMul":
-        return "MatMulV2" if ranks == [2, 2] else "BatchMatMulV2"
+    if operator in _FIVE_AXES_NAMES and 5 in ranks:
+        return _FIVE_AXES_NAMES[operator]
     return _ASCEND_NAMES.get(operator, node.op_type)
