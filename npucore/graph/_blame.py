@@ -1,14 +1,14 @@
 """Tells the overflows that are a model's fault from those that only follow from another cause."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from npucore.contract.findings import Finding, Kind, Severity
-from npucore.graph._compare import Array, difference, is_float, largest_finite
+from npucore.graph._compare import Array, is_float, largest_finite
 from npucore.graph._engine import ConstantOutOfRange, NodePlan, NodeTrace, Overflow
 from npucore.graph._engine.rounding import FORMATS
 
@@ -49,14 +49,30 @@ def without_constants(
     return replace(exact, inputs=inputs, outputs=outputs)
 
 
-def faults(ours: NodeTrace, exact: NodeTrace, plan: NodePlan) -> tuple[Overflow, ...]:
+def faults(ours: NodeTrace, exact: NodeTrace) -> list[Overflow]:
     """The overflows of a node, less those of elements that are not finite in `exact` either."""
-    if ours.overflows:
-        return tuple(each for each in ours.overflows if not _is_excused(each, ours, exact))
-    if _makes_non_finite(ours, exact):
-        dtype = plan.dtype_out or "float32"
-        return (Overflow(node=ours.node, op_type=plan.op_type, dtype=dtype, magnitude=math.inf),)
-    return ()
+    return [each for each in ours.overflows if not _is_excused(each, ours, exact)]
+
+
+def made_non_finite(
+    ours: NodeTrace, plain: NodeTrace, plans: Mapping[str, NodePlan], *, sound_so_far: bool
+) -> list[Overflow]:
+    """The nodes that make an Inf or NaN that float32 lacks, as from a divisor rounded to zero."""
+    within = ours.non_finite_within
+    names = [name for name in within if within[name] > plain.non_finite_within.get(name, 0)]
+    # A subgraph also reads values that are not among the inputs, and any of them may be spoilt.
+    inherited = _spoilt(ours.inputs, plain.inputs) or (within and not sound_so_far)
+    if not names and not inherited and _spoilt(ours.computed, plain.computed):
+        names = [ours.node]
+    return [
+        Overflow(
+            node=name,
+            op_type=plans[name].op_type,
+            dtype=plans[name].dtype_out or "float32",
+            magnitude=math.inf,
+        )
+        for name in names
+    ]
 
 
 def excesses(exact: NodeTrace, plan: NodePlan) -> list[Overflow]:
@@ -71,7 +87,9 @@ def excesses(exact: NodeTrace, plan: NodePlan) -> list[Overflow]:
 
 def _is_excused(overflow: Overflow, ours: NodeTrace, exact: NodeTrace) -> bool:
     if overflow.node != ours.node:
-        return False  # It is in a subgraph, whose values are not seen here.
+        # It is in a subgraph, whose elements are not seen here.
+        too_large = any(each.node == overflow.node for each in exact.overflows)
+        return exact.non_finite_within.get(overflow.node, 0) > 0 and not too_large
     excused = False
     for got, want in zip(ours.inputs + ours.outputs, exact.inputs + exact.outputs, strict=True):
         if _comparable(got, want):
@@ -82,11 +100,14 @@ def _is_excused(overflow: Overflow, ours: NodeTrace, exact: NodeTrace) -> bool:
     return excused
 
 
-def _makes_non_finite(ours: NodeTrace, exact: NodeTrace) -> bool:
-    """Whether sound inputs gave an Inf or NaN, as when a divisor has been rounded to zero."""
-    if not ours.non_finite or not all(np.isfinite(v).all() for v in filter(is_float, ours.inputs)):
-        return False
-    return not exact.non_finite or difference(ours.outputs, exact.outputs).non_finite > 0
+def _spoilt(ours: Iterable[Any], plain: Iterable[Any]) -> bool:
+    """Whether an Inf or NaN stands where float32 has a number."""
+    for got, want in zip(ours, plain, strict=True):
+        if is_float(got) and is_float(want) and not (finite := np.isfinite(got)).all():
+            expected = np.isfinite(want)
+            if expected[~finite].any() if got.shape == want.shape else expected.all():
+                return True
+    return False
 
 
 def _comparable(got: Any, want: Any) -> bool:

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 import runpy
 from pathlib import Path
 
@@ -121,6 +122,15 @@ def test_an_inf_that_only_the_chip_makes_is_blamed_on_its_node(soc, place, besid
 def test_an_inf_that_is_passed_on_does_not_hide_a_new_one(soc):
     text = f"(float[2] x) => (float[2] y) {{ {LOGS['plain']} }}"
     assert [f.node for f in on(soc, check, text, {"x": [np.inf, 1e-9]}).findings] == ["log"]
+
+
+@SOCS
+@pytest.mark.parametrize("place", ["if", "loop"])
+def test_an_inf_that_float32_makes_too_is_no_fault_in_a_subgraph(soc, place):
+    body = re.sub(r"\[log\] (\w) = Log\(x\)", r"g = Log(x) [big] \1 = Mul(g, k)", LOGS[place])
+    text = f"(float[2] x) => (float[2] y) <float k = {{10000}}> {{ {body} }}"
+    assert on(soc, check, text, {"x": [0, 2]}).findings == ()
+    assert [f.node for f in on(soc, check, text, {"x": [0, 60000]}).findings] == ["big"]
 
 
 @SOCS

@@ -10,11 +10,14 @@ from npucore.graph._structure import subgraphs
 
 
 class Probe(NamedTuple):
-    """A scalar `value` that is positive if `node` overflowed `dtype`."""
+    """A scalar `value` that is positive if `node` overflowed `dtype`.
+
+    With no `dtype`, it counts the Infs and NaNs that the node computed.
+    """
 
     value: str
     node: str
-    dtype: str
+    dtype: str | None
 
 
 def lead_out(

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from types import MappingProxyType
 from typing import Any, Self
 
-import numpy as np
 from onnx import ModelProto
 
 from npucore.contract.errors import UsageError, did_you_mean
@@ -49,15 +48,17 @@ class RunResult:
 class NodeTrace:
     """What one node of the top graph took and gave, by position. 16-bit floats come as float32.
 
-    `overflows` include those in its subgraphs. `non_finite` says that it computed an Inf or a
-    NaN, before any rounding or saturation.
+    `overflows` include those in its subgraphs. `computed` are the outputs before any rounding or
+    saturation. `non_finite_within` counts the Infs and NaNs that the nodes of its subgraphs made.
+    The float32 reference lists as `overflows` those of these nodes that would overflow float16.
     """
 
     node: str
     inputs: tuple[Any, ...]
     outputs: tuple[Any, ...]
     overflows: tuple[Overflow, ...]
-    non_finite: bool
+    computed: tuple[Any, ...]
+    non_finite_within: Mapping[str, float]
 
     @property
     def overflowed(self) -> bool:
@@ -114,7 +115,7 @@ class Program:
         self.plan: Mapping[str, NodePlan] = MappingProxyType(planner.plans)
         self.unmatched = planner.unmatched
         self._folded = planner.constants
-        self._rewrites: dict[bool, Rewrite] = {}
+        self._rewrites: dict[tuple[bool, bool], Rewrite] = {}
         self._pipelines: dict[bool, Pipeline] = {}
         self._out_of_range: tuple[ConstantOutOfRange, ...] | None = None
 
@@ -139,7 +140,7 @@ class Program:
         self, feeds: Mapping[str, Any], nodes: Iterable[str] | None = None
     ) -> Iterator[NodeTrace]:
         """Run the graph a few nodes at a time, and show each of the top graph's `nodes`."""
-        rewrite = self._rewrite(probed=True)
+        rewrite = self._rewrite(probed=True, counted=True)
         shown = set(self.plan if nodes is None else nodes)
         for name in sorted(shown - self.plan.keys()):
             raise UsageError(f"the graph has no node {name!r}{did_you_mean(name, self.plan)}")
@@ -177,8 +178,8 @@ class Program:
         initializers = self._shop.source.initializers | rewrite.initializers
         return Stage(self._shop, nodes, initializers, set(rewrite.results.values())).model
 
-    def _rewrite(self, probed: bool) -> Rewrite:
-        if probed not in self._rewrites:
+    def _rewrite(self, probed: bool, *, counted: bool = False) -> Rewrite:
+        if (key := (probed, counted)) not in self._rewrites:
             rewrite = Rewrite(
                 self._shop.source,
                 self._shop.constants,
@@ -187,9 +188,10 @@ class Program:
                 saturated=self._saturated,
                 exact=self.mode is None,
                 probed=probed,
+                counted=counted,
             )
-            self._rewrites.setdefault(probed, rewrite)
-        return self._rewrites[probed]
+            self._rewrites.setdefault(key, rewrite)
+        return self._rewrites[key]
 
     def _pipeline(self, probed: bool) -> Pipeline:
         if probed not in self._pipelines:
@@ -214,7 +216,7 @@ class Program:
         found: dict[str, Overflow] = {}
         for probe in probes:
             known = found[probe.node].magnitude if probe.node in found else 0
-            if (magnitude := float(values[probe.value])) > known:
+            if probe.dtype and (magnitude := float(values[probe.value])) > known:
                 found[probe.node] = Overflow(
                     node=probe.node,
                     op_type=self.plan[probe.node].op_type,
@@ -224,16 +226,13 @@ class Program:
         return tuple(found.values())
 
     def _node_trace(self, step: Step, values: Mapping[str, Any]) -> NodeTrace:
-        computed = (values.get(name) for name in step.node.output)
         return NodeTrace(
             node=step.node.name,
             inputs=tuple(map(values.get, step.inputs)),
             outputs=tuple(map(values.get, step.outputs)),
             overflows=self._overflows(step.probes, values),
-            non_finite=any(
-                isinstance(raw, np.ndarray) and raw.dtype.kind == "f" and not np.isfinite(raw).all()
-                for raw in computed
-            ),
+            computed=tuple(map(values.get, step.node.output)),
+            non_finite_within={p.node: float(values[p.value]) for p in step.probes if not p.dtype},
         )
 
     def _find_out_of_range(self) -> Iterator[ConstantOutOfRange]:

@@ -40,7 +40,10 @@ class _Value(NamedTuple):
 
 
 class Rewrite:
-    """A graph's nodes as steps. An `exact` one rounds nothing; a `probed` one finds overflows."""
+    """A graph's nodes as steps. An `exact` one rounds nothing; a `probed` one finds overflows.
+
+    A `counted` one also counts Infs and NaNs within subgraphs, whose values cannot be shown.
+    """
 
     def __init__(
         self,
@@ -52,6 +55,7 @@ class Rewrite:
         saturated: frozenset[str],
         exact: bool,
         probed: bool,
+        counted: bool,
     ) -> None:
         self._source = source
         self._constants = constants
@@ -60,6 +64,7 @@ class Rewrite:
         self._saturated = saturated
         self._exact = exact
         self._probed = probed
+        self._counted = counted
         self._emitter = Emitter(source.opset, source.fresh)
         self._values: dict[str, _Value] = {}
         self._conversions: ChainMap[tuple[str, str], _Value] = ChainMap()
@@ -116,7 +121,9 @@ class Rewrite:
         with self._into(nodes, probes):
             makers = {name: node.name for node in graph.node for name in node.output}
             for node in graph.node:
-                self._rewrite_node(node)
+                taken = self._rewrite_node(node)
+                if self._counted:
+                    self._count_non_finite(node, taken)
             for result in graph.output:
                 name = self._as_declared(result.name, makers.get(result.name, owner))
                 if name != result.name:
@@ -125,6 +132,23 @@ class Rewrite:
         del graph.node[:]
         graph.node.extend(nodes)
         return probes
+
+    def _count_non_finite(self, node: NodeProto, taken: list[str]) -> None:
+        """Float32 counts them all, and the chip only those that it makes from finite inputs."""
+        dtype, emitter = self._source.dtype, self._emitter
+        made = [name for name in node.output if dtype(name) in FLOATS]
+        given = [at for name, at in zip(node.input, taken, strict=True) if dtype(name) in FLOATS]
+        if not made or not given or operators.standard_type(node) in operators.CONTROL_FLOW:
+            return
+        count = emitter.count_non_finite(made)
+        if self._exact:
+            # These tell a real overflow from one that only follows from a clamped Inf.
+            for value in given + made:
+                self._probes.append(Probe(emitter.probe(value, "float16"), node.name, "float16"))
+        else:
+            inherited = emitter.emit("Greater", emitter.count_non_finite(given), emitter.scalar(0))
+            count = emitter.emit("Where", inherited, emitter.scalar(0), count)
+        self._probes.append(Probe(count, node.name, None))
 
     def _input(self, node: NodeProto, plan: NodePlan, position: int) -> _Value:
         name, dtype = node.input[position], plan.input_dtypes[position]

@@ -98,6 +98,12 @@ class Emitter:
         excess = self.emit("ThresholdedRelu", finite, alpha=float(limit))
         return self.emit("ReduceMax", excess, keepdims=0)
 
+    def count_non_finite(self, values: list[str]) -> str:
+        """A scalar: how many elements of the values are Inf or NaN."""
+        marks = (self.emit("IsNaN", self.emit("Sub", value, value)) for value in values)
+        ones = (self.emit("Cast", mark, to=TensorProto.FLOAT) for mark in marks)
+        return self.emit("Sum", *(self.emit("ReduceSum", each, keepdims=0) for each in ones))
+
     def _shorten(self, value: str, bits: int) -> str:
         """Veltkamp's splitting, for a type that Cast lacks. In float64 it cannot overflow."""
         wide = self.emit("Cast", value, to=TensorProto.DOUBLE)
