@@ -174,13 +174,15 @@ def _achieved(result: "TuneResult") -> str:
 
 
 def _missed(result: "TuneResult", soc: str) -> Finding:
+    reach = f"not even all {result.candidates} that can be kept"
+    if not result.candidates:
+        reach = "since keeping a node would change the type of none"
     return Finding(
         kind="tolerance",
         severity=Severity.ERROR,
         message=(
-            f"no set of nodes was found that meets the tolerance {result.tolerance:g}, not even "
-            f"all {result.candidates} that can be kept; the least error was {result.error:.3g}, "
-            "and no list was written"
+            f"no set of nodes was found that meets the tolerance {result.tolerance:g}, {reach}; "
+            f"the least error was {result.error:.3g}, and no list was written"
         ),
         hint="`npucore model check --precision origin` shows the error that HF32 and the model's "
         "own types leave; or raise --tolerance",

@@ -254,6 +254,16 @@ def real_model(name, folder):
     return prepare(name, folder)
 
 
+@pytest.mark.usefixtures("files")
+def test_tune_says_that_a_float16_model_has_nothing_to_keep():
+    onnx.save(model("(float16[1] x) => (float16[1] y) { y = Mul(x, x) }"), "half.onnx")
+    np.savez("half.npz", x=np.float16([300]))
+    done = npucore("tune", "half.onnx", "--inputs", "half.npz", "--output", "keep.cfg")
+    assert done.exit_code == 3
+    assert "would change the type of none" in done.output
+    assert not Path("keep.cfg").exists()
+
+
 @pytest.mark.slow
 def test_minilm_has_a_mask_constant_out_of_range(tmp_path):
     pytest.importorskip("huggingface_hub")
