@@ -1,0 +1,1 @@
+"""Dump files in the vendor's format."""
