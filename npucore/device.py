@@ -13,6 +13,7 @@ from enum import Enum
 from typing import Any, Self
 
 from npucore import isa
+from npucore.contract.dump_config import DumpConfig, with_environment
 from npucore.contract.errors import KernelError, NpuError, Status, UsageError, did_you_mean
 from npucore.contract.findings import Finding, Kind, Location, Severity
 from npucore.contract.hardware import MAX_BLOCKS, SaturationMode, Soc
@@ -61,7 +62,8 @@ class Device:
 
     `soc` is a name or the path of a vendor .ini file, and `check` is "error", "warn" or "off".
     Each defaults to that of the current device. `ignore` names kinds of finding to silence, on
-    top of those that the current device silences.
+    top of those that the current device silences. `dump` is a folder to dump everything into, or
+    a `DumpConfig`; it too defaults to the current device's.
     """
 
     def __init__(
@@ -70,10 +72,16 @@ class Device:
         *,
         check: str | None = None,
         ignore: str | Iterable[str] = (),
+        dump: DumpConfig | str | os.PathLike[str] | None = None,
     ) -> None:
         scope = current_scope()
         self.soc = scope.soc if soc is None else find_soc(soc)
         changed: dict[str, Any] = {} if check is None else {"check": check}
+        if dump is not None and not isinstance(dump, DumpConfig):
+            if not isinstance(dump, str | os.PathLike):
+                raise UsageError(f"dump takes a folder or a DumpConfig, not {dump!r}")
+            dump = DumpConfig.everything(dump)
+        changed["dump"] = with_environment(dump or scope.options.dump)
         ignored = scope.options.ignore | known_kinds(ignore)
         self.options: Options = replace(scope.options, ignore=ignored, **changed)
         self.chip = Chip(self.soc, registry(), isa.BUILTIN_OPS)

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
 
+from npucore.contract.dump_config import DumpConfig
 from npucore.contract.errors import UsageError
 
 
@@ -27,11 +28,13 @@ def kind_names(given: str | Iterable[str]) -> frozenset[str]:
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
-    """How a device checks its launches."""
+    """How a device checks and dumps its launches."""
 
     check: CheckMode = CheckMode.ERROR
     # The kinds of finding that are silenced, as `kind_names` spells them.
     ignore: frozenset[str] = frozenset()
+    # The dumps that were asked for. A device adds those of the environment variables.
+    dump: DumpConfig | None = None
 
     def __post_init__(self) -> None:
         mode = str(self.check).strip().lower()
