@@ -13,6 +13,9 @@ from npucore.contract.errors import KernelError, NotModelledError, UsageError
 from npucore.device import Device
 from npucore.machine.core import current_core
 
+# These kernels hand their results out through closures, which pyasc would reject.
+pytestmark = pytest.mark.filterwarnings("ignore:warning.not-portable")
+
 WRAPPED = asc.ConstExpr(7)
 
 
