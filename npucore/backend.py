@@ -8,6 +8,16 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import Any
 
+from npucore.contract.dump import (
+    DumpType,
+    ExceptionDumpInfo,
+    ExceptionDumpMode,
+    FaultingCore,
+    KernelFault,
+    TensorInfo,
+    TensorType,
+    WrittenDump,
+)
 from npucore.contract.errors import BackendError, NotModelledError, UsageError
 from npucore.contract.findings import Kind, Location
 from npucore.contract.graph import CustomOp, GraphPass, GraphRules, OpRule, PrecisionMode
@@ -48,6 +58,10 @@ __all__ = [
     "CoreSlot",
     "CoreView",
     "CustomOp",
+    "DumpType",
+    "ExceptionDumpInfo",
+    "ExceptionDumpMode",
+    "FaultingCore",
     "FftsRoute",
     "FftsRules",
     "FftsStep",
@@ -58,6 +72,7 @@ __all__ = [
     "GraphRun",
     "GraphView",
     "Instruction",
+    "KernelFault",
     "KernelMode",
     "Kind",
     "LaunchView",
@@ -77,6 +92,9 @@ __all__ = [
     "Soc",
     "Space",
     "TableBackend",
+    "TensorInfo",
+    "TensorType",
+    "WrittenDump",
     "hookimpl",
     "read_instruction_set",
 ]
@@ -124,6 +142,8 @@ class TableBackend:
                 for mode, dtypes in hardware["saturation"].items()
             },
             cache_line=hardware.get("cache_line", 0),
+            dump_chip_type=hardware.get("dump_chip_type", 0),
+            dump_vector_base=hardware.get("dump_vector_base", 0),
         )
         self._ffts = _ffts_rules(hardware["ffts"]) if "ffts" in hardware else None
         self._memories = {Space[name]: row for name, row in hardware["memories"].items()}

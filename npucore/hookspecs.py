@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 
 import pluggy
 
+from npucore.contract.dump import DumpSink, ExceptionCallback
 from npucore.contract.graph import CustomOp, GraphPass, GraphRules
 from npucore.contract.hardware import (
     BackendInfo,
@@ -85,6 +86,18 @@ class MemoryHooks:
         """Hear that the host fills the bytes `start:stop` of an allocation's storage."""
 
 
+class DumpHooks:
+    """What becomes of dumps."""
+
+    @hookspec
+    def npucore_dump_sink(self, soc: Soc) -> DumpSink | None:
+        """Offer a function that is given a dump file once it is complete. Called per file."""
+
+    @hookspec
+    def npucore_exception_callback(self, soc: Soc) -> ExceptionCallback | None:
+        """Offer a function that adds to an args-exception dump, or replaces it. Per fault."""
+
+
 class GraphSessionHooks:
     """How a model runs."""
 
@@ -105,4 +118,4 @@ class GraphSessionHooks:
         """Offer a listener for a session that is being created."""
 
 
-FAMILIES = (PlatformHooks, KernelLaunchHooks, MemoryHooks, GraphSessionHooks)
+FAMILIES = (PlatformHooks, KernelLaunchHooks, MemoryHooks, DumpHooks, GraphSessionHooks)

@@ -20,7 +20,8 @@ def npucore_observer(launch: LaunchView) -> Observer | None:
 # First in line, so that other observers find `Instruction.overflowed` set.
 @hookimpl(specname="npucore_observer", tryfirst=True)
 def npucore_value_observer(launch: LaunchView) -> Observer | None:
-    if launch.options.check is CheckMode.OFF:
+    dump = launch.options.dump
+    if launch.options.check is CheckMode.OFF and not (dump and dump.overflow):
         return None
     from npucore.checks.values import ValueObserver
 

@@ -139,6 +139,9 @@ class CoreRules:
     saturation: Mapping[SaturationMode, frozenset[str]]
     # The bytes in a line of the scalar unit's cache of global memory. 0 means no cache.
     cache_line: int = 0
+    # In a core file: the driver's number for the chip, and the number of the first vector core.
+    dump_chip_type: int = 0
+    dump_vector_base: int = 0
 
 
 @dataclass(frozen=True, kw_only=True)

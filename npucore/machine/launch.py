@@ -52,6 +52,8 @@ class Launch:
         self.saturating = frozenset(DTYPES[name] for name in chip.rules.saturation[saturation])
         self.scheduler = Scheduler(self, body)
         self.observers: list[Observer] = []
+        # Told of each new error finding that is not silenced, while memory is as it found it.
+        self.on_error: list[Callable[[Finding], None]] = []
         # Whether a fault with no sensible continuation ended the launch.
         self.aborted = False
         self._findings: dict[object, Finding] = {}
@@ -113,7 +115,7 @@ class Launch:
             if not quiet and not self.aborted:
                 hint = "; ".join(filter(None, [hint, near_miss(kind, locations)]))
             usual = Severity.WARNING if kind in KERNEL_WARNINGS else Severity.ERROR
-            (self._silenced if quiet else self._findings)[key] = Finding(
+            (self._silenced if quiet else self._findings)[key] = found = Finding(
                 kind=kind,
                 severity=severity or usual,
                 message=message,
@@ -123,6 +125,9 @@ class Launch:
                 vendor_code=vendor_code,
                 locations=tuple(locations),
             )
+            if not quiet and found.severity is Severity.ERROR:
+                for listener in self.on_error:
+                    listener(found)
 
     def fail(
         self,
