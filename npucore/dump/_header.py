@@ -1,0 +1,92 @@
+"""The protobuf message at the start of a dump file."""
+
+import struct
+from functools import cache
+from typing import Any
+
+LENGTH = struct.Struct("<Q")
+VERSION = b"2.0"
+# A tensor takes some 60 bytes of header, so real headers are far below either limit.
+MAX_HEADER_BYTES = 4 << 20
+MAX_TENSORS = 50_000
+
+# The header's list for each role, in the order of the payloads.
+LISTS = {"input": "input", "output": "output", "buffer": "buffer", "workspace": "space"}
+
+# Each field's number and type; a list marks a repeated field. Enums are read as integers and text
+# as bytes, so that neither a new type nor a name in another encoding fails a file.
+_MESSAGES: dict[str, dict[str, tuple[int, str | list[str]]]] = {
+    "Shape": {"dim": (1, ["int64"])},
+    "Origin": {
+        "name": (1, "bytes"),
+        "output_index": (2, "uint32"),
+        "data_type": (3, "int32"),
+        "format": (4, "int32"),
+    },
+    "Input": {
+        "data_type": (1, "int32"),
+        "format": (2, "int32"),
+        "shape": (3, "Shape"),
+        "size": (5, "uint64"),
+        "original_shape": (6, "Shape"),
+        "sub_format": (7, "int32"),
+        "address": (8, "uint64"),
+        "arg_index": (10, "uint32"),
+        "input_type": (11, "uint32"),
+    },
+    "Output": {
+        "data_type": (1, "int32"),
+        "format": (2, "int32"),
+        "shape": (3, "Shape"),
+        "original_op": (4, "Origin"),
+        "size": (6, "uint64"),
+        "original_shape": (7, "Shape"),
+        "sub_format": (8, "int32"),
+        "address": (9, "uint64"),
+        "arg_index": (12, "uint32"),
+    },
+    "Buffer": {"size": (3, "uint64")},
+    "Workspace": {"size": (3, "uint64"), "arg_index": (4, "uint32")},
+    "Attr": {"name": (1, "bytes"), "value": (2, "bytes")},
+    "Header": {
+        "version": (1, "bytes"),
+        "dump_time": (2, "uint64"),
+        "output": (3, ["Output"]),
+        "input": (4, ["Input"]),
+        "buffer": (5, ["Buffer"]),
+        "op_name": (6, "bytes"),
+        "attr": (7, ["Attr"]),
+        "space": (8, ["Workspace"]),
+        "dfx_message": (9, "bytes"),
+    },
+}
+
+
+@cache
+def header_class() -> Any:
+    from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+
+    file = descriptor_pb2.FileDescriptorProto(name="npucore_dump.proto", syntax="proto3")
+    for message_name, fields in _MESSAGES.items():
+        message = file.message_type.add(name=message_name)
+        for name, (number, declared) in fields.items():
+            field = message.field.add(name=name, number=number)
+            kind = declared if isinstance(declared, str) else declared[0]
+            field.label = field.LABEL_OPTIONAL if kind == declared else field.LABEL_REPEATED
+            if kind in _MESSAGES:
+                field.type, field.type_name = field.TYPE_MESSAGE, f".{kind}"
+            else:
+                field.type = getattr(field, f"TYPE_{kind.upper()}")
+    pool = descriptor_pool.DescriptorPool()
+    pool.Add(file)
+    return message_factory.GetMessageClass(pool.FindMessageTypeByName("Header"))
+
+
+def join_format_word(format: int, sub_format: int, c0: int) -> int:
+    """The graph engine's format word: the format, 16 bits of groups, and log2(C0) + 1."""
+    return format | sub_format << 8 | c0.bit_length() << 24
+
+
+def split_format_word(word: int) -> tuple[int, int, int]:
+    """The format, the groups and C0, which is 0 if the word does not give it."""
+    return word & 0xFF, word >> 8 & 0xFFFF, 1 << (word >> 24 & 0xF) >> 1

@@ -1,0 +1,90 @@
+"""The vendor's names for dump files, made safe whatever an operator is called."""
+
+import csv
+import hashlib
+import io
+import re
+import threading
+from datetime import datetime
+from pathlib import Path
+
+from npucore.contract.errors import UsageError
+from npucore.contract.files import PathName, atomic_write
+
+MAPPING_FILE = "mapping.csv"
+_MAX_NAME_BYTES = 255
+# The vendor replaces the first four. The rest are refused by Windows, act on a terminal, or
+# cannot be encoded.
+_UNSAFE = re.compile(r'[ ./\\<>:"|?*\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]')
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
+_mapping_lock = threading.Lock()
+
+
+def safe_name(name: str) -> str:
+    """An operator's, type's or model's name as one part of a file name. It is never empty."""
+    return _UNSAFE.sub("_", name) or "_"
+
+
+def safe_cell(text: str) -> str:
+    """Text that a spreadsheet will show rather than run."""
+    risky = text.startswith(_FORMULA_STARTS) or text.lstrip().startswith(_FORMULA_STARTS)
+    return f"'{text}" if risky else text
+
+
+def file_name(*parts: str | int) -> str:
+    """The parts, each made safe, joined by dots: `file_name(type, name, task, stream, time)`."""
+    return ".".join(safe_name(str(part)) for part in parts)
+
+
+def millisecond_stamp(microseconds: int) -> str:
+    """The local time as the names of exception dumps give it: YYYYmmddHHMMSSmmm."""
+    seconds, rest = divmod(microseconds, 1_000_000)
+    return f"{datetime.fromtimestamp(seconds):%Y%m%d%H%M%S}{rest // 1000:03}"
+
+
+def dump_path(folder: PathName, *parts: str | int, suffix: str = "") -> Path:
+    """Where the file named by `parts` goes. The folder is created.
+
+    A name too long for a file system becomes a number, which the folder's mapping.csv explains.
+    """
+    folder = Path(folder)
+    name = file_name(*parts) + suffix
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise UsageError(f"cannot create {folder}: {error.strerror or error}") from error
+    if len(name.encode()) <= _MAX_NAME_BYTES:
+        return folder / name
+    number = str(int.from_bytes(hashlib.sha256(name.encode()).digest()[:8]))
+    _add_mapping(folder / MAPPING_FILE, number + suffix, name)
+    return folder / (number + suffix)
+
+
+def long_names(folder: PathName) -> dict[str, str]:
+    """The full name of each file that the folder's mapping.csv lists."""
+    path = Path(folder) / MAPPING_FILE
+    names = {}
+    for line in _mapping_bytes(path).decode("utf-8-sig", "backslashreplace").split("\n"):
+        # The vendor does not quote a name that has a comma, so the first comma alone divides.
+        number, comma, name = line.strip().partition(",")
+        if name.startswith('"') and name.endswith('"'):
+            name = name[1:-1]
+        if comma:
+            names[number] = name[1:] if name == safe_cell(name[1:]) else name
+    return names
+
+
+def _add_mapping(path: Path, number: str, name: str) -> None:
+    row = io.StringIO()
+    csv.writer(row, lineterminator="\n").writerow([number, safe_cell(name)])
+    with _mapping_lock:
+        earlier = _mapping_bytes(path)
+        with atomic_write(path) as file:
+            file.write(earlier + row.getvalue().encode())
+
+
+def _mapping_bytes(path: Path) -> bytes:
+    try:
+        return path.read_bytes() if path.is_file() else b""
+    except OSError as error:
+        raise UsageError(f"cannot read {path}: {error.strerror or error}") from error
