@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from npucore.cli.dumping import chosen_dump, dump_options
 from npucore.cli.model_job import FILE, Job, job_options
 from npucore.cli.options import ignore_option
 from npucore.cli.progress import progress_bar
@@ -34,7 +35,16 @@ def command() -> None:
     help="off: do not look for overflows. The run finishes in every mode.",
 )
 @ignore_option
-def run_command(*, output: str | None, check: str, ignore: tuple[str, ...], **given: Any) -> None:
+@dump_options
+def run_command(
+    *,
+    output: str | None,
+    check: str,
+    ignore: tuple[str, ...],
+    dump: str | None,
+    acl_config: str | None,
+    **given: Any,
+) -> None:
     """Run MODEL with the chip's arithmetic.
 
     The outputs are written even after an overflow, which gives exit status 3.
@@ -46,8 +56,8 @@ def run_command(*, output: str | None, check: str, ignore: tuple[str, ...], **gi
     job = Job(**given)
     # An overflow must not raise, or the outputs would be lost.
     mode = CheckMode.OFF if check == CheckMode.OFF else CheckMode.WARN
-    options = Options(check=mode, ignore=known_kinds(ignore))
-    with job.started(options, {"--output": output}) as recording:
+    options = Options(check=mode, ignore=known_kinds(ignore), dump=chosen_dump(dump, acl_config))
+    with job.started(options, {"--output": output}, acl_config) as recording:
         precision = job.arithmetic()
         graph, feeds = job.load()
         with progress_bar("Running"):

@@ -81,7 +81,9 @@ class Job:
     report: str | None
 
     @contextmanager
-    def started(self, options: Options, outputs: Mapping[str, str | None]) -> Iterator["Recording"]:
+    def started(
+        self, options: Options, outputs: Mapping[str, str | None], *inputs: str | None
+    ) -> Iterator["Recording"]:
         """Refuse unsafe `outputs`, which go by their options, then set up the device."""
         from npucore.cli.recording import output_path, record
         from npucore.device import current_device
@@ -89,7 +91,7 @@ class Job:
         soc = chosen_soc(self.soc, self.backend)
         named = {**outputs, "--report": self.report}
         given = {option: path for option, path in named.items() if path is not None}
-        sources = [self.model, self.inputs, self.keep_dtype, self.mix_list, self.soc]
+        sources = [self.model, self.inputs, self.keep_dtype, self.mix_list, self.soc, *inputs]
         paths = {option: output_path(option, path, sources) for option, path in given.items()}
         _require_distinct(paths)
         if any(path.is_file() for path in paths.values()):

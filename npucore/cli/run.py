@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from npucore.cli.dumping import chosen_dump, dump_options
 from npucore.cli.main import USAGE_STATUS
 from npucore.cli.options import (
     check_option,
@@ -30,6 +31,7 @@ INTERRUPT_STATUS = 130
 @check_option
 @ignore_option
 @report_option
+@dump_options
 @click.option("--full-traceback", is_flag=True, help="Keep npucore's own frames in a traceback.")
 @click.option("-m", "as_module", is_flag=True, help="SCRIPT is a module's name, as with python -m.")
 @click.argument("script", type=click.Path(readable=False))
@@ -41,6 +43,8 @@ def command(
     check: str,
     ignore: tuple[str, ...],
     report: str | None,
+    dump: str | None,
+    acl_config: str | None,
     full_traceback: bool,
     as_module: bool,
     script: str,
@@ -57,10 +61,11 @@ def command(
     from npucore.device import known_kinds
 
     chosen = chosen_soc(soc, backend)
-    options = Options(check=CheckMode(check), ignore=known_kinds(ignore))
+    ignored = known_kinds(ignore)
     program = Module(script) if as_module else Script(script)
-    inputs = [program.locate(), soc, *arguments]
+    inputs = [program.locate(), soc, acl_config, *arguments]
     report_path = None if report is None else output_path("--report", report, inputs)
+    options = Options(check=CheckMode(check), ignore=ignored, dump=chosen_dump(dump, acl_config))
     install_alias()  # never undone: exit handlers and threads may still import it
     cover_children(chosen, options)
     with record(chosen, options, report_path) as recording:

@@ -85,6 +85,11 @@ class DumpConfig:
         )
 
     @property
+    def is_on(self) -> bool:
+        """Whether anything at all is dumped."""
+        return bool(self.launches or self.entries or self.overflow or self.scene)
+
+    @property
     def roles(self) -> tuple[str, ...]:
         """Which of "input" and "output" an operator dump holds."""
         return ("input", "output") if self.mode == "all" else (self.mode,)
@@ -105,7 +110,15 @@ class DumpConfig:
 
 
 def with_environment(config: DumpConfig | None) -> DumpConfig | None:
-    """`config` under the vendor's environment variables, which decide the dump of a fault."""
+    """`config` under the vendor's environment variables, which decide the dump of a fault.
+
+    Every configuration passes through here on its way to a device.
+    """
+    if config is not None and config.is_on and config.host is not None:
+        raise UsageError(
+            f"dump_path names the host {config.host}, and npucore sends nothing over a network; "
+            "name a local folder"
+        )
     named = _variable("ASCEND_DUMP_SCENE").lower()
     folder = _variable("ASCEND_DUMP_PATH") or _variable("ASCEND_WORK_PATH")
     if named:

@@ -1,4 +1,4 @@
-"""Writing files so that a failure leaves the old contents in place."""
+"""Reading users' text files, and writing files so that a failure leaves the old contents."""
 
 import errno
 import os
@@ -14,6 +14,25 @@ from typing import BinaryIO
 from npucore.contract.errors import UsageError
 
 PathName = str | os.PathLike[str]
+
+
+def read_text(path: PathName, what: str, limit: int) -> str:
+    """A UTF-8 file of at most `limit` bytes. `what` names it in errors."""
+    try:
+        with Path(path).open("rb") as file:
+            content = file.read(limit + 1)
+    except (OSError, ValueError) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise UsageError(f"cannot read the {what} {os.fspath(path)}: {reason}") from None
+    if len(content) > limit:
+        raise UsageError(f"the {what} {os.fspath(path)} is larger than {limit >> 20} MiB")
+    not_text = UsageError(f"the {what} {os.fspath(path)} is not UTF-8 text; save it as UTF-8")
+    if b"\0" in content:
+        raise not_text
+    try:
+        return content.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise not_text from None
 
 
 @contextmanager

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from numpy.typing import NDArray
 
+from npucore.contract.dump_config import DumpConfig
 from npucore.contract.findings import Finding
 from npucore.contract.hardware import SaturationMode, Soc
 
@@ -58,13 +59,14 @@ class SessionOptions:
 
 @dataclass(frozen=True, kw_only=True)
 class SessionView:
-    """A session that has just been created."""
+    """A session that has just been created. `dump` is what its device was told to dump."""
 
     session_id: int
     soc: Soc
     device_id: int
     saturation_mode: SaturationMode
     options: SessionOptions
+    dump: DumpConfig | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,11 +5,10 @@ import os
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields
-from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from npucore.contract.errors import UsageError, did_you_mean
-from npucore.contract.files import PathName, atomic_write
+from npucore.contract.files import PathName, atomic_write, read_text
 
 MAX_KEEP_LIST_BYTES = 16 << 20
 MAX_MIX_LIST_BYTES = 1 << 20
@@ -195,25 +194,6 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
             raise UsageError(f"the key {key[:80]!r} appears twice")
         merged[folded] = value
     return merged
-
-
-def read_text(path: PathName, what: str, limit: int) -> str:
-    """A UTF-8 file of at most `limit` bytes. `what` names it in errors."""
-    try:
-        with Path(path).open("rb") as file:
-            content = file.read(limit + 1)
-    except (OSError, ValueError) as error:
-        reason = getattr(error, "strerror", None) or error
-        raise UsageError(f"cannot read the {what} {os.fspath(path)}: {reason}") from None
-    if len(content) > limit:
-        raise UsageError(f"the {what} {os.fspath(path)} is larger than {limit >> 20} MiB")
-    not_text = UsageError(f"the {what} {os.fspath(path)} is not UTF-8 text; save it as UTF-8")
-    if b"\0" in content:
-        raise not_text
-    try:
-        return content.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        raise not_text from None
 
 
 def _op_type_in(line: str) -> str | None:

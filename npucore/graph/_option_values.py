@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from npucore.contract.errors import UsageError
+from npucore.contract.files import read_text
 from npucore.contract.sessions import ProfilingOptions
-from npucore.graph._lists import KeepList, MixList, json_fields, parse_json, read_text
+from npucore.graph._lists import KeepList, MixList, json_fields, parse_json
 from npucore.graph._messages import warn
 
 MAX_STEP_GROUPS = 100

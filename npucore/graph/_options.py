@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from npucore.contract.dump_config import DumpConfig, Scene, with_environment
 from npucore.contract.errors import Status, UsageError, did_you_mean
 from npucore.contract.graph import PrecisionMode
 from npucore.contract.sessions import DumpOptions, ProfilingOptions, SessionOptions
@@ -21,6 +22,7 @@ MODE_V2 = "ge.exec.precision_mode_v2"
 MIX_LIST = "ge.exec.modify_mixlist"
 KEEP_DTYPE = "keep_dtype"
 ALLOW_HF32 = "ge.exec.allow_hf32"
+EXCEPTION_DUMP = "ge.exec.enable_exception_dump"
 RUN_MODE = "ge.graphRunMode"
 FUSIONS = "ge.exec.enableScopeFusionPasses"
 JOB_TYPE = "ge.jobType"
@@ -55,6 +57,7 @@ _READERS: dict[str, Callable[[Any], Any]] = {
     "ge.exec.dumpMode": read.one_of("input", "output", "all"),
     "ge.exec.dumpLayer": read.names(r"\s+"),
     "ge.exec.dumpData": read.one_of("tensor", "stats"),
+    EXCEPTION_DUMP: read.number_below(3),
     "ge.exec.enableDumpDebug": read.switch,
     "ge.exec.dumpDebugMode": read.one_of("aicore_overflow", "atomic_overflow", "all"),
 }
@@ -91,6 +94,12 @@ class Settings:
 
     def get(self, key: str, default: Any = None) -> Any:
         return self.values.get(key, default)
+
+    def with_exception_dump(self, config: DumpConfig | None) -> DumpConfig | None:
+        """A device's dumps, with the one that these options ask of a custom op's fault."""
+        if scene := (None, Scene.NORM, Scene.BRIEF)[self.get(EXCEPTION_DUMP, 0)]:
+            return with_environment(replace(config or DumpConfig(), scene=scene))
+        return config
 
     @property
     def tunes(self) -> bool:

@@ -3,10 +3,10 @@
 import logging
 import threading
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Integral
 from types import MappingProxyType
@@ -17,7 +17,7 @@ from numpy.typing import ArrayLike, NDArray
 from npucore.contract.errors import NpuError, Status, UsageError
 from npucore.contract.graph import CustomOp
 from npucore.contract.hardware import SaturationMode
-from npucore.contract.sessions import GraphRun, GraphView, SessionView
+from npucore.contract.sessions import GraphRun, GraphView, NodeValues, SessionView
 from npucore.device import current_scope
 from npucore.graph._compile import Compiled, precision_for
 from npucore.graph._custom import by_type
@@ -25,7 +25,7 @@ from npucore.graph._debug import file_stem
 from npucore.graph._events import Events
 from npucore.graph._graph import Graph
 from npucore.graph._messages import note_error, noting_errors, warn
-from npucore.graph._options import TUNING_PATH, OptionMap, Settings
+from npucore.graph._options import EXCEPTION_DUMP, TUNING_PATH, OptionMap, Settings
 from npucore.graph._queue import RunQueue
 from npucore.graph._runtime import active_runtime
 from npucore.graph._variables import Arrays, Variables
@@ -65,6 +65,8 @@ class Session:
             scope = current_scope()
             device = scope.device() if scope.is_block else runtime.device
             self._device = device._snapshot()
+            dump = self._settings.with_exception_dump(device.options.dump)
+            self._device.options = replace(device.options, dump=dump)
             precision_for(self._settings, self._device)
             self._custom_ops = tuple(by_type(custom_ops).values())
             self.session_id = next(runtime._session_ids)
@@ -82,6 +84,7 @@ class Session:
                 device_id=scope.device_id if scope.is_block else runtime._device_id,
                 saturation_mode=self.saturation_mode,
                 options=self._settings.for_plugins,
+                dump=dump,
             )
             self._events = Events(device.chip.hooks, view)
             runtime._adopt(self)
@@ -118,6 +121,9 @@ class Session:
                 Status.GE_FAILED,
             )
         settings = self._settings.overridden(options)
+        if settings.get(EXCEPTION_DUMP, 0) != self._settings.get(EXCEPTION_DUMP, 0):
+            message = f"{EXCEPTION_DUMP} is an option of the runtime or a session, not of a graph"
+            raise UsageError(message, Status.GE_PARAM_INVALID)
         precision_for(settings, self._device)
         view = GraphView(graph_id=graph_id, name=graph.name, options=settings.for_plugins)
         # Held so that no listener hears of a run before it hears of the graph.
@@ -295,12 +301,30 @@ class Session:
                     outputs=outputs,
                     findings=findings,
                     seconds=seconds,
-                    trace=partial(compiled.program.trace, feeds | variables),
+                    trace=partial(self._trace, compiled, feeds | variables),
                 )
             )
             self._variables.values = following
             entry.steps += 1
             return outputs
+
+    def _trace(
+        self, compiled: Compiled, feeds: Arrays, nodes: Iterable[str] | None
+    ) -> Iterator[NodeValues]:
+        return self._undumped(compiled.program.trace(feeds, nodes))
+
+    def _undumped(self, values: Iterator[NodeValues]) -> Iterator[NodeValues]:
+        """A trace launches the kernels of custom ops again, which must not dump them again."""
+        options = self._device.options
+        while True:
+            self._device.options = replace(options, dump=None)
+            try:
+                following = next(values, None)
+            finally:
+                self._device.options = options
+            if following is None:
+                return
+            yield following
 
     def _compile(self, entry: _Entry) -> Compiled:
         compiled = Compiled(entry.graph, entry.view, entry.settings, self._device, self._custom_ops)

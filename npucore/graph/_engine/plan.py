@@ -39,7 +39,8 @@ class NodePlan:
     """How one node runs. The tuples go by position, with None for what is no tensor.
 
     `dtype_in` and `dtype_out` are the float types that it works in, if it has any. It is
-    `lowered` if the precision mode took it below its declared type.
+    `lowered` if the precision mode took it below its declared type. `groups` are a convolution's,
+    and a `nested` node lies in a branch or a loop's body.
     """
 
     op_type: str
@@ -55,6 +56,8 @@ class NodePlan:
     hf32: bool
     scope: str | None
     why: str
+    groups: int = 1
+    nested: bool = False
 
 
 class _Choice(NamedTuple):
@@ -91,6 +94,7 @@ class Planner:
         self._kept, unmatched = precision.keep.select(
             {node.name: (node.op_type, self._types[node.name]) for node in all_nodes(graph)}
         )
+        self._top = {node.name for node in graph.node}
         self._produced_as: dict[str, str | None] = {}
         self._stored_as: dict[str, str | None] = {}
         self._layouts: dict[str, str] = {}
@@ -164,6 +168,8 @@ class Planner:
             hf32=on_core and dtype_in == "float32" and self._hf32.get(family, False),
             scope=fused.scope if fused else None,
             why=choice.why,
+            groups=next((each.i for each in node.attribute if each.name == "group"), 1),
+            nested=node.name not in self._top,
         )
 
     def _fixed_choice(self, node: NodeProto) -> _Choice | None:

@@ -1,0 +1,70 @@
+"""`--dump` and `--acl-config`, which switch dumps on."""
+
+import os
+import warnings
+from pathlib import Path
+
+import click
+
+from npucore.cli.options import Command
+from npucore.contract.dump_config import DumpConfig, with_environment
+from npucore.contract.errors import UsageError
+from npucore.contract.report import printable
+
+
+def dump_options(command: Command) -> Command:
+    """Add the parameters `dump` and `acl_config`; `chosen_dump` resolves them."""
+    dump = click.option(
+        "--dump",
+        metavar="DIR",
+        type=click.Path(readable=False),
+        help="Dump the inputs and outputs of every kernel and node into this folder.",
+    )
+    acl_config = click.option(
+        "--acl-config",
+        metavar="FILE",
+        type=click.Path(readable=False),
+        help="Dump as this acl.json says.",
+    )
+    return dump(acl_config(command))
+
+
+def chosen_dump(dump: str | None, acl_config: str | None) -> DumpConfig | None:
+    """The dumps that the options and the environment ask for, refused now if they cannot work."""
+    if dump is not None and acl_config is not None:
+        raise UsageError("give either --dump or --acl-config, not both")
+    config = None
+    if dump is not None:
+        config = DumpConfig.everything(dump)
+        _require_folder(dump)
+    elif acl_config is not None:
+        config = _read(acl_config)
+    return with_environment(config)
+
+
+def _require_folder(folder: str) -> None:
+    try:
+        Path(folder).mkdir(parents=True, exist_ok=True)
+    except FileExistsError:
+        raise UsageError(f"--dump needs a folder, and {folder} is a file") from None
+    except OSError as error:
+        raise UsageError(f"cannot make the folder {folder}: {error.strerror}") from None
+    if not os.access(folder, os.W_OK):
+        raise UsageError(f"cannot dump into {folder}: it is read-only")
+
+
+def _read(path: str) -> DumpConfig:
+    from npucore.dump._config import read_acl_config
+
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        config = read_acl_config(path)
+    remarks = [str(warning.message) for warning in caught]
+    if not (config.is_on or remarks):
+        remarks.append(
+            f"{path} switches no dump on; that takes dump_list, dump_op_switch, dump_debug or "
+            "dump_scene"
+        )
+    for remark in remarks:
+        click.echo(printable(f"npucore: warning: {remark}"), err=True)
+    return config
