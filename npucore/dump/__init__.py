@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 # One line for each name here, in `_HOMES` and in `__all__`: a run without dumps loads none of it.
 if TYPE_CHECKING:
     from npucore.dump._dtypes import DataType
+    from npucore.dump._overflow_record import OverflowRecord, OverflowStatus, decode_overflow
     from npucore.dump._reader import DumpFile, read_dump
     from npucore.dump._stats import write_stats
     from npucore.dump._tensor import DumpTensor
@@ -15,6 +16,9 @@ _HOMES = {
     "DataType": "npucore.dump._dtypes",
     "DumpFile": "npucore.dump._reader",
     "DumpTensor": "npucore.dump._tensor",
+    "OverflowRecord": "npucore.dump._overflow_record",
+    "OverflowStatus": "npucore.dump._overflow_record",
+    "decode_overflow": "npucore.dump._overflow_record",
     "read_dump": "npucore.dump._reader",
     "write_dump": "npucore.dump._writer",
     "write_stats": "npucore.dump._stats",
@@ -24,6 +28,9 @@ __all__ = [
     "DataType",
     "DumpFile",
     "DumpTensor",
+    "OverflowRecord",
+    "OverflowStatus",
+    "decode_overflow",
     "read_dump",
     "write_dump",
     "write_stats",

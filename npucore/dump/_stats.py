@@ -43,7 +43,7 @@ def write_stats(path: PathName, tensors: Iterable[DumpTensor], columns: Iterable
 def statistics(tensor: DumpTensor) -> dict[str, int | float]:
     """Figures over the stored elements, padding included; none if the elements have no order.
 
-    NaNs are counted, and left out of the other figures.
+    As on a card, a NaN makes the mean NaN but does not hide the extremes.
     """
     if not tensor.decodable or "COMPLEX" in tensor.dtype_name:
         return {}
@@ -53,7 +53,7 @@ def statistics(tensor: DumpTensor) -> dict[str, int | float]:
         count = math.prod(tensor.shape)  # the last byte's spare bits are no elements
     counts = Counter({"Count": 0, "Nan": 0, "Negative Inf": 0, "Positive Inf": 0})
     extremes: list[int | float] = []
-    share_of_mean = norm = 0.0
+    mean = norm = 0.0
     for chunk in tensor.chunks():
         taken = min(len(chunk) * 8 // bits, count - counts["Count"])
         elements = _dtypes.decode(chunk, tensor.dtype, taken)
@@ -72,11 +72,13 @@ def statistics(tensor: DumpTensor) -> dict[str, int | float]:
             scale = float(np.abs(values).max())
             scale = scale if 0 < scale < math.inf else 1.0
             values /= scale
-            share_of_mean += float(values.sum()) / count * scale
+            mean += float(values.sum()) / count * scale
             norm = math.hypot(norm, math.sqrt(np.square(values).sum()) * scale)
-    if not extremes:
+    if not count:
         return dict(counts)
-    mean = share_of_mean * (count / (count - counts["Nan"]))
+    if counts["Nan"]:
+        mean = norm = math.nan
+        extremes = extremes or [math.nan]
     return {**counts, "Max": max(extremes), "Min": min(extremes), "Avg": mean, "L2norm": norm}
 
 
