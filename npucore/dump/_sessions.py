@@ -1,0 +1,72 @@
+"""The listener that dumps a session's graphs. It loads the writers only if one is wanted."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from npucore.contract.dump_config import DumpConfig, DumpEntry
+from npucore.contract.sessions import (
+    DumpOptions,
+    GraphBuild,
+    GraphRun,
+    GraphView,
+    SessionListener,
+    SessionView,
+)
+from npucore.dump._selection import MAX_REMARKS, Selection, remark
+
+if TYPE_CHECKING:
+    from npucore.dump._graphs import GraphDumps
+
+
+class SessionDumps(SessionListener):
+    """Dumps each graph as its own options say, or else as the device was told to."""
+
+    serves = frozenset({"dump"})
+
+    def __init__(self, session: SessionView) -> None:
+        self._device_id = session.device_id
+        self._config = session.dump or DumpConfig()
+        self._models: set[str | None] = {None}
+        # By identity: a removed graph may still have runs queued when its id is used again.
+        self._graphs: dict[int, GraphDumps] = {}
+
+    def graph_built(self, build: GraphBuild) -> None:
+        options = build.graph.options.dump
+        config = self._config if options is None else _from_options(options, self._config.started)
+        if not config.entries and not config.overflow:
+            return
+        if options is None:
+            self._models.add(build.graph.name)
+        selection = Selection(config, build.graph.name, build.plan)
+        if options is not None:  # the session itself warns of unknown names in these
+            selection.remarks = [r for r in selection.remarks if not r.startswith("there is no")]
+        for text in selection.remarks[:MAX_REMARKS]:
+            remark(f"in the dump of graph {build.graph.name!r}, {text}")
+        if selection.nodes or selection.watched:
+            from npucore.dump._graphs import GraphDumps
+
+            self._graphs[id(build.graph)] = GraphDumps(config, selection, build, self._device_id)
+
+    def graph_ran(self, run: GraphRun) -> None:
+        if dumps := self._graphs.get(id(run.build.graph)):
+            dumps.write(run)
+
+    def graph_removed(self, graph: GraphView) -> None:
+        self._graphs.pop(id(graph), None)
+
+    def session_closed(self) -> None:
+        built = sorted(name for name in self._models if name is not None)
+        entries = self._config.entries
+        if built and entries and not any(entry.model in self._models for entry in entries):
+            names = ", ".join(map(repr, built[:MAX_REMARKS]))
+            remark(f"no model_name in dump_list names a graph of this session, which ran {names}")
+
+
+def _from_options(options: DumpOptions, started: str) -> DumpConfig:
+    config = DumpConfig(path=options.path, started=started)
+    if options.overflow is not None:
+        return replace(config, overflow=True, mode="all")
+    entries = (DumpEntry(layers=options.layers),)
+    return replace(
+        config, entries=entries, mode=options.mode, data=options.data, steps=options.steps
+    )
