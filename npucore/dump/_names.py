@@ -78,7 +78,7 @@ def _add_mapping(path: Path, number: str, name: str) -> None:
     row = io.StringIO()
     csv.writer(row, lineterminator="\n").writerow([number, safe_cell(name)])
     with _mapping_lock:
-        earlier = _mapping_bytes(path)
+        earlier = b"".join(line + b"\n" for line in _mapping_bytes(path).splitlines())
         with atomic_write(path) as file:
             file.write(earlier + row.getvalue().encode())
 
