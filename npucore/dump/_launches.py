@@ -1,0 +1,200 @@
+"""Watches a kernel launch, and writes the dumps that were asked for as it ends."""
+
+import itertools
+import time
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from npucore.contract.dump import DumpType, FaultingCore, KernelFault, TensorType
+from npucore.contract.dump_config import DumpConfig, Scene
+from npucore.contract.errors import NotModelledError
+from npucore.contract.findings import Finding, Severity
+from npucore.contract.hardware import CoreSlot, Pipe, Space
+from npucore.contract.instructions import Instruction
+from npucore.contract.launch import CoreView
+from npucore.contract.observer import CoreObserver, Observer
+from npucore.device import current_scope
+from npucore.dump._arguments import Arguments, packed, typed
+from npucore.dump._core_file import LOCAL_MEMORIES
+from npucore.dump._faults import FaultWriter
+from npucore.dump._names import dump_path
+from npucore.dump._overflow_record import OverflowRecord, OverflowStatus, write_overflow
+from npucore.dump._sinks import announce, only_logged
+from npucore.dump._stats import write_stats
+from npucore.dump._writer import write_dump
+from npucore.machine.core import Core
+from npucore.machine.launch import Launch
+from npucore.numerics.dtypes import FLOAT16, Array
+
+# Launches run one after another, whatever stream they were given.
+_STREAM = 0
+_tasks = itertools.count()
+
+
+@dataclass(frozen=True)
+class _Moment:
+    """Memory as the first error found it."""
+
+    message: str
+    finding: Finding | None
+    cores: tuple[FaultingCore, ...]
+    arguments: list[Array]
+    buffers: dict[str, dict[str, Array]]
+
+
+@dataclass
+class _Overflow:
+    """The first core to overflow, and all the ways in which it did."""
+
+    core_name: str
+    block: int
+    status: int = 0
+
+
+class LaunchDumper(Observer):
+    def __init__(self, launch: Launch, config: DumpConfig) -> None:
+        self._launch = launch
+        self._config = config
+        self._task = next(_tasks)
+        self._device_id = current_scope().device_id
+        self._arguments = Arguments(launch.spec.arguments)
+        wants_inputs = config.overflow or (config.launches and "input" in config.roles)
+        self._before = self._arguments.copies() if wants_inputs else []
+        self._moment: _Moment | None = None
+        self._overflow: _Overflow | None = None
+        if config.scene:
+            launch.on_error.append(self._on_finding)
+
+    def watch(self, core: CoreView) -> CoreObserver:
+        observer = CoreObserver()
+        vars(observer).update(before=self._arguments.observe)
+        if self._config.overflow:
+            vars(observer).update(after=partial(self._note_overflow, core.name, core.block))
+        return observer
+
+    def finish(self, error: BaseException | None) -> None:
+        launch = self._launch
+        errors = [found for found in launch.findings if found.severity is Severity.ERROR]
+        if errors:
+            self._on_finding(errors[0])
+        # Neither Ctrl-C nor a gap in this model is a fault of the kernel.
+        elif isinstance(error, Exception) and not isinstance(error, NotModelledError):
+            running = launch.scheduler.running
+            self._freeze(repr(error), None, [running.name] if running else [])
+        failure = f"kernel {launch.spec.kernel} was not dumped"
+        if self._moment:
+            with only_logged(f"the fault of {failure}"):
+                self._dump_fault(self._moment)
+        if error is None and errors:
+            with only_logged(failure):
+                self._dump_operator()
+        elif error is None:
+            self._dump_operator()
+        # The launch refers to this observer, so only the cycle collector would free the copies.
+        self._before, self._moment = [], None
+
+    def _note_overflow(self, core_name: str, block: int, instruction: Instruction) -> None:
+        if instruction.overflowed:
+            self._overflow = self._overflow or _Overflow(core_name, block)
+            if self._overflow.core_name == core_name:
+                self._overflow.status |= _cause(instruction)
+
+    def _on_finding(self, finding: Finding) -> None:
+        names = [place.core for place in finding.locations if place.core]
+        self._freeze(f"{finding.kind}: {finding.message}", finding, list(dict.fromkeys(names)))
+
+    def _freeze(self, message: str, finding: Finding | None, names: list[str]) -> None:
+        if self._moment or not self._config.scene:
+            return
+        with only_logged("the state of a fault was not kept"):
+            running = self._launch.scheduler.cores if self._config.scene is Scene.DETAIL else []
+            buffers = {core.name: _buffers(core) for core in running if core.name in names}
+            cores = tuple(map(self._identify, names))
+            self._moment = _Moment(message, finding, cores, self._arguments.copies(), buffers)
+
+    def _identify(self, name: str) -> FaultingCore:
+        """Blocks take the chip's cores in order, and surplus blocks start again at the first."""
+        plan = self._launch.plan
+        prefix, _, index = name.rpartition("_")
+        slot: CoreSlot = next(slot for slot in plan.slots if slot.prefix == prefix)
+        return FaultingCore(
+            name=name,
+            core_type=int(Pipe.M not in slot.kind.pipes),
+            core_id=int(index) % (plan.resident_blocks * slot.task_ratio),
+        )
+
+    def _dump_fault(self, moment: _Moment) -> None:
+        spec = self._launch.spec
+        fault = KernelFault(
+            kernel_name=spec.kernel,
+            source=spec.source,
+            message=moment.message,
+            finding=moment.finding,
+            device_id=self._device_id,
+            stream_id=_STREAM,
+            task_id=self._task,
+            cores=moment.cores,
+            args=packed(spec.arguments),
+            tensors=tuple(self._arguments.tensors(moment.arguments)),
+        )
+        writer = FaultWriter(fault, self._launch.chip, self._config.fault_folder(self._device_id))
+        if self._config.scene is Scene.DETAIL:
+            writer.detail(moment.buffers, self._arguments.summary())
+        elif self._config.scene is Scene.BRIEF:
+            writer.args_exception()
+        else:
+            writer.exception()
+
+    def _dump_operator(self) -> None:
+        config, overflow, name = self._config, self._overflow, self._launch.spec.kernel
+        if not (config.launches or overflow):
+            return
+        infos = self._arguments.tensors(self._arguments.contents(), self._before)
+        if not overflow and config.mode != "all":
+            inputs = config.mode == "input"
+            infos = [info for info in infos if (info.type is TensorType.INPUT) == inputs]
+        now = time.time_ns() // 1000
+        if config.data == "stats" and not overflow:
+            path = self._path(now, ".csv")
+            write_stats(path, map(typed, infos), config.stats)
+        else:
+            path = self._path(now)
+            write_dump(path, name, map(typed, infos), dump_time=now)
+        self._announce(DumpType.OP_OVERFLOW if overflow else DumpType.OPERATOR, path)
+        if overflow:
+            core = self._identify(overflow.core_name)
+            record = OverflowRecord(
+                unit="AIV" if core.core_type else "AIC",
+                status=overflow.status,
+                stream_id=_STREAM,
+                task_id=self._task,
+                core_id=core.core_id,
+                block_id=overflow.block,
+            )
+            self._announce(DumpType.OP_OVERFLOW, write_overflow(path.parent, record, now))
+
+    def _path(self, now: int, suffix: str = "") -> Path:
+        folder, name = self._config.device_folder(self._device_id), self._launch.spec.kernel
+        return dump_path(folder, name, name, self._task, _STREAM, now, suffix=suffix)
+
+    def _announce(self, kind: DumpType, path: Path) -> None:
+        launch = self._launch
+        announce(launch.chip.hooks, launch.soc, kind, path, launch.spec.kernel)
+
+
+def _buffers(core: Core) -> dict[str, Array]:
+    present = [space for space in map(Space, LOCAL_MEMORIES) if space in core.kind.spaces]
+    return {space.value: core.storage(space).data.copy() for space in present}
+
+
+def _cause(instruction: Instruction) -> OverflowStatus:
+    result = instruction.writes[0].element
+    # Matmul delivers its product by an instruction that reads nothing.
+    if instruction.pipe is Pipe.M or not instruction.reads:
+        return OverflowStatus.CUBE_ACCUMULATION
+    if result is FLOAT16 and instruction.reads[0].element.size > FLOAT16.size:
+        return OverflowStatus.CAST_TO_FLOAT16
+    if result.kind == "float":
+        return OverflowStatus.FLOAT_ARITHMETIC
+    return OverflowStatus.INTEGER_ARITHMETIC
