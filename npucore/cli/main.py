@@ -15,6 +15,7 @@ USAGE_STATUS = 2
 COMMANDS = {
     "run": "Run a Python script or module, and check its kernels.",
     "model": "Run an ONNX model as a chip would, find what overflows, and mend it.",
+    "dump": "Show, export and compare dump files, and validate an acl.json.",
     "socs": "List the SoCs that the installed backends provide.",
     "info": "Show a SoC's device and instruction tables.",
     "backends": "List the installed backends.",

@@ -1,17 +1,23 @@
 """Converting a tensor between its logical layout and the one in which a card stores it."""
 
-from collections.abc import Iterator, Sequence
-from math import prod
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from npucore.contract.errors import NotModelledError, UsageError, did_you_mean
 from npucore.numerics.formats import Format
-from npucore.numerics.layouts_table import PLAIN, TILED, Placement, Tiling, place
+from npucore.numerics.layouts_table import (
+    PLAIN,
+    TILED,
+    LayoutError,
+    Placement,
+    Tiling,
+    UndefinedLayoutError,
+    place,
+)
 
-__all__ = ["as_format", "has_definition", "logical_formats", "to_logical", "to_stored"]
+__all__ = ["as_format", "has_definition", "locate", "to_logical", "to_stored"]
 
 _BY_NAME = {each.name.upper(): each for each in Format} | {"DHWCH": Format.DHWCN}
 _SUB_BYTE_C0 = {
@@ -29,21 +35,19 @@ def as_format(format: int | str) -> Format:
     if isinstance(format, str):
         name = format.strip().upper().removeprefix("FORMAT_")
         if name not in _BY_NAME:
-            raise UsageError(
-                f"no format is called {format!r}{did_you_mean(name, Format.__members__)}"
-            )
+            raise LayoutError(f"no format is called {format!r}")
         return _BY_NAME[name]
     try:
         return Format(format)
     except ValueError:
-        raise NotModelledError(f"npucore has no definition of format {format}") from None
+        raise UndefinedLayoutError(f"npucore has no definition of format {format}") from None
 
 
 def has_definition(format: int | str) -> bool:
     """Whether it is known where this format puts each element."""
     try:
         return as_format(format) in (*PLAIN, *TILED)
-    except NotModelledError:
+    except UndefinedLayoutError:
         return False
 
 
@@ -57,9 +61,9 @@ def to_stored(
     input_size: int | None = None,
     hidden_size: int | None = None,
 ) -> NDArray[Any]:
-    """`array`, whose axes are in the order of `source_format`, laid out in `format` and padded with zeros.
+    """`array`, with axes as in `source_format`, laid out in `format` and padded with zeros.
 
-    `c0` defaults to 16, or to as many elements as fill 32 bytes if they are narrower than two bytes.
+    `c0` defaults to 16, or for types narrower than two bytes to as many as fill 32 bytes.
     The two sizes are those of a recurrent layer, for its formats alone.
     """
     source, target = _defined(source_format), _defined(format)
@@ -99,41 +103,24 @@ def to_logical(
     return np.asarray(stored[placement.index(np.indices(shape, sparse=True))], order="C")
 
 
-def logical_pieces(
-    stored: NDArray[Any],
+def locate(
+    stored_shape: tuple[int, ...],
     format: int | str,
-    shape: Sequence[int],
+    shape: tuple[int, ...],
     logical_format: int | str | None = None,
     *,
     groups: int = 1,
-    length: int,
-) -> Iterator[NDArray[Any]]:
-    """What `to_logical` gives, flattened, `length` elements at a time."""
-    shape, target = tuple(shape), _defined(format)
-    tiling = _tiling(target, stored.shape, groups, None, None)
-    _, placement = _resolve(stored.shape, target, shape, logical_format, tiling)
-    count = prod(shape)
-    for start in range(0, count, length):
-        flat = np.arange(start, min(start + length, count))
-        yield np.ravel(stored[placement.index(np.unravel_index(flat, shape) if shape else ())])
-
-
-def logical_formats(
-    stored_shape: Sequence[int], format: int | str, shape: Sequence[int], *, groups: int = 1
-) -> list[Format]:
-    """The axis orders in which a tensor of `shape` would be stored with `stored_shape`."""
-    target, stored_shape = _defined(format), tuple(stored_shape)
-    return list(
-        _fitting(
-            stored_shape, target, tuple(shape), _tiling(target, stored_shape, groups, None, None)
-        )
-    )
+) -> tuple[Format, Placement]:
+    """The axis order and the index map that `to_logical` would use, for reading in pieces."""
+    target = _defined(format)
+    tiling = _tiling(target, stored_shape, groups, None, None)
+    return _resolve(stored_shape, target, shape, logical_format, tiling)
 
 
 def _defined(format: int | str) -> Format:
     known = as_format(format)
     if not has_definition(known):
-        raise NotModelledError(
+        raise UndefinedLayoutError(
             f"{known.name} has no published definition, so npucore cannot convert it"
         )
     return known
@@ -167,7 +154,7 @@ def _fitting(
     for source in sources:
         try:
             placement = place(shape, source, target, tiling)
-        except UsageError as refusal:
+        except LayoutError as refusal:
             refusals.append(refusal)
             continue
         if placement.shape == stored_shape:
@@ -190,7 +177,7 @@ def _resolve(
         placement = place(shape, _defined(given), target, tiling)
         fitting = {as_format(given): placement} if placement.shape == stored_shape else {}
     if not fitting:
-        raise UsageError(
+        raise LayoutError(
             f"{target.name} with shape {stored_shape} does not hold a tensor of shape {shape}"
         )
     # Orders that differ only in where axes of length 1 stand give the same array.
@@ -204,7 +191,7 @@ def _resolve(
     }
     if len(orders) > 1:
         names = " or ".join(source.name for source in fitting)
-        raise UsageError(
+        raise LayoutError(
             f"shape {shape}, stored as {target.name}, may be {names}; name the logical format"
         )
     return next(iter(fitting.items()))

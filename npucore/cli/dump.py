@@ -1,0 +1,163 @@
+"""`npucore dump`."""
+
+import math
+import warnings
+from collections import Counter
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from npucore.cli.main import USAGE_STATUS
+from npucore.cli.tables import json_option, print_json, print_table
+from npucore.contract.errors import UsageError
+from npucore.contract.files import require_writable
+from npucore.contract.report import printable
+
+if TYPE_CHECKING:
+    from npucore.dump import Comparison
+
+DIVERGED_STATUS = 3
+
+_PATH = click.Path(path_type=Path)
+_order_option = click.option(
+    "--original-format",
+    metavar="NAME",
+    help="The axis order, such as NCHW, of tensors whose files leave it open.",
+)
+
+
+@click.group("dump")
+def command() -> None:
+    """Show, export and compare dump files, and validate an acl.json."""
+
+
+@command.command()
+@click.argument("file", type=_PATH)
+@json_option
+def show(file: Path, as_json: bool) -> None:
+    """List what a dump, an error-detail core or a table of statistics holds."""
+    from npucore.cli.dump_show import describe, print_description
+
+    (print_json if as_json else print_description)(describe(file))
+
+
+@command.command()
+@click.argument("dumps", type=_PATH)
+@click.option("--output", required=True, type=_PATH, metavar="DIR", help="Where the files go.")
+@click.option("--stored", is_flag=True, help="Keep the stored layout and its padding.")
+@_order_option
+def export(dumps: Path, output: Path, stored: bool, original_format: str | None) -> None:
+    """Save the tensors of a dump, or of a folder of them, as .npy files."""
+    from npucore.dump import export
+
+    for path, note in export(dumps, output, stored=stored, original_format=original_format).items():
+        click.echo(printable(str(path)))
+        if note:
+            _remark(f"{path.name}: {note}")
+
+
+@command.command()
+@click.argument("dumps", type=_PATH)
+@click.argument("golden", type=_PATH)
+@click.option("--output", type=_PATH, metavar="FILE", help="Write every metric as CSV.")
+@click.option(
+    "--tolerance",
+    default=0.01,
+    show_default=True,
+    help="The relative distance that a float tensor may have.",
+)
+@_order_option
+@json_option
+@click.pass_context
+def compare(
+    context: click.Context,
+    dumps: Path,
+    golden: Path,
+    output: Path | None,
+    tolerance: float,
+    original_format: str | None,
+    as_json: bool,
+) -> None:
+    """Compare DUMPS with other dumps, .npy files or an .npz file, and name the first divergence."""
+    from npucore.dump import compare
+
+    if output is not None:
+        require_writable(output)
+    result = compare(dumps, golden, tolerance=tolerance, original_format=original_format)
+    if output is not None:
+        read = {
+            dumps,
+            golden,
+            *(Path(name) for row in result.tensors for name in (row.file, row.golden_file)),
+        }
+        if output.exists() and any(path.exists() and output.samefile(path) for path in read):
+            raise UsageError(f"--output {output} names one of the files that are compared")
+        result.write_csv(output)
+    first = result.first_divergence
+    if as_json:
+        print_json(_strict({"first_divergence": first and asdict(first), **asdict(result)}))
+    else:
+        _print_comparison(result)
+    for problem in result.unreadable:
+        _remark(problem)
+    if first:
+        context.exit(DIVERGED_STATUS)
+    if all(row.verdict in ("skipped", "unmatched") for row in result.tensors):
+        raise UsageError("no tensor could be compared")
+    if result.unreadable or any(row.verdict == "skipped" for row in result.tensors):
+        _remark("the comparison is incomplete")
+        context.exit(USAGE_STATUS)
+
+
+@command.command()
+@click.argument("acl_json", type=_PATH)
+def validate(acl_json: Path) -> None:
+    """Accept or refuse the dump configuration in an acl.json, by the vendor's rules."""
+    from npucore.dump._config import read_acl_config
+
+    with warnings.catch_warnings(record=True) as remarks:
+        warnings.simplefilter("always")
+        read_acl_config(acl_json)
+    for remark in remarks:
+        _remark(f"warning: {remark.message}")
+    click.echo(printable(f"{acl_json} is valid"))
+
+
+def _remark(text: str) -> None:
+    click.echo(f"npucore: {printable(text)}", err=True)
+
+
+def _strict(value: Any) -> Any:
+    """JSON has no Inf or NaN, so they become strings."""
+    if isinstance(value, dict):
+        return {key: _strict(member) for key, member in value.items()}
+    if isinstance(value, list | tuple):
+        return [_strict(member) for member in value]
+    return str(value) if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _print_comparison(result: "Comparison") -> None:
+    columns = {
+        "Cosine": ("cosine_similarity", ".8g"),
+        "Max error": ("max_absolute_error", ".3g"),
+        "Distance": ("relative_euclidean_distance", ".3g"),
+        "Ulps": ("max_ulps", "d"),
+    }
+    rows = []
+    for row in result.tensors:
+        figures = [
+            None if (figure := getattr(row.metrics, name, None)) is None else format(figure, form)
+            for name, form in columns.values()
+        ]
+        rows.append((row.op_name, f"{row.role} {row.index}", row.verdict, *figures, row.note))
+    print_table(("Op", "Tensor", "Verdict", *columns, "Note"), rows)
+    counts = Counter(row.verdict for row in result.tensors)
+    click.echo("\n" + ", ".join(f"{count} {verdict}" for verdict, count in counts.items()))
+    if first := result.first_divergence:
+        click.echo(
+            printable(
+                f"The first op that diverges is {first.op_name}, in {first.role} {first.index}."
+            )
+        )

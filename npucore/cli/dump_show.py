@@ -1,0 +1,141 @@
+"""What `npucore dump show` says of each kind of file."""
+
+import csv
+import hashlib
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import click
+
+from npucore.cli.tables import print_table
+from npucore.contract.errors import UsageError
+from npucore.contract.report import printable
+from npucore.dump._core_file import read_core
+from npucore.dump._overflow_record import RECORD_BYTES, OverflowStatus, decode_overflow
+from npucore.dump._reader import read_dump
+from npucore.numerics.layouts import has_definition
+
+Description = dict[str, Any]
+
+_MAX_STATISTICS_BYTES = 1 << 24
+_SHORT_DIGEST = 12
+
+
+def describe(path: Path) -> Description:
+    start = b""
+    try:
+        if path.is_file():
+            with path.open("rb") as file:
+                start = file.read(16)
+    except OSError as error:
+        raise UsageError(f"cannot read {path}: {error.strerror or error}") from None
+    if start.startswith(b"\x7fELF"):
+        return _core(path)
+    return _statistics(path) if b"Input/Output" in start else _dump(path)
+
+
+def _dump(path: Path) -> Description:
+    dump = read_dump(path)
+    described: Description = {
+        "op_name": dump.op_name,
+        "dump_time": dump.dump_time,
+        "dfx_message": dump.dfx_message,
+        "attrs": dict(dump.attrs),
+        "tensors": [],
+    }
+    for tensor in dump.tensors:
+        typed = tensor.role in ("input", "output")
+        described["tensors"].append(
+            {
+                "role": tensor.role,
+                "index": tensor.index,
+                "dtype": tensor.dtype_name if typed else None,
+                "format": tensor.format_name if typed else None,
+                "shape": list(tensor.shape) if typed else None,
+                "original_shape": list(tensor.original_shape) or None,
+                "size": tensor.size,
+                "sha256": tensor.sha256(),
+                "note": "" if has_definition(tensor.format) else "the format has no definition",
+            }
+        )
+    if "Node_OpDebug" in dump.op_name or path.name.startswith("Opdebug."):
+        described["overflow"] = [
+            {"causes": _causes(record.unit, record.status), **asdict(record)}
+            for tensor in dump.outputs
+            for record in decode_overflow(
+                bytes(tensor.payload.read(0, min(tensor.size, RECORD_BYTES)))
+            )
+        ]
+    return described
+
+
+def _causes(unit: str, status: int) -> list[str | None]:
+    known = unit in ("AIC", "AIV", "AI Core")
+    return [cause.name for cause in OverflowStatus if known and status & cause]
+
+
+def _core(path: Path) -> Description:
+    core = read_core(path)
+    return {
+        "op_name": core.kernel_name,
+        "device_id": core.device_id,
+        "cube_cores": list(core.cube_cores),
+        "vector_cores": list(core.vector_cores),
+        "details": dict(core.details),
+        "global_memory": [
+            {
+                "kind": block.kind,
+                "address": hex(block.address),
+                "shape": list(block.shape),
+                **_bytes(block.data),
+            }
+            for block in core.global_memory
+        ],
+        "local_memory": [
+            {"core": number, "memory": name, **_bytes(data)}
+            for number, memories in core.local_memory.items()
+            for name, data in memories.items()
+        ],
+    }
+
+
+def _bytes(data: Any) -> Description:
+    return {"size": data.size, "sha256": hashlib.sha256(data).hexdigest()}
+
+
+def _statistics(path: Path) -> Description:
+    if path.stat().st_size > _MAX_STATISTICS_BYTES:
+        raise UsageError(
+            f"{path} is larger than {_MAX_STATISTICS_BYTES} bytes, the limit for statistics"
+        )
+    try:
+        with path.open(encoding="utf-8-sig", newline="") as file:
+            headings, *rows = filter(None, csv.reader(file))
+        return {"statistics": [dict(zip(headings, row, strict=True)) for row in rows]}
+    except (ValueError, csv.Error):
+        raise UsageError(
+            f"{path} is damaged: it is not UTF-8 CSV with a cell under each heading"
+        ) from None
+
+
+def print_description(described: Description) -> None:
+    for key, value in described.items():
+        if value in ("", [], {}):
+            continue
+        if key == "overflow":
+            for record in value:
+                click.echo()
+                print_description(
+                    record
+                    | {"status": hex(record["status"]), "more_status": list(record["more_status"])}
+                )
+        elif isinstance(value, list) and isinstance(value[0], dict):
+            click.echo()
+            rows = (
+                [cell[:_SHORT_DIGEST] if name == "sha256" else cell for name, cell in row.items()]
+                for row in value
+            )
+            print_table([printable(name) for name in value[0]], rows)
+        else:
+            click.echo(printable(f"{key}: {value}"))

@@ -1,0 +1,233 @@
+"""Comparing a run's dumps with another run's, or with golden arrays."""
+
+import csv
+import io
+from collections import defaultdict, deque
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, fields
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, Literal
+
+from npucore.contract.errors import NpuError, UsageError
+from npucore.contract.files import PathName, atomic_write
+from npucore.contract.report import printable
+from npucore.dump._layouts import as_format
+from npucore.dump._metrics import Metrics, is_integral, is_numeric, measure
+from npucore.dump._names import safe_cell, safe_name
+from npucore.dump._reader import DumpFile
+from npucore.dump._tensor import DumpTensor
+from npucore.dump._tree import GoldenArray, golden_arrays, op_name_of, read_tree, step_of
+from npucore.dump._values import Values, array_values, logical_values, stored_values
+
+Verdict = Literal["equal", "close", "diverged", "skipped", "unmatched"]
+_Outcome = tuple[Verdict, str, Metrics | None]
+_Entry = tuple[DumpFile, DumpTensor]
+
+
+@dataclass(frozen=True, kw_only=True)
+class TensorComparison:
+    """One input or output. `file` or `golden_file` is empty if only the other side has it."""
+
+    op_name: str
+    role: str
+    index: int
+    verdict: Verdict
+    note: str = ""
+    file: str = ""
+    golden_file: str = ""
+    metrics: Metrics | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Comparison:
+    """`tensors` are in execution order, followed by those that only the golden side has."""
+
+    tensors: tuple[TensorComparison, ...]
+    #: A message for each dump file that could not be read.
+    unreadable: tuple[str, ...]
+
+    @property
+    def first_divergence(self) -> TensorComparison | None:
+        return next((each for each in self.tensors if each.verdict == "diverged"), None)
+
+    @property
+    def unmatched(self) -> tuple[TensorComparison, ...]:
+        return tuple(each for each in self.tensors if each.verdict == "unmatched")
+
+    def write_csv(self, path: PathName) -> None:
+        """Write a row for each tensor, with every digit of each figure."""
+        names = [each.name for each in (*fields(TensorComparison), *fields(Metrics))]
+        text = io.StringIO()
+        writer = csv.DictWriter(text, [name for name in names if name != "metrics"])
+        writer.writeheader()
+        for tensor in self.tensors:
+            row = asdict(tensor)
+            row |= row.pop("metrics") or {}
+            writer.writerow(
+                {
+                    key: safe_cell(printable(cell)) if isinstance(cell, str) else cell
+                    for key, cell in row.items()
+                }
+            )
+        with atomic_write(path) as file:
+            file.write(text.getvalue().encode(errors="backslashreplace"))
+
+
+def compare(
+    dumps: PathName,
+    golden: PathName,
+    *,
+    tolerance: float = 0.01,
+    original_format: int | str | None = None,
+) -> Comparison:
+    """Compare a dump, or a folder of them, with other dumps, .npy files or an .npz file.
+
+    A float tensor diverges if its relative Euclidean distance exceeds `tolerance`.
+    `original_format` is the axis order of the tensors whose files leave it open.
+    """
+    if not tolerance >= 0:
+        raise UsageError(f"the tolerance must be 0 or more, not {tolerance}")
+    order = None if original_format is None else as_format(original_format)
+    ours, unreadable = read_tree(Path(dumps))
+    if not ours:
+        raise UsageError(next(iter(unreadable), f"{dumps} holds no tensor dump"))
+    arrays = golden_arrays(Path(golden))
+    theirs, problems = ([], []) if arrays and Path(golden).is_file() else read_tree(Path(golden))
+    if theirs and arrays:
+        raise UsageError(f"{golden} holds both dumps and .npy files; name a folder with one kind")
+    if not (theirs or arrays):
+        raise UsageError(next(iter(problems), f"{golden} holds no tensor dump and no .npy file"))
+    with TemporaryDirectory() as scratch:
+        judge = _Judge(tolerance, order, Path(scratch, "golden.npy"))
+        rows = _with_dumps(ours, theirs, judge) if theirs else _with_arrays(ours, arrays, judge)
+        return Comparison(tensors=tuple(rows), unreadable=(*unreadable, *problems))
+
+
+@dataclass(frozen=True)
+class _Judge:
+    tolerance: float
+    order: int | None
+    scratch: Path
+
+    def __call__(self, tensor: DumpTensor, golden: DumpTensor | GoldenArray) -> _Outcome:
+        try:
+            if isinstance(golden, DumpTensor):
+                return self._tensors(tensor, golden)
+            return self._values(
+                logical_values(tensor, self.order), array_values(golden.as_file(self.scratch))
+            )
+        except NpuError as error:
+            return "skipped", str(error), None
+
+    def _tensors(self, ours: DumpTensor, golden: DumpTensor) -> _Outcome:
+        alike = _layout(ours) == _layout(golden)
+        if alike and ours.dtype == golden.dtype and not ours.decodable:
+            same = ours.sha256() == golden.sha256()
+            return "equal" if same else "diverged", f"{ours.dtype_name}, compared as bytes", None
+        try:
+            return self._values(
+                logical_values(ours, self.order), logical_values(golden, self.order)
+            )
+        except NpuError:
+            if not alike:
+                raise
+        verdict, note, metrics = self._values(stored_values(ours), stored_values(golden))
+        return verdict, note or "compared as stored, padding included", metrics
+
+    def _values(self, ours: Values, golden: Values) -> _Outcome:
+        if not is_numeric(golden.dtype):
+            raise UsageError(
+                f"the golden array holds {golden.dtype}; save it as a NumPy number type"
+            )
+        golden = golden.in_order(ours.order)
+        if [n for n in ours.shape if n != 1] != [n for n in golden.shape if n != 1]:
+            return "diverged", f"shape {list(ours.shape)} against {list(golden.shape)}", None
+        metrics = measure(lambda: zip(ours.pieces(), golden.pieces(), strict=True))
+        if not metrics.different:
+            return "equal", "", metrics
+        if metrics.nonfinite_mismatches:
+            return (
+                "diverged",
+                f"Inf or NaN differs in {metrics.nonfinite_mismatches} of {metrics.count}",
+                metrics,
+            )
+        exact = is_integral(ours.dtype) and is_integral(golden.dtype)
+        close = not exact and (metrics.relative_euclidean_distance or 0) <= self.tolerance
+        return "close" if close else "diverged", "", metrics
+
+
+def _layout(tensor: DumpTensor) -> tuple[object, ...]:
+    return tensor.format, tensor.sub_format, tensor.shape, tensor.original_shape
+
+
+def _entries(dumps: list[DumpFile]) -> list[_Entry]:
+    return [(dump, tensor) for dump in dumps for tensor in (*dump.inputs, *dump.outputs)]
+
+
+def _row(entry: _Entry, outcome: _Outcome, file: object, golden_file: object) -> TensorComparison:
+    (dump, tensor), (verdict, note, metrics) = entry, outcome
+    return TensorComparison(
+        op_name=op_name_of(dump),
+        role=tensor.role,
+        index=tensor.index,
+        verdict=verdict,
+        note=note,
+        file=str(file),
+        golden_file=str(golden_file),
+        metrics=metrics,
+    )
+
+
+_ONLY_OURS: _Outcome = ("unmatched", "not on the golden side", None)
+_ONLY_GOLDEN: _Outcome = ("unmatched", "only on the golden side", None)
+
+
+def _with_dumps(
+    ours: list[DumpFile], theirs: list[DumpFile], judge: _Judge
+) -> Iterator[TensorComparison]:
+    steps, their_steps = ({step_of(dump) for dump in side} for side in (ours, theirs))
+    by_step = None not in steps | their_steps and bool(steps & their_steps)
+
+    def key(dump: DumpFile, tensor: DumpTensor) -> tuple[object, ...]:
+        return op_name_of(dump), tensor.role, tensor.index, by_step and step_of(dump)
+
+    waiting: dict[Any, deque[_Entry]] = defaultdict(deque)
+    for entry in _entries(theirs):
+        waiting[key(*entry)].append(entry)
+    for entry in _entries(ours):
+        if queue := waiting[key(*entry)]:
+            dump, tensor = queue.popleft()
+            yield _row(entry, judge(entry[1], tensor), entry[0].path, dump.path)
+        else:
+            yield _row(entry, _ONLY_OURS, entry[0].path, "")
+    for queue in waiting.values():
+        yield from (_row(entry, _ONLY_GOLDEN, "", entry[0].path) for entry in queue)
+
+
+def _with_arrays(
+    ours: list[DumpFile], arrays: list[GoldenArray], judge: _Judge
+) -> Iterator[TensorComparison]:
+    ops = {safe_name(op_name_of(dump)) for dump in ours}
+    waiting: dict[tuple[str, str, int], deque[GoldenArray]] = defaultdict(deque)
+    for array in sorted(arrays, key=lambda array: array.target(ops)[1]):
+        waiting[array.target(ops)[0]].append(array)
+    for entry in _entries(ours):
+        dump, tensor = entry
+        if queue := waiting[safe_name(op_name_of(dump)), tensor.role, tensor.index]:
+            array = queue.popleft()
+            yield _row(entry, judge(tensor, array), dump.path, array.member or array.path)
+        elif tensor.role == "output":  # golden arrays seldom include inputs
+            yield _row(entry, _ONLY_OURS, dump.path, "")
+    verdict, note, _ = _ONLY_GOLDEN
+    for (op_name, role, index), queue in waiting.items():
+        for array in queue:
+            file = str(array.member or array.path)
+            yield TensorComparison(
+                op_name=op_name,
+                role=role,
+                index=index,
+                verdict=verdict,
+                note=note,
+                golden_file=file,
+            )
