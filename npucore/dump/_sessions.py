@@ -32,6 +32,9 @@ class SessionDumps(SessionListener):
 
     def graph_built(self, build: GraphBuild) -> None:
         options = build.graph.options.dump
+        if options is not None and options.overflow == "atomic_overflow":
+            remark("a graph's nodes have no atomic adds here, so atomic_overflow dumps nothing")
+            return
         config = self._config if options is None else _from_options(options, self._config.started)
         if not config.entries and not config.overflow:
             return

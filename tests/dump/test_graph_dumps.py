@@ -2,19 +2,25 @@
 
 import csv
 import json
+import re
+import runpy
+import shlex
 import struct
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
 
+from npucore import asc
 from npucore.contract.errors import UsageError
-from npucore.device import Device
+from npucore.device import Device, KernelError
 from npucore.dump import DumpConfigWarning, read_acl_config, read_dump
-from npucore.graph import GraphBuilder, Session, plugin_init
+from npucore.graph import CustomOp, GraphBuilder, Session, plugin_init
 
+ROOT = Path(__file__).parents[2]
 FP16 = {"ge.exec.precision_mode": "force_fp16"}
 X = np.array([1, 2, 3], np.float32)
 
@@ -151,6 +157,39 @@ def test_graphs_of_one_name_keep_apart_and_inside_the_folder(tmp_path):
     assert folders == [("_____", "1"), ("_____", "2")]
 
 
+def run_kernel(launch, options=None):
+    op = CustomOp(type="Mine", run=launch)
+    builder = GraphBuilder("custom")
+    builder.output("y", builder.custom(op, builder.input("x", np.float32, [1, 256]), name="mine"))
+    with plugin_init(), Session(options, custom_ops=[op]) as session:
+        session.add_graph(0, builder.build())
+        session.run_graph(0, [np.ones((1, 256), np.float32)])
+
+
+@asc.jit
+def idle(x: asc.GlobalAddress, y: asc.GlobalAddress):
+    pass
+
+
+@asc.jit
+def stuck(x: asc.GlobalAddress, y: asc.GlobalAddress):
+    asc.wait_flag(asc.HardEvent.MTE2_V, 0)
+
+
+def test_the_kernel_of_a_custom_op_is_dumped_once(tmp_path):
+    with Device(dump=tmp_path, check="off"):
+        run_kernel(idle[1])
+    assert [len(list(tmp_path.rglob(f"*.{name}.*"))) for name in ("idle", "mine")] == [1, 1]
+
+
+@pytest.mark.parametrize(("level", "pattern"), [(1, "*.stuck.*"), (2, "exception_info.*")])
+def test_a_session_dumps_the_fault_of_a_custom_op(tmp_path, monkeypatch, level, pattern):
+    monkeypatch.setenv("ASCEND_WORK_PATH", str(tmp_path))
+    with Device(), pytest.raises(KernelError):
+        run_kernel(stuck[1], {"ge.exec.enable_exception_dump": level})
+    assert len(list(tmp_path.glob(f"extra-info/data-dump/0/{pattern}"))) == 1
+
+
 def test_the_exception_dump_is_no_option_of_a_graph():
     with plugin_init(), Session() as session, pytest.raises(UsageError, match="not of a graph"):
         session.add_graph(0, chain(), {"ge.exec.enable_exception_dump": 1})
@@ -206,3 +245,13 @@ def test_a_wrong_option_is_refused_before_the_script_runs(tmp_path, options, cau
     done = npucore("run", *options, "script.py", cwd=tmp_path)
     assert (done.returncode, done.stdout) == (2, "")
     assert cause in done.stderr
+
+
+@pytest.mark.slow
+def test_the_manuals_comparison_of_resnet18_on_two_chips(tmp_path):
+    pytest.importorskip("huggingface_hub")
+    runpy.run_path(str(ROOT / "benchmarks" / "models.py"))["prepare"]("resnet18", tmp_path)
+    page = (ROOT / "docs" / "dumps.md").read_text(encoding="utf-8")
+    for line in re.search(r"```sh\n(.*?)```", page, re.DOTALL)[1].splitlines():
+        done = npucore(*shlex.split(line)[1:], cwd=tmp_path)
+        assert done.returncode == 0, done.stdout + done.stderr
