@@ -151,7 +151,8 @@ def decode(data: bytes | memoryview, number: int, count: int) -> Array:
     if name not in np.sctypeDict:
         import ml_dtypes  # slow to load, and most dumps never need it
 
-        return octets.view(getattr(ml_dtypes, name))
+        narrow: Array = octets.view(getattr(ml_dtypes, name))
+        return narrow
     return octets.view(name)
 
 

@@ -7,8 +7,8 @@ from typing import Any
 LENGTH = struct.Struct("<Q")
 VERSION = b"2.0"
 # A tensor takes some 60 bytes of header, so real headers are far below either limit.
-MAX_HEADER_BYTES = 4 << 20
-MAX_TENSORS = 50_000
+MAX_HEADER_BYTES = 2 << 20
+MAX_TENSORS = 20_000
 
 # The header's list for each role, in the order of the payloads.
 LISTS = {"input": "input", "output": "output", "buffer": "buffer", "workspace": "space"}

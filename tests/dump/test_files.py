@@ -244,7 +244,7 @@ def test_every_truncation_is_refused(opened):
         (framed(b"\xff\xff"), "does not parse"),
         (bytes(64), "no version and no tensor"),
         (framed(bytes(5 << 20)), "limit"),
-        (framed(b"\x1a\x00" * 50_001), "50001 tensors"),
+        (framed(b"\x1a\x00" * 20_001), "20001 tensors"),
         (b"\x5a" * 4 + bytes(60), "nano"),
         (b"\x7fELF" + bytes(60), "ELF"),
         (b"\x93NUMPY" + bytes(60), "NumPy"),
