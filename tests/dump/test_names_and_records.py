@@ -71,8 +71,8 @@ def test_the_usual_statistics(tmp_path):
     ]
     assert stats(tmp_path, tensors) == [
         (
-            "Input/Output,Index,Data Size,Data Type,Format,Shape,Max Value,Min Value,Avg Value,Count,"
-            "Nan Count,Negative Inf Count,Positive Inf Count"
+            "Input/Output,Index,Data Size,Data Type,Format,Shape,Max Value,Min Value,Avg Value,"
+            "Count,Nan Count,Negative Inf Count,Positive Inf Count"
         ),
         "Input,0,12,DT_FLOAT,ND,3,1,-inf,nan,3,1,1,0",
         "Input,1,8,DT_INT64,ND,-,9007199254740993,9007199254740993,9.0072e+15,1,0,0,0",
