@@ -3,6 +3,7 @@
 import re
 import threading
 from collections.abc import Iterable
+from typing import Any
 
 from npucore.contract.dump import (
     MAX_NAME_BYTES,
@@ -57,7 +58,7 @@ def consult(
     return highest, kept
 
 
-def _checked(answer: object, slots: int) -> tuple[ExceptionDumpMode, list[ExceptionDumpInfo]]:
+def _checked(answer: Any, slots: int) -> tuple[ExceptionDumpMode, list[ExceptionDumpInfo]]:
     match answer:
         case None:
             return ExceptionDumpMode.NONE, []

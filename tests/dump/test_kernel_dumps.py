@@ -9,6 +9,7 @@ import warnings
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 
+import ml_dtypes
 import numpy as np
 import pytest
 from elftools.elf.elffile import ELFFile
@@ -17,6 +18,7 @@ from hypothesis import strategies as st
 from kernel_kit import V100, V200, V220
 
 from npucore import asc, dump
+from npucore.asc.runtime.config import KernelType
 from npucore.backend import (
     DumpType,
     ExceptionDumpInfo,
@@ -189,6 +191,26 @@ def test_a_cast_has_a_status_bit_of_its_own(tmp_path):
         narrow[1]()
     data = dump.read_dump(only(tmp_path, "Opdebug.*")).outputs[0].raw()
     assert dump.decode_overflow(data)[0].status == 0x100
+
+
+def test_a_product_that_overflows_is_the_cubes(tmp_path):
+    @asc.jit(kernel_type=KernelType.AIC_ONLY)
+    def product(x):
+        staged = asc.LocalTensor(asc.bfloat16, asc.TPosition.A1, 0, 256)
+        a = asc.LocalTensor(asc.bfloat16, asc.TPosition.A2, 0, 256)
+        b = asc.LocalTensor(asc.bfloat16, asc.TPosition.B2, 0, 256)
+        c = asc.LocalTensor(asc.float32, asc.TPosition.CO1, 0, 256)
+        asc.data_copy(staged, view(x), 256)
+        asc.pipe_barrier(asc.PipeID.PIPE_ALL)
+        asc.load_data(a, staged, asc.LoadData2DParams(0, 1, 0, 0, 0, False, 0))
+        asc.load_data(b, staged, asc.LoadData2DParams(0, 1, 0, 0, 0, False, 0))
+        asc.pipe_barrier(asc.PipeID.PIPE_ALL)
+        asc.mmad(c, a, b, asc.MmadParams(16, 16, 16))
+
+    with Device(dump=DumpConfig(path=tmp_path, overflow=True)):
+        product[1](np.full(256, 1e30, ml_dtypes.bfloat16))
+    (record,) = dump.decode_overflow(dump.read_dump(only(tmp_path, "Opdebug.*")).outputs[0].raw())
+    assert (record.unit, record.status) == ("AIC", 0x400)
 
 
 def test_an_exception_dump_holds_memory_as_the_fault_found_it(tmp_path):
