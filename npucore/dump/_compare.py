@@ -5,6 +5,7 @@ import io
 from collections import defaultdict, deque
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, fields
+from math import prod
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Literal
@@ -141,7 +142,7 @@ class _Judge:
                 f"the golden array holds {golden.dtype}; save it as a NumPy number type"
             )
         golden = golden.in_order(ours.order)
-        if [n for n in ours.shape if n != 1] != [n for n in golden.shape if n != 1]:
+        if not _shapes_agree(ours.shape, golden.shape):
             return "diverged", f"shape {list(ours.shape)} against {list(golden.shape)}", None
         metrics = measure(lambda: zip(ours.pieces(), golden.pieces(), strict=True))
         if not metrics.different:
@@ -155,6 +156,12 @@ class _Judge:
         exact = is_integral(ours.dtype) and is_integral(golden.dtype)
         close = not exact and (metrics.relative_euclidean_distance or 0) <= self.tolerance
         return "close" if close else "diverged", "", metrics
+
+
+def _shapes_agree(ours: tuple[int, ...], golden: tuple[int, ...]) -> bool:
+    if 1 in (len(ours), len(golden)):  # a kernel often takes a tensor as a flat buffer
+        return prod(ours) == prod(golden)
+    return [n for n in ours if n != 1] == [n for n in golden if n != 1]
 
 
 def _layout(tensor: DumpTensor) -> tuple[object, ...]:

@@ -178,4 +178,5 @@ def _rank(values: Array, digits: int, least_exponent: int) -> Array:
     exponent = np.frexp(np.maximum(magnitude, 2.0**least_exponent))[1] - 1
     steps = np.rint(np.ldexp(magnitude, digits - exponent)).astype(np.int64)
     steps += (exponent.astype(np.int64) - least_exponent) << digits
-    return np.where(values < 0, -steps, steps)
+    ranks: Array = np.where(values < 0, -steps, steps)
+    return ranks

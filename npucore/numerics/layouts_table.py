@@ -36,7 +36,8 @@ class Tiling:
                 raise LayoutError(f"{name} must be at least 1, not {value}")
 
 
-class Placement(NamedTuple):
+@dataclass(frozen=True)
+class Placement:
     """The stored shape, and the map from a logical index to a stored one."""
 
     shape: Shape

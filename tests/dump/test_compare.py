@@ -229,6 +229,8 @@ def test_an_open_axis_order_is_not_guessed(save):
 
 def test_shapes_must_agree(pair):
     assert pair(np.ones((2, 3)), np.ones((3, 2))).verdict == "diverged"
+    assert pair(np.ones(5), np.ones((3, 2))).verdict == "diverged"
+    assert pair(IMAGE.ravel(), IMAGE).verdict == "equal"
 
 
 def test_csv_holds_no_formula_and_replaces_no_input(save, tmp_path):
