@@ -46,6 +46,7 @@ _SHAPE = {
         }
     ],
 }
+_JSON_TYPES: dict[type, str] = {str: "a string", list: "a list", dict: "an object"}
 _REMOTE = re.compile(r"((?:[0-9]{1,3}\.){3}[0-9]{1,3}):(.+)", re.DOTALL)
 _REMOTE_PATH = re.compile(r"[-A-Za-z0-9=\[\];\\,./!@#$%^&*()_+{}:?]+")
 _STEPS = re.compile(r"([0-9]{1,20})(?:-([0-9]{1,20}))?")
@@ -149,8 +150,7 @@ def _convert(document: Any, remarks: list[str]) -> DumpConfig:
 def _require_shape(value: Any, shape: Any, where: str, remarks: list[str]) -> None:
     kind = str if shape is str else type(shape)
     if not isinstance(value, kind):
-        wanted = {str: "a string", list: "a list", dict: "an object"}[kind]
-        raise DumpConfigError(f"{where} must be {wanted}", MISSING)
+        raise DumpConfigError(f"{where} must be {_JSON_TYPES[kind]}", MISSING)
     if isinstance(value, str):
         if re.search("[\ud800-\udfff]", value):
             raise DumpConfigError(f"{where} holds half of a surrogate pair")

@@ -252,6 +252,10 @@ def test_the_manuals_comparison_of_resnet18_on_two_chips(tmp_path):
     pytest.importorskip("huggingface_hub")
     runpy.run_path(str(ROOT / "benchmarks" / "models.py"))["prepare"]("resnet18", tmp_path)
     page = (ROOT / "docs" / "dumps.md").read_text(encoding="utf-8")
-    for line in re.search(r"```sh\n(.*?)```", page, re.DOTALL)[1].splitlines():
-        done = npucore(*shlex.split(line)[1:], cwd=tmp_path)
-        assert done.returncode == 0, done.stdout + done.stderr
+    lines = re.findall(r"^npucore (.*)$", page, re.MULTILINE)
+    done = [npucore(*shlex.split(line), cwd=tmp_path) for line in lines]
+    assert [each.returncode for each in done] == [0, 0, 0, 0, 3], [each.stderr for each in done]
+    # 20 Conv, 17 Relu, 8 Add, two pools, Flatten and Gemm.
+    assert len(list((tmp_path / "310p3").rglob("*.*"))) == 49
+    assert f"This ends in `{done[2].stdout.splitlines()[-1]}`" in page
+    assert "The first op that diverges is /" in done[4].stdout
