@@ -4,27 +4,32 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from npucore.contract.dump import DumpType
 from npucore.contract.dump_config import DumpConfig
 from npucore.contract.errors import UsageError
+from npucore.contract.hardware import Soc
 from npucore.contract.sessions import (
     GraphBuild,
     GraphRun,
     NodeValues,
 )
+from npucore.dump._layouts import as_format, to_stored
 from npucore.dump._names import dump_path, safe_name
 from npucore.dump._overflow_record import OverflowRecord, OverflowStatus, write_overflow
 from npucore.dump._selection import MAX_REMARKS, Selection, remark
+from npucore.dump._sinks import announce
 from npucore.dump._stats import write_stats
 from npucore.dump._tensor import DumpTensor, Role
 from npucore.dump._writer import write_dump
 from npucore.numerics.formats import Format
-from npucore.numerics.layouts import as_format, to_stored
+from npucore.plugins import registry
 
 _STREAM = 0
 _MAX_FOLDER_BYTES = 255
@@ -42,8 +47,10 @@ class GraphDumps:
     """Holds a few nodes' values at a time, and the outputs of the watched nodes."""
 
     def __init__(
-        self, config: DumpConfig, selection: Selection, build: GraphBuild, device_id: int
+        self, config: DumpConfig, selection: Selection, build: GraphBuild, device_id: int, soc: Soc
     ) -> None:
+        kind = DumpType.OP_OVERFLOW if config.overflow else DumpType.OPERATOR
+        self._announce = partial(announce, registry().hooks(soc), soc, kind)
         self._config, self._selection, self._plan = config, selection, build.plan
         model = safe_name(build.graph.name).encode()[:_MAX_FOLDER_BYTES].decode(errors="ignore")
         self._model_folder = config.device_folder(device_id) / model
@@ -84,7 +91,9 @@ class GraphDumps:
             path = dump_path(self._folder(step), *parts, suffix=".csv")
             write_stats(path, tensors, self._config.stats)
         else:
-            write_dump(dump_path(self._folder(step), *parts), name, tensors, dump_time=now)
+            path = dump_path(self._folder(step), *parts)
+            write_dump(path, name, tensors, dump_time=now)
+        self._announce(path, node)
 
     def _save_record(self, node: str, step: int) -> None:
         plan, folder = self._plan[node], self._folder(step)
@@ -96,7 +105,7 @@ class GraphDumps:
             task_id=self._selection.tasks[node],
             model_id=self._model_id,
         )
-        write_overflow(folder, record, time.time_ns() // 1000)
+        self._announce(write_overflow(folder, record, time.time_ns() // 1000), node)
 
     def _folder(self, step: int) -> Path:
         if not self._model_id:

@@ -24,7 +24,7 @@ class SessionDumps(SessionListener):
     serves = frozenset({"dump"})
 
     def __init__(self, session: SessionView) -> None:
-        self._device_id = session.device_id
+        self._device_id, self._soc = session.device_id, session.soc
         self._config = session.dump or DumpConfig()
         self._models: set[str | None] = {None}
         # By identity: a removed graph may still have runs queued when its id is used again.
@@ -48,7 +48,9 @@ class SessionDumps(SessionListener):
         if selection.nodes or selection.watched:
             from npucore.dump._graphs import GraphDumps
 
-            self._graphs[id(build.graph)] = GraphDumps(config, selection, build, self._device_id)
+            self._graphs[id(build.graph)] = GraphDumps(
+                config, selection, build, self._device_id, self._soc
+            )
 
     def graph_ran(self, run: GraphRun) -> None:
         if dumps := self._graphs.get(id(run.build.graph)):

@@ -15,10 +15,12 @@ import onnx
 import pytest
 
 from npucore import asc
+from npucore.backend import hookimpl
 from npucore.contract.errors import UsageError
 from npucore.device import Device, KernelError
 from npucore.dump import DumpConfigWarning, read_acl_config, read_dump
 from npucore.graph import CustomOp, GraphBuilder, Session, plugin_init
+from npucore.plugins import registry
 
 ROOT = Path(__file__).parents[2]
 FP16 = {"ge.exec.precision_mode": "force_fp16"}
@@ -55,6 +57,20 @@ def values(path):
 def acl(folder, **dump):
     (folder / "acl.json").write_text(json.dumps({"dump": {"dump_path": str(folder), **dump}}))
     return read_acl_config(folder / "acl.json")
+
+
+def test_a_sink_hears_of_each_file(tmp_path):
+    heard = []
+
+    class Plugin:
+        @hookimpl
+        def npucore_dump_sink(self):
+            return heard.append
+
+    with registry().registered(Plugin()):
+        run(chain(), X, dump=tmp_path)
+    assert len(heard) == 5
+    assert {written.op_name: written.path for written in heard} == files(tmp_path)
 
 
 def test_every_node_is_dumped_under_the_vendors_path(tmp_path):
