@@ -141,6 +141,16 @@ class _Judge:
             raise UsageError(
                 f"the golden array holds {golden.dtype}; save it as a NumPy number type"
             )
+        if _are_bytes_of(ours, golden):
+            ours, dtype = _typed_like(ours, golden), golden.dtype
+        elif _are_bytes_of(golden, ours):
+            golden, dtype = _typed_like(golden, ours), ours.dtype
+        else:
+            return self._elements(ours, golden)
+        verdict, note, metrics = self._elements(ours, golden)
+        return verdict, "; ".join(filter(None, (note, f"bytes read as {dtype.name}"))), metrics
+
+    def _elements(self, ours: Values, golden: Values) -> _Outcome:
         golden = golden.in_order(ours.order)
         if not _shapes_agree(ours.shape, golden.shape):
             return "diverged", f"shape {list(ours.shape)} against {list(golden.shape)}", None
@@ -156,6 +166,23 @@ class _Judge:
         exact = is_integral(ours.dtype) and is_integral(golden.dtype)
         close = not exact and (metrics.relative_euclidean_distance or 0) <= self.tolerance
         return "close" if close else "diverged", "", metrics
+
+
+def _are_bytes_of(flat: Values, typed: Values) -> bool:
+    """A kernel's argument that came as a bare address is dumped as a vector of uint8."""
+    if flat.dtype != "uint8" or len(flat.shape) != 1 or typed.dtype == "uint8":
+        return False
+    return typed.dtype == "int8" or flat.shape[0] != prod(typed.shape)
+
+
+def _typed_like(flat: Values, typed: Values) -> Values:
+    needed = prod(typed.shape) * typed.dtype.itemsize
+    if flat.shape[0] != needed:
+        raise UsageError(
+            f"one side is {flat.shape[0]} bare bytes, and the other's {typed.dtype.name} "
+            f"{list(typed.shape)} takes {needed}"
+        )
+    return flat.viewed_as(typed.dtype)
 
 
 def _shapes_agree(ours: tuple[int, ...], golden: tuple[int, ...]) -> bool:

@@ -34,6 +34,15 @@ class Values:
         for start in range(0, count, PIECE):
             yield self.take(np.arange(start, min(start + PIECE, count)))
 
+    def viewed_as(self, dtype: np.dtype[Any]) -> "Values":
+        """A vector of bytes, as the little-endian elements of `dtype` that it holds."""
+        dtype, size = dtype.newbyteorder("<"), dtype.itemsize
+
+        def take(places: Array) -> Array:
+            return self.take((places[:, None] * size + np.arange(size)).ravel()).view(dtype)
+
+        return replace(self, shape=(self.shape[0] // size,), dtype=dtype, take=take)
+
     def in_order(self, order: Format) -> "Values":
         """Transposed to `order`, if both orders name the same axes."""
         own, other = self.order.name, order.name

@@ -294,3 +294,21 @@ def test_validate(tmp_path, mode, status):
     config = {"dump": {"dump_path": ".", "dump_op_switch": "on", "dump_mode": mode}}
     (tmp_path / "acl.json").write_text(json.dumps(config))
     assert run("validate", "acl.json").exit_code == status
+
+
+@pytest.mark.parametrize("dtype", ["float16", ">f4", "int8", "int64"])
+def test_bare_bytes_take_the_type_of_the_golden_array(save, dtype):
+    golden = np.arange(-6, 6).reshape(3, 4).astype(dtype)
+    octets = np.frombuffer(golden.astype(golden.dtype.newbyteorder("<")).tobytes(), np.uint8)
+    path = save("a", "op", octets)
+    for array, verdict in ((golden, "equal"), (golden[::-1], "diverged"), (golden[1:], "skipped")):
+        np.save("op.npy", array)
+        (row,) = compare(path, "op.npy").tensors
+        assert row.verdict == verdict
+        assert "bytes" in row.note
+
+
+def test_bare_bytes_may_be_on_the_golden_side(pair):
+    values = np.arange(6).astype(ml_dtypes.bfloat16)
+    row = pair(values, values.view(np.uint8))
+    assert (row.verdict, row.note) == ("equal", "bytes read as bfloat16")
