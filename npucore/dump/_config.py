@@ -52,6 +52,7 @@ _REMOTE_PATH = re.compile(r"[-A-Za-z0-9=\[\];\\,./!@#$%^&*()_+{}:?]+")
 _STEPS = re.compile(r"([0-9]{1,20})(?:-([0-9]{1,20}))?")
 _POSITION = re.compile(r"(input|output)0*([0-9]{1,10})")
 _MAX_REMARKS = 10
+_WHAT = "dump configuration"
 
 Section = Mapping[str, Any]
 
@@ -87,12 +88,12 @@ def _parse(path: PathName) -> Any:
     too_deep = DumpConfigError(f"it nests deeper than {MAX_DEPTH} levels")
     try:
         # No number matters here, and `float` takes any number of digits.
-        text = read_text(path, "dump configuration", MAX_BYTES)
+        text = read_text(path, _WHAT, MAX_BYTES)
         document = json.loads(text, parse_int=float, parse_constant=_no_constant)
     except RecursionError:
         raise too_deep from None
     except UsageError as error:
-        raise DumpConfigError(str(error).replace(f" {os.fspath(path)}", "", 1)) from None
+        raise DumpConfigError(str(error).replace(f"{_WHAT} {Path(path)}", _WHAT, 1)) from None
     except ValueError as error:
         raise DumpConfigError(f"it is not JSON: {error}") from None
     level = [document]
@@ -118,6 +119,8 @@ def _convert(document: Any, remarks: list[str]) -> DumpConfig:
         return DumpConfig()
     _require_choices(dump)
     _require_one_switch(dump)
+    if "dump_kernel_data" in dump:
+        remarks.append("dump_kernel_data has no effect: what a kernel prints is not saved to files")
     if scene := _SCENES.get(dump.get("dump_scene")):
         return _for_faults(scene, dump.get("dump_path", ""))
     host, folder = _destination(dump)
@@ -133,6 +136,11 @@ def _convert(document: Any, remarks: list[str]) -> DumpConfig:
         _required(dump, "dump_stats")
         if data != "stats":
             raise DumpConfigError('dump_stats needs dump_data "stats"', CONFLICT)
+    if dump.get("dump_op_switch") == "on":
+        if steps:
+            remarks.append("dump_step selects only a graph's runs; every kernel launch is dumped")
+        if any(entry != DumpEntry() for entry in entries):
+            remarks.append("dump_list selects only within graphs; every kernel launch is dumped")
     return DumpConfig(
         path=folder,
         host=host,
@@ -148,7 +156,7 @@ def _convert(document: Any, remarks: list[str]) -> DumpConfig:
 
 
 def _require_shape(value: Any, shape: Any, where: str, remarks: list[str]) -> None:
-    kind = str if shape is str else type(shape)
+    kind: type = str if shape is str else type(shape)
     if not isinstance(value, kind):
         raise DumpConfigError(f"{where} must be {_JSON_TYPES[kind]}", MISSING)
     if isinstance(value, str):
@@ -157,7 +165,7 @@ def _require_shape(value: Any, shape: Any, where: str, remarks: list[str]) -> No
     elif isinstance(value, list):
         for index, item in enumerate(value):
             _require_shape(item, shape[0], f"{where}[{index}]", remarks)
-    else:
+    elif isinstance(value, dict):
         for key, item in value.items():
             if key in shape:
                 _require_shape(item, shape[key], f"{where}.{key}".removeprefix("dump."), remarks)

@@ -80,11 +80,11 @@ def test_a_refusal_has_the_vendors_code_and_names_the_cause(code, cause, dump):
 
 
 def test_a_file_from_windows_reads_like_a_clean_one(tmp_path):
-    dump = ON | {"dump_step": "0|3-5|7-7", "dump_mode": "all"}
+    dump = OP | {"dump_list": [{}], "dump_step": "0|3-5|7-7", "dump_mode": "all"}
     text = "\n" + json.dumps({"dump": dump}, indent=2) + "\n\n"
     config = read(text.replace("\n", "\r\n").encode("utf-8-sig"))
     assert config == read(dump) == pickle.loads(pickle.dumps(config))
-    assert (config.path, config.launches, config.roles) == (tmp_path, True, ("input", "output"))
+    assert (config.path, config.launches, config.roles) == (tmp_path, False, ("input", "output"))
     assert [step for step in range(9) if config.covers(step)] == [0, 3, 4, 5, 7]
 
 
@@ -98,6 +98,15 @@ def test_what_the_vendor_skips_in_silence_draws_a_warning():
         assert read(ON | {"Dump_Mode": "all"}).mode == "output"
     with pytest.warns(DumpConfigWarning, match='no "dump" section'):
         read(b'{"Dump": {}}')
+
+
+@pytest.mark.parametrize(
+    ("key", "value"),
+    [("dump_step", "1"), ("dump_list", [{"layer": ["add"]}]), ("dump_kernel_data", "printf")],
+)
+def test_what_a_launch_does_not_heed_draws_a_warning(key, value):
+    with pytest.warns(DumpConfigWarning, match=key):
+        assert read(ON | {key: value}).launches
 
 
 def test_an_address_is_valid_but_cannot_be_used():
@@ -137,3 +146,9 @@ def test_only_a_scene_switches_dumps_on(monkeypatch):
 def test_a_device_inherits_the_dumps_of_the_enclosing_one():
     with Device(dump="out"):
         assert Device().options.dump == DumpConfig.everything("out")
+
+
+@pytest.mark.parametrize("name", ["d", "the", "c"])
+def test_a_short_file_name_does_not_garble_the_message(name):
+    with pytest.raises(DumpConfigError, match=f"^{name}: EP0004: .*the dump configuration[: ]"):
+        read_acl_config(name)
