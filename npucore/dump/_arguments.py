@@ -84,7 +84,7 @@ class Arguments:
         ]
 
     def _types(self, argument: Argument, *, twice: bool) -> Iterator[TensorType]:
-        if argument.kind is ArgKind.WORKSPACE:
+        if argument.kind is ArgKind.WORKSPACE or self._is_idle_workspace(argument):
             yield TensorType.WORKSPACE
             return
         if argument.kind is ArgKind.TILING:
@@ -97,6 +97,12 @@ class Arguments:
             yield TensorType.INPUT
         if written:
             yield TensorType.OUTPUT
+
+    def _is_idle_workspace(self, argument: Argument) -> bool:
+        """As an input, its leftover bytes would make two sound runs diverge."""
+        undeclared = argument.kind is ArgKind.TENSOR and argument.role is None
+        touched = argument.region in self._read or argument.region in self._written
+        return undeclared and not touched and "workspace" in argument.name.casefold()
 
     def _owners(self, access: Access) -> list[Region]:
         if access.start == access.stop:

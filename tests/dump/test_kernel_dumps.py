@@ -142,6 +142,16 @@ def test_lists_tiling_workspaces_and_arguments_both_read_and_written(tmp_path):
     assert tensors[3].input_type == 7
 
 
+def test_an_untouched_argument_called_workspace_is_no_input(tmp_path):
+    @asc.jit
+    def idle(x, workspace):
+        pass
+
+    with Device(dump=tmp_path):
+        idle[1](RAMP, np.zeros(32, np.uint8))
+    assert [t.role for t in dump.read_dump(only(tmp_path)).tensors] == ["input", "workspace"]
+
+
 def test_a_declared_role_wins(tmp_path):
     declared = asc.jit(square.fn)
     declared.set_arg_info_list(z="inout")
