@@ -93,7 +93,7 @@ def _parse(path: PathName) -> Any:
     except RecursionError:
         raise too_deep from None
     except UsageError as error:
-        raise DumpConfigError(str(error).replace(f"{_WHAT} {Path(path)}", _WHAT, 1)) from None
+        raise DumpConfigError(str(error).replace(f"{_WHAT} {os.fspath(path)}", _WHAT, 1)) from None
     except ValueError as error:
         raise DumpConfigError(f"it is not JSON: {error}") from None
     level = [document]

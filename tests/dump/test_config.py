@@ -148,7 +148,7 @@ def test_a_device_inherits_the_dumps_of_the_enclosing_one():
         assert Device().options.dump == DumpConfig.everything("out")
 
 
-@pytest.mark.parametrize("name", ["d", "the", "c"])
+@pytest.mark.parametrize("name", ["d", "the", "./c"])
 def test_a_short_file_name_does_not_garble_the_message(name):
     with pytest.raises(DumpConfigError, match=f"^{name}: EP0004: .*the dump configuration[: ]"):
         read_acl_config(name)
