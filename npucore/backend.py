@@ -43,6 +43,7 @@ from npucore.contract.instructions import Flow, Instruction, Op
 from npucore.contract.launch import CoreView, LaunchView
 from npucore.contract.observer import CoreObserver, Observer
 from npucore.contract.operands import Access, Pointer
+from npucore.contract.rates import Rates, rates_from_table
 from npucore.contract.sessions import GraphBuild, GraphRun, GraphView, SessionListener, SessionView
 from npucore.hookspecs import API_VERSION, hookimpl
 
@@ -86,6 +87,7 @@ __all__ = [
     "Pointer",
     "Position",
     "PrecisionMode",
+    "Rates",
     "SaturationMode",
     "SessionListener",
     "SessionView",
@@ -171,6 +173,15 @@ class TableBackend:
     def npucore_socs(self) -> list[Soc]:
         table = _read_table(self._folder / "socs.toml")
         return [self._soc(name, table, differences) for name, differences in table["socs"].items()]
+
+    @hookimpl
+    def npucore_rates(self, soc: Soc) -> Rates | None:
+        if not (path := self._folder / "rates.toml").exists():
+            return None
+        try:
+            return rates_from_table(_read_table(path), soc)
+        except (KeyError, TypeError, ValueError) as error:
+            raise BackendError(f"cannot use {path}: {error!r}") from error
 
     @hookimpl
     def npucore_core_rules(self, soc: Soc) -> CoreRules:

@@ -19,6 +19,7 @@ from npucore.contract.instructions import Op
 from npucore.contract.launch import LaunchView
 from npucore.contract.observer import Observer
 from npucore.contract.operands import Region
+from npucore.contract.rates import Rates
 from npucore.contract.sessions import SessionListener, SessionView
 
 API_VERSION = 1
@@ -37,6 +38,10 @@ class PlatformHooks:
     @hookspec(firstresult=True)
     def npucore_socs(self) -> Iterable[Soc] | None:
         """List the backend's SoCs with their tables."""
+
+    @hookspec(firstresult=True)
+    def npucore_rates(self, soc: Soc) -> Rates | None:
+        """Give the clock and rates from which times are estimated. Per profiled launch or graph."""
 
 
 class KernelLaunchHooks:

@@ -1,0 +1,1 @@
+"""Estimated timelines of launches and graph runs."""

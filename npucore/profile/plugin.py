@@ -1,0 +1,1 @@
+"""Profiling as a plugin: it watches through the hooks, and loads nothing until asked."""

@@ -1,0 +1,1 @@
+"""Testing kernels with pytest, and testing backends."""
