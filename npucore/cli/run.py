@@ -14,6 +14,7 @@ from npucore.cli.options import (
     ignore_option,
     report_option,
 )
+from npucore.cli.profiling import chosen_profiling, profile_options
 from npucore.cli.script import Module, Script, wait_for_threads
 from npucore.cli.tracebacks import one_line_cause, user_traceback
 from npucore.contract.errors import KernelError, NotModelledError, NpuError
@@ -32,6 +33,7 @@ INTERRUPT_STATUS = 130
 @ignore_option
 @report_option
 @dump_options
+@profile_options
 @click.option("--full-traceback", is_flag=True, help="Keep npucore's own frames in a traceback.")
 @click.option("-m", "as_module", is_flag=True, help="SCRIPT is a module's name, as with python -m.")
 @click.argument("script", type=click.Path(readable=False))
@@ -45,6 +47,9 @@ def command(
     report: str | None,
     dump: str | None,
     acl_config: str | None,
+    trace: str | None,
+    plot: str | None,
+    profile: bool,
     full_traceback: bool,
     as_module: bool,
     script: str,
@@ -65,10 +70,11 @@ def command(
     program = Module(script) if as_module else Script(script)
     inputs = [program.locate(), soc, acl_config, *arguments]
     report_path = None if report is None else output_path("--report", report, inputs)
+    profiling = chosen_profiling(trace, plot, profile, inputs, report_path)
     options = Options(check=CheckMode(check), ignore=ignored, dump=chosen_dump(dump, acl_config))
     install_alias()  # never undone: exit handlers and threads may still import it
     cover_children(chosen, options)
-    with record(chosen, options, report_path) as recording:
+    with record(chosen, options, report_path) as recording, profiling.recorded():
         try:
             program.run(arguments)
             status = 0
