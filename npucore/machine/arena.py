@@ -53,6 +53,8 @@ class Arena:
         claim = Claim(name, core.site, self.next, count, whole_blocks(size))
         self.claims.append(claim)
         self.next += count * claim.size
+        for listener in core.launch.on_claim:
+            listener(core, self.storage.space, claim)
         if self.next > self.stop:
             budget = "; ".join(
                 f"{each.name} (line {each.site[1]}) {each.count} x {each.size}"
@@ -96,4 +98,7 @@ class FixedRegions:
         key = (space, start, stop, core.site)
         if key not in self._known:
             self._known[key] = Region(storage, start, stop, name() or f"{space}[{start}:{stop}]")
+            for listener in core.launch.on_claim:
+                claim = Claim(self._known[key].name, core.site, start, 1, whole_blocks(size))
+                listener(core, space, claim)
         return self._known[key]

@@ -6,13 +6,15 @@ from dataclasses import replace
 from typing import Any, NoReturn, TypeVar, cast
 
 from npucore.contract.findings import KERNEL_WARNINGS, Finding, Kind, Location, Severity
-from npucore.contract.hardware import CorePlan, SaturationMode
+from npucore.contract.hardware import CorePlan, SaturationMode, Space
 from npucore.contract.launch import LaunchSpec
 from npucore.contract.observer import Observer
 from npucore.contract.options import CheckMode, Options, kind_names
 from npucore.contract.silencing import near_miss, silences
+from npucore.machine.arena import Claim
 from npucore.machine.chip import Chip
 from npucore.machine.core import Core
+from npucore.machine.products import Product
 from npucore.machine.scheduler import Scheduler
 from npucore.memory.global_memory import GlobalMemory
 from npucore.numerics.dtypes import DTYPES
@@ -54,6 +56,9 @@ class Launch:
         self.observers: list[Observer] = []
         # Told of each new error finding that is not silenced, while memory is as it found it.
         self.on_error: list[Callable[[Finding], None]] = []
+        # Told of work that no instruction shows: a buffer taken, or a Matmul object's product.
+        self.on_claim: list[Callable[[Core, Space, Claim], None]] = []
+        self.on_product: list[Callable[[Core, Product], None]] = []
         # Whether a fault with no sensible continuation ended the launch.
         self.aborted = False
         self._findings: dict[object, Finding] = {}

@@ -48,7 +48,7 @@ class Stalls:
         """Whether the compiler would make this scalar access wait for a stalled pipe."""
         covered = self._core.kind.auto_synced if self._core.launch.spec.auto_sync else ()
         return any(
-            step.instruction is not None and _conflict(step.instruction, scalar_access)
+            step.instruction is not None and conflict(step.instruction, scalar_access)
             for pipe, step in self._steps()
             if (pipe, Pipe.S) in covered
         )
@@ -93,7 +93,8 @@ class Stalls:
         return ((pipe, step) for pipe, steps in self.held.items() for step in steps)
 
 
-def _conflict(first: Instruction, second: Instruction) -> bool:
+def conflict(first: Instruction, second: Instruction) -> bool:
+    """Whether one may write bytes that the other reads or writes."""
     return any(
         write.storage is other.storage and write.start < other.stop and other.start < write.stop
         for one, another in ((first, second), (second, first))

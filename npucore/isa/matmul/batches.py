@@ -119,7 +119,7 @@ def _compute(
         left = _part(a, tiling.a_axes, index * batch.a // batch.size, m, k, batch.stride_a)
         right = _part(b, tiling.b_axes, index * batch.b // batch.size, k, n, batch.stride_b)
         total = engine.inputs.multiply(
-            name, left, right, index * n if engine.signature.bias_per_batch else 0
+            name, left, right, index * n if engine.signature.bias_per_batch else 0, tiling.base
         )
         values = engine.outputs.convert(name, total, 0)
         if target.tensor.space is Space.GM:

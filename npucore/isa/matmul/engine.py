@@ -296,7 +296,7 @@ class Engine:
         right = b.part(Tile(0, tile.column, k, tile.width), *b_size)
         # Only results that stay on chip can still be dropped.
         masked = masked and not self.signature.c.in_gm
-        return self.inputs.multiply(name, left, right, tile.column, masked=masked)
+        return self.inputs.multiply(name, left, right, tile.column, self.tiling.base, masked=masked)
 
     def _accumulate(self, tile: Tile, partial_sum: bool) -> Array:
         total = self._product("iterate", tile)

@@ -13,8 +13,9 @@ from npucore.isa.copy.operands import move
 from npucore.isa.cube.registers import CubeRegisters, set_hf32_mode, set_hf32_trans_mode
 from npucore.isa.matmul.gaps import Intake, with_gaps
 from npucore.isa.matmul.matrices import Matrix, as_rows, scratch
-from npucore.isa.matmul.plan import FRACTAL_ROWS, OP, OperandType, Signature, Tile, round_up
+from npucore.isa.matmul.plan import FRACTAL_ROWS, OP, OperandType, Shape, Signature, Tile, round_up
 from npucore.isa.matmul.routes import Route
+from npucore.machine.products import Product
 from npucore.numerics.dtypes import FLOAT32, INT32, Array
 from npucore.numerics.hf32 import round_to_hf32
 
@@ -105,6 +106,7 @@ class Inputs:
         left: Access | Array,
         right: Access | Array,
         bias_at: int,
+        base: Shape,
         *,
         masked: bool = False,
     ) -> Array:
@@ -115,6 +117,10 @@ class Inputs:
         a, b = self.factors()
         x, rows = self._values(name, left, a, masked)
         y, columns = self._values(name, right, b, masked)
+        for listener in self._core.launch.on_product:
+            first, second = (part if isinstance(part, Access) else None for part in (left, right))
+            shape = (x.shape[0], y.shape[1], x.shape[1])
+            listener(self._core, Product(name, shape, base, a.kind.element, first, second))
         if self._signature.accumulator is INT32:
             # Sums of int8 products are exact in float64, which has a fast product.
             total: Array = (x @ y).astype(np.int64).astype(np.int32)

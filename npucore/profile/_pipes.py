@@ -1,0 +1,75 @@
+"""The clocks of one core's pipes. All times here are in cycles from the start of the launch."""
+
+from collections import defaultdict, deque
+from typing import NamedTuple
+
+from npucore.contract.findings import Site
+from npucore.contract.hardware import Pipe
+from npucore.contract.instructions import Instruction
+from npucore.machine.stalls import conflict
+from npucore.profile._record import Record
+from npucore.profile._timeline import Track
+
+# A pipe that does no work between its waits would otherwise collect arrows without end.
+_PENDING_ARROWS = 64
+
+
+class Flag(NamedTuple):
+    """When a flag is up, and where its arrow starts: the end of the last work before it."""
+
+    time: float
+    track: Track | None
+    sent: float
+
+
+class Lane:
+    """One pipe. It takes its instructions in order, and they finish in order."""
+
+    def __init__(self, record: Record, core: str, pipe: Pipe, start: float, depth: int) -> None:
+        self._record = record
+        self.track = Track(core, pipe.name)
+        # When it can take the next instruction, and when all so far have their results.
+        self.ready = self.done = start
+        # The track on which its last work is shown, and when that ended.
+        self.shown: Track | None = None
+        self.stopped = start
+        # Its latest instructions, each with the time of its result.
+        self.recent: deque[tuple[float, Instruction]] = deque(maxlen=depth)
+        # A wait counts only once there is work that it has held up.
+        self._waits: defaultdict[Site, float] = defaultdict(float)
+        self._flags: deque[Flag] = deque(maxlen=_PENDING_ARROWS)
+
+    def hold(self, until: float, now: float, site: Site) -> None:
+        """Start nothing before `until`, for the sake of a line that is issued at `now`."""
+        idle = until - max(self.ready, self.done, now)
+        if idle > 0:
+            self._waits[site] += idle
+        self.ready = max(self.ready, until)
+
+    def follow(self, flag: Flag, now: float, site: Site) -> None:
+        self.hold(flag.time, now, site)
+        if flag.track is not None and flag.track != self.track and self._record.limit:
+            self._flags.append(flag)
+
+    def resume(self, track: Track, start: float) -> None:
+        """Work starts on `track`, so the waits before it were for something."""
+        if self._waits:
+            for site, cycles in self._waits.items():
+                self._record.wait(site, track.pipe, cycles)
+            self._waits.clear()
+        while self._flags:
+            flag = self._flags.popleft()
+            if flag.track is not None and flag.track != track:
+                self._record.flag(flag.track, flag.sent, track, start)
+
+    def flag(self, now: float) -> Flag:
+        return Flag(max(self.ready, self.done, now), self.shown, self.stopped)
+
+    def last_conflict(self, instruction: Instruction, after: float) -> float:
+        """When its work on the bytes of `instruction` is done, if that is later than `after`."""
+        for done, earlier in reversed(self.recent):
+            if done <= after:
+                break
+            if conflict(earlier, instruction):
+                return done
+        return after
