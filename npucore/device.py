@@ -164,6 +164,12 @@ class Device:
         """This device, with its memory and journal, fixed in its present saturation mode."""
         return copy.copy(self)
 
+    def _for_node(self, node: str) -> Self:
+        """This device, for the launches of one custom op in a graph."""
+        device = copy.copy(self)
+        device.options = replace(self.options, node=node)
+        return device
+
     def _record_graph_run(self, found: Sequence[Finding]) -> list[Finding]:
         """Put a graph's findings in the journals, and return those that nothing else will show."""
         quiet = [finding for finding in found if finding.kind in self.options.ignore]

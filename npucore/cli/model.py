@@ -9,6 +9,7 @@ import click
 from npucore.cli.dumping import chosen_dump, dump_options
 from npucore.cli.model_job import FILE, Job, job_options
 from npucore.cli.options import ignore_option
+from npucore.cli.profiling import chosen_profiling, profile_options
 from npucore.cli.progress import progress_bar
 from npucore.cli.tables import print_table
 from npucore.contract.findings import Finding, Severity
@@ -36,6 +37,7 @@ def command() -> None:
 )
 @ignore_option
 @dump_options
+@profile_options
 def run_command(
     *,
     output: str | None,
@@ -43,6 +45,9 @@ def run_command(
     ignore: tuple[str, ...],
     dump: str | None,
     acl_config: str | None,
+    trace: str | None,
+    plot: str | None,
+    profile: bool,
     **given: Any,
 ) -> None:
     """Run MODEL with the chip's arithmetic.
@@ -57,10 +62,12 @@ def run_command(
     # An overflow must not raise, or the outputs would be lost.
     mode = CheckMode.OFF if check == CheckMode.OFF else CheckMode.WARN
     options = Options(check=mode, ignore=known_kinds(ignore), dump=chosen_dump(dump, acl_config))
-    with job.started(options, {"--output": output}, acl_config) as recording:
+    files = {"--output": output, "--trace": trace, "--plot": plot}
+    with job.started(options, files, acl_config) as recording:
+        profiling = chosen_profiling(trace, plot, profile)
         precision = job.arithmetic()
         graph, feeds = job.load()
-        with progress_bar("Running"):
+        with profiling.recorded(), progress_bar("Running"):
             outputs, found, silenced = run_once(graph, feeds, precision)
         recording.journal.record(current_device().soc.name, found, silenced)
         if output is not None:
@@ -90,7 +97,7 @@ def check_command(*, top: int, plot: str | None, ignore: tuple[str, ...], **give
     """
     from npucore.device import known_kinds
     from npucore.graph import check
-    from npucore.graph._plot import plot_format
+    from npucore.profile._pictures import plot_format
 
     job, ignored = Job(**given), known_kinds(ignore)
     with job.started(Options(ignore=ignored), {"--plot": plot}) as recording:

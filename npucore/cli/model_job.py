@@ -4,13 +4,13 @@ import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from itertools import combinations
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from npucore.cli.options import Command, chosen_soc, device_options, report_option
+from npucore.cli.profiling import require_distinct
 from npucore.contract.errors import UsageError
 from npucore.contract.hardware import SaturationMode
 from npucore.contract.options import Options
@@ -93,7 +93,7 @@ class Job:
         given = {option: path for option, path in named.items() if path is not None}
         sources = [self.model, self.inputs, self.keep_dtype, self.mix_list, self.soc, *inputs]
         paths = {option: output_path(option, path, sources) for option, path in given.items()}
-        _require_distinct(paths)
+        require_distinct(paths)
         if any(path.is_file() for path in paths.values()):
             weights = _external_files(self.model)
             for option, path in given.items():
@@ -154,14 +154,6 @@ def _dimensions(given: tuple[str, ...]) -> dict[str, int]:
         if sizes.setdefault(name, int(size)) != int(size):
             raise UsageError(f"--dim gives {name} two sizes")
     return sizes
-
-
-def _require_distinct(paths: Mapping[str, Path]) -> None:
-    from npucore.contract.files import is_stream
-
-    for (first, one), (second, other) in combinations(paths.items(), 2):
-        if one.resolve() == other.resolve() and not is_stream(one):
-            raise UsageError(f"{first} and {second} name the same file")
 
 
 def _external_files(model: str) -> set[str]:

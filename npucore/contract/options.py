@@ -35,6 +35,8 @@ class Options:
     ignore: frozenset[str] = frozenset()
     # The dumps that were asked for. A device adds those of the environment variables.
     dump: DumpConfig | None = None
+    # The node of a graph whose custom op makes the launches, if any.
+    node: str | None = None
 
     def __post_init__(self) -> None:
         mode = str(self.check).strip().lower()

@@ -40,7 +40,7 @@ class ProfilingOptions:
 
     output: Path | None = None
     task_trace: bool = True
-    training_trace: bool = False
+    training_trace: bool = True
     aicpu: bool = False
     fp_point: str | None = None
     bp_point: str | None = None

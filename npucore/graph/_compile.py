@@ -16,6 +16,7 @@ from npucore.graph._graph import Graph
 from npucore.graph._lists import KeepList
 from npucore.graph._messages import warn
 from npucore.graph._options import Settings
+from npucore.graph._profiling import idle_profiling
 from npucore.graph._variables import Arrays
 from npucore.graph._verdicts import Verdicts
 
@@ -84,8 +85,8 @@ class Compiled:
         if dump := options.dump:
             self._warn_unmatched((n for n in dump.layers if n not in program.plan), "dumpLayer")
         if profiling := options.profiling:
-            points = filter(None, (profiling.fp_point, profiling.bp_point))
-            self._warn_unmatched((n for n in points if n not in program.plan), "profiling options")
+            for remark in idle_profiling(profiling, program.plan):
+                warn(f"in the profile of graph {self._graph.name!r}, {remark}")
 
     def run(self, feeds: Arrays) -> tuple[dict[str, Any], tuple[Finding, ...]]:
         """The outputs, assignments included, and the findings, which also go to the journal."""

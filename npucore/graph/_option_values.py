@@ -130,8 +130,15 @@ def tuning_scope(value: object) -> KeepList:
     return KeepList(*(names(",")(content.get(key, [])) for key in lists))
 
 
+def _future_folder(value: object) -> Path:
+    """A folder that is there, or can be made when it is needed."""
+    path = Path(text(value)).absolute()
+    folder(next((place for place in (path, *path.parents) if os.path.lexists(place)), path))
+    return path
+
+
 _PROFILING_READERS: dict[str, Callable[[object], Any]] = {
-    "output": lambda value: Path(text(value)).absolute(),
+    "output": _future_folder,
     "task_trace": switch,
     "training_trace": switch,
     "aicpu": switch,

@@ -102,6 +102,12 @@ class Settings:
         return config
 
     @property
+    def has_idle_profiling(self) -> bool:
+        """Whether profiling is described, but neither switched on nor off."""
+        given = {key for key in self.values if key.startswith("ge.exec.profiling")}
+        return bool(given) and "ge.exec.profilingMode" not in given
+
+    @property
     def tunes(self) -> bool:
         return JOB_TYPE in self.values and TUNING_PATH in self.values
 

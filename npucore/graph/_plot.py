@@ -1,33 +1,19 @@
 """Draws a check's error along the graph."""
 
 import math
-from importlib.util import find_spec
-from pathlib import Path
 from typing import TYPE_CHECKING
 
-from npucore.contract.errors import UsageError
 from npucore.contract.files import PathName, atomic_write
-from npucore.contract.report import printable
+from npucore.profile._pictures import plain, plot_format
 
 if TYPE_CHECKING:
     from npucore.graph._check import CheckResult
 
-FORMATS = ("png", "svg", "pdf")
 # Below float32's own rounding there is nothing to see.
 FLOOR = 1e-8
 # Up to this many nodes, each has its name on the axis.
 NAMED_NODES = 30
-NAME_WIDTH = 60
 RED, ORANGE, BLUE, GRAY = "#c1272d", "#e08a00", "#1f6fb2", "#777777"
-
-
-def plot_format(path: PathName) -> str:
-    """The format that `path` asks for. Raises `UsageError` if it cannot be drawn."""
-    if (suffix := Path(path).suffix.lower().removeprefix(".")) not in FORMATS:
-        raise UsageError(f"cannot draw {path}: a plot's name must end in .png, .svg or .pdf")
-    if find_spec("matplotlib") is None:
-        raise UsageError("a plot needs matplotlib: pip install 'npucore[plot]'")
-    return suffix
 
 
 def draw(result: "CheckResult", path: PathName) -> None:
@@ -61,23 +47,17 @@ def draw(result: "CheckResult", path: PathName) -> None:
         axes.scatter(rings, ringed, 4 * size, "none", edgecolors=ORANGE, label="overflows")
     for at in rings:
         if result.nodes[at].node == first:
-            label = f"first overflow: {_short(result.nodes[at].node)}"
+            label = f"first overflow: {plain(result.nodes[at].node)}"
             axes.axvline(at, color=ORANGE, linestyle="--", linewidth=1, zorder=0, label=label)
 
     axes.set(yscale="log", ylim=(bottom / 2, top * 2), ylabel="relative error against float32")
     axes.set_xlabel("node, in the order of the graph")
-    axes.set_title(f"{_short(result.graph)}: {result.mode} on {_short(result.soc)}")
+    axes.set_title(f"{plain(result.graph)}: {result.mode} on {plain(result.soc)}")
     axes.grid(axis="y", alpha=0.3)
     if len(errors) <= NAMED_NODES:
-        names = [_short(row.node, 24) for row in result.nodes]
+        names = [plain(row.node, 24) for row in result.nodes]
         axes.set_xticks(range(len(names)), names, rotation=40, ha="right")
     if errors:
         figure.legend(loc="outside lower center", ncols=2, frameon=False)
     with atomic_write(path) as file:
         figure.savefig(file, format=file_format)
-
-
-def _short(name: str, width: int = NAME_WIDTH) -> str:
-    """The end of a name, which tells most, with no dollar sign left to start a formula."""
-    text = printable(name)
-    return (text if len(text) <= width else "…" + text[1 - width :]).replace("$", r"\$")

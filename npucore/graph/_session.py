@@ -17,6 +17,7 @@ from numpy.typing import ArrayLike, NDArray
 from npucore.contract.errors import NpuError, Status, UsageError
 from npucore.contract.graph import CustomOp
 from npucore.contract.hardware import SaturationMode
+from npucore.contract.options import CheckMode
 from npucore.contract.sessions import GraphRun, GraphView, NodeValues, SessionView
 from npucore.device import current_scope
 from npucore.graph._compile import Compiled, precision_for
@@ -125,6 +126,8 @@ class Session:
             message = f"{EXCEPTION_DUMP} is an option of the runtime or a session, not of a graph"
             raise UsageError(message, Status.GE_PARAM_INVALID)
         precision_for(settings, self._device)
+        if settings.has_idle_profiling:
+            warn("the profiling options have no effect unless ge.exec.profilingMode is 1")
         view = GraphView(graph_id=graph_id, name=graph.name, options=settings.for_plugins)
         # Held so that no listener hears of a run before it hears of the graph.
         with self._events.lock:
@@ -311,13 +314,13 @@ class Session:
     def _trace(
         self, compiled: Compiled, feeds: Arrays, nodes: Iterable[str] | None
     ) -> Iterator[NodeValues]:
-        return self._undumped(compiled.program.trace(feeds, nodes))
+        return self._replayed(compiled.program.trace(feeds, nodes))
 
-    def _undumped(self, values: Iterator[NodeValues]) -> Iterator[NodeValues]:
-        """A trace launches the kernels of custom ops again, which must not dump them again."""
+    def _replayed(self, values: Iterator[NodeValues]) -> Iterator[NodeValues]:
+        """A trace launches the kernels of custom ops again, which must not dump or report twice."""
         options = self._device.options
         while True:
-            self._device.options = replace(options, dump=None)
+            self._device.options = replace(options, dump=None, check=CheckMode.OFF)
             try:
                 following = next(values, None)
             finally:

@@ -20,7 +20,7 @@ def plot_format(path: PathName) -> str:
     return suffix
 
 
-def label(name: str, width: int = NAME_WIDTH) -> str:
+def plain(name: str, width: int = NAME_WIDTH) -> str:
     """The end of a name, which tells most, with no dollar sign left to start a formula."""
     text = printable(name)
     return (text if len(text) <= width else "…" + text[1 - width :]).replace("$", r"\$")

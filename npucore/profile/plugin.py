@@ -1,1 +1,63 @@
 """Profiling as a plugin: it watches through the hooks, and loads nothing until asked."""
+
+from contextvars import ContextVar
+from typing import TYPE_CHECKING
+
+from npucore.contract.launch import LaunchView
+from npucore.contract.observer import Observer
+from npucore.contract.sessions import GraphRun, GraphView, SessionListener, SessionView
+from npucore.hookspecs import hookimpl
+
+if TYPE_CHECKING:
+    from npucore.profile._collector import Collector, NodeKernels
+    from npucore.profile._graphs import SessionProfiler
+
+# Those that are collecting now. Each gets the work of every thread.
+collectors: list["Collector"] = []
+# Set while a graph's step is replayed, to time its custom ops.
+node_kernels: ContextVar["NodeKernels | None"] = ContextVar("npucore_node_kernels", default=None)
+
+
+@hookimpl
+def npucore_observer(launch: LaunchView) -> Observer | None:
+    # A custom op's launch is part of its graph's timeline, and must not count twice.
+    if (node := launch.options.node) is not None:
+        kernels = node_kernels.get()
+        return None if kernels is None else kernels.timer(launch, node)
+    if not collectors:
+        return None
+    from npucore.profile._collector import timer_for
+
+    return timer_for(launch, tuple(collectors))
+
+
+@hookimpl
+def npucore_session_listener(session: SessionView) -> SessionListener:
+    return _Listener(session)
+
+
+class _Listener(SessionListener):
+    """Stands in for the profiler of a session until one of its runs is to be timed."""
+
+    serves = frozenset({"profiling"})
+
+    def __init__(self, session: SessionView) -> None:
+        self._soc = session.soc
+        self._profiler: SessionProfiler | None = None
+
+    def graph_ran(self, run: GraphRun) -> None:
+        if run.build.graph.options.profiling is None and not collectors:
+            return
+        if self._profiler is None:
+            from npucore.profile._graphs import SessionProfiler
+
+            self._profiler = SessionProfiler(self._soc)
+        self._profiler.time(run, tuple(collectors))
+
+    def graph_removed(self, graph: GraphView) -> None:
+        if self._profiler is not None:
+            self._profiler.finish(graph)
+
+    def session_closed(self) -> None:
+        if self._profiler is not None:
+            self._profiler.finish_all()

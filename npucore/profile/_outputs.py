@@ -1,0 +1,48 @@
+"""A command's trace, picture and summary."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import TextIO
+
+from npucore.contract.files import is_stream
+from npucore.contract.report import printable
+from npucore.profile._collector import Collector
+from npucore.profile._plot import draw
+from npucore.profile._summary import NOTHING, summarize
+from npucore.profile._trace import write_trace
+
+
+@contextmanager
+def recorded(trace: Path | None, plot: Path | None, *, summary: bool) -> Iterator[None]:
+    """Collect while the block runs, then write each output, even if the block or another fails."""
+    collector = Collector(keeps_slices=trace is not None or plot is not None)
+    process, stream = os.getpid(), sys.stderr  # a script may fork, or replace the stream
+    if trace is not None and not is_stream(trace):
+        # A killed run must not leave an earlier run's trace to pass for its own.
+        write_trace(collector, trace, finished=False)
+    try:
+        with collector.collecting():
+            yield
+    finally:
+        if os.getpid() == process:
+            with ExitStack() as outputs:
+                if plot is not None:
+                    outputs.callback(draw, collector, plot)
+                outputs.callback(_tell, collector, stream, summary=summary)
+                if trace is not None:
+                    outputs.callback(write_trace, collector, trace)
+
+
+def _tell(collector: Collector, stream: TextIO | None, *, summary: bool) -> None:
+    notes = collector.notes or ([] if collector.totals else [NOTHING])
+    lines = [summarize(collector)] if summary and collector.totals else []
+    lines += [f"npucore: warning: {printable(note)}" for note in notes]
+    with suppress(OSError, ValueError, AttributeError):  # closed, or never there
+        sys.stdout.flush()
+    if stream is not None:
+        with suppress(OSError, ValueError):
+            stream.writelines(f"{line}\n" for line in lines)
+            stream.flush()

@@ -1,0 +1,207 @@
+"""Timelines as a picture: a row for each pipe of a few cores, and a bar for every other core."""
+
+import warnings
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
+
+from npucore.contract.files import PathName, atomic_write
+from npucore.profile._collector import Collector
+from npucore.profile._pictures import plain, plot_format
+from npucore.profile._summary import NOTHING
+from npucore.profile._timeline import Slice, Timeline, Track
+from npucore.profile._totals import STREAM, GraphTimeline, family, track_order
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import SubFigure
+
+PANELS = 4
+MAX_ARROWS = 150
+NAMED_TYPES = 9
+WIDTH, ROW_INCHES, CORE_INCHES, MARGIN_INCHES = 13.0, 0.34, 0.035, 1.25
+# How many characters of a slice's name fit across the whole time axis.
+CHARACTERS = 170
+# Pale enough for black text.
+COLOURS = (
+    *("#7fb3de", "#f7b267", "#8fce8a", "#ee8f8f", "#bca5dc"),
+    *("#7fd6d2", "#e3d36b", "#f0aed6", "#c4a08c"),
+)
+OTHER, INK = "#c8c8c8", "#333333"
+
+
+def draw(collector: Collector, path: PathName) -> None:
+    """Draw the longest run of each of the kernels and graphs that take most time."""
+    file_format = plot_format(path)
+    from matplotlib import style
+    from matplotlib.figure import Figure
+
+    longest: dict[tuple[str, str, bool], Timeline] = {}
+    for timeline in list(collector.timelines):
+        key = (timeline.name, timeline.soc, isinstance(timeline, GraphTimeline))
+        if key not in longest or timeline.duration > longest[key].duration:
+            longest[key] = timeline
+    chosen = sorted(longest, key=lambda key: -collector.totals[key].duration)[:PANELS]
+    panels = [_Panel(longest[key], collector.totals[key].runs) for key in longest if key in chosen]
+    footer = "Estimated by npucore, not measured on a card."
+    if more := len(collector.totals) - len(panels):
+        footer += f" {more} more kernels or graphs are not drawn."
+
+    # The script's own settings, such as TeX for text, are not meant for this picture.
+    with style.context("default"), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        heights = [*([panel.inches for panel in panels] or [1.0]), 0.3]
+        figure = Figure(figsize=(WIDTH, sum(heights)), dpi=120, layout="constrained")
+        parts = figure.subfigures(len(heights), 1, height_ratios=heights, squeeze=False)[:, 0]
+        for panel, part in zip(panels, parts, strict=False):
+            panel.draw(part)
+        if not panels:
+            parts[0].text(0.5, 0.5, plain(next(iter(collector.notes), NOTHING), 140), ha="center")
+        parts[-1].text(0.5, 0.4, footer, ha="center", fontsize=9, color=INK)
+        with atomic_write(path) as file:
+            figure.savefig(file, format=file_format)
+
+
+class _Panel:
+    """One run. Cores of a kind mostly do the same, so only the last to finish gets its pipes."""
+
+    def __init__(self, timeline: Timeline, runs: int) -> None:
+        self._timeline, self._runs = timeline, runs
+        self._span = timeline.duration or 1.0
+        by_core: defaultdict[str, list[Slice]] = defaultdict(list)
+        for piece in timeline.slices:
+            by_core[piece.track.core].append(piece)
+        names = sorted(by_core, key=lambda core: track_order(Track(core, "")))
+        self._cores = {core: by_core[core] for core in names if core != STREAM}
+        last: dict[str, str] = {}
+        for core in sorted(names, key=lambda core: -max(each.stop for each in by_core[core])):
+            last.setdefault(family(core), core)
+        self._slices = [piece for core in last.values() for piece in by_core[core]]
+        tracks = sorted({piece.track for piece in self._slices}, key=track_order)
+        self._rows = {track: row for row, track in enumerate(tracks)}
+        self._has_overview = len(names) > len(last) and STREAM not in names
+
+        times: Counter[str] = Counter()
+        for piece in self._slices:
+            times[_kind(piece)] += round(1e6 * (piece.stop - piece.start))
+        self._colours = dict(zip(dict(times.most_common(NAMED_TYPES)), COLOURS, strict=False))
+        self._has_other = len(times) > NAMED_TYPES
+        self._heights = [ROW_INCHES * max(2, len(tracks))]
+        if self._has_overview:
+            self._heights.append(min(2.4, max(0.6, CORE_INCHES * len(self._cores))))
+        self.inches = sum(self._heights) + MARGIN_INCHES
+
+    def draw(self, figure: "SubFigure") -> None:
+        from matplotlib.patches import Patch
+
+        grid = figure.subplots(
+            len(self._heights), sharex=True, height_ratios=self._heights, squeeze=False
+        )
+        pipes, lowest = grid[0, 0], grid[-1, 0]
+        self._draw_pipes(pipes)
+        self._draw_arrows(pipes)
+        self._draw_marks(pipes)
+        if self._has_overview:
+            self._draw_cores(lowest)
+        pipes.set_title(self._title(), loc="left", fontsize=11, pad=8)
+        lowest.set(xlim=(-0.005 * self._span, 1.005 * self._span), xlabel="estimated time (µs)")
+        keys = {plain(name, 22): colour for name, colour in self._colours.items()}
+        if self._has_other:
+            keys["other"] = OTHER
+        if keys:
+            handles = [Patch(color=colour) for colour in keys.values()]
+            place = "outside lower center"
+            figure.legend(handles, list(keys), loc=place, ncols=10, frameon=False, fontsize=8)
+
+    def _title(self) -> str:
+        timeline = self._timeline
+        parts = [f"{plain(timeline.name)} on {plain(timeline.soc)}: {timeline.duration:,.2f} µs"]
+        if self._runs > 1:
+            parts.append(f"the longest of {self._runs} runs")
+        if self._has_overview:
+            parts.append(f"{len(self._cores)} cores, with the pipes of the last of each kind")
+        if timeline.dropped:
+            parts.append(f"{timeline.dropped:,} slices left out")
+        return "; ".join(parts)
+
+    def _draw_pipes(self, axes: "Axes") -> None:
+        bars: defaultdict[tuple[int, str], list[Slice]] = defaultdict(list)
+        for piece in self._slices:
+            row = self._rows[piece.track]
+            bars[row, self._colours.get(_kind(piece), OTHER)].append(piece)
+            room = int((piece.stop - piece.start) / self._span * CHARACTERS)
+            if text := _caption(piece, room):
+                middle = (piece.start + piece.stop) / 2
+                axes.text(middle, row, text, ha="center", va="center", fontsize=7, zorder=4)
+        for (row, colour), pieces in bars.items():
+            # An outline would hide a slice that is hardly wider than it.
+            wide = [each for each in pieces if each.stop - each.start > self._span / 300]
+            axes.broken_barh(self._merged(pieces), (row - 0.32, 0.64), color=colour, linewidth=0)
+            outlines = [(each.start, each.stop - each.start) for each in wide]
+            axes.broken_barh(outlines, (row - 0.32, 0.64), fc="none", ec=INK, linewidth=0.3)
+        names = [track.pipe if track.core == STREAM else " ".join(track) for track in self._rows]
+        axes.set_yticks(range(len(names)), [plain(name, 24) for name in names], fontsize=9)
+        axes.set_ylim(max(1, len(names)) - 0.5, -1.0 if self._timeline.marks else -0.5)
+        tracks = list(self._rows)
+        for row in range(1, len(tracks)):
+            if tracks[row].core != tracks[row - 1].core:
+                axes.axhline(row - 0.5, color=INK, linewidth=0.6)
+        shares = axes.secondary_yaxis("right")
+        busy = [self._timeline.busy.get(track) for track in tracks]
+        texts = ["" if time is None else f"{time / self._span:.0%} busy" for time in busy]
+        shares.set_ticks(range(len(tracks)), texts, fontsize=8)
+        shares.tick_params(length=0)
+        axes.grid(axis="x", alpha=0.25)
+        axes.set_axisbelow(True)
+
+    def _draw_arrows(self, axes: "Axes") -> None:
+        rows = self._rows
+        arrows = [a for a in self._timeline.arrows if a.source in rows and a.target in rows]
+        if len(arrows) > MAX_ARROWS:
+            return
+        pen = {"arrowstyle": "->", "color": INK, "lw": 0.5, "alpha": 0.6, "mutation_scale": 6}
+        for arrow in arrows:
+            source, target = rows[arrow.source], rows[arrow.target]
+            edge = 0.32 if target > source else -0.32
+            head, tail = (arrow.received, target - edge), (arrow.sent, source + edge)
+            axes.annotate("", head, tail, arrowprops=pen | {"shrinkA": 0, "shrinkB": 0})
+
+    def _draw_marks(self, axes: "Axes") -> None:
+        for index, mark in enumerate(self._timeline.marks):
+            axes.axvline(mark.time, color="#c1272d", linestyle="--", linewidth=1)
+            side = "left" if mark.time < self._span / 2 else "right"
+            text, height = f" {plain(mark.name, 50)} ", -0.82 + 0.28 * (index % 2)
+            axes.text(mark.time, height, text, ha=side, va="center", fontsize=7, color="#c1272d")
+
+    def _draw_cores(self, axes: "Axes") -> None:
+        for row, pieces in enumerate(self._cores.values()):
+            axes.broken_barh(self._merged(pieces), (row - 0.4, 0.8), color="#6b7a8f", linewidth=0)
+        names = list(self._cores)
+        ticks = sorted({round(step * (len(names) - 1) / 3) for step in range(4)})
+        axes.set_yticks(ticks, [plain(names[row], 24) for row in ticks], fontsize=8)
+        axes.set_ylim(len(names) - 0.5, -0.5)
+        axes.secondary_yaxis("right", ylabel="any pipe\nbusy").set_ticks([])
+
+    def _merged(self, pieces: Iterable[Slice]) -> Sequence[tuple[float, float]]:
+        """Starts and widths, with no bar or gap too thin to see."""
+        least = self._span / 3000
+        bars: list[list[float]] = []
+        for start, stop in sorted((piece.start, piece.stop) for piece in pieces):
+            if bars and start - bars[-1][1] < least:
+                bars[-1][1] = max(bars[-1][1], stop)
+            else:
+                bars.append([start, stop])
+        return [(start, max(stop - start, 2 * least)) for start, stop in bars]
+
+
+def _kind(piece: Slice) -> str:
+    return str((piece.details or {}).get("op_type", piece.name))
+
+
+def _caption(piece: Slice, room: int) -> str:
+    """As much as fits of the slice's name and line."""
+    if piece.site is None:
+        return plain(piece.name, room) if room >= min(8, len(piece.name) + 1) else ""
+    line = f":{piece.site[1]}"
+    fitting = (text for text in (f"{piece.name} {line}", line) if len(text) <= room)
+    return plain(next(fitting, ""))
