@@ -1,0 +1,129 @@
+"""The hooks that run each test on its SoC and judge it by its findings."""
+
+from collections.abc import Generator
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from npucore.contract.errors import KernelError
+from npucore.contract.findings import Finding, Severity
+from npucore.contract.report import Report, format_finding, printable
+from npucore.device import FindingWarning
+from npucore.testing._bench import Bench
+from npucore.testing._collection import PARAMETER, SocFile, repeat_test_cases, soc_of, socs_of
+from npucore.testing._marker import why_not_on
+from npucore.testing._verdicts import faults_in, warn_of, what_is_lacking
+
+
+class Running:
+    def __init__(self, bench: Bench) -> None:
+        self._bench = bench
+
+    @pytest.fixture(autouse=True, name=PARAMETER)
+    def _parameter(self) -> None:
+        """Gives every test function something to be parametrized by."""
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_configure_node(self, node: Any) -> None:
+        node.workerinput["npucore"] = self._bench.settings.for_worker()
+
+    def pytest_pycollect_makemodule(self, module_path: Path, parent: pytest.Collector) -> SocFile:
+        return SocFile.from_parent(parent, path=module_path)
+
+    @pytest.hookimpl(wrapper=True, trylast=True)
+    def pytest_make_collect_report(
+        self, collector: pytest.Collector
+    ) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
+        self._bench.select(soc_of(collector))
+        report = yield
+        report.result[:] = list(repeat_test_cases(report.result))
+        return report
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> Generator[None]:
+        yield  # so that the SoC comes last in each id
+        socs = socs_of(metafunc.definition)
+        metafunc.parametrize(PARAMETER, socs, indirect=True, ids=[soc.name for soc in socs])
+
+    @pytest.hookimpl(wrapper=True, trylast=True)
+    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> Generator[None]:
+        yield
+        # Selecting some of a file's tests must not hide that it could not be imported.
+        kept = set(items)
+        items += [item for item in self._bench.failed_imports if item not in kept]
+        # One SoC after another, so that shared fixtures are set up once for each.
+        rank = {choice: index for index, choice in enumerate(self._bench.settings.socs)}
+        items.sort(key=lambda item: rank[soc_of(item)])
+
+    @pytest.hookimpl(wrapper=True, trylast=True)
+    def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None]:
+        __tracebackhide__ = True
+        self._bench.select(soc_of(item))
+        if reason := why_not_on(soc_of(item).soc, item):
+            # pytest's own check then skips it, at the test's line and before any fixture.
+            item.add_marker(pytest.mark.skip(reason=reason))
+        yield
+
+    @pytest.hookimpl(wrapper=True, trylast=True)
+    def pytest_runtest_teardown(
+        self, item: pytest.Item, nextitem: pytest.Item | None
+    ) -> Generator[None]:
+        __tracebackhide__ = True
+        try:
+            yield
+        finally:
+            if nextitem is not None and soc_of(nextitem) is not soc_of(item):
+                # A fixture of any scope may hold this SoC's memory or results.
+                item.session._setupstate.teardown_exact(None)
+
+    # The innermost wrapper: it sees unittest's outcome, and xfail sees this one.
+    @pytest.hookimpl(wrapper=True, trylast=True)
+    def pytest_runtest_makereport(
+        self, item: pytest.Item, call: pytest.CallInfo[None]
+    ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        report = yield
+        journal = self._bench.relay.take()
+        error = call.excinfo.value if call.excinfo else None
+        findings = journal.findings
+        # pytest raises a shared fixture's exception again for each test that needs it.
+        known = findings or list(error.findings if isinstance(error, KernelError) else ())
+        faults = faults_in(known) + _show_warnings(findings)
+        lacking = None if faults else what_is_lacking(known, error)
+        if faults:
+            report = _fail(item, call, report, faults)
+        elif lacking:
+            line = (item.reportinfo()[1] or 0) + 1
+            report.outcome = "skipped"
+            report.longrepr = (str(item.path), line, f"Skipped: {printable(lacking)}")
+        # Plain attributes, which xdist carries to the process that sums them up.
+        vars(report).update(npu_soc=soc_of(item).name, npu_lacking=lacking)
+        if journal.socs:
+            vars(report)["npu_report"] = Report(tuple(journal.socs), tuple(findings)).to_json()
+        return report
+
+
+def _show_warnings(findings: list[Finding]) -> list[Finding]:
+    """Returns those that a warning filter turns into errors."""
+    raised = []
+    for finding in findings:
+        if finding.severity is Severity.WARNING:
+            try:
+                warn_of(finding)
+            except FindingWarning:
+                raised.append(finding)
+    return raised
+
+
+def _fail(
+    item: pytest.Item, call: pytest.CallInfo[None], report: pytest.TestReport, faults: list[Finding]
+) -> pytest.TestReport:
+    text = "\n\n".join(map(format_finding, faults))
+    if report.failed and (add_section := getattr(report.longrepr, "addsection", None)):
+        add_section("npucore findings", text)
+        return report
+    try:
+        pytest.fail(text, pytrace=False)
+    except pytest.fail.Exception:
+        call.excinfo = pytest.ExceptionInfo.from_current()
+    return pytest.TestReport.from_item_and_call(item, call)

@@ -1,0 +1,72 @@
+"""Points a process's launches at a SoC, and their findings at the test that is running."""
+
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+
+from npucore.contract.findings import Finding
+from npucore.contract.hardware import Soc
+from npucore.contract.options import Options
+from npucore.device import Scope, _process_scopes
+from npucore.journal import Journal
+
+# Hears of a finding and whether it was silenced, and says if it was expected.
+Claimant = Callable[[Finding, bool], bool]
+
+
+class Relay(Journal):
+    """Passes on what no `expect_finding` block claims.
+
+    A device keeps its run's journal for life, and may outlive many tests.
+    """
+
+    def __init__(self, target: Journal | None = None) -> None:
+        super().__init__()
+        self.target = target or Journal()
+        self.claimants: list[Claimant] = []
+        self.claimed: list[Finding] = []
+        self._relaying = threading.RLock()
+
+    def record(
+        self, soc: str, findings: Iterable[Finding] = (), silenced: Iterable[Finding] = ()
+    ) -> None:
+        with self._relaying:
+            loud = [found for found in findings if not self._claim(found, silenced=False)]
+            quiet = [found for found in silenced if not self._claim(found, silenced=True)]
+            self.target.record(soc, loud, quiet)
+
+    def take(self) -> Journal:
+        """All that was passed on since the last call."""
+        with self._relaying:
+            taken, self.target = self.target, Journal()
+            self.claimed.clear()
+            return taken
+
+    def _claim(self, finding: Finding, *, silenced: bool) -> bool:
+        answers = [claimant(finding, silenced) for claimant in tuple(self.claimants)]
+        if any(answers):
+            self.claimed.append(finding)
+        return any(answers)
+
+
+class SocScope(Scope):
+    """The devices of one SoC. `uses` counts the launches and queries that depended on which."""
+
+    def __init__(self, soc: Soc, options: Options, relay: Relay) -> None:
+        super().__init__(soc, "--npu-soc", options, relay)
+        self.uses = 0
+
+    @property
+    def soc(self) -> Soc:
+        self.uses += 1
+        return super().soc
+
+
+@contextmanager
+def in_every_thread(scope: Scope) -> Iterator[None]:
+    """Make `scope` current wherever no `with Device` block says otherwise."""
+    _process_scopes.append(scope)
+    try:
+        yield
+    finally:
+        _process_scopes.remove(scope)

@@ -1,0 +1,85 @@
+"""The plugin's options, checked, and their way to the workers of pytest-xdist."""
+
+from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Self
+
+import pytest
+
+from npucore.contract.errors import NpuError
+from npucore.contract.files import require_writable
+from npucore.contract.hardware import Soc
+from npucore.contract.options import Options
+from npucore.contract.report import printable
+from npucore.device import current_scope, known_kinds
+from npucore.testing._socs import Choice, choose_socs, split_list
+
+
+@dataclass(frozen=True)
+class Settings:
+    socs: list[Choice]
+    options: Options
+    report: Path | None
+    # Whether `npucore run --soc` chose the SoC, which a worker cannot see for itself.
+    inherited: bool = False
+
+    def for_worker(self) -> dict[str, Any]:
+        """What an enclosing `npucore run` may have added, in types that xdist can send."""
+        sent: dict[str, Any] = {
+            "check": self.options.check.value,
+            "ignore": sorted(map(str, self.options.ignore)),
+        }
+        if self.inherited:
+            soc = self.socs[0].soc
+            sent["soc"] = {
+                "name": soc.name,
+                "backend": soc.backend,
+                "device": dict(soc.device),
+                "instructions": {core: dict(table) for core, table in soc.instructions.items()},
+            }
+        return sent
+
+    def in_worker(self, sent: dict[str, Any]) -> Self:
+        options = replace(self.options, check=sent["check"], ignore=frozenset(sent["ignore"]))
+        socs = [Choice(Soc(**sent["soc"]), sent["soc"]["name"])] if "soc" in sent else self.socs
+        return replace(self, socs=socs, options=options, report=None)
+
+
+def read_settings(config: pytest.Config, given: Namespace) -> Settings:
+    """The command line outranks an enclosing `npucore run`, and that the configuration file."""
+    outer, here = current_scope(), config.invocation_params.dir
+    in_run = outer.run_journal is not None
+    inherited = in_run and not given.npu_soc and outer._pinned_by is not None
+    if given.npu_soc:
+        with _blaming("--npu-soc"):
+            socs = choose_socs(entry for text in given.npu_soc for entry in split_list(text, here))
+    elif inherited:
+        socs = [Choice(outer.soc, outer.soc.name)]
+    else:
+        folder = config.inipath.parent if config.inipath else here
+        with _blaming("npu_soc"):
+            socs = choose_socs(split_list("\n".join(config.getini("npu_soc")), folder))
+    with _blaming("--npu-ignore"):
+        ignore = outer.options.ignore | known_kinds(given.npu_ignore or ())
+    options = replace(outer.options, check=given.npu_check or outer.options.check, ignore=ignore)
+    report = None if given.npu_report is None else here / given.npu_report
+    return Settings(socs, options, report, inherited)
+
+
+def check_report_path(report: Path) -> None:
+    with _blaming("--npu-report"):
+        require_writable(report)
+    # `--npu-report test_add.py` is a forgotten file name.
+    if report.suffix.lower() in {".py", ".ini", ".toml", ".cfg"}:
+        raise pytest.UsageError(printable(f"--npu-report writes JSON; it will not write {report}"))
+
+
+@contextmanager
+def _blaming(option: str) -> Iterator[None]:
+    try:
+        yield
+    except NpuError as error:
+        raise pytest.UsageError(printable(f"{option}: {error}")) from None
