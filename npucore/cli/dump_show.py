@@ -1,7 +1,6 @@
 """What `npucore dump show` says of each kind of file."""
 
 import csv
-import hashlib
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -11,9 +10,10 @@ import click
 from npucore.cli.tables import print_table
 from npucore.contract.errors import UsageError
 from npucore.contract.report import printable
-from npucore.dump._core_file import read_core
+from npucore.dump._core_file import read_core, window_sha256
 from npucore.dump._overflow_record import RECORD_BYTES, OverflowStatus, decode_overflow
 from npucore.dump._reader import read_dump
+from npucore.dump._tree import files_under
 from npucore.numerics.layouts import has_definition
 
 Description = dict[str, Any]
@@ -25,6 +25,10 @@ _SHORT_DIGEST = 12
 def describe(path: Path) -> Description:
     start = b""
     try:
+        if path.is_dir():
+            first = next(iter(files_under(path)), None)
+            advice = f"name one of its files, such as {first}" if first else "it holds no file"
+            raise UsageError(f"{path} is a folder; {advice}")
         if path.is_file():
             with path.open("rb") as file:
                 start = file.read(16)
@@ -88,20 +92,20 @@ def _core(path: Path) -> Description:
                 "kind": block.kind,
                 "address": hex(block.address),
                 "shape": list(block.shape),
-                **_bytes(block.data),
+                **_bytes(path, block.data),
             }
             for block in core.global_memory
         ],
         "local_memory": [
-            {"core": number, "memory": name, **_bytes(data)}
+            {"core": number, "memory": name, **_bytes(path, data)}
             for number, memories in core.local_memory.items()
             for name, data in memories.items()
         ],
     }
 
 
-def _bytes(data: Any) -> Description:
-    return {"size": data.size, "sha256": hashlib.sha256(data).hexdigest()}
+def _bytes(path: Path, data: Any) -> Description:
+    return {"size": data.size, "sha256": window_sha256(path, data)}
 
 
 def _statistics(path: Path) -> Description:
@@ -138,4 +142,16 @@ def print_description(described: Description) -> None:
             )
             print_table([printable(name) for name in value[0]], rows)
         else:
-            click.echo(printable(f"{key}: {value}"))
+            _print_field(key, value)
+
+
+def _print_field(key: str, value: Any) -> None:
+    if isinstance(value, dict):
+        for name, member in value.items():
+            _print_field(f"{key}.{name}", member)
+    elif "\n" in (text := str(value).rstrip()):
+        click.echo(printable(f"{key}:"))
+        for line in text.split("\n"):
+            click.echo(printable(f"    {line}".rstrip()))
+    else:
+        click.echo(printable(f"{key}: {text}"))

@@ -91,6 +91,8 @@ def compare(
         raise UsageError(f"the tolerance must be 0 or more, not {tolerance}")
     order = None if original_format is None else as_format(original_format)
     ours, unreadable = read_tree(Path(dumps))
+    if not (ours or unreadable) and golden_arrays(Path(dumps)):
+        raise UsageError(f"{dumps} holds arrays; name the dumps first and the arrays second")
     if not ours:
         raise UsageError(next(iter(unreadable), f"{dumps} holds no tensor dump"))
     arrays = golden_arrays(Path(golden))

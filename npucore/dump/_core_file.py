@@ -1,5 +1,6 @@
 """The error-detail dump: an ELF64 core file with the sections of the vendor's runtime."""
 
+import hashlib
 import json
 import mmap
 import struct
@@ -21,6 +22,8 @@ _MAX_RANK = 25
 _UNREADABLE = 1 << 63
 # Higher section numbers have special meanings in ELF.
 _MAX_SECTIONS = 0xFF00
+
+_PIECE_BYTES = 1 << 20
 
 _FILE_HEADER = struct.Struct("<16sHHIQQQIHHHHHH")
 _SECTION_HEADER = struct.Struct("<IIQQQQIIQQ")
@@ -114,6 +117,18 @@ def read_core(path: PathName) -> CoreFile:
         raise UsageError(f"{path} is no usable core file: {error}") from None
     except (struct.error, IndexError):
         raise UsageError(f"{path} is no usable core file: a record is damaged") from None
+
+
+def window_sha256(path: PathName, window: Any) -> str:
+    """The hash of an array from `read_core(path)`, without keeping its mapped pages in memory."""
+    digest = hashlib.sha256()
+    if window.size:
+        mapped = np.frombuffer(window.base.obj, np.uint8)
+        with Path(path).open("rb") as file:
+            file.seek(window.ctypes.data - mapped.ctypes.data)
+            for left in range(window.size, 0, -_PIECE_BYTES):
+                digest.update(file.read(min(left, _PIECE_BYTES)))
+    return digest.hexdigest()
 
 
 def _bitmap(ids: Sequence[int]) -> bytes:

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from math import frexp, inf, ldexp, log, sqrt
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
@@ -165,11 +164,21 @@ def _integer_distance(x: Array, y: Array) -> Array:
 
 
 def _max_ulps(x: Array, y: Array, error: Array, types: list[Any]) -> int:
-    if types:
-        infos = (ml_dtypes.finfo(dtype.newbyteorder("=")) for dtype in types)
+    if types and error.any():
+        infos = (_float_info(dtype.newbyteorder("=")) for dtype in types)
         digits, least = min((min(int(info.nmant), 52), int(info.minexp)) for info in infos)
-        error = _integer_distance(_rank(x, digits, least), _rank(y, digits, least))
+        ours, golden = _rank(x, digits, least), _rank(y, digits, least)
+        # Only the ranks of float64 fill 64 bits, so that their difference may not fit.
+        error = np.abs(ours - golden) if digits < 52 else _integer_distance(ours, golden)
     return int(error.max())
+
+
+def _float_info(dtype: np.dtype[Any]) -> Any:
+    if dtype.type.__module__ == "numpy":
+        return np.finfo(dtype)
+    import ml_dtypes  # slow to load, and most dumps never need it
+
+    return ml_dtypes.finfo(dtype)
 
 
 def _rank(values: Array, digits: int, least_exponent: int) -> Array:
@@ -178,5 +187,5 @@ def _rank(values: Array, digits: int, least_exponent: int) -> Array:
     exponent = np.frexp(np.maximum(magnitude, 2.0**least_exponent))[1] - 1
     steps = np.rint(np.ldexp(magnitude, digits - exponent)).astype(np.int64)
     steps += (exponent.astype(np.int64) - least_exponent) << digits
-    ranks: Array = np.where(values < 0, -steps, steps)
+    ranks: Array = steps * np.sign(values).astype(np.int64)
     return ranks

@@ -12,7 +12,9 @@ from npucore.dump._names import safe_name
 from npucore.dump._reader import DumpFile, read_dump
 
 _EXPORTED = re.compile(
-    r"[^.]+\.(?P<op>[^.]+)\.\d+\.(\d+\.)?(?P<time>\d{1,20})\.(?P<role>input|output)\.(?P<index>\d{1,9})"
+    r"[^.]+\.(?P<op>[^.]+)\.\d+\.(\d+\.)?(?P<time>\d{1,20})"
+    r"(\.4(\.\d+){3})?"  # an FFTS+ task's context, thread and device
+    r"\.(?P<role>input|output)\.(?P<index>\d{1,9})"
 )
 _INDEXED = re.compile(
     r"(?P<op>.+?)(\.(?P<role>input|output))?\.(?P<index>\d{1,9})(\.(?P<time>\d{10,20}))?"

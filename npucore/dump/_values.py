@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from math import prod
 from pathlib import Path
 from typing import Any
@@ -20,28 +21,33 @@ from npucore.numerics.layouts_table import PLAIN
 PIECE = 1 << 16
 _MAX_AXES = 32  # what every NumPy function accepts
 
+Places = slice | Array
+
 
 @dataclass(frozen=True)
 class Values:
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
     order: Format
-    #: The elements at these places in the row-major order of `shape`.
-    take: Callable[[Array], Array]
+    #: The elements at these places of the storage.
+    take: Callable[[Places], Array]
+    #: The places of some indices, which broadcast. None if the storage is in row-major order.
+    place: Callable[[Sequence[Any]], Any] | None = None
 
     def pieces(self) -> Iterator[Array]:
         count = prod(self.shape)
         for start in range(0, count, PIECE):
-            yield self.take(np.arange(start, min(start + PIECE, count)))
+            yield self._between(start, min(start + PIECE, count))
 
     def viewed_as(self, dtype: np.dtype[Any]) -> "Values":
         """A vector of bytes, as the little-endian elements of `dtype` that it holds."""
         dtype, size = dtype.newbyteorder("<"), dtype.itemsize
 
-        def take(places: Array) -> Array:
-            return self.take((places[:, None] * size + np.arange(size)).ravel()).view(dtype)
+        def take(places: Places) -> Array:
+            assert isinstance(places, slice)  # a vector has no other axis order
+            return self._between(places.start * size, places.stop * size).view(dtype)
 
-        return replace(self, shape=(self.shape[0] // size,), dtype=dtype, take=take)
+        return Values((self.shape[0] // size,), dtype, self.order, take)
 
     def in_order(self, order: Format) -> "Values":
         """Transposed to `order`, if both orders name the same axes."""
@@ -56,12 +62,26 @@ class Values:
         self, shape: tuple[int, ...], index: Callable[[Sequence[Any]], tuple[Any, ...]]
     ) -> "Values":
         """A tensor of `shape`, whose indices `index` turns into this one's."""
+        place = self.place or partial(_row_major, self.shape)
+        return replace(self, shape=shape, place=lambda at: place(index(at)))
 
-        def take(places: Array) -> Array:
-            at = index(np.unravel_index(places, shape))
-            return self.take(np.asarray(np.ravel_multi_index(at, self.shape)))
+    def _between(self, start: int, stop: int) -> Array:
+        if self.place is None:
+            return self.take(slice(start, stop))
+        # Whole rows on an open grid, so that a layout divides once per row and not per element.
+        shape = (1, *self.shape)
+        split = next(n for n in range(1, len(shape) + 1) if prod(shape[n:]) <= PIECE // 4)
+        inner, width = shape[split:], prod(shape[split:])
+        grid: list[Array] = [np.arange(start // width, -(-stop // width)), *map(np.arange, inner)]
+        rows, *columns = np.ix_(*grid)
+        outer = [at.reshape(rows.shape) for at in np.unravel_index(rows.ravel(), shape[:split])]
+        places = np.broadcast_to(self.place((*outer[1:], *columns)), (rows.size, *inner))
+        return self.take(places.ravel()[start % width :][: stop - start])
 
-        return replace(self, shape=shape, take=take)
+
+def _row_major(shape: tuple[int, ...], at: Sequence[Any]) -> Any:
+    terms = (index * prod(shape[axis + 1 :]) for axis, index in enumerate(at))
+    return sum(sorted(terms, key=np.size))
 
 
 def stored_values(tensor: DumpTensor) -> Values:
@@ -73,7 +93,11 @@ def stored_values(tensor: DumpTensor) -> Values:
     bits, payload = _dtypes.element_bits(tensor.dtype), tensor.payload
     assert isinstance(payload, _InFile)
 
-    def take(places: Array) -> Array:
+    def take(places: Places) -> Array:
+        if isinstance(places, slice):
+            count = places.stop - places.start  # and it starts on a byte, as every piece does
+            run = payload.read(places.start * bits // 8, _dtypes.bytes_needed(tensor.dtype, count))
+            return _dtypes.decode(run, tensor.dtype, count)
         payload.read(0, 0)  # refuses a file that has changed
         # A mapping for each piece, so that the pages already read are given back.
         octets = np.memmap(payload.path, np.uint8, "r", payload.offset, (needed,))
@@ -81,7 +105,7 @@ def stored_values(tensor: DumpTensor) -> Values:
             at = (places[:, None] * bits + np.arange(bits)).ravel()
             data = np.packbits(octets[at >> 3] >> (at & 7) & 1, bitorder="little")
         else:
-            data = octets.view(f"V{bits // 8}")[places]
+            data = octets.view(f"V{bits // 8}").take(places)
         return _dtypes.decode(data.tobytes(), tensor.dtype, places.size)
 
     order = Format(tensor.format) if tensor.format in PLAIN else Format.ND
@@ -123,9 +147,9 @@ def array_values(path: Path) -> Values:
             raise UsageError(f"cannot read the golden array: {cause}") from None
         return array
 
-    def take(places: Array) -> Array:
+    def take(places: Places) -> Array:
         array = opened()
-        return np.asarray(
+        return np.array(
             array.reshape(-1)[places] if array.flags.c_contiguous else array.flat[places]
         )
 

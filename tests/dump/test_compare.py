@@ -3,6 +3,8 @@
 import csv
 import hashlib
 import json
+import subprocess
+import sys
 import tracemalloc
 
 import ml_dtypes
@@ -16,6 +18,7 @@ from npucore.dump import (
     DataType,
     DumpTensor,
     OverflowRecord,
+    _values,
     compare,
     export,
     to_stored,
@@ -283,10 +286,75 @@ def test_show_opens_each_kind_of_file(save, tmp_path):
         vector_cores=(1,),
         global_memory=(GlobalBlock(kind="input", address=0x1200, shape=(32,), data=data),),
         local_memory={1: {"UB": data}},
+        details={"soc": "X", "source": "def add():\n    pass\x1b\n"},
+    )
+    write_core("k.core", core)
+    shown = run("show", "k.core").stdout
+    assert {"add", "0x1200", "UB"} <= set(shown.split())
+    assert "details.soc: X\ndetails.source:\n    def add():\n        pass\\x1b\n" in shown
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads the peak from /proc")
+def test_show_does_not_hold_a_core_file_in_memory():
+    blocks = [np.zeros(0, np.uint8), np.arange(5, dtype=np.uint8), np.zeros(96 << 20, np.uint8)]
+    blocks[2][-3:] = 7
+    core = CoreFile(
+        kernel_name="add",
+        device_id=0,
+        chip_type=0,
+        cube_cores=(),
+        vector_cores=(),
+        global_memory=tuple(GlobalBlock(kind="args", address=0, shape=(), data=b) for b in blocks),
+        local_memory={},
         details={},
     )
     write_core("k.core", core)
-    assert {"add", "0x1200", "UB"} <= set(run("show", "k.core").stdout.split())
+    script = (
+        "import sys; from npucore.cli.main import main\n"
+        "try: main(['dump', 'show', 'k.core', '--json'])\n"
+        "finally: sys.stderr.write(open('/proc/self/status').read())"
+    )
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, check=True)
+    assert [block["sha256"] for block in json.loads(done.stdout)["global_memory"]] == [
+        hashlib.sha256(block).hexdigest() for block in blocks
+    ]
+    assert int(done.stderr.split(b"VmHWM:")[1].split()[0]) < 96 << 10
+
+
+def test_a_folder_to_show_and_swapped_sides_get_advice(save):
+    path = save("a/deep", "op", IMAGE)
+    assert path.name in run("show", "a").stderr
+    export("a", "arrays")
+    assert "name the dumps first" in run("compare", "arrays", "a").stderr
+
+
+def test_the_exported_arrays_of_an_ffts_task_are_matched(save):
+    path = save("a", "op", IMAGE)
+    path.rename(f"{path}.4.7.1.0")
+    export("a", "arrays")
+    assert [row.verdict for row in compare("a", "arrays").tensors] == ["equal"]
+
+
+@pytest.mark.parametrize("piece", [8, 64, 256, 1 << 16])
+@pytest.mark.parametrize("dtype", ["f2", ml_dtypes.int4])
+@pytest.mark.parametrize(
+    ("shape", "format", "source", "groups"),
+    [
+        ((2, 20, 3, 5), "NC1HWC0", "NCHW", 1),
+        ((24, 2, 3, 3), "FRACTAL_Z", "NCHW", 4),
+        ((2, 3, 4, 5), "NHWC", "NCHW", 1),
+        ((3, 17, 19), "FRACTAL_NZ", "ND", 1),
+        ((37,), "FRACTAL_NZ", "ND", 1),
+        ((3, 37), "ND", "ND", 1),
+    ],
+)
+def test_pieces_may_end_anywhere(save, monkeypatch, piece, dtype, shape, format, source, groups):
+    monkeypatch.setattr(_values, "PIECE", piece)
+    array = np.random.default_rng(0).integers(-8, 8, shape).astype(dtype)
+    path = save("a", "op", output(array, format, source, groups))
+    np.testing.assert_array_equal(exported(path)[0], array.astype(int))
+    np.save("op.npy", np.asfortranarray(array.astype(int)))
+    assert compare(path, "op.npy").tensors[0].verdict == "equal"
 
 
 @pytest.mark.parametrize(("mode", "status"), [("all", 0), ("both", 2)])
