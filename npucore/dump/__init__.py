@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 # One line for each name here, in `_HOMES` and in `__all__`: a run without dumps loads none of it.
 if TYPE_CHECKING:
-    from npucore.contract.dump_config import DumpConfig, Scene
+    from npucore.contract.dump_config import DumpConfig
     from npucore.dump._callbacks import register_exception_callback, unregister_exception_callback
     from npucore.dump._compare import Comparison, TensorComparison, compare
     from npucore.dump._config import DumpConfigError, DumpConfigWarning, read_acl_config
@@ -32,7 +32,6 @@ _HOMES = {
     "Metrics": "npucore.dump._metrics",
     "OverflowRecord": "npucore.dump._overflow_record",
     "OverflowStatus": "npucore.dump._overflow_record",
-    "Scene": "npucore.contract.dump_config",
     "TensorComparison": "npucore.dump._compare",
     "compare": "npucore.dump._compare",
     "decode_overflow": "npucore.dump._overflow_record",
@@ -60,7 +59,6 @@ __all__ = [
     "Metrics",
     "OverflowRecord",
     "OverflowStatus",
-    "Scene",
     "TensorComparison",
     "compare",
     "decode_overflow",

@@ -60,20 +60,6 @@ def dump_path(folder: PathName, *parts: str | int, suffix: str = "") -> Path:
     return folder / (number + suffix)
 
 
-def long_names(folder: PathName) -> dict[str, str]:
-    """The full name of each file that the folder's mapping.csv lists."""
-    path = Path(folder) / MAPPING_FILE
-    names = {}
-    for line in _mapping_bytes(path).decode("utf-8-sig", "backslashreplace").split("\n"):
-        # The vendor does not quote a name that has a comma, so the first comma alone divides.
-        number, comma, name = line.strip().partition(",")
-        if name.startswith('"') and name.endswith('"'):
-            name = name[1:-1]
-        if comma:
-            names[number] = name[1:] if name == safe_cell(name[1:]) else name
-    return names
-
-
 def _add_mapping(path: Path, number: str, name: str) -> None:
     row = io.StringIO()
     csv.writer(row, lineterminator="\n").writerow([number, safe_cell(name)])

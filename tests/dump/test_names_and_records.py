@@ -11,7 +11,7 @@ import pytest
 
 from npucore.contract.errors import NpuError, UsageError
 from npucore.dump import DumpTensor, OverflowRecord, decode_overflow, write_stats
-from npucore.dump._names import dump_path, long_names, millisecond_stamp, safe_cell, safe_name
+from npucore.dump._names import dump_path, millisecond_stamp, safe_cell, safe_name
 from npucore.dump._overflow_record import encode_overflow
 
 
@@ -36,15 +36,16 @@ def test_long_names_become_numbers_that_the_mapping_explains(tmp_path):
     names = ["a" * 256, "积" * 86, "=A1,=B1" + "x" * 300]
     paths = [dump_path(tmp_path, name) for name in names]
     assert all(path.name.isdigit() for path in paths)
-    assert long_names(tmp_path) == dict(zip((path.name for path in paths), names, strict=True))
     rows = list(csv.reader((tmp_path / "mapping.csv").read_text(encoding="utf-8").splitlines()))
-    assert rows[2] == [paths[2].name, "'" + names[2]]
+    cells = [*names[:2], "'" + names[2]]
+    assert rows == [[path.name, cell] for path, cell in zip(paths, cells, strict=True)]
 
 
 def test_a_mapping_saved_by_a_spreadsheet(tmp_path):
     (tmp_path / "mapping.csv").write_bytes(b"\xef\xbb\xbf12,Add.a,b.1.2.3\r\n\r\n34,x")
     added = dump_path(tmp_path, "a" * 256).name
-    assert long_names(tmp_path) == {"12": "Add.a,b.1.2.3", "34": "x", added: "a" * 256}
+    lines = (tmp_path / "mapping.csv").read_text(encoding="utf-8-sig").split()
+    assert lines == ["12,Add.a,b.1.2.3", "34,x", f"{added},{'a' * 256}"]
 
 
 def test_cells_and_stamps():
