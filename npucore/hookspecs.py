@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 import pluggy
 
 from npucore.contract.dump import DumpSink, ExceptionCallback
+from npucore.contract.errors import BackendError
 from npucore.contract.graph import CustomOp, GraphPass, GraphRules
 from npucore.contract.hardware import (
     BackendInfo,
@@ -33,15 +34,24 @@ class PlatformHooks:
 
     @hookspec(firstresult=True)
     def npucore_backend(self) -> BackendInfo | None:
-        """Name the backend. A plugin that answers this is a backend."""
+        """Name the backend. A plugin that answers this is a backend.
+
+        Called on loading, before anything else. It will never take an argument.
+        """
 
     @hookspec(firstresult=True)
     def npucore_socs(self) -> Iterable[Soc] | None:
-        """List the backend's SoCs with their tables."""
+        """List the backend's SoCs with their tables. Only a backend may answer.
+
+        Called on loading.
+        """
 
     @hookspec(firstresult=True)
     def npucore_rates(self, soc: Soc) -> Rates | None:
-        """Give the clock and rates from which times are estimated. Per profiled launch or graph."""
+        """Give the clock and rates from which times are estimated, or None for no estimates.
+
+        Called per profiled launch or graph.
+        """
 
 
 class KernelLaunchHooks:
@@ -49,30 +59,46 @@ class KernelLaunchHooks:
 
     @hookspec(firstresult=True)
     def npucore_core_rules(self, soc: Soc) -> CoreRules | None:
-        """Describe the SoC's cores. Called once per device."""
+        """Describe the SoC's kinds of core, its events and its saturation modes. Required.
+
+        Called per device.
+        """
 
     @hookspec(firstresult=True)
     def npucore_plan_cores(self, soc: Soc, mode: KernelMode, blocks: int) -> CorePlan | None:
-        """Say which cores a block takes, or None if the SoC lacks the mode. Once per launch."""
+        """Say which cores a block takes, or None if the SoC lacks the mode. Required.
+
+        Called per launch.
+        """
 
     @hookspec(firstresult=True)
     def npucore_ffts_rules(self, soc: Soc) -> FftsRules | None:
-        """Describe the flags between cores, if the SoC has any. Once per launch that uses them."""
+        """Describe the flags between cores, or None if the SoC has none.
+
+        Called per launch that uses them.
+        """
 
     @hookspec
     def npucore_instruction_set(self, soc: Soc) -> Mapping[str, frozenset[str]] | None:
-        """Name the instructions that exist, each with its variants. Called once per device.
+        """Name the instructions that exist, each with its variants. A variant is usually a dtype.
 
-        A variant is usually a dtype. The answers of all plugins are united.
+        Called per device. The answers are united.
         """
 
     @hookspec
     def npucore_ops(self, soc: Soc) -> Iterable[Op] | None:
-        """Add instructions, or replace built-in ones of the same name. Once per device."""
+        """Add instructions, which kernels call as `asc.ext.NAME`, or replace built-in ones.
+
+        Called per device. Of two with one name, a plugin's wins over the backend's. A replacement
+        gets the built-in instruction's operands, whose form may change between releases.
+        """
 
     @hookspec
     def npucore_observer(self, launch: LaunchView) -> Observer | None:
-        """Offer an observer for a launch that is about to start."""
+        """Offer an observer, or None.
+
+        Called per launch, as it is about to start.
+        """
 
 
 class MemoryHooks:
@@ -80,15 +106,24 @@ class MemoryHooks:
 
     @hookspec(firstresult=True)
     def npucore_memory_map(self, soc: Soc) -> MemoryMap | None:
-        """Describe a core's memories and data paths. Called once per device."""
+        """Describe a core's memories: positions, sizes, alignment and data paths. Required.
+
+        Called per device.
+        """
 
     @hookspec
     def npucore_allocated(self, region: Region) -> None:
-        """Hear of a private allocation of global memory, just before its first use."""
+        """Hear of a private allocation of global memory.
+
+        Called just before its first use.
+        """
 
     @hookspec
     def npucore_host_wrote(self, region: Region, start: int, stop: int) -> None:
-        """Hear that the host fills the bytes `start:stop` of an allocation's storage."""
+        """Hear that the bytes `start:stop` of an allocation's storage are filled.
+
+        Called per copy into it from the host or from another allocation.
+        """
 
 
 class DumpHooks:
@@ -96,11 +131,19 @@ class DumpHooks:
 
     @hookspec
     def npucore_dump_sink(self, soc: Soc) -> DumpSink | None:
-        """Offer a function that is given a dump file once it is complete. Called per file."""
+        """Offer a function that takes a `WrittenDump`, and may read, upload or remove its file.
+
+        Called per dump file of a launch or a graph, once it is complete. A sink that raises is
+        named on standard error, and the run goes on.
+        """
 
     @hookspec
     def npucore_exception_callback(self, soc: Soc) -> ExceptionCallback | None:
-        """Offer a function that adds to an args-exception dump, or replaces it. Per fault."""
+        """Offer a function that adds to an args-exception dump, or replaces it.
+
+        Called per such dump. A callback that raises is named on standard error, and the run goes
+        on.
+        """
 
 
 class GraphSessionHooks:
@@ -108,19 +151,47 @@ class GraphSessionHooks:
 
     @hookspec(firstresult=True)
     def npucore_graph_rules(self, soc: Soc) -> GraphRules | None:
-        """Give the precision modes and lists, and each op's dtypes and layouts. Per compilation."""
+        """Give the precision modes and lists, HF32, and each op's float types and layouts.
+
+        Called as a graph is compiled. A backend without them runs no model.
+        """
 
     @hookspec
     def npucore_graph_passes(self, soc: Soc) -> Iterable[GraphPass] | None:
-        """Offer rewrites for a graph that is about to be compiled."""
+        """Offer rewrites, each of which edits a copy of the ONNX model before types are chosen.
+
+        Called as a graph is compiled, for the float32 reference too. The backend's passes run
+        first. Large weights appear as inputs; inputs and outputs must not change.
+        """
 
     @hookspec
     def npucore_custom_ops(self, soc: Soc) -> Iterable[CustomOp] | None:
-        """Offer operators that run kernels, for a graph that is about to be compiled."""
+        """Offer operators that run kernels.
+
+        Called as a graph is compiled. A plugin's replaces the backend's of the same type, and a
+        session's replaces both.
+        """
 
     @hookspec
     def npucore_session_listener(self, session: SessionView) -> SessionListener | None:
-        """Offer a listener for a session that is being created."""
+        """Offer a listener, or None.
+
+        Called per session, as it is created.
+        """
 
 
 FAMILIES = (PlatformHooks, KernelLaunchHooks, MemoryHooks, DumpHooks, GraphSessionHooks)
+
+
+def require_known_version(info: object) -> None:
+    """Refuse a backend that was written for other hooks than these."""
+    if not isinstance(info, BackendInfo):
+        raise BackendError(f"a backend must describe itself with a BackendInfo, not {info!r:.60}")
+    declared = f"backend {info.name} declares api_version {info.api_version!r}"
+    if type(info.api_version) is not int or info.api_version < 1:
+        raise BackendError(f"{declared}, which must be a whole number from 1 up")
+    if info.api_version > API_VERSION:
+        raise BackendError(
+            f"{declared}, and the latest that this npucore knows is {API_VERSION}; "
+            "upgrade npucore, or install an older release of the backend"
+        )

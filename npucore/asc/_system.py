@@ -1,11 +1,15 @@
 """What a core knows of itself."""
 
 from collections.abc import Callable
+from functools import lru_cache
+from inspect import signature
 from operator import index
 from typing import Any
 
 from npucore.asc._scalars import Bit, Int32, Int64, UInt64
+from npucore.contract.findings import Kind
 from npucore.contract.hardware import BLOCK_BYTES, Pipe
+from npucore.isa import BUILTIN_OPS
 from npucore.machine.core import current_core
 from npucore.machine.registers import Resets
 
@@ -71,10 +75,30 @@ class _Extensions:
 
         def issue(*operands: Any, **named: Any) -> Any:
             core = current_core()
+            if name in _BUILT_IN:
+                # Their operands are npucore's own affair, and only `asc` knows how to make them.
+                core.fail(Kind.BAD_PARAMETER, f"{name} is built in, so asc.ext does not reach it")
+            run = core.ops[name]
+            if misfit := _misfit(core.launch.chip.ops[name].run, len(operands), tuple(named)):
+                core.fail(Kind.BAD_PARAMETER, f"asc.ext.{name}{misfit}")
             plain = {key: _plain(value) for key, value in named.items()}
-            return core.ops[name](core, *map(_plain, operands), **plain)
+            return run(core, *map(_plain, operands), **plain)
 
         return issue
+
+
+_BUILT_IN = frozenset(op.name for op in BUILTIN_OPS)
+
+
+@lru_cache(maxsize=256)
+def _misfit(run: Callable[..., Any], positional: int, keywords: tuple[str, ...]) -> str:
+    """The instruction's operands and why a call of this form does not fit them, or ""."""
+    expected = signature(run)
+    try:
+        expected.bind(*range(1 + positional), **dict.fromkeys(keywords))
+    except TypeError as error:
+        return f"({', '.join(list(expected.parameters)[1:])}): {error}"
+    return ""
 
 
 def _plain(value: Any) -> Any:

@@ -131,8 +131,8 @@ class CorePlan:
 class CoreRules:
     """What holds for every launch on a SoC."""
 
-    # The number that `get_arch_version` gives.
-    arch_version: int
+    # The number that `get_arch_version` gives, if the SoC has that call.
+    arch_version: int = 0
     kinds: tuple[CoreKind, ...]
     event_ids: int
     # Each mode on offer, the default first, with the dtypes that it clamps.

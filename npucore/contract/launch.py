@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import Protocol
+from typing import NoReturn, Protocol
 
-from npucore.contract.findings import Location, Severity, Site
+from npucore.contract.findings import Kind, Location, Severity, Site
 from npucore.contract.hardware import (
     CoreKind,
     CorePlan,
@@ -14,9 +14,10 @@ from npucore.contract.hardware import (
     MemoryMap,
     Pipe,
     Soc,
+    Space,
 )
 from npucore.contract.instructions import Atomic, Effect, Flow
-from npucore.contract.operands import Access, Region
+from npucore.contract.operands import Access, Pointer, Region
 from npucore.contract.options import Options
 from npucore.numerics.dtypes import DType
 
@@ -80,6 +81,8 @@ class CoreView(Protocol):
     sub_block: int
     # The source line being run.
     site: Site
+    # The types whose arithmetic clamps, in the launch's saturation mode.
+    saturating: frozenset[DType]
 
     def issue(
         self,
@@ -107,6 +110,17 @@ class CoreView(Protocol):
         vendor_code: str | None = None,
     ) -> None:
         """Record a finding, by default at the current line, and go on."""
+
+    def fail(
+        self,
+        kind: str,
+        message: str,
+        hint: str = "",
+        *,
+        locations: Sequence[Location] = (),
+        vendor_code: str | None = None,
+    ) -> NoReturn:
+        """Record a fault with no sensible continuation, and end the launch."""
 
     def locate(
         self, site: Site | None = None, pipe: Pipe | None = None, note: str = ""
@@ -136,3 +150,30 @@ class LaunchView(Protocol):
         count: int = 1,
     ) -> None:
         """Record a finding. Findings of one kind and code at the same lines count as one."""
+
+
+def dense_operands(
+    core: CoreView, name: str, count: int, *tensors: Pointer, space: Space = Space.UB
+) -> tuple[Access, ...]:
+    """The first `count` elements of each tensor, as operands of the instruction `name`.
+
+    Ends the launch unless all are tensors in `space`, of one type that the SoC lists for `name`.
+    Bounds and alignment are checked when the accesses are issued.
+    """
+    for tensor in tensors:
+        if not isinstance(tensor, Pointer):
+            core.fail(Kind.BAD_PARAMETER, f"{name} takes tensors, not {tensor!r:.60}")
+        if tensor.space is not space:
+            place = f"{tensor.region.name} is in {tensor.space}"
+            core.fail(Kind.BAD_PARAMETER, f"{name} works on {space}, but {place}")
+    dtypes = list(dict.fromkeys(tensor.element.name for tensor in tensors))
+    if len(dtypes) > 1:
+        core.fail(Kind.BAD_PARAMETER, f"{name} takes one type, not {' and '.join(dtypes)}")
+    if not isinstance(count, int) or count < 0:
+        core.fail(Kind.BAD_PARAMETER, f"{name} takes a count of 0 or more, not {count!r:.60}")
+    for tensor in tensors:
+        core.require(name, tensor.element.name)
+        # Playing out a wild count would take the host's memory.
+        if count * tensor.element.size > tensor.region.storage.data.size:
+            core.fail(Kind.OUT_OF_BOUNDS, f"{name} has count {count}, more than {space} holds")
+    return tuple(tensor.dense(count) for tensor in tensors)

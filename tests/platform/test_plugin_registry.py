@@ -4,7 +4,7 @@ import pytest
 from click.testing import CliRunner
 
 from npucore import platform
-from npucore.backend import API_VERSION, BackendInfo, Soc, hookimpl, read_instruction_set
+from npucore.backend import API_VERSION, BackendInfo, Soc, hookimpl
 from npucore.cli.main import main
 from npucore.contract.errors import BackendError
 from npucore.machine.chip import Chip
@@ -130,16 +130,3 @@ def test_an_absent_backend_names_its_package(only, backend, tmp_path):
             platform.find_soc(name)
     with pytest.raises(BackendError, match=f"install the package npucore-{backend}"):
         platform.backend_default_soc(backend)
-
-
-def test_instruction_rows_unite_across_files(tmp_path):
-    (tmp_path / "a.toml").write_text('add = "float16 int32"\nnop = ""')
-    (tmp_path / "b.toml").write_text('add = """\n  float32\n  int32"""')
-    assert read_instruction_set(tmp_path) == {"add": {"float16", "float32", "int32"}, "nop": set()}
-
-
-@pytest.mark.parametrize("text", ['add = ["float16"]', "add = "])
-def test_a_bad_instruction_table_is_named(tmp_path, text):
-    (tmp_path / "bad.toml").write_text(text)
-    with pytest.raises(BackendError, match=r"bad\.toml"):
-        read_instruction_set(tmp_path)
