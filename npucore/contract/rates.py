@@ -9,6 +9,7 @@ from npucore.contract.errors import UsageError, did_you_mean
 from npucore.contract.hardware import Pipe, Soc, Space
 
 _DELAYS = ("issue_cycles", "scalar_cycles", "message_cycles")
+_TABLES = ("cube_k", "vector", "paths", "latency")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,6 +63,9 @@ def rates_from_table(table: Mapping[str, Any], soc: Soc) -> Rates:
     known = [each.name for each in fields(Rates)]
     for key in row.keys() - known:
         raise ValueError(f"there is no figure called {key!r}{did_you_mean(key, known)}")
+    for key in _TABLES:
+        if not isinstance(row.setdefault(key, {}), Mapping):
+            raise ValueError(f"{key} must be a table")
     clock = int(soc.device.get("CUBE_FREQ", 0)) or row.get("clock_mhz")
     if clock is None:
         raise UsageError(
@@ -70,11 +74,14 @@ def rates_from_table(table: Mapping[str, Any], soc: Soc) -> Rates:
         )
     # The table gives these for each AI core, as the vendor's platform files do.
     cores = int(soc.device.get("AICORE_CNT", 0)) or 1
-    row |= {key: row[key] * cores for key in ("memory_rate", "l2_rate")}
+    for key in ("memory_rate", "l2_rate"):
+        if key not in row:
+            raise ValueError(f"{key} is missing")
+        row[key] *= cores
     row |= {
         "clock_mhz": clock,
-        "paths": {_path(ends): rate for ends, rate in dict(row.get("paths", {})).items()},
-        "latency": {Pipe[pipe]: cycles for pipe, cycles in dict(row.get("latency", {})).items()},
+        "paths": {_path(ends): rate for ends, rate in row["paths"].items()},
+        "latency": {_pipe(pipe): cycles for pipe, cycles in row["latency"].items()},
     }
     if "cube" in row:
         row["cube"] = tuple(row["cube"])
@@ -84,7 +91,15 @@ def rates_from_table(table: Mapping[str, Any], soc: Soc) -> Rates:
 
 def _path(ends: str) -> tuple[Space, Space]:
     source, _, destination = ends.partition(">")
+    if not {source, destination} <= Space.__members__.keys():
+        raise ValueError(f"{ends!r} is no path, as 'GM>UB' is")
     return Space[source], Space[destination]
+
+
+def _pipe(name: str) -> Pipe:
+    if name not in Pipe.__members__:
+        raise ValueError(f"{name!r} is no pipe{did_you_mean(name, Pipe.__members__)}")
+    return Pipe[name]
 
 
 def _is_figure(value: object) -> bool:

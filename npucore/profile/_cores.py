@@ -16,7 +16,7 @@ from npucore.numerics.dtypes import FLOAT32, DType
 from npucore.profile import _costs as costs
 from npucore.profile._budgets import Holdings
 from npucore.profile._pipes import Flag, Lane
-from npucore.profile._polls import Noticeboard
+from npucore.profile._polls import Noticeboard, Spin
 from npucore.profile._record import Record
 from npucore.profile._server import Calendar
 from npucore.profile._timeline import Track
@@ -53,6 +53,7 @@ class CoreTimer(CoreObserver):
         # Where the scalar unit's unbroken run of issuing began, if it is in one.
         self._issuing: float | None = None
         self._polling = 0
+        self._spin = Spin(shared.board)
         self._last_read: Access | None = None
         # When a Matmul object began to load the operands of its next product.
         self._loading: float | None = None
@@ -69,6 +70,8 @@ class CoreTimer(CoreObserver):
     def before(self, instruction: Instruction) -> None:
         pipe = instruction.pipe
         lane, scalar = self._lanes[pipe], self._scalar
+        if self._polling and self._spin.repeats(instruction):
+            return
         if self.holdings.unsized:
             self.holdings.touch(instruction)
         for earlier in self._synced[pipe]:
@@ -109,11 +112,13 @@ class CoreTimer(CoreObserver):
 
     def begin_polling(self, primed: bool) -> None:
         self._polling += 1
+        self._spin.restart()
         if primed and self._last_read:
             self._poll(self._scalar, self._last_read)
 
     def end_polling(self) -> None:
         self._polling = max(self._polling - 1, 0)
+        self._spin.restart()
 
     def finish(self) -> None:
         self._stop_issuing()
@@ -201,13 +206,15 @@ class CoreTimer(CoreObserver):
         elif pipe in self._calendars:
             start = max(start, self._calendars[pipe].free)
         stop, details = self._stop(instruction, start, self.server if served else None)
-        latency = rates.latency.get(pipe, 0)
+        # Only a Matmul object loads into no buffer. It has all a product's loads in flight at once.
+        loads = not instruction.writes and pipe in (Pipe.MTE2, Pipe.MTE3)
+        latency = 0 if loads and self._loading is not None else rates.latency.get(pipe, 0)
         if served:
             start = self._book(lane, pipe, instruction.name, start, stop - start + latency, details)
         else:
             lane.ready = stop
             self._show(lane, instruction, start, stop + latency, details)
-        if self._loading is None and not instruction.writes and pipe in (Pipe.MTE2, Pipe.MTE3):
+        if loads and self._loading is None:
             self._loading = start
 
     def _stop(

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from npucore.contract.hardware import BLOCK_BYTES
+from npucore.contract.hardware import BLOCK_BYTES, Pipe, Space
+from npucore.contract.instructions import Instruction
 from npucore.contract.operands import Access, Storage
 from npucore.profile._pipes import Flag
 
@@ -10,6 +11,7 @@ from npucore.profile._pipes import Flag
 _WRITE_BYTES = 256
 _READ_BYTES = 4096
 _BLOCKS = 4096
+_LOOKS = 256
 
 
 class Noticeboard:
@@ -33,6 +35,30 @@ class Noticeboard:
             for block in _blocks(access.start, access.stop):
                 if flag := self._written.get((access.storage, block)):
                     yield flag
+
+
+class Spin:
+    """Spots the idle rounds of a polling loop, whose number depends on the order of simulation."""
+
+    def __init__(self, board: Noticeboard) -> None:
+        self._board = board
+        self._seen: dict[tuple[Storage, int], list[Flag]] = {}
+        self._idle = False
+
+    def restart(self) -> None:
+        self._seen.clear()
+        self._idle = False
+
+    def repeats(self, instruction: Instruction) -> bool:
+        """Whether it only looks again at unchanged flags, with no work done since the last look."""
+        reads = instruction.reads
+        if reads and reads[0].storage.space is Space.GM and len(self._seen) < _LOOKS:
+            place, flags = (reads[0].storage, reads[0].start), list(self._board.read(reads[0]))
+            self._idle = self._seen.get(place) == flags
+            self._seen[place] = flags
+        elif instruction.pipe is not Pipe.S or instruction.writes or len(self._seen) >= _LOOKS:
+            self.restart()
+        return self._idle
 
 
 def _blocks(start: int, stop: int) -> range:
