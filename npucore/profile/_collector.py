@@ -2,7 +2,7 @@
 
 import threading
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Self, cast
@@ -28,6 +28,7 @@ class Collector:
         self.timelines: list[Timeline] = []
         self.totals: dict[tuple[str, str, bool], Totals] = {}
         self.dropped = 0
+        self.on_change: Callable[[], None] = lambda: None
         self._limit = self.room = MAX_SLICES if keeps_slices else 0
         self._notes: dict[str, None] = {}
         self._lock = threading.Lock()
@@ -67,12 +68,14 @@ class Collector:
             self.timelines.append(kept)
             self.room -= 1 + len(kept.slices)
             self.dropped += kept.dropped
+        self.on_change()
 
 
 def _trimmed(timeline: Timeline, count: int) -> Timeline:
     if (excess := len(timeline.slices) - count) <= 0:
         return timeline
-    return replace(timeline, slices=timeline.slices[:count], dropped=timeline.dropped + excess)
+    earliest = sorted(timeline.slices, key=lambda piece: piece.start)[:count]
+    return replace(timeline, slices=earliest, dropped=timeline.dropped + excess)
 
 
 def rates_for(soc: Soc, collectors: Sequence[Collector]) -> Rates | None:

@@ -10,22 +10,22 @@ from pathlib import Path
 from npucore.contract.errors import UsageError
 from npucore.contract.hardware import Soc
 from npucore.contract.sessions import GraphRun, GraphView
+from npucore.profile._checkpoints import TraceFile
 from npucore.profile._collector import Collector, rates_for
 from npucore.profile._steps import Step
-from npucore.profile._trace import write_trace
 
 
 class SessionProfiler:
     def __init__(self, soc: Soc) -> None:
         self._soc = soc
         # By identity: a removed graph may still have runs queued when its id is used again.
-        self._files: dict[int, _TraceFile] = {}
+        self._files: dict[int, TraceFile] = {}
 
     def time(self, run: GraphRun, others: Sequence[Collector]) -> None:
         graph = run.build.graph
         options = graph.options.profiling
         if options is not None and options.output is not None and id(graph) not in self._files:
-            self._files[id(graph)] = _TraceFile(options.output, graph.name)
+            self._files[id(graph)] = TraceFile(Collector(), _claim(options.output, graph.name))
         file = self._files.get(id(graph))
         if not (collectors := [*others, *([file.collector] if file else [])]):
             return
@@ -39,41 +39,31 @@ class SessionProfiler:
             timeline = Step(run, self._soc, rates, room, note).timeline()
             for collector in collectors:
                 collector.add(timeline)
-        # After runs 1, 2, 4, 8 ...: a killed job leaves a trace, at twice the cost of one write.
-        if file is not None and run.step & (run.step + 1) == 0:
-            file.save(finished=False)
 
     def finish(self, graph: GraphView) -> None:
         if file := self._files.pop(id(graph), None):
-            file.finish()
+            _finish(file)
 
     def finish_all(self) -> None:
         with ExitStack() as every:
             while self._files:
-                every.callback(self._files.popitem()[1].finish)
+                every.callback(_finish, self._files.popitem()[1])
 
 
-class _TraceFile:
-    def __init__(self, folder: Path, name: str) -> None:
-        self.collector = Collector()
-        self._path = _claim(folder, re.sub(r"[^A-Za-z0-9_-]+", "_", name)[:64].strip("_-"))
-
-    def save(self, *, finished: bool) -> None:
-        write_trace(self.collector, self._path, finished=finished)
-
-    def finish(self) -> None:
-        self.save(finished=True)
-        for note in self.collector.notes:
-            warnings.warn(f"{self._path.name}: {note}", RuntimeWarning, stacklevel=2)
+def _finish(file: TraceFile) -> None:
+    file.finish()
+    for note in file.collector.notes:
+        warnings.warn(f"{file.path.name}: {note}", RuntimeWarning, stacklevel=2)
 
 
-def _claim(folder: Path, stem: str) -> Path:
+def _claim(folder: Path, name: str) -> Path:
     """The first file name that no other graph, session or process has taken."""
+    stem = re.sub(r"[^A-Za-z0-9_-]+", "_", name)[:64].strip("_-") or "graph"
     try:
         folder.mkdir(parents=True, exist_ok=True)
         for number in count(1):
             with suppress(FileExistsError):
-                (path := folder / f"{stem or 'graph'}.{number}.trace.json").touch(exist_ok=False)
+                (path := folder / f"{stem}.{number}.trace.json").touch(exist_ok=False)
                 break
     except OSError as error:
         raise UsageError(f"cannot write a trace in {folder}: {error.strerror}") from None

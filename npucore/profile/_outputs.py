@@ -7,12 +7,11 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import TextIO
 
-from npucore.contract.files import is_stream
 from npucore.contract.report import printable
+from npucore.profile._checkpoints import TraceFile
 from npucore.profile._collector import Collector
 from npucore.profile._plot import draw
 from npucore.profile._summary import NOTHING, summarize
-from npucore.profile._trace import write_trace
 
 
 @contextmanager
@@ -20,9 +19,7 @@ def recorded(trace: Path | None, plot: Path | None, *, summary: bool) -> Iterato
     """Collect while the block runs, then write each output, even if the block or another fails."""
     collector = Collector(keeps_slices=trace is not None or plot is not None)
     process, stream = os.getpid(), sys.stderr  # a script may fork, or replace the stream
-    if trace is not None and not is_stream(trace):
-        # A killed run must not leave an earlier run's trace to pass for its own.
-        write_trace(collector, trace, finished=False)
+    file = None if trace is None else TraceFile(collector, trace)
     try:
         with collector.collecting():
             yield
@@ -32,8 +29,8 @@ def recorded(trace: Path | None, plot: Path | None, *, summary: bool) -> Iterato
                 if plot is not None:
                     outputs.callback(draw, collector, plot)
                 outputs.callback(_tell, collector, stream, summary=summary)
-                if trace is not None:
-                    outputs.callback(write_trace, collector, trace)
+                if file is not None:
+                    outputs.callback(file.finish)
 
 
 def _tell(collector: Collector, stream: TextIO | None, *, summary: bool) -> None:

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 PANELS = 4
 MAX_ARROWS = 150
 NAMED_TYPES = 9
-WIDTH, ROW_INCHES, CORE_INCHES, MARGIN_INCHES = 13.0, 0.34, 0.035, 1.25
+WIDTH, ROW_INCHES, CORE_INCHES, MARGIN_INCHES = 13.0, 0.34, 0.022, 1.25
 # How many characters of a slice's name fit across the whole time axis.
 CHARACTERS = 170
 # Pale enough for black text.
@@ -27,6 +27,7 @@ COLOURS = (
     *("#7fb3de", "#f7b267", "#8fce8a", "#ee8f8f", "#bca5dc"),
     *("#7fd6d2", "#e3d36b", "#f0aed6", "#c4a08c"),
 )
+CORE_COLOURS = ("#6b7a8f", "#a3b0c2")
 OTHER, INK = "#c8c8c8", "#333333"
 
 
@@ -44,6 +45,8 @@ def draw(collector: Collector, path: PathName) -> None:
     chosen = sorted(longest, key=lambda key: -collector.totals[key].duration)[:PANELS]
     panels = [_Panel(longest[key], collector.totals[key].runs) for key in longest if key in chosen]
     footer = "Estimated by npucore, not measured on a card."
+    if any(piece.site for key in chosen for piece in longest[key].slices):
+        footer += " :N is a source line; an arrow is a flag, and pale if it came early."
     if more := len(collector.totals) - len(panels):
         footer += f" {more} more kernels or graphs are not drawn."
 
@@ -86,7 +89,7 @@ class _Panel:
             times[_kind(piece)] += round(1e6 * (piece.stop - piece.start))
         self._colours = dict(zip(dict(times.most_common(NAMED_TYPES)), COLOURS, strict=False))
         self._has_other = len(times) > NAMED_TYPES
-        self._heights = [ROW_INCHES * max(2, len(tracks))]
+        self._heights = [ROW_INCHES * (max(2, len(tracks)) + bool(timeline.marks))]
         if self._has_overview:
             self._heights.append(min(2.4, max(0.6, CORE_INCHES * len(self._cores))))
         self.inches = sum(self._heights) + MARGIN_INCHES
@@ -119,9 +122,9 @@ class _Panel:
         if self._runs > 1:
             parts.append(f"the longest of {self._runs} runs")
         if self._has_overview:
-            parts.append(f"{len(self._cores)} cores, with the pipes of the last of each kind")
+            parts.append(f"{len(self._cores)} cores; the pipes are those of the last to finish")
         if timeline.dropped:
-            parts.append(f"{timeline.dropped:,} slices left out")
+            parts.append(f"cut short by {timeline.dropped:,} slices")
         return "; ".join(parts)
 
     def _draw_pipes(self, axes: "Axes") -> None:
@@ -159,28 +162,40 @@ class _Panel:
         arrows = [a for a in self._timeline.arrows if a.source in rows and a.target in rows]
         if len(arrows) > MAX_ARROWS:
             return
-        pen = {"arrowstyle": "->", "color": INK, "lw": 0.5, "alpha": 0.6, "mutation_scale": 6}
+        pen = {"arrowstyle": "->", "color": INK, "lw": 0.6, "mutation_scale": 6}
         for arrow in arrows:
             source, target = rows[arrow.source], rows[arrow.target]
             edge = 0.32 if target > source else -0.32
             head, tail = (arrow.received, target - edge), (arrow.sent, source + edge)
-            axes.annotate("", head, tail, arrowprops=pen | {"shrinkA": 0, "shrinkB": 0})
+            early = arrow.received - arrow.sent > self._span / 100
+            look = {"shrinkA": 0, "shrinkB": 0, "alpha": 0.2 if early else 0.9}
+            axes.annotate("", head, tail, arrowprops=pen | look)
 
     def _draw_marks(self, axes: "Axes") -> None:
         for index, mark in enumerate(self._timeline.marks):
             axes.axvline(mark.time, color="#c1272d", linestyle="--", linewidth=1)
             side = "left" if mark.time < self._span / 2 else "right"
-            text, height = f" {plain(mark.name, 50)} ", -0.82 + 0.28 * (index % 2)
+            text, height = f" {plain(mark.name, 50)} ", -0.8 + 0.25 * (index % 2)
             axes.text(mark.time, height, text, ha=side, va="center", fontsize=7, color="#c1272d")
 
     def _draw_cores(self, axes: "Axes") -> None:
-        for row, pieces in enumerate(self._cores.values()):
-            axes.broken_barh(self._merged(pieces), (row - 0.4, 0.8), color="#6b7a8f", linewidth=0)
         names = list(self._cores)
-        ticks = sorted({round(step * (len(names) - 1) / 3) for step in range(4)})
+        kinds = list(dict.fromkeys(map(family, names)))
+        # Gaps between many thin rows would only flicker.
+        height = 0.8 if len(names) <= 16 else 1.0
+        for row, (core, pieces) in enumerate(self._cores.items()):
+            colour = CORE_COLOURS[kinds.index(family(core)) % len(CORE_COLOURS)]
+            band = (row - height / 2, height)
+            axes.broken_barh(self._merged(pieces), band, color=colour, linewidth=0, aa=False)
+        if height == 1:
+            borders = [row - 0.5 for row in range(8, len(names), 8)]
+            axes.hlines(borders, 0, self._span, color="white", linewidth=0.8)
+        ticks = range(0, len(names), 8 if height == 1 else 1 + len(names) // 5)
         axes.set_yticks(ticks, [plain(names[row], 24) for row in ticks], fontsize=8)
         axes.set_ylim(len(names) - 0.5, -0.5)
-        axes.secondary_yaxis("right", ylabel="any pipe\nbusy").set_ticks([])
+        meaning = axes.secondary_yaxis("right")
+        meaning.set_ticks([(len(names) - 1) / 2], ["any pipe\nbusy"], fontsize=8)
+        meaning.tick_params(length=0)
 
     def _merged(self, pieces: Iterable[Slice]) -> Sequence[tuple[float, float]]:
         """Starts and widths, with no bar or gap too thin to see."""

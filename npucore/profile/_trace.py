@@ -12,7 +12,7 @@ from typing import Any
 from npucore.contract.files import PathName, atomic_write
 from npucore.contract.findings import Site
 from npucore.profile._collector import Collector
-from npucore.profile._timeline import Arrow, Timeline, Track
+from npucore.profile._timeline import Arrow, Slice, Timeline, Track
 from npucore.profile._totals import STREAM, GraphTimeline, track_order
 
 FORMAT = 1
@@ -23,6 +23,9 @@ _OVERVIEW, _RUNS, _MARKS = 1, 2, 3
 Event = dict[str, Any]
 # Nanoseconds, which is as fine as Perfetto reads. Whole ones keep neighbours from overlapping.
 Span = tuple[int, int]
+Placed = tuple[Slice, Span]
+# Microseconds by which two equal times may differ after float arithmetic.
+_SLACK = 1e-6
 
 
 def write_trace(collector: Collector, path: PathName, *, finished: bool = True) -> None:
@@ -56,6 +59,7 @@ class _Trace:
         for timeline in timelines:
             self._tracks[timeline.soc].update(piece.track for piece in timeline.slices)
         self._ids: dict[tuple[str, Track], Event] = {}
+        self._filled: defaultdict[tuple[str, Track], int] = defaultdict(int)
 
     def events(self) -> Iterator[Event]:
         yield from self._names()
@@ -88,47 +92,51 @@ class _Trace:
         if timeline.dropped:
             about["dropped_slices"] = timeline.dropped
         kind = "graph" if isinstance(timeline, GraphTimeline) else "launch"
-        whole = _slice(timeline.name, kind, origin, (0, _ns(timeline.duration)), about)
+        whole = _slice(timeline.name, kind, (origin, origin + _ns(timeline.duration)), about)
         yield whole | {"pid": _OVERVIEW, "tid": _RUNS}
         for mark in timeline.marks:
             moment = {"ph": "i", "s": "t", "ts": (origin + _ns(mark.time)) / 1000}
             yield moment | {"name": mark.name, "cat": "point", "pid": _OVERVIEW, "tid": _MARKS}
 
-        spans: defaultdict[Track, list[Span]] = defaultdict(list)
-        for piece in timeline.slices:
-            span = _ns(piece.start), _ns(piece.stop)
-            if span[0] < span[1]:
-                spans[piece.track].append(span)
+        rows: defaultdict[Track, list[Placed]] = defaultdict(list)
+        for piece in sorted(timeline.slices, key=lambda piece: piece.start):
+            span = self._place((timeline.soc, piece.track), piece, origin)
+            rows[piece.track].append((piece, span))
             details = {**self._source(piece.site), **(piece.details or {})}
             kind = "node" if piece.track.core == STREAM else "instruction"
-            event = _slice(piece.name, kind, origin, span, details)
-            yield event | self._ids[timeline.soc, piece.track]
-        for row in spans.values():
-            row.sort()
+            yield _slice(piece.name, kind, span, details) | self._ids[timeline.soc, piece.track]
         for arrow in timeline.arrows:
-            if ends := _ends(arrow, spans[arrow.source], spans[arrow.target]):
+            if ends := _ends(arrow, rows[arrow.source], rows[arrow.target]):
                 flow = {"name": arrow.name, "cat": "flag", "id": next(self._flows)}
-                sent, received = ({"ts": (origin + end) / 1000} for end in ends)
+                sent, received = ({"ts": end / 1000} for end in ends)
                 yield {"ph": "s", **flow, **sent, **self._ids[timeline.soc, arrow.source]}
                 target = self._ids[timeline.soc, arrow.target]
                 yield {"ph": "f", "bp": "e", **flow, **received, **target}
 
+    def _place(self, row: tuple[str, Track], piece: Slice, origin: int) -> Span:
+        """At least 1 ns: Perfetto nests an empty slice in the next, and gives it its arrows."""
+        start = max(origin + _ns(piece.start), self._filled[row])
+        self._filled[row] = stop = max(origin + _ns(piece.stop), start + 1)
+        return start, stop
 
-def _ends(arrow: Arrow, source: list[Span], target: list[Span]) -> tuple[int, int] | None:
+
+def _ends(arrow: Arrow, source: list[Placed], target: list[Placed]) -> tuple[int, int] | None:
     """A moment in the last slice before the flag, and one in the first slice after it.
 
     A viewer binds each end of an arrow to the slice that encloses it, and drops one in a gap.
     """
-    before = bisect_right(source, _ns(arrow.sent), key=lambda span: span[1]) - 1
-    after = bisect_left(target, _ns(arrow.received), key=lambda span: span[0])
+    before = bisect_right(source, arrow.sent + _SLACK, key=lambda placed: placed[0].stop) - 1
+    after = bisect_left(target, arrow.received - _SLACK, key=lambda placed: placed[0].start)
     if before < 0 or after == len(target):
         return None
-    start, stop = target[after]
-    return source[before][1] - 1, min(start + 1, stop - 1)
+    (_, cause), (_, effect) = source[before], target[after]
+    head = min(effect[0] + 1, effect[1] - 1)
+    tail = min(cause[1], head) - 1
+    return (tail, head) if tail >= cause[0] else None
 
 
-def _slice(name: str, kind: str, origin: int, span: Span, details: Event) -> Event:
-    times = {"ts": (origin + span[0]) / 1000, "dur": (span[1] - span[0]) / 1000}
+def _slice(name: str, kind: str, span: Span, details: Event) -> Event:
+    times = {"ts": span[0] / 1000, "dur": (span[1] - span[0]) / 1000}
     return {"ph": "X", "name": name, "cat": kind, **times, "args": details}
 
 

@@ -157,7 +157,7 @@ def test_dump_and_profiling_options_reach_a_listener(tmp_path):
         "ge.exec.dumpStep": "0| 3-5",
         "ge.exec.dumpLayer": "mul  div",
         "ge.exec.profilingMode": "1",
-        "ge.exec.profilingOptions": '{"training_trace": "on", "fp_point": "", "bp_point": "div"}',
+        "ge.exec.profilingOptions": {"output": tmp_path, "fp_point": "", "bp_point": "div"},
         "ge.exec.profilingFpPointOptions": "mul",
     }
     runs = []
@@ -168,7 +168,12 @@ def test_dump_and_profiling_options_reach_a_listener(tmp_path):
     assert [step for step in range(9) if seen.dump.covers(step)] == [0, 3, 4, 5]
     assert (seen.dump.path, seen.dump.mode, seen.dump.layers) == (tmp_path, "all", ("mul", "div"))
     assert (seen.profiling.fp_point, seen.profiling.bp_point) == ("mul", "div")
-    with pytest.warns(GraphWarning, match="no installed plugin acts on the (dump|profiling)"):
+
+
+def test_options_that_no_plugin_serves_draw_a_warning(tmp_path, monkeypatch):
+    monkeypatch.setattr("npucore.profile.plugin._Listener.serves", frozenset())
+    options = {"ge.exec.profilingMode": 1, "ge.exec.profilingOptions": {"output": tmp_path}}
+    with pytest.warns(GraphWarning, match="no installed plugin acts on the profiling"):
         result(options)
 
 

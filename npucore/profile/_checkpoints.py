@@ -1,0 +1,42 @@
+"""Keeps a trace file close to up to date, so that a killed run leaves one."""
+
+import os
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from npucore.contract.errors import UsageError
+from npucore.contract.files import is_stream
+from npucore.profile._collector import Collector
+from npucore.profile._trace import write_trace
+
+# After a write, the next waits this many times as long as it took.
+_PAUSE = 20
+
+
+class TraceFile:
+    """Written now, in place of an earlier run's trace, then as timelines arrive and at the end."""
+
+    def __init__(self, collector: Collector, path: Path) -> None:
+        self.collector, self.path = collector, path
+        self._process = os.getpid()
+        self._lock = threading.Lock()
+        self._due = 0.0
+        if not is_stream(path):
+            write_trace(collector, path, finished=False)
+            collector.on_change = self._checkpoint
+
+    def finish(self) -> None:
+        if os.getpid() == self._process:  # and not a forked child
+            with self._lock:
+                self._due = float("inf")
+                write_trace(self.collector, self.path)
+
+    def _checkpoint(self) -> None:
+        if os.getpid() != self._process:
+            return
+        with self._lock, suppress(UsageError):  # `finish` will say so, if it lasts
+            if (started := time.monotonic()) >= self._due:
+                write_trace(self.collector, self.path, finished=False)
+                self._due = started + _PAUSE * (time.monotonic() - started)
