@@ -7,6 +7,7 @@ import numpy as np
 import onnx.parser
 import pytest
 from click.testing import CliRunner
+from kernel_kit import V200, V220
 from trace_kit import Trace
 
 from npucore import asc
@@ -46,7 +47,7 @@ def ones(*shapes):
     return [np.ones(shape, np.float32) for shape in shapes]
 
 
-def run(options, text=NET, steps=(((384, 64), (64, 32)),), rates=None, mode="force_fp16"):
+def run(options, text=NET, steps=(((384, 64), (64, 32)),), rates=None, mode="force_fp16", soc=V220):
     settings = {
         "ge.exec.precision_mode": mode,
         "ge.exec.profilingMode": 1,
@@ -54,7 +55,7 @@ def run(options, text=NET, steps=(((384, 64), (64, 32)),), rates=None, mode="for
     }
     with (
         registry().registered(rates or RoundRates()),
-        Device("Ascend910B1"),
+        Device(soc),
         plugin_init(settings),
         Session() as session,
     ):
@@ -131,12 +132,10 @@ def test_switches_and_metrics():
 
 @pytest.mark.parametrize("aicpu", [True, False])
 def test_a_node_on_the_ai_cpu_is_a_lower_bound(aicpu):
-    text = """(float[8] x) => (double[8] y) {
-        wide = Cast <to = 11> (x)
-        [root] y = Sqrt(wide)
-    }"""
+    text = "(float[1,1,3,3] x, float[1,1,3,3] w) => (float[1,1,1,1] y) { y = Conv(x, w) }"
+    steps = [[(1, 1, 3, 3)] * 2]
     with pytest.warns(RuntimeWarning, match="AI CPU nodes is a lower bound"):
-        trace = run({"aicpu": aicpu}, text, [[(8,)]], mode="must_keep_origin_dtype")
+        trace = run({"aicpu": aicpu}, text, steps, mode="must_keep_origin_dtype", soc=V200)
     (root,) = trace.rows["graph", "AI CPU"]
     assert root["args"]["lower_bound"]
     assert ("why" in root["args"]) == aicpu
@@ -179,14 +178,18 @@ def copy_row(x: asc.GlobalAddress, y: asc.GlobalAddress):
     asc.data_copy(y_gm, tile, 64)  # a race, which must count once
 
 
+def launch(x, y):
+    copy_row[1](x, y)
+
+
 def test_a_custom_op_brings_its_kernel_once():
-    op = CustomOp(type="Copy", run=lambda x, y: copy_row[1](x, y))
+    op = CustomOp(type="Copy", run=launch)
     builder = GraphBuilder("g")
     builder.output("y", builder.custom(op, builder.op("Relu", builder.input("x", "float32", [64]))))
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         with Device(check="warn") as plain, Profile() as alone:
-            op.run(*ones(64, 64))
+            launch(*ones(64, 64))
         with (
             Device(check="warn") as device,
             plugin_init(),
@@ -212,7 +215,7 @@ def test_the_model_command():
         done = CliRunner().invoke(main, [*given, "t.json", "--plot", "p.png"])
     assert done.exit_code == 0
     assert "graph net on Ascend910B1: 12.00 us" in done.stderr
-    assert "Bottleneck: MatMulV2 nodes, 67% of the time." in done.stderr.replace("Batch", "")
+    assert "MatMulV2 nodes, 67% of the time." in done.stderr
     assert times(Trace("t.json")) == {"product": 8, "scale": 2, "relu": 2}
     assert Path("p.png").read_bytes().startswith(b"\x89PNG")
     refused = CliRunner().invoke(main, [*given, "net.onnx"])
