@@ -11,8 +11,9 @@ from npucore.contract.files import is_stream
 from npucore.profile._collector import Collector
 from npucore.profile._trace import write_trace
 
-# After a write, the next waits this many times as long as it took.
-_PAUSE = 20
+# Between writes, for each slice: some twenty times what writing one takes.
+_PAUSE_SECONDS = 0.0005
+_LEAST_SLICES = 100
 
 
 class TraceFile:
@@ -22,7 +23,7 @@ class TraceFile:
         self.collector, self.path = collector, path
         self._process = os.getpid()
         self._lock = threading.Lock()
-        self._due = 0.0
+        self._written = time.monotonic()
         if not is_stream(path):
             write_trace(collector, path, finished=False)
             collector.on_change = self._checkpoint
@@ -30,13 +31,14 @@ class TraceFile:
     def finish(self) -> None:
         if os.getpid() == self._process:  # and not a forked child
             with self._lock:
-                self._due = float("inf")
+                self._written = float("inf")
                 write_trace(self.collector, self.path)
 
     def _checkpoint(self) -> None:
         if os.getpid() != self._process:
             return
         with self._lock, suppress(UsageError):  # `finish` will say so, if it lasts
-            if (started := time.monotonic()) >= self._due:
+            pause = _PAUSE_SECONDS * max(_LEAST_SLICES, self.collector.held)
+            if time.monotonic() >= self._written + pause:
                 write_trace(self.collector, self.path, finished=False)
-                self._due = started + _PAUSE * (time.monotonic() - started)
+                self._written = time.monotonic()

@@ -42,6 +42,11 @@ class Collector:
             plugin.collectors.remove(self)
 
     @property
+    def held(self) -> int:
+        """How many slices are kept."""
+        return self._limit - self.room
+
+    @property
     def notes(self) -> list[str]:
         """What the timelines leave out, for the user to hear."""
         notes = list(self._notes)

@@ -112,8 +112,8 @@ class NodeModel:
 def _products(plan: Any, values: NodeValues) -> list[tuple[int, int, int, int]]:
     """The node's matrix products: how many of each, and their m, n and k."""
     operator = plan.onnx_type
-    shapes = [getattr(value, "shape", ()) for value in values.inputs]
-    result = next((value.shape for value in values.outputs if hasattr(value, "shape")), ())
+    shapes: list[Sequence[int]] = [getattr(value, "shape", ()) for value in values.inputs]
+    result: Sequence[int] = next((x.shape for x in values.outputs if hasattr(x, "shape")), ())
     if not shapes or not prod(shapes[0]) or not prod(result):
         return []
     first = shapes[0]
@@ -132,7 +132,7 @@ def _products(plan: Any, values: NodeValues) -> list[tuple[int, int, int, int]]:
         channels, *window = shapes[1]
         return [(plan.groups, prod(first) // channels, prod(window), channels // plan.groups)]
     if operator in _RECURRENT:
-        return [(weights[0], prod(first[:2]), *weights[1:]) for weights in shapes[1:3]]
+        return [(directions, prod(first[:2]), n, k) for directions, n, k in shapes[1:3]]
     return []
 
 

@@ -70,7 +70,8 @@ class _Panel:
 
     def __init__(self, timeline: Timeline, runs: int) -> None:
         self._timeline, self._runs = timeline, runs
-        self._span = timeline.duration or 1.0
+        kept = max((piece.stop for piece in timeline.slices), default=0)
+        self._span = (kept if timeline.dropped else timeline.duration) or 1.0
         by_core: defaultdict[str, list[Slice]] = defaultdict(list)
         for piece in timeline.slices:
             by_core[piece.track.core].append(piece)
@@ -113,8 +114,9 @@ class _Panel:
             keys["other"] = OTHER
         if keys:
             handles = [Patch(color=colour) for colour in keys.values()]
-            place = "outside lower center"
-            figure.legend(handles, list(keys), loc=place, ncols=10, frameon=False, fontsize=8)
+            figure.legend(
+                handles, list(keys), loc="outside lower center", ncols=10, frameon=False, fontsize=8
+            )
 
     def _title(self) -> str:
         timeline = self._timeline
@@ -124,7 +126,7 @@ class _Panel:
         if self._has_overview:
             parts.append(f"{len(self._cores)} cores; the pipes are those of the last to finish")
         if timeline.dropped:
-            parts.append(f"cut short by {timeline.dropped:,} slices")
+            parts.append("only its start is drawn")
         return "; ".join(parts)
 
     def _draw_pipes(self, axes: "Axes") -> None:
@@ -150,8 +152,8 @@ class _Panel:
             if tracks[row].core != tracks[row - 1].core:
                 axes.axhline(row - 0.5, color=INK, linewidth=0.6)
         shares = axes.secondary_yaxis("right")
-        busy = [self._timeline.busy.get(track) for track in tracks]
-        texts = ["" if time is None else f"{time / self._span:.0%} busy" for time in busy]
+        busy, whole = self._timeline.busy, self._timeline.duration or 1.0
+        texts = [f"{busy[track] / whole:.0%} busy" if track in busy else "" for track in tracks]
         shares.set_ticks(range(len(tracks)), texts, fontsize=8)
         shares.tick_params(length=0)
         axes.grid(axis="x", alpha=0.25)

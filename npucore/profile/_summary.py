@@ -65,7 +65,7 @@ def _heading(totals: Totals) -> Iterator[str]:
 
 
 def _shares(totals: Totals) -> Iterator[str]:
-    rows = []
+    rows: list[tuple[str, ...]] = []
     for track in sorted((track for track, time in totals.busy.items() if time), key=track_order):
         share = _ratio(totals.busy[track], totals.core_time[track.core])
         bar = "#" * round(share * BAR_WIDTH)
