@@ -1,10 +1,16 @@
 """`npucore backends`."""
 
+from collections import Counter
+from dataclasses import asdict
+
 import click
 
 from npucore.cli.tables import json_option, print_json, print_table
+from npucore.contract.report import printable
 from npucore.platform import installed_socs
 from npucore.plugins import registry
+
+FAILED_STATUS = 3
 
 
 @click.group("backends", invoke_without_command=True)
@@ -40,3 +46,31 @@ def command(ctx: click.Context, as_json: bool) -> None:
         )
     # A SoC that is claimed twice fails the command only now, since the list helps to mend it.
     installed_socs()
+
+
+@command.command("verify")
+@click.argument("name")
+@json_option
+@click.pass_context
+def verify(ctx: click.Context, name: str, as_json: bool) -> None:
+    """Run the conformance suite on the backend NAME, and say what it got wrong."""
+    from npucore.testing import conformance  # loads onnxruntime, which the list does not need
+
+    results = conformance.verify(name)
+    failed = [each for each in results if each.outcome is conformance.Outcome.FAILED]
+    if as_json:
+        print_json([asdict(each) for each in results])
+    else:
+        rows = []
+        for each in results:
+            excuse = f": {each.notes[0]}" if each.outcome is conformance.Outcome.SKIPPED else ""
+            rows.append((each.family, each.check, each.outcome + excuse))
+        print_table(("Family", "Check", "Result"), rows)
+        for each in failed:
+            click.echo(f"\n{each.family}: {each.check}")
+            for note in each.notes:
+                click.echo(f"  {printable(note)}")
+        counts = Counter(each.outcome for each in results)
+        click.echo("\n" + ", ".join(f"{counts[each]} {each}" for each in conformance.Outcome))
+    if failed:
+        ctx.exit(FAILED_STATUS)

@@ -48,7 +48,7 @@ class Environment:
 @pytest.fixture(scope="module")
 def clone(tmp_path_factory):
     copy = tmp_path_factory.mktemp("clone")
-    for name in ("npucore", "backends"):
+    for name in ("npucore", "backends", "examples/npucore-v300"):
         shutil.copytree(ROOT / name, copy / name, ignore=shutil.ignore_patterns("__pycache__"))
     for name in ("pyproject.toml", "README.md"):
         shutil.copy(ROOT / name, copy)
@@ -89,3 +89,19 @@ def test_a_git_url_runs_and_an_installed_v220_takes_over(clone, tmp_path):
 
     bare.run("pip", "uninstall", "--yes", "npucore-v220")
     assert bare.packages() == {"v220": "npucore"}
+
+
+def test_the_example_backend_installs_runs_and_conforms(clone, tmp_path):
+    fresh = Environment(tmp_path)
+    example = clone / "examples" / "npucore-v300"
+    fresh.run("pip", "install", clone, clone / "backends" / "v100", clone / "backends" / "v200")
+    fresh.run("npucore", "run", "--soc", "Ascend310B1", "add.py", status=2)
+
+    fresh.run("pip", "install", example)
+    assert fresh.packages()["v300"] == "npucore-v300"
+    assert fresh.runs_the_example("--soc", "Ascend310B1")
+    own = ("npucore", "run", "--soc", "Ascend310B1", example / "distance.py")
+    assert "match NumPy" in fresh.run(*own).stdout
+    assert "error[race]" in fresh.run(*own, "--forget-sync", status=3).stderr
+    for backend in ("v100", "v200", "v220", "v300"):
+        assert " 0 failed" in fresh.run("npucore", "backends", "verify", backend).stdout

@@ -1,0 +1,75 @@
+"""Checks of the dump hooks."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from npucore.contract.dump import DumpSink, WrittenDump
+from npucore.contract.dump_config import DumpConfig, Scene
+from npucore.contract.hardware import Soc
+from npucore.dump import read_dump
+from npucore.hookspecs import hookimpl
+from npucore.numerics.dtypes import Array
+from npucore.plugins import registry
+from npucore.testing.conformance import bench
+from npucore.testing.conformance.answers import ask
+from npucore.testing.conformance.check import Check, Problems
+
+
+class Dumps:
+    """Reads each dump as it is written."""
+
+    def __init__(self, folder: str) -> None:
+        self.config = DumpConfig.everything(folder)
+        self.files: list[Path] = []
+        self.outputs: dict[str, list[Array]] = {}
+
+    # Sinks are called in reverse, so this one comes before any that removes the file.
+    @hookimpl(trylast=True)
+    def npucore_dump_sink(self) -> DumpSink:
+        return self._read
+
+    def _read(self, written: WrittenDump) -> None:
+        self.files.append(written.path)
+        outputs = read_dump(written.path).outputs
+        self.outputs[written.op_name] = [
+            each.logical().copy() for each in outputs if each.decodable
+        ]
+
+
+@contextmanager
+def collected() -> Iterator[Dumps]:
+    with TemporaryDirectory(prefix="npucore-verify-") as folder:
+        dumps = Dumps(folder)
+        with registry().registered(dumps):
+            yield dumps
+
+
+def launch_dump(soc: Soc) -> Problems:
+    ask(soc, "npucore_dump_sink")
+    x = bench.small_numbers(soc)
+    with collected() as dumps, bench.fresh_device(soc, dumps.config) as device:
+        bench.double(x)
+    yield from bench.complaints(device, "a sound kernel that is dumped")
+    if not (outputs := [each for found in dumps.outputs.values() for each in found]):
+        yield "a launch left no dump of its output"
+    else:
+        yield from bench.differences("the dump of x + x", outputs[-1], x + x)
+
+
+def fault_dump(soc: Soc) -> Problems:
+    ask(soc, "npucore_exception_callback")
+    with collected() as dumps:
+        config = replace(dumps.config, launches=False, entries=(), scene=Scene.BRIEF)
+        with bench.fresh_device(soc, config):
+            bench.double(bench.small_numbers(soc), address=1 << 30)
+    if not dumps.files:
+        yield "a kernel that faults left no dump"
+
+
+CHECKS = (
+    Check("a launch's dump", launch_dump, default_soc_only=True, needs=("a missing sync",)),
+    Check("a fault's dump", fault_dump, default_soc_only=True, needs=("a launch's dump",)),
+)

@@ -1,0 +1,153 @@
+"""Checks of the kernel-launch hooks."""
+
+from collections import Counter
+from itertools import chain
+
+import numpy as np
+
+from npucore import asc
+from npucore.contract.findings import Kind
+from npucore.contract.hardware import (
+    CorePlan,
+    CoreRules,
+    FftsRules,
+    KernelMode,
+    Pipe,
+    Soc,
+)
+from npucore.numerics.dtypes import DTYPES
+from npucore.testing.conformance import bench, instructions
+from npucore.testing.conformance.answers import ask
+from npucore.testing.conformance.check import Check, Inapplicable, Problems
+from npucore.testing.conformance.kernels import TILE, queued_add
+
+_BLOCKS = 3
+
+
+def core_rules(soc: Soc) -> Problems:
+    rules: CoreRules = ask(soc, "npucore_core_rules", required=True)
+    if rules.event_ids < 1:
+        yield f"event_ids is {rules.event_ids}, so no pipe can signal another"
+    if rules.cache_line < 0 or rules.cache_line.bit_count() > 1:
+        yield f"cache_line is {rules.cache_line}, which is neither 0 nor a power of two"
+    if not rules.saturation:
+        yield "there is no saturation mode"
+    for name in sorted(set(chain(*rules.saturation.values())) - DTYPES.keys()):
+        yield f"saturation lists {name!r}, which is no dtype"
+    for name, count in Counter(kind.name for kind in rules.kinds).items():
+        if count > 1:
+            yield f"{count} kinds of core are called {name}"
+    for kind in rules.kinds:
+        if Pipe.S not in kind.pipes:
+            yield f"core {kind.name} lacks the scalar pipe S, which runs the kernel"
+        for first, second in sorted(kind.events | kind.auto_synced):
+            if lacking := sorted({first, second} - kind.pipes):
+                pair = f"{first.name}_{second.name}"
+                yield f"core {kind.name} orders {pair}, but has no pipe {lacking[0].name}"
+        for (first, second), ids in kind.preset_events.items():
+            if (first, second) not in kind.events or ids > rules.event_ids:
+                yield f"core {kind.name} presets {ids} of {first.name}_{second.name}, but has fewer"
+
+
+def _plans(soc: Soc) -> dict[KernelMode, CorePlan]:
+    plans = {mode: ask(soc, "npucore_plan_cores", mode=mode, blocks=_BLOCKS) for mode in KernelMode}
+    return {mode: plan for mode, plan in plans.items() if plan is not None}
+
+
+def core_plans(soc: Soc) -> Problems:
+    kinds = [kind.name for kind in ask(soc, "npucore_core_rules").kinds]
+    plans = _plans(soc)
+    if KernelMode.AIV_ONLY not in plans:
+        yield "there are no cores for AIV_ONLY, the mode of a vector kernel"
+    for mode, plan in plans.items():
+        if not plan.slots or plan.resident_blocks < 1:
+            yield f"{mode} has no core, or no resident block; answer None for a mode that is absent"
+        for slot in plan.slots:
+            if slot.kind.name not in kinds:
+                yield f"{mode} takes a core of kind {slot.kind.name}, which the core rules lack"
+            if not 0 <= slot.sub_block < slot.task_ratio:
+                yield f"{mode} has sub_block {slot.sub_block} with task_ratio {slot.task_ratio}"
+        names = Counter(
+            f"{slot.prefix}_{block * slot.task_ratio + slot.sub_block}"
+            for block in range(_BLOCKS)
+            for slot in plan.slots
+        )
+        if twice := [name for name, count in names.items() if count > 1]:
+            yield f"in {mode}, two cores are both called {twice[0]}"
+
+
+def ffts_rules(soc: Soc) -> Problems:
+    rules: FftsRules | None = ask(soc, "npucore_ffts_rules")
+    if rules is None:
+        if "cross_core_set_flag" not in (ask(soc, "npucore_instruction_set") or {}):
+            raise Inapplicable("the backend has no FFTS flags")
+        yield "cross_core_set_flag is listed, but there are no FFTS rules"
+        return
+    kinds = {kind.name for kind in ask(soc, "npucore_core_rules").kinds}
+    named = {name for route in rules.routes for name in (route.senders, route.receivers)}
+    for name in sorted({*named, *rules.kind_barrier, *rules.mixed_barrier} - kinds):
+        yield f"the rules name cores of kind {name}, which the core rules lack"
+    modes = {route.mode for route in rules.routes}
+    fields = (1, max(modes, default=0) << rules.mode_shift, rules.flags - 1 << rules.flag_shift)
+    if sum(fields) != fields[0] | fields[1] | fields[2]:
+        yield "mode_shift and flag_shift make the fields of a message overlap"
+    for kind, steps in chain(rules.kind_barrier.items(), rules.mixed_barrier.items()):
+        for step in steps:
+            if not 0 <= step.flag < rules.flags:
+                yield f"a barrier of {kind} uses flag {step.flag}, but there are {rules.flags}"
+            if step.mode is not None and step.mode not in modes:
+                yield f"a barrier of {kind} sets a flag in mode {step.mode}, which has no route"
+
+
+def vector_kernel(soc: Soc) -> Problems:
+    tiles = 3
+    x, y = (bench.small_numbers(soc, _BLOCKS * tiles * TILE, seed) for seed in (0, 1))
+    z = np.zeros_like(x)
+    with bench.fresh_device(soc) as device:
+        queued_add[_BLOCKS](x, y, z, tiles)
+    what = "a sound kernel that adds through queues"
+    yield from list(bench.complaints(device, what)) or bench.differences(what, z, x + y)
+
+
+def missing_sync(soc: Soc) -> Problems:
+    x = bench.small_numbers(soc)
+    with bench.fresh_device(soc) as device:
+        bench.double(x, event=device.chip.rules.event_ids - 1)
+    yield from bench.complaints(device, "a sound kernel that uses the last event id")
+    with bench.fresh_device(soc) as device:
+        bench.double(x, synced=False)
+    yield from bench.expect(device, Kind.RACE, "an add that does not wait for its load")
+
+
+def kernel_modes(soc: Soc) -> Problems:
+    ffts: FftsRules | None = ask(soc, "npucore_ffts_rules")
+    for mode, plan in _plans(soc).items():
+        blocks = min(_BLOCKS, plan.resident_blocks)
+        with bench.fresh_device(soc) as device:
+            bench.launch(device, lambda _: asc.pipe_barrier(asc.PipeID.PIPE_ALL), mode, blocks)
+        yield from bench.complaints(device, f"an empty kernel in {mode}")
+        kinds = {slot.kind.name for slot in plan.slots}
+        if ffts and mode not in ffts.unscheduled and len(kinds) > 1 and ffts.mixed_barrier:
+            with bench.fresh_device(soc) as device:
+                bench.launch(device, lambda _: asc.sync_all(is_aiv_only=False), mode, blocks)
+            yield from bench.complaints(device, f"sync_all among all cores in {mode}")
+        elif ffts and mode not in ffts.unscheduled and kinds <= ffts.kind_barrier.keys():
+            with bench.fresh_device(soc) as device:
+                bench.launch(device, lambda _: asc.sync_all(), mode, blocks)
+            yield from bench.complaints(device, f"sync_all in {mode}")
+
+
+_TABLES = ("core rules", "core plans", "instruction set", "memory map")
+TABLE_CHECKS = (
+    Check("core rules", core_rules),
+    Check("core plans", core_plans, needs=("core rules",)),
+    Check("FFTS rules", ffts_rules, needs=("core rules",)),
+    Check("instruction set", instructions.table, needs=("core rules",)),
+)
+RUN_CHECKS = (
+    Check("a vector kernel", vector_kernel, needs=_TABLES),
+    Check("a missing sync", missing_sync, needs=("a vector kernel",)),
+    Check("kernel modes", kernel_modes, needs=("a vector kernel", "FFTS rules")),
+    Check("arithmetic", instructions.arithmetic, needs=("a vector kernel",)),
+    Check("own instructions", instructions.added, needs=("a vector kernel",)),
+)
