@@ -6,6 +6,7 @@ from types import ModuleType
 from typing import Any
 
 import pytest
+from _pytest import python
 from _pytest.unittest import TestCaseFunction
 
 from npucore.journal import Journal
@@ -16,6 +17,8 @@ from npucore.testing._verdicts import faults_in, what_is_lacking
 # The fixture over which test functions are parametrized.
 PARAMETER = "_npu_soc"
 _SOC = pytest.StashKey[Choice]()
+# What pytest takes a test's id from. Older releases have it under the second name.
+_CallSpec = vars(python).get("CallSpec") or vars(python)["CallSpec2"]
 
 
 def socs_of(node: pytest.Item | pytest.Collector) -> list[Choice]:
@@ -134,7 +137,11 @@ def repeat_test_cases(
             yield node
             continue
         for choice in socs_of(node):
-            name = f"{node.name}[{choice.name}]"
-            copy = SocTestCase.from_parent(node.parent, name=name, originalname=node.name)
+            copy = SocTestCase.from_parent(
+                node.parent,
+                name=f"{node.name}[{choice.name}]",
+                originalname=node.name,
+                callspec=_CallSpec(_idlist=[choice.name]),
+            )
             copy.stash[_SOC] = choice
             yield copy
