@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
@@ -51,15 +52,25 @@ report_option = click.option(
 )
 
 
+def several_socs(soc: str | None, backend: str | None) -> list[str] | None:
+    """The entries of `--soc`, if it is `all` or a list."""
+    from npucore.testing._socs import ALL, split_list
+
+    if soc is not None and backend is not None:
+        raise UsageError("give either --soc or --backend, not both")
+    entries = [] if soc is None else split_list(soc, Path())
+    return entries if len(entries) > 1 or ALL in map(str.casefold, entries) else None
+
+
 def chosen_soc(soc: str | None, backend: str | None) -> "Soc | None":
     """The SoC that the options ask for, or None to leave it to the environment and the script."""
     from npucore.device import SOC_VARIABLE
     from npucore.platform import backend_default_soc, find_soc
 
-    if soc is not None and backend is not None:
-        raise UsageError("give either --soc or --backend, not both")
+    if several_socs(soc, backend):
+        raise UsageError(f"--soc {soc}: only `npucore run` takes several SoCs; name one")
     if soc is not None:
-        return find_soc(soc)
+        return find_soc(soc.strip(", "))
     if backend is not None:
         return backend_default_soc(backend)
     if name := os.environ.get(SOC_VARIABLE, "").strip():

@@ -13,6 +13,7 @@ from npucore.cli.options import (
     device_options,
     ignore_option,
     report_option,
+    several_socs,
 )
 from npucore.cli.profiling import chosen_profiling, profile_options
 from npucore.cli.script import Module, Script, wait_for_threads
@@ -59,16 +60,36 @@ def command(
 
     Everything after SCRIPT is the script's. The exit status is 3 if there was an error finding,
     2 for a wrong call, and otherwise the script's.
+
+    With `--soc all` or a comma list, it runs once on each SoC and prints a line for each.
     """
     from npucore.asc._alias import install_alias
     from npucore.cli.children import cover_children
     from npucore.cli.recording import output_path, record
     from npucore.device import known_kinds
 
-    chosen = chosen_soc(soc, backend)
+    several = several_socs(soc, backend)
+    chosen = None if several else chosen_soc(soc, backend)
     ignored = known_kinds(ignore)
     program = Module(script) if as_module else Script(script)
     inputs = [program.locate(), soc, acl_config, *arguments]
+    if several:
+        from npucore.cli.every_soc import Job, run_on_each
+
+        flags = {"--profile": profile, "--full-traceback": full_traceback, "-m": as_module}
+        shared = [f"--check={check}", *(f"--ignore={kinds}" for kinds in ignore)]
+        shared += [flag for flag, given in flags.items() if given]
+        job = Job(
+            arguments=[*shared, "--", script, *arguments],
+            script=None if as_module else script,
+            inputs=inputs,
+            report=report,
+            dump=dump,
+            acl_config=acl_config,
+            trace=trace,
+            plot=plot,
+        )
+        sys.exit(run_on_each(several, job))
     report_path = None if report is None else output_path("--report", report, inputs)
     profiling = chosen_profiling(trace, plot, profile, inputs, report_path)
     options = Options(check=CheckMode(check), ignore=ignored, dump=chosen_dump(dump, acl_config))
@@ -99,7 +120,9 @@ def _requested_status(request: SystemExit) -> int:
 def _explain(error: BaseException, recording: "Recording", *, full_traceback: bool) -> int:
     """Say why the script ended, and return the exit status for that."""
     from npucore.cli.recording import FINDINGS_STATUS
+    from npucore.cli.soc_process import tell_parent
 
+    tell_parent(error)
     if full_traceback:
         sys.excepthook(type(error), error, error.__traceback__)
     elif isinstance(error, KernelError):
