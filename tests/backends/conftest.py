@@ -13,7 +13,7 @@ from npucore.backend import TableBackend
 def edited(tmp_path):
     """Makes the backend `trial`, whose one SoC is Trial1, from another's tables, edited."""
 
-    def make(*edits, base="v300", cls=TableBackend, **info):
+    def make(*edits, base="v300", cls=TableBackend, models=True, **info):
         package, soc = {
             "v300": (npucore_v300, "Ascend310B1"),
             "v220": (npucore_v220, "Ascend910B1"),
@@ -30,6 +30,8 @@ def edited(tmp_path):
             text = (folder / name).read_text("utf-8")
             assert old in text
             (folder / name).write_text(text.replace(old, new, 1), "utf-8")
+        if not models:
+            (folder / "graph.toml").unlink()
         own = replace(package.backend.npucore_backend(), name="trial", default_soc="Trial1", **info)
         return cls(folder, own)
 

@@ -100,7 +100,7 @@ def test_an_unknown_backend_is_a_wrong_call():
     ],
 )  # fmt: skip
 def test_a_wrong_table(edited, file, old, new, check, message):
-    found = failures(edited((file, old, new)))
+    found = failures(edited((file, old, new), models=file == GRAPH))
     assert message in found.get(check, ""), found
 
 
@@ -115,7 +115,7 @@ def test_a_wrong_table(edited, file, old, new, check, message):
     ],
 )
 def test_wrong_rules_between_cores(edited, old, new, check, message):
-    found = failures(edited((HARDWARE, old, new), base="v220"))
+    found = failures(edited((HARDWARE, old, new), base="v220", models=False))
     assert message in found.get(check, ""), found
 
 
@@ -196,7 +196,7 @@ def rules_with(**changes):
     ],
 )  # fmt: skip
 def test_a_wrong_hook(edited, hook, answer, check, message):
-    found = failures(edited(cls=answering(hook, answer)))
+    found = failures(edited(cls=answering(hook, answer), models="graph" in check))
     assert message in found.get(check, ""), found
 
 
@@ -225,7 +225,7 @@ def on_another_pipe(core: CoreView, dst: Pointer, src: Pointer, count: int):
 )
 def test_an_instruction_that_hides_what_it_does(edited, run, message):
     cls = answering("ops", lambda self: [Op("own", run, Pipe.V)])
-    found = failures(edited((VECTOR, "# abs_diff =", "own ="), cls=cls))
+    found = failures(edited((VECTOR, "# abs_diff =", "own ="), cls=cls, models=False))
     assert found == {"own instructions": found["own instructions"]}
     assert message in found["own instructions"]
 

@@ -12,8 +12,10 @@ from npucore.contract.findings import KERNEL_WARNINGS, Finding, Kind, Severity
 from npucore.contract.hardware import KernelMode, Pipe, Soc
 from npucore.contract.launch import LaunchSpec
 from npucore.device import Device
+from npucore.machine.chip import Chip
 from npucore.machine.core import Core
 from npucore.numerics.dtypes import Array
+from npucore.plugins import registry
 from npucore.testing.conformance.answers import ask
 from npucore.testing.conformance.check import Problems
 from npucore.testing.conformance.kernels import TILE, flagged_double
@@ -55,7 +57,7 @@ def differences(what: str, actual: Array, expected: Array) -> Problems:
 
 def plain_dtypes(soc: Soc, name: str = "add") -> list[str]:
     """The types that the SoC can both copy and give to this instruction."""
-    variants = ask(soc, "npucore_instruction_set", required=True)
+    variants = Chip(soc, registry()).variants
     both = set(variants.get(name, ())) & set(variants.get("data_copy", ()))
     return [dtype for dtype in _PLAIN_DTYPES if dtype in both]
 
