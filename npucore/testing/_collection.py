@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from types import ModuleType
 from typing import Any
 
@@ -83,6 +84,7 @@ class SocModule(pytest.Module):
 
     def collect(self) -> list[pytest.Item | pytest.Collector]:
         nodes = [] if self.error else list(super().collect())
+        _collect_classes_now(nodes)
         if self.error or self.journal.socs:
             outcome = ImportOutcome.from_parent(self, name=f"import[{soc_of(self).name}]")
             nodes.insert(0, outcome)
@@ -99,6 +101,16 @@ class SocModule(pytest.Module):
         skips = isinstance(self.error, pytest.skip.Exception)
         excused = skips or what_is_lacking(findings, self.error)
         return bool(faults_in(findings) or (self.error and not excused))
+
+
+def _collect_classes_now(nodes: Iterable[pytest.Item | pytest.Collector]) -> None:
+    """pytest 8 finds fixtures by node id, so the next SoC's import would replace this one's."""
+    for node in nodes:
+        if isinstance(node, pytest.Class):
+            with suppress(Exception):  # pytest will try again, and report it
+                members = list(node.collect())
+                vars(node)["collect"] = members.copy
+                _collect_classes_now(members)
 
 
 class ImportOutcome(pytest.Item):

@@ -235,3 +235,37 @@ def test_the_manuals_example(suite):
     suite.pytester.makepyfile(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1])
     assert suite.run("--npu-soc", f"{NEW},Ascend910B4") == 0
     assert list(suite.outcomes.values()) == ["passed", "passed", "skipped", "passed"]
+
+
+BOARD = """\
+[version]
+SoC_version=Board7
+AIC_version=AIC-C-220
+[SoCInfo]
+ai_core_cnt=4
+cube_core_cnt=4
+vector_core_cnt=6
+[AICoreSpec]
+ub_size=4096
+l1_size=8192
+l0_a_size=1024
+l0_b_size=1024
+l0_c_size=2048
+bt_size=64
+"""
+
+
+def test_platform_files(suite, monkeypatch, capsys):
+    suite.write(ON_ITS_SOC)
+    (suite.path / "my board.ini").write_text(BOARD)
+    (suite.path / "twin.ini").write_text(BOARD.replace("4096", "8192"))
+    assert suite.run(f"--npu-soc=my board.ini, {OLD},./my board.ini") == 0
+    assert list(suite.outcomes) == ["test_it[Board7]", f"test_it[{OLD}]"]
+
+    assert suite.run("--npu-soc=my board.ini,twin.ini") == pytest.ExitCode.USAGE_ERROR
+    assert "different SoCs with one name, Board7" in capsys.readouterr().err
+
+    suite.pytester.makeini("[pytest]\nnpu_soc = my board.ini")
+    monkeypatch.chdir(suite.pytester.mkdir("below"))
+    assert suite.run("..") == 0
+    assert list(suite.outcomes) == ["test_it[Board7]"]
