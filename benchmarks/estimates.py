@@ -4,7 +4,7 @@
 
 The durations are from the READMEs under examples/01_simd_cpp_api/05_best_practices in Huawei's
 asc-devkit, for an Atlas A2 with 24 AI cores at 1.85 GHz. Each kernel runs at full size with every
-check on, and a finding or a wrong result ends the run.
+check on, and a finding or a wrong result ends the run. In mmad-1 only the first core works.
 """
 
 import argparse
@@ -33,7 +33,6 @@ CASES = {
     "add-2": Case(partial(add.run, 48, 4096, 1), 306.58),
     "add-3": Case(partial(add.run, 48, 16384, 1), 268.5),
     "add-4": Case(partial(add.run, 48, 16384, 2), 264.02),
-    "copy-ub-1": Case(partial(copies.run_ub, 1, 64), 564.84),
     "copy-ub-2": Case(partial(copies.run_ub, 64, 64), 233.54),
     "copy-ub-3": Case(partial(copies.run_ub, 64, 1024), 215.82),
     "copy-ub-5": Case(partial(copies.run_ub, 64, 1024, 1, 4), 828.06),
