@@ -25,7 +25,7 @@ from npucore.backend import (
 )
 from npucore.cli.main import main
 from npucore.plugins import registry
-from npucore.testing.conformance import verify
+from npucore.testing.conformance import suite, verify
 
 HARDWARE, GRAPH, SOCS = "hardware.toml", "graph.toml", "socs.toml"
 VECTOR, RATES = "instructions/vector.toml", "rates.toml"
@@ -35,6 +35,27 @@ def failures(backend):
     with registry().registered(backend):
         results = verify("trial")
     return {each.check: "\n".join(each.notes) for each in results if each.outcome == "failed"}
+
+
+@pytest.fixture
+def notes_of(monkeypatch):
+    """What one check says against a backend. To save time, only it and those it needs are run."""
+
+    def run(check, backend):
+        wanted = {check}
+        for _, checks in reversed(suite._FAMILIES):
+            for each in reversed(checks):
+                wanted.update(each.needs if each.title in wanted else ())
+        families = [
+            (family, [each for each in checks if each.title in wanted])
+            for family, checks in suite._FAMILIES
+        ]
+        monkeypatch.setattr(suite, "_FAMILIES", families)
+        found = failures(backend)
+        assert check in found, found
+        return found[check]
+
+    return run
 
 
 def answering(name, answer):
@@ -49,6 +70,8 @@ def test_our_backends_pass_in_every_family(name, tmp_path, monkeypatch, recwarn)
     assert (done.exit_code, done.stderr) == (0, ""), done.stdout
     passed = {each["family"] for each in json.loads(done.stdout) if each["outcome"] == "passed"}
     assert passed == {"platform", "kernel launch", "memory", "dump", "graph session"}
+    outcomes = {each["check"]: each["outcome"] for each in json.loads(done.stdout)}
+    assert outcomes["a cube kernel"] == "passed"
     assert list(tmp_path.iterdir()) == []
     assert [each for each in recwarn if "finding" in each.category.__name__.lower()] == []
 
@@ -99,9 +122,8 @@ def test_an_unknown_backend_is_a_wrong_call():
             "Add is on both"),
     ],
 )  # fmt: skip
-def test_a_wrong_table(edited, file, old, new, check, message):
-    found = failures(edited((file, old, new), models=file == GRAPH))
-    assert message in found.get(check, ""), found
+def test_a_wrong_table(edited, notes_of, file, old, new, check, message):
+    assert message in notes_of(check, edited((file, old, new)))
 
 
 @pytest.mark.parametrize(
@@ -112,11 +134,17 @@ def test_a_wrong_table(edited, file, old, new, check, message):
         ("{ flag = 13 }", "{ flag = 10 }", "kernel modes", "finding deadlock"),
         ("sub_block = 1,", "sub_block = 0,", "core plans", "both called AIV_0"),
         ("sub_block = 1,", "sub_block = 2,", "core plans", "sub_block 2 with task_ratio 2"),
+        ('M_FIX = "CO1"', 'M_MTE2 = "CO1"', "a cube kernel", "finding race"),
+        ("L1>L0B ", "", "a cube kernel", "L0B"),
     ],
 )
-def test_wrong_rules_between_cores(edited, old, new, check, message):
-    found = failures(edited((HARDWARE, old, new), base="v220", models=False))
-    assert message in found.get(check, ""), found
+def test_a_wrong_table_of_split_cores(edited, notes_of, old, new, check, message):
+    assert message in notes_of(check, edited((HARDWARE, old, new), base="v220"))
+
+
+def test_a_cube_that_is_only_claimed(edited, notes_of):
+    claim = (VECTOR, "\ndiv =", '\nmmad = "float16*float16>float32"\ndiv =')
+    assert "gets the finding unsupported" in notes_of("a cube kernel", edited(claim))
 
 
 def crash(*_):
@@ -195,9 +223,8 @@ def rules_with(**changes):
         ("session_listener", lambda self: Deaf(), "a graph in each mode", "oops"),
     ],
 )  # fmt: skip
-def test_a_wrong_hook(edited, hook, answer, check, message):
-    found = failures(edited(cls=answering(hook, answer), models="graph" in check))
-    assert message in found.get(check, ""), found
+def test_a_wrong_hook(edited, notes_of, hook, answer, check, message):
+    assert message in notes_of(check, edited(cls=answering(hook, answer)))
 
 
 def writes_unseen(core: CoreView, dst: Pointer, src: Pointer, count: int):

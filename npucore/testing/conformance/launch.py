@@ -19,7 +19,7 @@ from npucore.numerics.dtypes import DTYPES
 from npucore.testing.conformance import bench, instructions
 from npucore.testing.conformance.answers import ask
 from npucore.testing.conformance.check import Check, Inapplicable, Problems
-from npucore.testing.conformance.kernels import TILE, queued_add
+from npucore.testing.conformance.kernels import SIDE, TILE, fractal_product, queued_add
 
 _BLOCKS = 3
 
@@ -109,6 +109,18 @@ def vector_kernel(soc: Soc) -> Problems:
     yield from list(bench.complaints(device, what)) or bench.differences(what, z, x + y)
 
 
+def cube_kernel(soc: Soc) -> Problems:
+    variants = ask(soc, "npucore_instruction_set")
+    if "float16*float16>float32" not in variants.get("mmad", ()):
+        raise Inapplicable("the backend has no mmad from float16 to float32")
+    a, b = np.random.default_rng(0).integers(-9, 10, (2, SIDE, SIDE)).astype(np.float16)
+    c = np.zeros((SIDE, SIDE), np.float32)
+    with bench.fresh_device(soc) as device:
+        fractal_product[1](a, b, c, int("fixpipe" in variants))
+    what, product = "a sound kernel that multiplies through queues", a.astype(c.dtype) @ b.T
+    yield from list(bench.complaints(device, what)) or bench.differences(what, c, product)
+
+
 def missing_sync(soc: Soc) -> Problems:
     x = bench.small_numbers(soc)
     with bench.fresh_device(soc) as device:
@@ -146,6 +158,7 @@ TABLE_CHECKS = (
 )
 RUN_CHECKS = (
     Check("a vector kernel", vector_kernel, needs=_TABLES),
+    Check("a cube kernel", cube_kernel, needs=("a vector kernel",)),
     Check("a missing sync", missing_sync, needs=("a vector kernel",)),
     Check("kernel modes", kernel_modes, needs=("a vector kernel", "FFTS rules")),
     Check("arithmetic", instructions.arithmetic, needs=("a vector kernel",)),
