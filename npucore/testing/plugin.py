@@ -93,6 +93,10 @@ def npu_device(request: pytest.FixtureRequest) -> Iterator["Device"]:
 
 def _start_if_asked(config: pytest.Config, given: Namespace) -> bool:
     if _STARTED not in config.stash and (given.npu_soc or config.getini("npu_soc")):
+        # pytest means to rewrite the asserts of a plugin's whole package, which takes seconds in
+        # each process that has no cached copy. It has no public way to be told not to.
+        getattr(config.pluginmanager.rewrite_hook, "_must_rewrite", set()).discard("npucore")
+
         from npucore.testing._bench import BENCH, Bench
         from npucore.testing._settings import read_settings
 

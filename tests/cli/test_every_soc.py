@@ -68,6 +68,16 @@ def test_each_soc_gets_the_options_and_its_own_files(npucore, script, tmp_path):
         assert json.loads((tmp_path / f"t.{soc}.json").read_text())["traceEvents"]
 
 
+@pytest.mark.slow
+def test_each_soc_gets_its_own_picture(npucore, script, tmp_path):
+    done = npucore("run", f"--soc={OLD},{NEW}", "--plot=t.png", script("clean()"))
+    assert done.returncode == 0, done.stderr
+    pictures = {path.name: path.read_bytes() for path in tmp_path.glob("*.png")}
+    assert pictures.keys() == {f"t.{OLD}.png", f"t.{NEW}.png"}
+    assert all(picture.startswith(b"\x89PNG") for picture in pictures.values())
+    assert len(set(pictures.values())) == 2
+
+
 def test_a_sudden_end_spoils_no_other_soc(npucore, script):
     name = script("print('on', SOC)", "if SOC == 'Ascend910A': os._exit(7)")
     done = npucore("run", f"--soc={OLD},{NEW}", name)

@@ -31,7 +31,7 @@ class Environment:
             text=True,
             check=False,
         )
-        assert done.returncode == status, done.stderr
+        assert done.returncode == status, done.stdout + done.stderr
         return done
 
     def packages(self):
@@ -89,6 +89,21 @@ def test_a_git_url_runs_and_an_installed_v220_takes_over(clone, tmp_path):
 
     bare.run("pip", "uninstall", "--yes", "npucore-v220")
     assert bare.packages() == {"v220": "npucore"}
+
+
+@pytest.mark.parametrize("release", ["pytest==8.2.0", "pytest"])
+def test_the_pytest_plugin_on_the_oldest_and_newest_pytest(clone, tmp_path, release):
+    fresh = Environment(tmp_path)
+    backends = [clone / "backends" / name for name in ("v100", "v200")]
+    fresh.run("pip", "install", clone, *backends, release, "pytest-xdist")
+    # Both `npucore` and its copy of v220 are imported before pytest starts.
+    (tmp_path / "test_plain.py").write_text("def test_it(): pass")
+    for asked in ([], ["--npu-soc=Ascend910B1"]):
+        fresh.run("npucore", "run", "-m", "pytest", "-W", "error", *asked, "test_plain.py")
+
+    shutil.copytree(ROOT / "tests" / "pytest_plugin", tmp_path / "tests" / "pytest_plugin")
+    shutil.copytree(ROOT / "docs", tmp_path / "docs")
+    fresh.run("pytest", "-m", "not slow", "--import-mode=importlib", "tests/pytest_plugin")
 
 
 def test_the_example_backend_installs_runs_and_conforms(clone, tmp_path):

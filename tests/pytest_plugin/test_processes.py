@@ -35,11 +35,27 @@ def test_unasked_it_loads_and_changes_nothing(suite):
     suite.pytester.runpytest_subprocess("-p", "npucore").assert_outcomes(passed=1)
 
 
-def test_two_workers(suite):
+@pytest.mark.parametrize(
+    "workers",
+    [
+        WORKERS,
+        pytest.param(("-p", "xdist", "--tx=2*popen", "--dist=loadscope"), marks=pytest.mark.slow),
+    ],
+    ids=["load", "loadscope"],
+)
+def test_two_workers(suite, workers):
     suite.write("", "conftest.py")
     suite.write(MIXED)
-    suite.write("clean()\ndef test_after_a_launch(): pass", "test_top.py")
-    options = ("-p", "npucore", *WORKERS, "--npu-soc", SOCS, "--npu-report=out.json")
+    suite.write(
+        """
+        import npucore.device
+        clean()
+        def test_after_a_launch():
+            assert "@pytest_ar" in globals().keys() - vars(npucore.device).keys()
+        """,
+        "test_top.py",
+    )
+    options = ("-p", "npucore", *workers, "--npu-soc", SOCS, "--npu-report=out.json")
     result = suite.pytester.runpytest_subprocess(*options)
     result.assert_outcomes(passed=11, failed=2, skipped=1, warnings=2)
     result.stdout.fnmatch_lines(
@@ -61,7 +77,8 @@ def under_run(suite, run_options, *options):
 
 def test_npucore_run_hears_only_of_the_errors_that_failed_tests(suite):
     suite.write(MIXED)
-    result = under_run(suite, ["--report=out.json", "--ignore=overflow"], "--npu-soc", SOCS)
+    run_options = ["--report=out.json", "--ignore=overflow"]
+    result = under_run(suite, run_options, "--npu-soc", SOCS, "-W", "error")
     result.assert_outcomes(passed=7, failed=2, skipped=1)
     assert "warning[overflow]" not in result.stdout.str()
     assert result.ret == 3
@@ -71,7 +88,7 @@ def test_npucore_run_hears_only_of_the_errors_that_failed_tests(suite):
 def test_workers_get_the_settings_of_npucore_run(suite):
     suite.write(MIXED)
     run_options = ["--soc=Ascend910A", "--ignore=out-of-bounds"]
-    result = under_run(suite, run_options, *WORKERS, "-o", "npu_soc=all")
+    result = under_run(suite, run_options, "-p", "xdist", "-n", "1", "-o", "npu_soc=all")
     result.assert_outcomes(passed=4, skipped=1)
     assert result.ret == 0
 

@@ -1,4 +1,8 @@
-"""The v220 generation: Ascend 910B1 to 910B4 and 910_93."""
+"""The v220 generation: Ascend 910B1 to 910B4 and 910_93.
+
+PYTEST_DONT_REWRITE: pytest counts the copy inside npucore as part of a plugin, and would
+otherwise warn when it is imported before pytest starts.
+"""
 
 from pathlib import Path
 
