@@ -17,7 +17,7 @@ from npucore.contract.errors import BackendError, did_you_mean
 from npucore.contract.hardware import BackendInfo, Soc
 from npucore.hookspecs import API_VERSION, FAMILIES, require_known_version
 
-__all__ = ["Backend", "Registry", "registry"]
+__all__ = ["registry"]
 
 _GROUP = "npucore"
 _EMBEDDED_GROUP = "npucore.embedded"

@@ -58,7 +58,7 @@ def verify(ctx: click.Context, name: str, as_json: bool) -> None:
 
     results = conformance.verify(name)
     failed = [each for each in results if each.outcome is conformance.Outcome.FAILED]
-    if as_json:
+    if as_json or (ctx.parent and ctx.parent.params["as_json"]):
         print_json([asdict(each) for each in results])
     else:
         rows = []

@@ -1,7 +1,10 @@
 """The pytest plugin. It does nothing until asked.
 
-Every pytest run loads this module, so the rest of npucore is imported only on demand.
+Every pytest run loads this module, so the rest of npucore is imported only on demand. It must also
+load on releases of pytest that are too old to run it.
 """
+
+from __future__ import annotations
 
 from argparse import Namespace
 from collections.abc import Iterator
@@ -12,7 +15,8 @@ import pytest
 if TYPE_CHECKING:
     from npucore.device import Device
 
-_STARTED = pytest.StashKey[bool]()
+_OLDEST_PYTEST = (8, 2)
+_STARTED = "npucore-bench"
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -74,7 +78,7 @@ def pytest_configure(config: pytest.Config) -> None:
 
 
 @pytest.fixture
-def npu_device(request: pytest.FixtureRequest) -> Iterator["Device"]:
+def npu_device(request: pytest.FixtureRequest) -> Iterator[Device]:
     """A fresh npucore Device of the test's SoC, on which the test and its threads launch."""
     from npucore.device import Device, current_scope
     from npucore.platform import installed_socs
@@ -92,15 +96,21 @@ def npu_device(request: pytest.FixtureRequest) -> Iterator["Device"]:
 
 
 def _start_if_asked(config: pytest.Config, given: Namespace) -> bool:
-    if _STARTED not in config.stash and (given.npu_soc or config.getini("npu_soc")):
+    plugins = config.pluginmanager
+    if not plugins.has_plugin(_STARTED) and (given.npu_soc or config.getini("npu_soc")):
+        if getattr(pytest, "version_tuple", ()) < _OLDEST_PYTEST:
+            oldest = ".".join(map(str, _OLDEST_PYTEST))
+            raise pytest.UsageError(
+                f"--npu-soc needs pytest {oldest} or later, and this is {pytest.__version__}"
+            )
         # pytest means to rewrite the asserts of a plugin's whole package, which takes seconds in
         # each process that has no cached copy. It has no public way to be told not to.
-        getattr(config.pluginmanager.rewrite_hook, "_must_rewrite", set()).discard("npucore")
+        getattr(plugins.rewrite_hook, "_must_rewrite", set()).discard("npucore")
 
         from npucore.testing._bench import BENCH, Bench
         from npucore.testing._settings import read_settings
 
         bench = config.stash[BENCH] = Bench(read_settings(config, given))
         config.add_cleanup(bench.close)
-        config.stash[_STARTED] = True
-    return _STARTED in config.stash
+        plugins.register(bench, _STARTED)
+    return plugins.has_plugin(_STARTED)

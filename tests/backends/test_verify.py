@@ -85,6 +85,13 @@ def test_a_failure_is_told_once_with_status_3(edited):
     assert " 1 failed" in done.stdout
 
 
+def test_json_may_come_before_verify(edited):
+    with registry().registered(edited((HARDWARE, "= 64", "= 48"), models=False)):
+        done = CliRunner().invoke(main, ["backends", "--json", "verify", "trial"])
+    failed = [each["check"] for each in json.loads(done.stdout) if each["outcome"] == "failed"]
+    assert failed == ["core rules"]
+
+
 def test_an_unknown_backend_is_a_wrong_call():
     done = CliRunner().invoke(main, ["backends", "verify", "v22"])
     assert (done.exit_code, "did you mean v220?" in done.stderr) == (2, True)

@@ -60,6 +60,14 @@ def test_bad_options_are_refused(suite, capsys, options, message):
     assert "def test_it" in (suite.path / "test_it.py").read_text()
 
 
+def test_an_old_pytest_is_refused_only_when_asked(suite, capsys, monkeypatch):
+    monkeypatch.setattr(pytest, "version_tuple", (7, 4, 4))
+    suite.pytester.makepyfile("def test_it(): pass")
+    assert suite.run() == 0
+    assert suite.run("--npu-soc", NEW) == pytest.ExitCode.USAGE_ERROR
+    assert "needs pytest 8.2 or later" in capsys.readouterr().err
+
+
 def test_a_run_leaves_the_process_as_it_was(suite):
     from npucore.device import current_scope
 
