@@ -82,6 +82,7 @@ class LaunchTimer(Observer):
                 waits=dict(record.waits),
                 budgets=[self._budgets[space] for space in Space if space in self._budgets],
                 dropped=record.count - len(slices),
+                failed=error is not None,
             )
         )
 

@@ -1,8 +1,8 @@
 """Timelines as a picture: a row for each pipe of a few cores, and a bar for every other core."""
 
 import warnings
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from npucore.contract.files import PathName, atomic_write
@@ -18,7 +18,8 @@ if TYPE_CHECKING:
 
 PANELS = 4
 MAX_ARROWS = 150
-NAMED_TYPES = 9
+# Panels share a time axis, to be compared, unless one is this many times as long as another.
+COMPARABLE = 4
 WIDTH, ROW_INCHES, CORE_INCHES, MARGIN_INCHES = 13.0, 0.34, 0.022, 1.25
 # How many characters of a slice's name fit across the whole time axis.
 CHARACTERS = 170
@@ -40,10 +41,15 @@ def draw(collector: Collector, path: PathName) -> None:
     longest: dict[tuple[str, str, bool], Timeline] = {}
     for timeline in list(collector.timelines):
         key = (timeline.name, timeline.soc, isinstance(timeline, GraphTimeline))
-        if key not in longest or timeline.duration > longest[key].duration:
+        if timeline.duration > (longest[key].duration if key in longest else 0):
             longest[key] = timeline
     chosen = sorted(longest, key=lambda key: -collector.totals[key].duration)[:PANELS]
     panels = [_Panel(longest[key], collector.totals[key].runs) for key in longest if key in chosen]
+    spans = [panel.span for panel in panels]
+    if spans and max(spans) <= COMPARABLE * min(spans):
+        for panel in panels:
+            panel.span = max(spans)
+    colours = _palette(panels)
     footer = "Estimated by npucore, not measured on a card."
     if any(piece.site for key in chosen for piece in longest[key].slices):
         footer += " :N is a source line; an arrow is a flag, and pale if it came early."
@@ -57,12 +63,22 @@ def draw(collector: Collector, path: PathName) -> None:
         figure = Figure(figsize=(WIDTH, sum(heights)), dpi=120, layout="constrained")
         parts = figure.subfigures(len(heights), 1, height_ratios=heights, squeeze=False)[:, 0]
         for panel, part in zip(panels, parts, strict=False):
-            panel.draw(part)
+            panel.draw(part, colours)
         if not panels:
-            parts[0].text(0.5, 0.5, plain(next(iter(collector.notes), NOTHING), 140), ha="center")
+            reason = "nothing that ran takes any time" if collector.totals else NOTHING
+            parts[0].text(0.5, 0.5, plain(next(iter(collector.notes), reason), 140), ha="center")
         parts[-1].text(0.5, 0.4, footer, ha="center", fontsize=9, color=INK)
         with atomic_write(path) as file:
             figure.savefig(file, format=file_format)
+
+
+def _palette(panels: Iterable["_Panel"]) -> dict[str, str]:
+    """One colour for a kind of work in all panels, for those that fill most of the picture."""
+    widths: defaultdict[str, float] = defaultdict(float)
+    for panel in panels:
+        for piece in panel.slices:
+            widths[_kind(piece)] += (piece.stop - piece.start) / panel.span
+    return dict(zip(sorted(widths, key=lambda kind: -widths[kind]), COLOURS, strict=False))
 
 
 class _Panel:
@@ -71,7 +87,7 @@ class _Panel:
     def __init__(self, timeline: Timeline, runs: int) -> None:
         self._timeline, self._runs = timeline, runs
         kept = max((piece.stop for piece in timeline.slices), default=0)
-        self._span = (kept if timeline.dropped else timeline.duration) or 1.0
+        self.span = (kept if timeline.dropped else timeline.duration) or 1.0
         by_core: defaultdict[str, list[Slice]] = defaultdict(list)
         for piece in timeline.slices:
             by_core[piece.track.core].append(piece)
@@ -80,37 +96,33 @@ class _Panel:
         last: dict[str, str] = {}
         for core in sorted(names, key=lambda core: -max(each.stop for each in by_core[core])):
             last.setdefault(family(core), core)
-        self._slices = [piece for core in last.values() for piece in by_core[core]]
-        tracks = sorted({piece.track for piece in self._slices}, key=track_order)
+        self.slices = [piece for core in last.values() for piece in by_core[core]]
+        tracks = sorted({piece.track for piece in self.slices}, key=track_order)
         self._rows = {track: row for row, track in enumerate(tracks)}
         self._has_overview = len(names) > len(last) and STREAM not in names
 
-        times: Counter[str] = Counter()
-        for piece in self._slices:
-            times[_kind(piece)] += round(1e6 * (piece.stop - piece.start))
-        self._colours = dict(zip(dict(times.most_common(NAMED_TYPES)), COLOURS, strict=False))
-        self._has_other = len(times) > NAMED_TYPES
         self._heights = [ROW_INCHES * (max(2, len(tracks)) + bool(timeline.marks))]
         if self._has_overview:
             self._heights.append(min(2.4, max(0.6, CORE_INCHES * len(self._cores))))
         self.inches = sum(self._heights) + MARGIN_INCHES
 
-    def draw(self, figure: "SubFigure") -> None:
+    def draw(self, figure: "SubFigure", colours: Mapping[str, str]) -> None:
         from matplotlib.patches import Patch
 
         grid = figure.subplots(
             len(self._heights), sharex=True, height_ratios=self._heights, squeeze=False
         )
         pipes, lowest = grid[0, 0], grid[-1, 0]
-        self._draw_pipes(pipes)
+        self._draw_pipes(pipes, colours)
         self._draw_arrows(pipes)
         self._draw_marks(pipes)
         if self._has_overview:
             self._draw_cores(lowest)
         pipes.set_title(self._title(), loc="left", fontsize=11, pad=8)
-        lowest.set(xlim=(-0.005 * self._span, 1.005 * self._span), xlabel="estimated time (µs)")
-        keys = {plain(name, 22): colour for name, colour in self._colours.items()}
-        if self._has_other:
+        lowest.set(xlim=(-0.005 * self.span, 1.005 * self.span), xlabel="estimated time (µs)")
+        kinds = set(map(_kind, self.slices))
+        keys = {plain(kind, 22): colour for kind, colour in colours.items() if kind in kinds}
+        if kinds - colours.keys():
             keys["other"] = OTHER
         if keys:
             handles = [Patch(color=colour) for colour in keys.values()]
@@ -121,6 +133,8 @@ class _Panel:
     def _title(self) -> str:
         timeline = self._timeline
         parts = [f"{plain(timeline.name)} on {plain(timeline.soc)}: {timeline.duration:,.2f} µs"]
+        if timeline.failed:
+            parts[0] += " until it failed"
         if self._runs > 1:
             parts.append(f"the longest of {self._runs} runs")
         if self._has_overview:
@@ -129,18 +143,18 @@ class _Panel:
             parts.append("only its start is drawn")
         return "; ".join(parts)
 
-    def _draw_pipes(self, axes: "Axes") -> None:
+    def _draw_pipes(self, axes: "Axes", colours: Mapping[str, str]) -> None:
         bars: defaultdict[tuple[int, str], list[Slice]] = defaultdict(list)
-        for piece in self._slices:
+        for piece in self.slices:
             row = self._rows[piece.track]
-            bars[row, self._colours.get(_kind(piece), OTHER)].append(piece)
-            room = int((piece.stop - piece.start) / self._span * CHARACTERS)
+            bars[row, colours.get(_kind(piece), OTHER)].append(piece)
+            room = int((piece.stop - piece.start) / self.span * CHARACTERS)
             if text := _caption(piece, room):
                 middle = (piece.start + piece.stop) / 2
                 axes.text(middle, row, text, ha="center", va="center", fontsize=7, zorder=4)
         for (row, colour), pieces in bars.items():
             # An outline would hide a slice that is hardly wider than it.
-            wide = [each for each in pieces if each.stop - each.start > self._span / 300]
+            wide = [each for each in pieces if each.stop - each.start > self.span / 300]
             axes.broken_barh(self._merged(pieces), (row - 0.32, 0.64), color=colour, linewidth=0)
             outlines = [(each.start, each.stop - each.start) for each in wide]
             axes.broken_barh(outlines, (row - 0.32, 0.64), fc="none", ec=INK, linewidth=0.3)
@@ -169,14 +183,14 @@ class _Panel:
             source, target = rows[arrow.source], rows[arrow.target]
             edge = 0.32 if target > source else -0.32
             head, tail = (arrow.received, target - edge), (arrow.sent, source + edge)
-            early = arrow.received - arrow.sent > self._span / 100
+            early = arrow.received - arrow.sent > self.span / 100
             look = {"shrinkA": 0, "shrinkB": 0, "alpha": 0.2 if early else 0.9}
             axes.annotate("", head, tail, arrowprops=pen | look)
 
     def _draw_marks(self, axes: "Axes") -> None:
         for index, mark in enumerate(self._timeline.marks):
             axes.axvline(mark.time, color="#c1272d", linestyle="--", linewidth=1)
-            side = "left" if mark.time < self._span / 2 else "right"
+            side = "left" if mark.time < self.span / 2 else "right"
             text, height = f" {plain(mark.name, 50)} ", -0.8 + 0.25 * (index % 2)
             axes.text(mark.time, height, text, ha=side, va="center", fontsize=7, color="#c1272d")
 
@@ -191,7 +205,7 @@ class _Panel:
             axes.broken_barh(self._merged(pieces), band, color=colour, linewidth=0, aa=False)
         if height == 1:
             borders = [row - 0.5 for row in range(8, len(names), 8)]
-            axes.hlines(borders, 0, self._span, color="white", linewidth=0.8)
+            axes.hlines(borders, 0, self.span, color="white", linewidth=0.8)
         ticks = range(0, len(names), 8 if height == 1 else 1 + len(names) // 5)
         axes.set_yticks(ticks, [plain(names[row], 24) for row in ticks], fontsize=8)
         axes.set_ylim(len(names) - 0.5, -0.5)
@@ -201,7 +215,7 @@ class _Panel:
 
     def _merged(self, pieces: Iterable[Slice]) -> Sequence[tuple[float, float]]:
         """Starts and widths, with no bar or gap too thin to see."""
-        least = self._span / 3000
+        least = self.span / 3000
         bars: list[list[float]] = []
         for start, stop in sorted((piece.start, piece.stop) for piece in pieces):
             if bars and start - bars[-1][1] < least:

@@ -62,6 +62,9 @@ def _heading(totals: Totals) -> Iterator[str]:
         each = dict.fromkeys((_time(totals.shortest), _time(totals.longest)))
         text += f" in {totals.runs} {runs} of {' to '.join(each)}"
     yield text
+    if totals.failures:
+        which = "It" if totals.runs == 1 else f"{totals.failures} of them"
+        yield f"  {which} failed: only the work before the error is timed."
 
 
 def _shares(totals: Totals) -> Iterator[str]:

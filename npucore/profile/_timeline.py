@@ -79,3 +79,5 @@ class Timeline:
     budgets: Sequence[Budget] = ()
     # Slices left out because there were too many.
     dropped: int = 0
+    # An error ended it, so its duration is not that of the whole work.
+    failed: bool = False

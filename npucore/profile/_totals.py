@@ -43,7 +43,7 @@ class Totals:
     def __init__(self, first: Timeline) -> None:
         self.name, self.soc = first.name, first.soc
         self.is_graph = isinstance(first, GraphTimeline)
-        self.runs = 0
+        self.runs = self.failures = 0
         self.duration = 0.0
         self.shortest = self.longest = first.duration
         # By kind of core and pipe: the work of all such cores, and that of each run's busiest.
@@ -58,6 +58,7 @@ class Totals:
 
     def add(self, timeline: Timeline) -> None:
         self.runs += 1
+        self.failures += timeline.failed
         self.duration += timeline.duration
         self.shortest = min(self.shortest, timeline.duration)
         self.longest = max(self.longest, timeline.duration)

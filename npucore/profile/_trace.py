@@ -91,6 +91,8 @@ class _Trace:
             about["step"] = timeline.step
         if timeline.dropped:
             about["dropped_slices"] = timeline.dropped
+        if timeline.failed:
+            about["failed"] = True
         kind = "graph" if isinstance(timeline, GraphTimeline) else "launch"
         whole = _slice(timeline.name, kind, (origin, origin + _ns(timeline.duration)), about)
         yield whole | {"pid": _OVERVIEW, "tid": _RUNS}

@@ -1,9 +1,11 @@
 """The trace, the picture and the summary, from Python and from the command line."""
 
+import re
 import subprocess
 import sys
 import threading
 from pathlib import Path
+from unittest.mock import patch
 from xml.etree import ElementTree
 
 import numpy as np
@@ -182,6 +184,42 @@ def test_a_picture_keeps_names_as_text():
     drawn = Path("picture.SVG").read_text(encoding="utf-8")
     assert "AIV_19 V" in drawn
     assert "AIV_0 V" not in drawn
+
+
+@pytest.mark.parametrize(("longer", "shared"), [(8, True), (80, False)])
+def test_panels_share_their_colours_and_a_comparable_axis(longer, shared):
+    def run(name, middle, end):
+        track = Track("AIV_0", "V")
+        slices = [Slice(track, "exp", 0, middle), Slice(track, "div", middle, end)]
+        return Timeline(name=name, soc="s", duration=end, slices=slices)
+
+    idle = Timeline(name="idle", soc="s", duration=0, slices=())
+    with patch("matplotlib.figure.Figure.savefig", autospec=True) as save:
+        holding(run("a", 1, longer), idle, run("b", 3, 4)).plot("picture.png")
+    *panels, _ = save.call_args.args[0].subfigs
+    first, second = (
+        {text.get_text(): key.get_fc() for text, key in zip(x.texts, x.get_patches(), strict=True)}
+        for panel in panels
+        for x in panel.legends
+    )
+    assert (first, set(first)) == (second, {"exp", "div"})
+    assert (panels[0].axes[0].get_xlim() == panels[1].axes[0].get_xlim()) is shared
+
+
+def test_a_failed_launch_is_not_passed_off_as_a_fast_one():
+    @asc.jit
+    def hang(x: asc.GlobalAddress):
+        asc.duplicate(asc.LocalTensor(asc.float32, asc.TPosition.VECIN, 0, COUNT), 1.0, COUNT)
+        asc.wait_flag(asc.HardEvent.V_MTE3, 0)
+
+    with Profile() as profile:
+        launch()
+        with Device(V220), pytest.raises(Exception, match="for ever"):
+            hang[1](np.ones(COUNT, np.float32))
+    assert re.findall(r"kernel (\w+) .*\n  It failed", profile.summary()) == ["hang"]
+    assert [run["args"].get("failed") for run in traced(profile).slices("launch")] == [None, True]
+    profile.plot("picture.svg")
+    assert Path("picture.svg").read_text(encoding="utf-8").count("until it failed") == 1
 
 
 def npucore_run(ending, *options):
