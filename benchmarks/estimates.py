@@ -3,8 +3,8 @@
     python benchmarks/estimates.py [CASE ...]
 
 The durations are from the READMEs under examples/01_simd_cpp_api/05_best_practices in Huawei's
-asc-devkit, for an Atlas A2 with 24 AI cores at 1.85 GHz. Each kernel runs at full size with every
-check on, and a finding or a wrong result ends the run. In mmad-1 only the first core works.
+asc-devkit, for an Atlas A2 with 24 AI cores at 1.85 GHz. Each kernel runs with every check on, and
+a finding or a wrong result ends the run. All are full size, but in mmad-1 only one core works.
 """
 
 import argparse
