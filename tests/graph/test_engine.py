@@ -193,6 +193,17 @@ def test_kept_nodes_stay_in_float32_if_they_have_a_kernel():
     assert program(NET, "origin", V200).plan["conv"].placement is Placement.AI_CPU
 
 
+@pytest.mark.parametrize("soc", [V100, V200, V220])
+def test_float64_arithmetic_runs_on_the_ai_cpu_and_is_not_rounded(soc):
+    text = """g (double[2] x) => (double[2] root, float[2] y) {
+        turned = Transpose(x)  root = Sqrt(turned)  narrow = Cast <to = 1> (root)  y = Neg(narrow)
+    }"""
+    compiled = program(text, soc=soc)
+    on_cpu = [name for name, plan in compiled.plan.items() if plan.placement is Placement.AI_CPU]
+    assert on_cpu == ["root", "narrow"]
+    assert compiled.run({"x": np.array([2.0, 3.0])}).outputs["root"].tolist() == [2**0.5, 3**0.5]
+
+
 def test_layouts_come_from_the_backend_and_elementwise_ops_follow():
     plan = program(NET, soc=V100).plan
     assert plan["conv"].input_layouts == ("NC1HWC0", "FRACTAL_Z")

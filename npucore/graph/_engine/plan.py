@@ -191,7 +191,14 @@ class Planner:
             ):
                 self._shapes.update(node.output)
                 return _Choice("it is shape arithmetic", Placement.HOST)
+        if operator not in operators.MOVES and self._works_in_float64(node):
+            return _Choice("the AI Core has no float64 arithmetic", Placement.AI_CPU)
         return _Choice("a cast keeps its types") if operator in operators.CASTS else None
+
+    def _works_in_float64(self, node: NodeProto) -> bool:
+        settings = operators.settings_of(node)
+        data = [name for position, name in enumerate(node.input) if position not in settings]
+        return "float64" in map(self._source.dtype, [*data, *node.output])
 
     def _is_small(self, name: str) -> bool:
         kind = self._source.declared.get(name)
