@@ -13,7 +13,7 @@ from onnx import ModelProto
 from npucore.contract.errors import BackendError, NpuError, UsageError, did_you_mean
 from npucore.graph._load import first_line
 from npucore.graph._structure import all_nodes, rename_uses, value_names
-from npucore.graph._weights import refuse_lfs_pointer
+from npucore.graph._weights import MAX_PROTO_BYTES, refuse_lfs_pointer
 
 OPSET = 17
 DEFAULT_SIGNATURE = "serving_default"
@@ -32,6 +32,8 @@ def convert(
         raise UsageError("a SavedModel takes `signature`, not `inputs` and `outputs`")
     if path.is_file() and signature is not None:
         raise UsageError("a frozen GraphDef takes `inputs` and `outputs`, not `signature`")
+    if file.stat().st_size > MAX_PROTO_BYTES:
+        raise UsageError("a TensorFlow graph holds at most 2 GiB")
     try:
         import tensorflow as tf
         import tf2onnx

@@ -79,3 +79,11 @@ def test_the_missing_extra_is_named(tmp_path, monkeypatch):
     (tmp_path / "saved_model.pb").touch()
     with pytest.raises(BackendError, match=r"npucore\[tensorflow\]"):
         Graph.from_tensorflow(tmp_path)
+
+
+def test_an_oversized_graph_is_refused_before_tensorflow_loads(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "tensorflow", None)
+    with (tmp_path / "saved_model.pb").open("wb") as file:
+        file.truncate(2**31)
+    with pytest.raises(UsageError, match="at most 2 GiB"):
+        Graph.from_tensorflow(tmp_path)
