@@ -142,7 +142,8 @@ def test_tiles_reach_ub_packed_at_their_own_width(form):
                 matmul.get_tensor_c(tile, en_sequential_write=True, sync=form == "sync")
             store(c[count * 256 :], tile, length)
 
-    assert run(body, tiling(16, 24, 16), a, b, c, np.zeros(512, np.float32), c=IN_UB) == []
+    found = run(body, tiling(16, 24, 16), a, b, c, np.zeros(512, np.float32), c=IN_UB)
+    assert ["returns None" in each.message for each in found] == [True] * (form == "workspace")
     assert_array_equal(c.ravel(), np.concatenate([product[:, :16], product[:, 16:]], axis=None))
 
 

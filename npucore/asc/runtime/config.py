@@ -4,9 +4,10 @@ import re
 from enum import Enum
 from typing import TYPE_CHECKING
 
+from npucore.asc.runtime._naming import names_errors
 from npucore.contract.errors import UsageError, did_you_mean
 from npucore.device import current_scope
-from npucore.platform import platform_names
+from npucore.platform.catalog import platform_names
 
 __all__ = ["Backend", "KernelType", "Platform", "set_platform"]
 
@@ -44,6 +45,7 @@ else:
     )
 
 
+@names_errors
 def set_platform(
     backend: Backend | str,
     soc_version: Platform | str | None = None,
@@ -57,6 +59,8 @@ def set_platform(
     # asc.lib.runtime needs Platform, so it cannot be imported before this module is.
     from npucore.asc.lib import runtime
 
+    if not isinstance(check, int | None):
+        raise UsageError(f"check must be True or False, not {type(check).__name__}")
     on_card = _backend(backend) is Backend.NPU
     scope = current_scope()
     if soc_version is not None:

@@ -1,5 +1,6 @@
 """Many small products in one call."""
 
+from math import prod
 from typing import NamedTuple
 
 from npucore.contract.errors import NotModelledError
@@ -12,7 +13,11 @@ from npucore.isa.matmul.inputs import Factor
 from npucore.isa.matmul.matrices import Matrix, place_in_batch
 from npucore.isa.matmul.outputs import Target
 from npucore.isa.matmul.plan import OP, Axes, BatchLayout, Tile
+from npucore.isa.matmul.room import require_room
 from npucore.numerics.dtypes import Array
+
+# In elements: more than any device holds.
+_LARGEST_LAYOUT = 2**40
 
 
 class Batch(NamedTuple):
@@ -32,7 +37,7 @@ class Batch(NamedTuple):
 def iterate_batch(
     engine: Engine, target: Target, batch: Batch, atomic: Atomic | None, sync: bool, reply: bool
 ) -> None:
-    _check(engine, batch)
+    _check(engine, "iterate_batch", target.tensor, batch, 1)
     if target.tensor.space is not Space.GM:
         engine.require_one_tile("iterate_batch into UB")
     engine.start(sync)
@@ -50,8 +55,10 @@ def iterate_n_batch(engine: Engine, loops: int, batch: Batch, sync: bool, reply:
             "pass get_normal_config(batch_loop=True) to the Matmul",
         )
         return
-    _check(engine, batch)
     start = engine.need_workspace(name)
+    if loops < 0:
+        core.fail(Kind.BAD_PARAMETER, f"{name} has batch_loop {loops}; it must not be negative")
+    _check(engine, name, start, batch, loops)
     engine.start(sync)
     engine.cached.clear()
     for loop in range(loops):
@@ -66,6 +73,9 @@ def fetch_batch(engine: Engine, tensor: Pointer, batch: Batch) -> None:
     """Copy the next loop's matrices into UB, one after another."""
     name, outputs, block = "get_batch_tensor_c", engine.outputs, engine.tiling.block
     outputs.check(name, tensor)
+    engine.check_shape(name)
+    _check_layouts(engine)
+    require_room(engine.core, name, "C", tensor, batch.size, block.height, block.width)
     start = engine.next_cached(name)
     for index in range(batch.size):
         place = tensor.moved(index * block.height * block.width * tensor.element.size)
@@ -74,15 +84,23 @@ def fetch_batch(engine: Engine, tensor: Pointer, batch: Batch) -> None:
     engine.route.order(Pipe.MTE2, Pipe.V)
 
 
-def _check(engine: Engine, batch: Batch) -> None:
-    core, signature, tiling = engine.core, engine.signature, engine.tiling
-    engine.check_shape()
+def _check(engine: Engine, call: str, c: Pointer, batch: Batch, loops: int) -> None:
+    core, tiling = engine.core, engine.tiling
     if min(batch.a, batch.b) <= 0 or batch.size % min(batch.a, batch.b):
         core.fail(
             Kind.BAD_PARAMETER,
             f"one batch size must divide the other, but they are {batch.a} and {batch.b}",
             "pass batch_a and batch_b, or call set_batch_num in a cube-only kernel",
         )
+    engine.check_shape(call, loops * batch.a, loops * batch.b)
+    require_room(core, call, "C", c, loops * batch.size, *tiling.single[:2])
+    _check_layouts(engine)
+    if batch.stride_c:
+        raise NotModelledError("matrix_stride_c is reserved, and its effect is not documented")
+
+
+def _check_layouts(engine: Engine) -> None:
+    core, signature, tiling = engine.core, engine.signature, engine.tiling
     all_axes = (tiling.a_axes, tiling.b_axes, tiling.c_axes)
     for name, kind, axes in zip(
         "abc", (signature.a, signature.b, signature.c), all_axes, strict=True
@@ -95,18 +113,17 @@ def _check(engine: Engine, batch: Batch) -> None:
             )
         core.require(OP, f"batch-{kind.layout}")
         if kind.layout in (BatchLayout.BSNGD, BatchLayout.SBNGD) and (
-            min(axes) <= 0 or kind.fractal
+            min(axes) <= 0 or prod(axes) > _LARGEST_LAYOUT or kind.fractal
         ):
             core.fail(
                 Kind.BAD_PARAMETER,
-                f"layout {kind.layout} of {name.upper()} needs the ND format and its five sizes",
+                f"layout {kind.layout} of {name.upper()} needs the ND format and its five sizes, "
+                f"which are {tuple(axes)}",
                 f"call set_{name}_layout before get_tiling",
             )
     grouped = max(tiling.a_axes.g, tiling.b_axes.g) > 1
     if grouped and tiling.c_axes.g == 1 and signature.c.layout is not BatchLayout.NORMAL:
         raise NotModelledError("a batched Matmul that sums over the G axis")
-    if batch.stride_c:
-        raise NotModelledError("matrix_stride_c is reserved, and its effect is not documented")
 
 
 def _compute(

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Iterator
 from functools import partial
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -29,9 +30,13 @@ from npucore.isa.matmul.plan import (
     check_tiling,
     round_up,
 )
+from npucore.isa.matmul.room import require_room
 from npucore.isa.matmul.routes import route_of
 from npucore.machine.core import Core
 from npucore.numerics.dtypes import Array
+
+# A number that stands for a matrix is spread out in the host's memory.
+_LARGEST_FILL = 2**24
 
 
 def register_matmul(core: Core, signature: Signature) -> "Engine":
@@ -115,12 +120,17 @@ class Engine:
         pairs = zip(self.tiling.single, shape, strict=True)
         self.tiling.single = Shape(*(old if new == -1 else new for old, new in pairs))
 
-    def factor(
+    def set_factor(self, operand: str, source: Target | float, transposed: bool) -> None:
+        """Take "a" or "b", which starts the iteration afresh."""
+        name, kind = f"set_tensor_{operand}", getattr(self.signature, operand)
+        self._tiles = None
+        self._unsent.add(name)
+        setattr(self.inputs, operand, self._factor(name, kind, source, transposed))
+
+    def _factor(
         self, name: str, kind: OperandType, source: Target | float, transposed: bool
     ) -> Factor:
-        """Take A or B, which starts the iteration afresh."""
-        core, self._tiles = self.core, None
-        self._unsent.add(name)
+        core = self.core
         if not isinstance(source, Target):
             core.require(OP, "scalar")
             core.report(
@@ -155,8 +165,8 @@ class Engine:
     def iterate(self, partial_sum: bool, sync: bool, own_l0c: Pointer | None) -> bool:
         """Compute the next tile, if there is one."""
         first = self._tiles is None
+        self.check_shape("iterate")
         if self._tiles is None:
-            self.check_shape()
             self._tiles = self.tiling.tiles()
             self._asynchronous = self.route.remote and not sync
         tile = next(self._tiles, None)
@@ -195,6 +205,7 @@ class Engine:
             raise NotModelledError("get_tensor_c to both GM and UB outside a mixed kernel")
         tensor, length = target
         self.outputs.check("get_tensor_c", tensor)
+        require_room(self.core, "get_tensor_c", "optional_tensor", tensor, length)
         self.outputs.fetch("get_tensor_c", tensor.dense(length), source.dense(length))
         self.route.order(Pipe.MTE2, Pipe.V)
 
@@ -202,7 +213,8 @@ class Engine:
         self, target: Target, atomic: Atomic | None, sequential: bool, sync: bool, reply: bool
     ) -> None:
         name, tiling = "iterate_all", self.tiling
-        self.check_shape()
+        self.check_shape(name)
+        require_room(self.core, name, "C", target.tensor, *tiling.single[:2])
         if self._tiles is not None:
             self.core.report(
                 Kind.NOT_PORTABLE,
@@ -270,7 +282,7 @@ class Engine:
             )
         return self.workspace.moved(0, self.signature.c.element)
 
-    def check_shape(self) -> None:
+    def check_shape(self, name: str, batch_a: int = 1, batch_b: int = 1) -> None:
         single, whole = self.tiling.single, self.tiling.whole
         if min(*single, *whole) <= 0:
             self.core.fail(
@@ -279,6 +291,12 @@ class Engine:
                 f"and the whole m, n, k_a and k_b are {whole[:4]}",
                 "check the tiling and set_tail, and skip cores from used_core_num on",
             )
+        (a, b), (m, n, k) = self.inputs.factors(), single
+        for what, factor, shape in (("A", a, (batch_a, m, k)), ("B", b, (batch_b, k, n))):
+            if isinstance(factor.source, Pointer):
+                require_room(self.core, name, what, factor.source, *shape[shape[0] == 1 :])
+            elif prod(shape) > _LARGEST_FILL:
+                raise NotModelledError(f"{name} with a number for {prod(shape)} elements of {what}")
 
     def require_one_tile(self, what: str) -> None:
         single, base = self.tiling.single, self.tiling.base
@@ -328,6 +346,7 @@ class Engine:
     def _cache_tiles(self, partial_sum: bool) -> None:
         name = "iterate"
         workspace = self.need_workspace("an asynchronous iterate")
+        require_room(self.core, name, "C", workspace, *self.tiling.single[:2])
         self.cached.clear()
         for tile, start in self._slots(workspace):
             piece = self._piece(name, start, tile, self._accumulate(tile, partial_sum), True)

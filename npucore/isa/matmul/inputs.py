@@ -14,6 +14,7 @@ from npucore.isa.cube.registers import CubeRegisters, set_hf32_mode, set_hf32_tr
 from npucore.isa.matmul.gaps import Intake, with_gaps
 from npucore.isa.matmul.matrices import Matrix, as_rows, scratch
 from npucore.isa.matmul.plan import FRACTAL_ROWS, OP, OperandType, Shape, Signature, Tile, round_up
+from npucore.isa.matmul.room import require_room
 from npucore.isa.matmul.routes import Route
 from npucore.machine.products import Product
 from npucore.numerics.dtypes import FLOAT32, INT32, Array
@@ -86,6 +87,7 @@ class Inputs:
             raise NotModelledError(f"{name} from {tensor.space} on an {core.kind.name} core")
         if not route.remote:
             return tensor
+        require_room(core, name, "the tensor", tensor, length)
         size = length * tensor.element.size
         sent = scratch(f"the copy of {tensor.region.name}", size, tensor.element)
         route.order(Pipe.V, Pipe.MTE3)

@@ -15,6 +15,7 @@ from npucore.isa.matmul.gaps import Delivery, with_gaps
 from npucore.isa.matmul.inputs import Inputs
 from npucore.isa.matmul.matrices import Matrix, scratch
 from npucore.isa.matmul.plan import FRACTAL_ROWS, OP, Signature, Tile, round_up
+from npucore.isa.matmul.room import require_room
 from npucore.isa.matmul.routes import Route
 from npucore.numerics.dtypes import Array
 from npucore.numerics.quantization import narrow, quantize
@@ -98,6 +99,7 @@ class Outputs:
         route, size = self._route, tensor.element.size
         reach = max(matrix.part(tile).stop for matrix, tile, _ in pieces) - tensor.offset
         count = max(length, reach // size)
+        require_room(self._core, name, "C", tensor, count)
         image = scratch(name, count * size, tensor.element)
         gaps = np.zeros(count, bool)
         for matrix, tile, values in pieces:

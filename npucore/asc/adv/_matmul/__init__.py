@@ -1,6 +1,6 @@
 """The Matmul object and what configures it."""
 
-from npucore.asc.adv._matmul.calls import Matmul, register_matmul
+from npucore.asc.adv._matmul.calls import Matmul, MatmulIterator, register_matmul
 from npucore.asc.adv._matmul.configs import (
     get_basic_config,
     get_ib_share_norm_config,
@@ -27,6 +27,7 @@ __all__ = [
     "MatmulBatchParams",
     "MatmulConfig",
     "MatmulFuncParams",
+    "MatmulIterator",
     "MatmulQuantParams",
     "MatmulShapeParams",
     "MatmulType",

@@ -1,17 +1,21 @@
 """The Matmul object."""
 
 from collections.abc import Iterator
-from operator import index
-from typing import NoReturn
+from functools import partial
+from typing import Any, NoReturn, SupportsIndex
 
-from npucore.asc._enums import IterateMode, IterateOrder
+import numpy as np
+
+from npucore.asc._enums import IterateMode, IterateOrder, MatmulPolicy
 from npucore.asc._overloads import overloaded
 from npucore.asc._pipe import TPipe
 from npucore.asc._scalars import Int32
 from npucore.asc._tensors import BaseTensor, GlobalAddress, GlobalTensor, LocalTensor
+from npucore.asc.adv._matmul.configs import report_dropped_result
 from npucore.asc.adv._matmul.params import MatmulConfig, MatmulType
 from npucore.asc.adv._matmul.signature import check_fixed_sizes, signature_of
 from npucore.asc.adv._matmul.tiling import TCubeTiling, translate
+from npucore.asc.adv._typed import typed
 from npucore.contract.errors import NotModelledError, UsageError
 from npucore.contract.findings import Kind
 from npucore.contract.hardware import Pipe
@@ -30,12 +34,11 @@ _ATOMICS = {0: None, 1: Atomic.ADD, 2: Atomic.MAX, 3: Atomic.MIN}
 _UNBATCHED = IterateMode.ITERATE_MODE_NORMAL | IterateMode.ITERATE_MODE_ALL
 
 
+@typed
 def register_matmul(
     pipe: TPipe, workspace: GlobalAddress, matmul: "Matmul", tiling: TCubeTiling | None = None
 ) -> None:
     """Start the object. In a mixed kernel the cube core only serves it, and runs no later line."""
-    if not (isinstance(pipe, TPipe) and isinstance(workspace, GlobalAddress)):
-        raise TypeError("register_matmul takes a TPipe, the workspace's address and a Matmul")
     core = current_core()
     matmul._registered = core.ops["register_matmul"](core, matmul._signature)
     if tiling is not None:
@@ -45,6 +48,7 @@ def register_matmul(
 class Matmul:
     """C = A B + bias, for one core's share of the matrices."""
 
+    @partial(typed, name="Matmul")
     def __init__(
         self,
         a: MatmulType,
@@ -52,7 +56,7 @@ class Matmul:
         c: MatmulType,
         bias: MatmulType | None = None,
         matmul_config: MatmulConfig | None = None,
-        matmul_policy: int | None = 0,
+        matmul_policy: MatmulPolicy | None = MatmulPolicy.MatmulPolicy,
     ) -> None:
         self._config = config = matmul_config or MatmulConfig()
         self._signature = signature_of(a, b, c, bias or c, config, matmul_policy or 0)
@@ -70,6 +74,7 @@ class Matmul:
             )
         return self._registered
 
+    @typed
     def init(self, tiling: TCubeTiling) -> None:
         translated = translate(tiling)
         check_fixed_sizes(self._config, translated)
@@ -89,6 +94,7 @@ class Matmul:
     def end(self) -> None:
         self._engine.end()
 
+    @typed
     def set_org_shape(
         self,
         org_m: int,
@@ -101,89 +107,95 @@ class Matmul:
         self._needs("set_org_shape", "enable_set_org_shape")
         k_b = org_ka if org_kb is None else org_kb
         width = org_n if org_kb is None else org_kc or org_n
-        self._engine.set_whole(Whole(*_plain(org_m, org_n, org_ka, k_b, width)))
+        self._engine.set_whole(Whole(org_m, org_n, org_ka, k_b, width))
 
+    @typed
     def set_single_shape(self, single_m: int, single_n: int, single_k: int) -> None:
         self._needs("set_tail or set_single_shape", "enable_set_tail")
-        self._engine.set_single(Shape(*_plain(single_m, single_n, single_k)))
+        self._engine.set_single(Shape(single_m, single_n, single_k))
 
+    @typed
     def set_tail(self, tail_m: int = -1, tail_n: int = -1, tail_k: int = -1) -> None:
         """This core's sizes, where they differ from the tiling's. -1 keeps one."""
         self.set_single_shape(tail_m, tail_n, tail_k)
 
-    def set_tensor_a(
-        self,
-        tensor: BaseTensor | float | None = None,
-        transpose: bool = False,
-        *,
-        scalar: float | None = None,
-    ) -> None:
-        engine, source = self._engine, _source(tensor, scalar)
-        engine.inputs.a = engine.factor("set_tensor_a", self._signature.a, source, bool(transpose))
+    @overloaded
+    def set_tensor_a(self, tensor: BaseTensor, transpose: bool | np.bool_ = False) -> None:
+        self._engine.set_factor("a", _target(tensor), bool(transpose))
 
-    def set_tensor_b(
-        self,
-        tensor: BaseTensor | float | None = None,
-        transpose: bool = False,
-        *,
-        scalar: float | None = None,
-    ) -> None:
-        engine, source = self._engine, _source(tensor, scalar)
-        engine.inputs.b = engine.factor("set_tensor_b", self._signature.b, source, bool(transpose))
+    @set_tensor_a.form
+    def _scalar_a(self, scalar: float) -> None:
+        self._engine.set_factor("a", float(scalar), False)
 
+    @overloaded
+    def set_tensor_b(self, tensor: BaseTensor, transpose: bool | np.bool_ = False) -> None:
+        self._engine.set_factor("b", _target(tensor), bool(transpose))
+
+    @set_tensor_b.form
+    def _scalar_b(self, scalar: float) -> None:
+        self._engine.set_factor("b", float(scalar), False)
+
+    @typed
     def set_bias(self, tensor: BaseTensor) -> None:
         self._engine.set_bias(_target(tensor))
 
     def disable_bias(self) -> None:
         self._engine.inputs.bias = None
 
+    @typed
     def set_hf32(self, enable_hf32: bool = False, trans_mode: int = 0) -> None:
         self._engine.configure("set_hf32")
-        self._engine.inputs.set_hf32(bool(enable_hf32), index(trans_mode) == 1)
+        self._engine.inputs.set_hf32(enable_hf32, trans_mode == 1)
 
-    def set_quant_scalar(self, quant_scalar: int) -> None:
+    @typed
+    def set_quant_scalar(self, quant_scalar: SupportsIndex) -> None:
         self._needs("set_quant_scalar", "enable_quant_vector")
-        self._engine.outputs.quantization = index(quant_scalar) % 2**64
+        self._engine.outputs.quantization = int(quant_scalar) % 2**64
 
+    @typed
     def set_quant_vector(self, quant_vector: GlobalTensor) -> None:
-        if not isinstance(quant_vector, GlobalTensor) or quant_vector.element is not UINT64:
+        if quant_vector.element is not UINT64:
             raise TypeError("set_quant_vector takes a GlobalTensor of uint64")
         self._needs("set_quant_vector", "enable_quant_vector")
         self._engine.outputs.quantization = quant_vector.moved(0)
 
+    @typed
     def set_batch_num(self, batch_a: int, batch_b: int) -> None:
-        self._batch_sizes = index(batch_a), index(batch_b)
+        self._batch_sizes = batch_a, batch_b
 
+    @typed
     def set_workspace(self, addr: GlobalTensor | GlobalAddress, size: int | None = None) -> None:
         """Where asynchronous results wait. As on the card, `size` limits nothing."""
         self._engine.workspace = addr.moved(0)
 
-    def set_self_define_data(self, data_ptr: GlobalAddress | int) -> None:
+    @typed
+    def set_self_define_data(self, data_ptr: GlobalAddress | SupportsIndex) -> None:
         """Only callbacks read this, and pyasc cannot declare any."""
 
+    @typed
     def set_user_def_info(self, tiling_ptr: GlobalAddress) -> None:
         """Only callbacks read this, and pyasc cannot declare any."""
 
+    @typed
     def set_sparse_index(self, index_global: GlobalTensor) -> NoReturn:
         raise NotModelledError("set_sparse_index needs a sparse B, which pyasc cannot declare")
 
     def get_offset_c(self) -> NoReturn:
         raise NotModelledError("get_offset_c is reserved, and its result is not documented")
 
+    @typed
     def iterate(
         self,
         en_partial_sum: bool = False,
         sync: bool = True,
         local_c_matrix: BaseTensor | None = None,
-    ) -> Iterator[int]:
+    ) -> "MatmulIterator":
         """`with matmul.iterate() as count` runs its body once for each base tile."""
         self._needs("iterate", "iterate_mode", _UNBATCHED)
-        count = 0
-        while self._engine.iterate(bool(en_partial_sum), bool(sync), local_c_matrix):
-            yield Int32(count)
-            count += 1
+        return MatmulIterator(self, en_partial_sum, local_c_matrix, sync)
 
     @overloaded
+    @typed
     def get_tensor_c(
         self,
         tensor: BaseTensor,
@@ -196,26 +208,30 @@ class Matmul:
         if optional_tensor is not None and not isinstance(tensor, GlobalTensor):
             raise TypeError("with optional_tensor, get_tensor_c's first tensor must be in GM")
         self._needs("get_tensor_c", "enable_get_tensor_c")
-        engine, atomic = self._engine, _atomic(en_atomic)
-        engine.get_tensor_c(_target(tensor), atomic, bool(en_sequential_write), bool(sync))
+        engine, atomic = self._engine, _atomic("get_tensor_c", en_atomic)
+        engine.get_tensor_c(_target(tensor), atomic, en_sequential_write, sync)
         if optional_tensor is not None:
             engine.copy_back(_target(optional_tensor), tensor)
 
     @get_tensor_c.form
+    @partial(typed, name="Matmul.get_tensor_c")
     def _tile_in_workspace(
         self, en_atomic: int = 0, en_sequential_write: bool = False, sync: bool = True
     ) -> GlobalTensor:
         # The tile is already written, so the card ignores the first two as well.
         _require_asynchronous("get_tensor_c without a tensor", sync)
+        report_dropped_result("get_tensor_c", "pass the tensor that is to take the tile")
         base = self._engine.tiling.base
         return _global(self._engine.next_cached("get_tensor_c"), base.m * base.n)
 
+    @typed
     def async_get_tensor_c(self, c: LocalTensor) -> None:
         self._engine.fetch_cached("async_get_tensor_c", _target(c))
 
     def wait_get_tensor_c(self) -> None:
         self._engine.route.order(Pipe.MTE2, Pipe.V)
 
+    @typed
     def iterate_all(
         self,
         tensor: BaseTensor,
@@ -232,15 +248,19 @@ class Matmul:
             raise UsageError("iterate_all into a LocalTensor takes only en_atomic and sync")
         if fake_msg:
             raise NotModelledError("fake_msg needs a shared operand, which pyasc cannot declare")
-        waits = _waits("wait_iterate_all", wait_iterate_all, sync, tensor)
+        waits = _waits("iterate_all", wait_iterate_all, sync, tensor)
         self._engine.iterate_all(
-            _target(tensor), _atomic(en_atomic), bool(en_sequential_write), bool(sync), waits
+            _target(tensor),
+            _atomic("iterate_all", en_atomic),
+            bool(en_sequential_write),
+            sync,
+            waits,
         )
 
     def wait_iterate_all(self) -> None:
         self._engine.wait("wait_iterate_all")
 
-    def iterate_batch(self, tensor: BaseTensor, *args: int, **kwargs: int) -> None:
+    def iterate_batch(self, tensor: BaseTensor, *args: Any, **kwargs: Any) -> None:
         """One product for each matrix of the larger batch, in the mixed or the cube-only form."""
         self._needs("iterate_batch", "iterate_mode", IterateMode.ITERATE_MODE_BATCH)
         # Given by position, the two forms look alike. C++ tells them apart by the kernel's mode.
@@ -248,35 +268,37 @@ class Matmul:
         form = self._batch_of if by_position or "batch_b" in kwargs else self._batch_as_set
         form(tensor, *args, **kwargs)
 
+    @partial(typed, name="Matmul.iterate_batch")
     def _batch_of(
         self,
         tensor: BaseTensor,
         batch_a: int,
         batch_b: int,
-        en_sequential_write: int,
+        en_sequential_write: bool,
         matrix_stride_a: int = 0,
         matrix_stride_b: int = 0,
         matrix_stride_c: int = 0,
-        en_partial_sum: int | None = None,
+        en_partial_sum: bool | None = None,
         en_atomic: int | None = None,
-        sync: int = True,
-        wait_iterate_batch: int | None = None,
+        sync: bool = True,
+        wait_iterate_batch: bool | None = None,
     ) -> None:
-        if bool(en_sequential_write) != isinstance(tensor, LocalTensor):
+        if en_sequential_write != isinstance(tensor, LocalTensor):
             raise UsageError("iterate_batch needs en_sequential_write for UB, and not for GM")
         if en_partial_sum:
             raise NotModelledError("iterate_batch with en_partial_sum")
-        batch = Batch(*_plain(batch_a, batch_b, matrix_stride_a, matrix_stride_b, matrix_stride_c))
-        waits = _waits("wait_iterate_batch", wait_iterate_batch, sync, tensor)
-        atomic = _atomic(en_atomic or 0)
-        batches.iterate_batch(self._engine, _target(tensor), batch, atomic, bool(sync), waits)
+        batch = Batch(batch_a, batch_b, matrix_stride_a, matrix_stride_b, matrix_stride_c)
+        waits = _waits("iterate_batch", wait_iterate_batch, sync, tensor)
+        atomic = _atomic("iterate_batch", en_atomic or 0)
+        batches.iterate_batch(self._engine, _target(tensor), batch, atomic, sync, waits)
 
+    @partial(typed, name="Matmul.iterate_batch")
     def _batch_as_set(
         self,
         tensor: BaseTensor,
-        en_partial_sum: int,
+        en_partial_sum: bool,
         en_atomic: int,
-        en_sequential_write: int,
+        en_sequential_write: bool,
         matrix_stride_a: int = 0,
         matrix_stride_b: int = 0,
         matrix_stride_c: int = 0,
@@ -286,9 +308,12 @@ class Matmul:
             tensor, *self._batch_sizes, en_sequential_write, *strides, en_partial_sum, en_atomic
         )
 
+    vars(iterate_batch)["forms"] = (_batch_of, _batch_as_set)
+
     def wait_iterate_batch(self) -> None:
         self._engine.wait("wait_iterate_batch")
 
+    @typed
     def iterate_n_batch(
         self,
         batch_loop: int,
@@ -305,22 +330,23 @@ class Matmul:
         self._needs("iterate_n_batch", "iterate_mode", IterateMode.ITERATE_MODE_N_BATCH)
         if en_sequential_write:
             raise NotModelledError("iterate_n_batch with en_sequential_write")
-        batch = Batch(*_plain(batch_a, batch_b, matrix_stride_a, matrix_stride_b, matrix_stride_c))
-        batches.iterate_n_batch(
-            self._engine, index(batch_loop), batch, bool(sync), bool(wait_iterate_batch)
-        )
+        batch = Batch(batch_a, batch_b, matrix_stride_a, matrix_stride_b, matrix_stride_c)
+        batches.iterate_n_batch(self._engine, batch_loop, batch, sync, bool(wait_iterate_batch))
 
     @overloaded
+    @typed
     def get_batch_tensor_c(
         self, batch_a: int, batch_b: int, en_sequential_write: bool = False, sync: bool = True
     ) -> GlobalTensor:
         """The next results of an asynchronous `iterate_n_batch`. The third argument is reserved."""
         _require_asynchronous("get_batch_tensor_c", sync)
-        engine, size = self._engine, max(_plain(batch_a, batch_b))
+        report_dropped_result("get_batch_tensor_c", "pass a LocalTensor to take the results")
+        engine, size = self._engine, max(batch_a, batch_b)
         m, n, _ = engine.tiling.single
         return _global(engine.next_cached("get_batch_tensor_c"), size * m * n)
 
     @get_batch_tensor_c.form
+    @partial(typed, name="Matmul.get_batch_tensor_c")
     def _batch_into_ub(
         self,
         tensor: LocalTensor,
@@ -330,26 +356,37 @@ class Matmul:
         sync: bool = True,
     ) -> None:
         _require_asynchronous("get_batch_tensor_c", sync)
-        batches.fetch_batch(self._engine, tensor, Batch(*_plain(batch_a, batch_b)))
+        batches.fetch_batch(self._engine, tensor, Batch(batch_a, batch_b))
 
 
-def _plain(*numbers: int) -> list[int]:
-    return [int(index(number)) for number in numbers]
+class MatmulIterator(Iterator[int]):
+    """What `Matmul.iterate` gives. A kernel's `with matmul.iterate()` runs as a loop over it."""
+
+    @partial(typed, name="MatmulIterator")
+    def __init__(
+        self, matmul: Matmul, partial_sum: bool, local_c_matrix: BaseTensor | None, sync: bool
+    ) -> None:
+        self._step = partial(matmul._engine.iterate, partial_sum, sync, local_c_matrix)
+        self._count = -1
+
+    def __next__(self) -> int:
+        if not self._step():
+            raise StopIteration
+        self._count += 1
+        return Int32(self._count)
+
+    def __enter__(self) -> NoReturn:
+        raise NotModelledError(
+            "a MatmulIterator that is kept for later, or shares its `with`; "
+            "write `with matmul.iterate() as count:` in an asc.jit function"
+        )
+
+    def __exit__(self, *exception: object) -> None:
+        """Never reached, but `with` looks for it first."""
 
 
 def _target(tensor: BaseTensor) -> Target:
-    if not isinstance(tensor, BaseTensor):
-        raise TypeError(f"expected a GlobalTensor or a LocalTensor, got {type(tensor).__name__}")
     return Target(tensor.moved(0), int(tensor.get_size()) if isinstance(tensor, LocalTensor) else 0)
-
-
-def _source(tensor: BaseTensor | float | None, scalar: float | None) -> Target | float:
-    given = scalar if tensor is None else tensor
-    if isinstance(given, BaseTensor):
-        return _target(given)
-    if given is None or isinstance(given, Pointer):
-        raise TypeError(f"expected a tensor or a number, got {type(given).__name__}")
-    return float(given)
 
 
 def _global(start: Pointer, length: int) -> GlobalTensor:
@@ -358,17 +395,19 @@ def _global(start: Pointer, length: int) -> GlobalTensor:
     return tensor
 
 
-def _atomic(en_atomic: int) -> Atomic | None:
-    if index(en_atomic) not in _ATOMICS:
-        raise UsageError(f"en_atomic is 0 (off), 1 (add), 2 (max) or 3 (min), not {en_atomic}")
-    return _ATOMICS[index(en_atomic)]
+def _atomic(call: str, en_atomic: int) -> Atomic | None:
+    if en_atomic not in _ATOMICS:
+        raise UsageError(
+            f"{call} takes en_atomic 0 (off), 1 (add), 2 (max) or 3 (min), not {en_atomic}"
+        )
+    return _ATOMICS[en_atomic]
 
 
-def _waits(name: str, asked: int | None, sync: int, tensor: BaseTensor) -> bool:
+def _waits(call: str, asked: int | None, sync: bool, tensor: BaseTensor) -> bool:
     if asked and sync:
-        raise UsageError(f"{name} needs sync=False")
+        raise UsageError(f"wait_{call} needs sync=False")
     if not sync and isinstance(tensor, LocalTensor):
-        raise UsageError("sync=False needs a GlobalTensor: nothing would bring the result to UB")
+        raise UsageError(f"{call} with sync=False needs a GlobalTensor: no result would reach UB")
     return bool(asked)
 
 

@@ -3,6 +3,7 @@
 from typing import Any
 
 from npucore.asc._enums import BatchMode, IterateOrder, ScheduleType
+from npucore.asc._front.constants import in_kernel
 from npucore.asc.adv._matmul.params import (
     MatmulBatchParams,
     MatmulConfig,
@@ -10,6 +11,7 @@ from npucore.asc.adv._matmul.params import (
     MatmulType,
 )
 from npucore.asc.adv._matmul.tiling import MatmulApiStaticTiling
+from npucore.asc.adv._typed import typed
 from npucore.contract.findings import Kind
 from npucore.machine.core import current_core
 
@@ -30,6 +32,7 @@ def _config(arguments: dict[str, Any]) -> MatmulConfig:
     return MatmulConfig(**given)
 
 
+@typed
 def get_basic_config(
     basic_m: int,
     basic_n: int,
@@ -42,6 +45,7 @@ def get_basic_config(
     return _config(locals())
 
 
+@typed
 def get_special_basic_config(
     basic_m: int,
     basic_n: int,
@@ -59,6 +63,7 @@ def get_special_basic_config(
     return _config(locals())
 
 
+@typed
 def get_normal_config(
     intrinsics_limit: bool | None = False,
     batch_loop: bool | None = False,
@@ -73,6 +78,7 @@ def get_normal_config(
     return _config(locals())
 
 
+@typed
 def get_ib_share_norm_config(
     intrinsics_limit: bool | None = False,
     batch_loop: bool | None = False,
@@ -85,6 +91,7 @@ def get_ib_share_norm_config(
     return _config(locals())
 
 
+@typed
 def get_mdl_config(
     intrinsics_limit: bool | None = False,
     batch_loop: bool | None = False,
@@ -103,6 +110,7 @@ def get_mdl_config(
     return _config(locals())
 
 
+@typed
 def get_special_mdl_config(
     intrinsics_limit: bool | None = False,
     batch_loop: bool | None = False,
@@ -133,6 +141,7 @@ def _changes_results(params: object) -> bool:
     return isinstance(params, MatmulBatchParams) and (params.is_n_batch or params.is_bias_batch)
 
 
+@typed
 def get_matmul_api_tiling(
     mm_cfg: MatmulConfig,
     a_type: MatmulType,
@@ -142,6 +151,8 @@ def get_matmul_api_tiling(
     l1_size: int | None = None,
 ) -> MatmulApiStaticTiling:
     """The sizes that `mm_cfg` fixes. The types and `l1_size` tune buffering, which is left open."""
+    if in_kernel():
+        report_dropped_result("get_matmul_api_tiling", "read the sizes from the MatmulConfig")
     return MatmulApiStaticTiling(
         single_core_m=mm_cfg.single_core_m or -1,
         single_core_n=mm_cfg.single_core_n or -1,
@@ -150,3 +161,8 @@ def get_matmul_api_tiling(
         base_n=mm_cfg.basic_n or -1,
         base_k=mm_cfg.basic_k or -1,
     )
+
+
+def report_dropped_result(call: str, hint: str) -> None:
+    message = f"pyasc 1.1.1 drops the result of {call}, and returns None"
+    current_core().report(Kind.NOT_PORTABLE, message, hint)

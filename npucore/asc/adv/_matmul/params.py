@@ -13,8 +13,10 @@ from npucore.asc._enums import (
     ScheduleType,
     TPosition,
 )
+from npucore.asc.adv._typed import typed_fields
 
 
+@typed_fields
 @dataclass(frozen=True)
 class MatmulType:
     """Where an operand lies, and in what form. `is_trans` permits a transposed A or B."""
@@ -26,6 +28,7 @@ class MatmulType:
     layout: LayoutMode = LayoutMode.NONE
 
 
+@typed_fields
 @dataclass
 class MatmulConfig:
     """The library's switches. Most only change its speed."""
@@ -62,7 +65,8 @@ class MatmulConfig:
     enable_set_tail: bool = True
     enable_quant_vector: bool = True
     enable_set_define_data: bool = True
-    iterate_mode: IterateMode = IterateMode.ITERATE_MODE_DEFAULT
+    # Members of IterateMode, joined with `|`.
+    iterate_mode: int = IterateMode.ITERATE_MODE_DEFAULT
     enable_reuse: bool = True
     enable_ub_reuse: bool = False
     enable_l1_cache_ub: bool = False
@@ -82,6 +86,7 @@ class MatmulConfig:
     batch_out_mode: BatchOutMode = BatchOutMode.SINGLE_BATCH
 
 
+@typed_fields
 @dataclass
 class MatmulShapeParams:
     """Fixed sizes, for `get_mm_config`."""
@@ -94,6 +99,7 @@ class MatmulShapeParams:
     basic_k: int = 0
 
 
+@typed_fields
 @dataclass
 class MatmulQuantParams:
     """How a quantised B is scaled, for `get_mm_config`."""
@@ -102,6 +108,7 @@ class MatmulQuantParams:
     has_anti_quant_offset: bool = False
 
 
+@typed_fields
 @dataclass
 class MatmulBatchParams:
     """Batch settings, for `get_mm_config`."""
@@ -115,6 +122,7 @@ class MatmulBatchParams:
         return self.is_b_batch
 
 
+@typed_fields
 @dataclass
 class MatmulFuncParams:
     """Further switches, for `get_mm_config`."""

@@ -3,7 +3,7 @@
 from npucore.asc._dtypes import element_of
 from npucore.asc._enums import CubeFormat, LayoutMode, MatmulPolicy, TPosition
 from npucore.asc.adv._matmul.params import MatmulConfig, MatmulType
-from npucore.contract.errors import NotModelledError, UsageError
+from npucore.contract.errors import NotModelledError
 from npucore.isa.matmul.plan import BatchLayout, OperandType, Signature, Tiling
 
 _UNMODELLED = (
@@ -19,18 +19,18 @@ _FIXED_SIZES = ("single_core_m", "single_core_n", "single_core_k", "basic_m", "b
 def signature_of(
     a: MatmulType, b: MatmulType, c: MatmulType, bias: MatmulType, config: MatmulConfig, policy: int
 ) -> Signature:
-    if not isinstance(config, MatmulConfig):
-        raise UsageError(f"matmul_config must be a MatmulConfig, not {type(config).__name__}")
     for name in _UNMODELLED:
         if getattr(config, name):
-            raise NotModelledError(f"a MatmulConfig with {name}={getattr(config, name)!r}")
+            raise NotModelledError(
+                f"a Matmul with {name}={getattr(config, name)!r} in its MatmulConfig"
+            )
     if policy in (MatmulPolicy.TrianUpperMatmulPolicy, MatmulPolicy.TrianLowerMatmulPolicy):
         raise NotModelledError("a Matmul with a triangular policy")
     return Signature(
-        a=_operand("a", a),
-        b=_operand("b", b),
-        c=_operand("c", c),
-        bias=_operand("bias", bias),
+        a=_operand(a),
+        b=_operand(b),
+        c=_operand(c),
+        bias=_operand(bias),
         takes_bias=bool(config.enable_set_bias),
         bias_per_batch=bool(config.is_bias_batch),
         n_batch=bool(config.is_n_batch),
@@ -43,13 +43,12 @@ def check_fixed_sizes(config: MatmulConfig, tiling: Tiling) -> None:
     for name, size in zip(_FIXED_SIZES, (*tiling.single, *tiling.base), strict=True):
         if getattr(config, name) not in (0, size):
             raise NotModelledError(
-                f"a MatmulConfig with {name}={getattr(config, name)} and a tiling that says {size}"
+                f"a Matmul whose MatmulConfig has {name}={getattr(config, name)}, "
+                f"and whose tiling says {size}"
             )
 
 
-def _operand(name: str, kind: MatmulType) -> OperandType:
-    if not isinstance(kind, MatmulType):
-        raise UsageError(f"{name} must be a MatmulType, not {type(kind).__name__}")
+def _operand(kind: MatmulType) -> OperandType:
     return OperandType(
         element_of(kind.dtype),
         in_gm=kind.position == TPosition.GM,

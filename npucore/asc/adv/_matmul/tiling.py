@@ -112,8 +112,6 @@ class MatmulApiStaticTiling(Struct):
 
 def translate(tiling: TCubeTiling) -> Tiling:
     """A copy of the fields that decide results or must fit the chip."""
-    if not isinstance(tiling, TCubeTiling):
-        raise TypeError(f"a Matmul needs a TCubeTiling, got {type(tiling).__name__}")
     raw = tiling.ctypes_struct
 
     def axes(operand: str, names: str) -> Axes:

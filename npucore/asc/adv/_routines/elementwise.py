@@ -2,26 +2,20 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from operator import index
 
 from npucore.asc._reduce.groups import named
 from npucore.asc._scalars import to_element
 from npucore.asc._tensors import LocalTensor
+from npucore.asc.adv._typed import typed, typed_fields
 from npucore.isa.routines.frame import Scratch
 from npucore.machine.core import current_core
 
 
-def check_tensors(name: str, **tensors: object) -> None:
-    for parameter, tensor in tensors.items():
-        if not isinstance(tensor, LocalTensor):
-            kind = type(tensor).__name__
-            raise TypeError(f"adv.{name} needs a LocalTensor as {parameter}, got {kind}")
-
-
-def scratch_of(name: str, temp_buffer: LocalTensor | None) -> Scratch | None:
+def scratch_of(temp_buffer: LocalTensor | None) -> Scratch | None:
     if temp_buffer is None:
         return None
-    check_tensors(name, temp_buffer=temp_buffer)
     return Scratch(temp_buffer, index(temp_buffer.get_length()))
 
 
@@ -30,6 +24,7 @@ def _count(count: int | None, src: LocalTensor) -> int:
 
 
 def _unary(name: str, result: str) -> Callable[..., None]:
+    @partial(typed, name=f"adv.{name}")
     @named(name, f"Store {result} of the first `count` elements, by default all of `src`.")
     def call(
         dst: LocalTensor,
@@ -38,14 +33,14 @@ def _unary(name: str, result: str) -> Callable[..., None]:
         temp_buffer: LocalTensor | None = None,
         is_reuse_source: bool = False,
     ) -> None:
-        check_tensors(name, dst=dst, src=src)
-        core, scratch = current_core(), scratch_of(name, temp_buffer)
-        core.ops[f"adv.{name}"](core, dst, src, _count(count, src), scratch, bool(is_reuse_source))
+        core, scratch = current_core(), scratch_of(temp_buffer)
+        core.ops[f"adv.{name}"](core, dst, src, _count(count, src), scratch, is_reuse_source)
 
     return call
 
 
 def _binary(name: str, result: str) -> Callable[..., None]:
+    @partial(typed, name=f"adv.{name}")
     @named(name, f"Store {result}. The library makes no use of `is_reuse_source` here.")
     def call(
         dst: LocalTensor,
@@ -55,8 +50,7 @@ def _binary(name: str, result: str) -> Callable[..., None]:
         temp_buffer: LocalTensor | None = None,
         is_reuse_source: bool = False,
     ) -> None:
-        check_tensors(name, dst=dst, src0=src0, src1=src1)
-        core, scratch = current_core(), scratch_of(name, temp_buffer)
+        core, scratch = current_core(), scratch_of(temp_buffer)
         core.ops[f"adv.{name}"](core, dst, src0, src1, _count(count, src0), scratch)
 
     return call
@@ -89,6 +83,7 @@ power = _binary("power", "`src0` to the power `src1`")
 xor = _binary("xor", "the bitwise exclusive or")
 
 
+@partial(typed, name="adv.exp")
 def exp(
     dst: LocalTensor,
     src: LocalTensor,
@@ -98,12 +93,11 @@ def exp(
     is_reuse_source: bool = False,
 ) -> None:
     """Store e to the power `src`. A level above 0 takes that many terms for the fraction."""
-    check_tensors("exp", dst=dst, src=src)
-    core, scratch = current_core(), scratch_of("exp", temp_buffer)
-    level = index(taylor_expand_level)
-    core.ops["adv.exp"](core, dst, src, index(count), level, scratch, bool(is_reuse_source))
+    core, scratch = current_core(), scratch_of(temp_buffer)
+    core.ops["adv.exp"](core, dst, src, count, taylor_expand_level, scratch, is_reuse_source)
 
 
+@partial(typed, name="adv.axpy")
 def axpy(
     dst: LocalTensor,
     src: LocalTensor,
@@ -113,12 +107,12 @@ def axpy(
     is_reuse_source: bool = False,
 ) -> None:
     """Add `src * scalar` to `dst`. The library makes no use of `is_reuse_source` here."""
-    check_tensors("axpy", dst=dst, src=src)
-    core, scratch = current_core(), scratch_of("axpy", temp_buffer)
+    core, scratch = current_core(), scratch_of(temp_buffer)
     factor = to_element(scalar, src.element)
     core.ops["adv.axpy"](core, dst, src, factor, _count(count, src), scratch)
 
 
+@typed_fields
 @dataclass(frozen=True)
 class QuantConfig:
     """Sizes fixed at compile time. The two middle ones concern forms that pyasc lacks."""
@@ -129,6 +123,7 @@ class QuantConfig:
     work_local_size: int = 0
 
 
+@partial(typed, name="adv.quant")
 def quant(
     dst: LocalTensor,
     src: LocalTensor,
@@ -140,9 +135,8 @@ def quant(
     config: QuantConfig | None = None,
 ) -> None:
     """Store `src * scale + offset`, computed in float16, as the nearest int8."""
-    check_tensors("quant", dst=dst, src=src)
-    core, scratch = current_core(), scratch_of("quant", temp_buffer)
+    core, scratch = current_core(), scratch_of(temp_buffer)
     terms = to_element(scale, src.element), to_element(offset, src.element)
     config = config or QuantConfig()
-    fixed = index(config.calc_count), index(config.work_local_size)
+    fixed = config.calc_count, config.work_local_size
     core.ops["adv.quant"](core, dst, src, *terms, _count(count, src), scratch, fixed)

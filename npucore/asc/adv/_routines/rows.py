@@ -1,5 +1,6 @@
 """`softmax` and `rmsnorm`, and the tilings that tell them which rows to work on."""
 
+from functools import partial
 from math import prod
 from operator import index
 
@@ -7,7 +8,8 @@ from npucore.asc._dtypes import float32, int32
 from npucore.asc._front.structs import Field, Struct
 from npucore.asc._scalars import to_element
 from npucore.asc._tensors import LocalTensor
-from npucore.asc.adv._routines.elementwise import check_tensors, scratch_of
+from npucore.asc.adv._routines.elementwise import scratch_of
+from npucore.asc.adv._typed import typed
 from npucore.contract.findings import Kind
 from npucore.contract.hardware import BLOCK_BYTES
 from npucore.isa.routines.rows import Matrix
@@ -52,6 +54,7 @@ class RmsNormTiling(Struct):
     tail_bs_length = Field(int32, 0)
 
 
+@partial(typed, name="adv.softmax")
 def softmax(
     dst: LocalTensor,
     sum: LocalTensor,
@@ -67,8 +70,6 @@ def softmax(
 
     `sum` and `max` get 32 bytes for each row, filled with its value.
     """
-    check_tensors("softmax", dst=dst, sum=sum, max=max, src=src)
-    _check_tiling("softmax", tiling, SoftmaxTiling)
     core, shape = current_core(), src.get_shape_info()
     if not (shape.dims and shape.original_dims):
         core.fail(
@@ -80,10 +81,10 @@ def softmax(
     rows, valid = prod(shape.original_dims[:-1]), shape.original_dims[-1]
     if (index(tiling.src_m), index(tiling.src_k)) == (rows if data_format_nz else stored, width):
         stored = index(tiling.src_m)
-        rows = _tiled_rows(core, tiling, BLOCK_BYTES // sum.element.size, bool(data_format_nz))
+        rows = _tiled_rows(core, tiling, BLOCK_BYTES // sum.element.size, data_format_nz)
     matrix = Matrix(rows, width, valid, stored if data_format_nz else 0)
-    scratch = scratch_of("softmax", temp_buffer)
-    core.ops["adv.softmax"](core, dst, sum, max, src, matrix, scratch, bool(basic_block))
+    scratch = scratch_of(temp_buffer)
+    core.ops["adv.softmax"](core, dst, sum, max, src, matrix, scratch, basic_block)
 
 
 def _tiled_rows(core: Core, tiling: SoftmaxTiling, per_block: int, is_nz: bool) -> int:
@@ -98,6 +99,7 @@ def _tiled_rows(core: Core, tiling: SoftmaxTiling, per_block: int, is_nz: bool) 
     return split * (rounds or 1) + tail
 
 
+@partial(typed, name="adv.rmsnorm")
 def rmsnorm(
     dst: LocalTensor,
     src: LocalTensor,
@@ -108,8 +110,6 @@ def rmsnorm(
     basic_block: bool = False,
 ) -> None:
     """Store each row divided by the root of its mean square plus `epsilon`, times `gamma`."""
-    check_tensors("rmsnorm", dst=dst, src=src, gamma=gamma)
-    _check_tiling("rmsnorm", tiling, RmsNormTiling)
     core, width = current_core(), index(tiling.h_length)
     main, tail = index(tiling.main_bs_length), index(tiling.tail_bs_length)
     body = index(tiling.loop_round) * main
@@ -131,14 +131,9 @@ def rmsnorm(
         to_element(epsilon, src.element),
         Matrix(body + tail, width, index(tiling.original_h_length)),
         float(tiling.reciprocal_of_h_length),
-        scratch_of("rmsnorm", temp_buffer),
-        bool(basic_block),
+        scratch_of(temp_buffer),
+        basic_block,
     )
-
-
-def _check_tiling(name: str, tiling: object, kind: type) -> None:
-    if not isinstance(tiling, kind):
-        raise TypeError(f"adv.{name} needs a {kind.__name__}, got {type(tiling).__name__}")
 
 
 def _check_implied(core: Core, name: str, tiling: Struct, implied: dict[str, int]) -> None:

@@ -3,7 +3,7 @@
 Kernels often assume that shares are equal and hold whole base tiles, so such cuts always win.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
 from math import lcm
@@ -83,10 +83,26 @@ def choose_share(
         raise NoTilingError("no share of the matrices lies within set_single_range")
 
     def cost(share: Shape) -> tuple[int, ...]:
-        surplus = max(share_count(shape, share) - cores, 0)
-        return surplus, share.m * share.n * share.k, -share.k, share.m + share.n
+        return share.m * share.n * share.k, -share.k, share.m + share.n, share.m
 
-    return min((Shape(*sizes) for sizes in product(*options)), key=cost)
+    # Where the wishes need more cores than there are, take the fewest that meet them.
+    budget = max(cores, share_count(shape, Shape(*map(max, options))))
+    return min((Shape(*sizes) for sizes in _within(budget, shape, options)), key=cost)
+
+
+def _within(
+    cores: int, sizes: Sequence[int], options: Sequence[list[int]]
+) -> Iterator[tuple[int, ...]]:
+    """Each choice of a share for every axis that needs at most `cores`. Options ascend."""
+    if not sizes:
+        yield ()
+        return
+    for share in reversed(options[0]):
+        parts = -(-sizes[0] // share)
+        if parts > cores:
+            return
+        for rest in _within(cores // parts, sizes[1:], options[1:]):
+            yield share, *rest
 
 
 def share_count(shape: Shape, share: Shape) -> int:
@@ -130,8 +146,9 @@ def choose_base(share: Shape, units: Shape, wishes: Sequence[Wish], room: Room) 
 def _bases(size: int, unit: int, wish: Wish) -> list[int]:
     if wish.fixed > 0:
         return [wish.fixed]
-    largest = max(min(round_up(size, unit), _LARGEST_BASE), round_up(wish.lowest, unit))
-    return [base for base in range(unit, largest + 1, unit) if wish.allows(base)]
+    least = max(round_up(wish.lowest, unit), unit)
+    largest = max(min(round_up(size, unit), _LARGEST_BASE), least)
+    return [base for base in range(least, largest + 1, unit) if wish.allows(base)]
 
 
 def units_for(a_bytes: int, a_transposed: bool, b_transposed: bool) -> Shape:

@@ -2,10 +2,11 @@
 
 import warnings
 from dataclasses import dataclass
-from operator import index
-from typing import Any
+from functools import partial
 
+from npucore.asc._overloads import overloaded
 from npucore.asc.adv._matmul.tiling import TCubeTiling
+from npucore.asc.adv._typed import INT32_MAX, Call, typed, typed_fields
 from npucore.asc.lib.host._enums import (
     CubeFormat,
     DataType,
@@ -39,8 +40,16 @@ _BYTES = {
 }
 _IN_UB = (TPosition.VECIN, TPosition.VECOUT, TPosition.VECCALC)
 _QUANT_WORD_BYTES = 8
+# The search grows with the cores on offer, and no SoC comes near this.
+_MOST_CORES = 4096
 
 
+def _bound(method: Call, name: str = "") -> Call:
+    """As strict as pyasc's C++ bindings, which take no number for an enumeration's member."""
+    return typed(method, name or method.__name__, members_only=True)
+
+
+@partial(typed_fields, members_only=True)
 @dataclass
 class MatmulConfigParams:
     mm_config_type: int = 1
@@ -58,7 +67,7 @@ def _refuse(call: str, why: object) -> int:
 
 def _wish(wishes: list[Wish], field: str, *values: int) -> int:
     for wish, value in zip(wishes, values, strict=True):
-        setattr(wish, field, index(value))
+        setattr(wish, field, value)
     return 0
 
 
@@ -67,7 +76,7 @@ class MatmulApiTilingBase:
 
     def __init__(self, platform: PlatformAscendC, /) -> None:
         if not isinstance(platform, PlatformAscendC):
-            raise TypeError("a tiler takes the result of get_ascendc_platform()")
+            raise TypeError(f"{type(self).__name__} takes the result of get_ascendc_platform()")
         self._sizes = dict(platform._sizes)
         self._platform = platform
         self._cores = 1
@@ -83,60 +92,67 @@ class MatmulApiTilingBase:
         self._given: dict[str, int] = {}
         self._result: tuple[Shape, Shape, Shape] | None = None
 
+    @_bound
     def set_a_type(
         self, pos: TPosition, type: CubeFormat, data_type: DataType, is_trans: bool = False
     ) -> int:
-        self._types["a"], self._transposed["a"] = DataType(data_type), is_trans
+        self._types["a"], self._transposed["a"] = data_type, is_trans
         return 0
 
+    @_bound
     def set_b_type(
         self, pos: TPosition, type: CubeFormat, data_type: DataType, is_trans: bool = False
     ) -> int:
-        self._types["b"], self._transposed["b"] = DataType(data_type), is_trans
+        self._types["b"], self._transposed["b"] = data_type, is_trans
         return 0
 
+    @_bound
     def set_c_type(self, pos: TPosition, type: CubeFormat, data_type: DataType) -> int:
-        self._types["c"], self._c_in_ub = DataType(data_type), pos in _IN_UB
+        self._types["c"], self._c_in_ub = data_type, pos in _IN_UB
         return 0
 
+    @_bound
     def set_bias_type(self, pos: TPosition, type: CubeFormat, data_type: DataType) -> int:
-        self._types["bias"] = DataType(data_type)
+        self._types["bias"] = data_type
         return 0
 
+    @_bound
     def enable_bias(self, is_bias_in: bool = False) -> int:
-        self._bias = bool(is_bias_in)
+        self._bias = is_bias_in
         return 0
 
+    @_bound
     def set_shape(self, m: int, n: int, k: int) -> int:
         """The product to be tiled, which may be part of the whole matrices."""
-        self._shape = Shape(index(m), index(n), index(k))
+        self._shape = Shape(m, n, k)
         return 0
 
-    def set_org_shape(
-        self,
-        org_m_in: int,
-        org_n_in: int,
-        org_ka_in: int | None = None,
-        org_kb_in: int | None = None,
-        *,
-        org_k_in: int | None = None,
-    ) -> int:
+    @overloaded
+    @_bound
+    def set_org_shape(self, org_m_in: int, org_n_in: int, org_k_in: int) -> int:
         """The sizes of the whole matrices."""
-        k_a = org_k_in if org_ka_in is None else org_ka_in
-        if k_a is None:
-            raise TypeError("set_org_shape takes m, n and k")
-        k_b = k_a if org_kb_in is None else org_kb_in
-        return self._give("set_org_shape", m=org_m_in, n=org_n_in, k_a=k_a, k_b=k_b)
+        return self._give("set_org_shape", m=org_m_in, n=org_n_in, k_a=org_k_in, k_b=org_k_in)
 
+    @set_org_shape.form
+    @partial(_bound, name="set_org_shape")
+    def _org_shape_with_two_k(
+        self, org_m_in: int, org_n_in: int, org_ka_in: int, org_kb_in: int
+    ) -> int:
+        return self._give("set_org_shape", m=org_m_in, n=org_n_in, k_a=org_ka_in, k_b=org_kb_in)
+
+    @_bound
     def set_a_layout(self, b: int, s: int, n: int, g: int, d: int) -> int:
         return self._layout("a", b=b, s=s, n=n, g=g, d=d)
 
+    @_bound
     def set_b_layout(self, b: int, s: int, n: int, g: int, d: int) -> int:
         return self._layout("b", b=b, s=s, n=n, g=g, d=d)
 
+    @_bound
     def set_c_layout(self, b: int, s: int, n: int, g: int, d: int) -> int:
         return self._layout("c", b=b, s1=s, n=n, g=g, s2=d)
 
+    @_bound
     def set_batch_info_for_normal(self, batch_a: int, batch_b: int, m: int, n: int, k: int) -> int:
         return (
             self.set_a_layout(batch_a, m, 1, 1, k)
@@ -144,9 +160,11 @@ class MatmulApiTilingBase:
             or self.set_c_layout(max(batch_a, batch_b), m, 1, 1, n)
         )
 
+    @_bound
     def set_batch_num(self, batch: int) -> int:
         return self._give("set_batch_num", batch_num=batch)
 
+    @_bound
     def set_buffer_space(
         self, l1_size: int = -1, l0_c_size: int = -1, ub_size: int = -1, bt_size: int = -1
     ) -> int:
@@ -155,10 +173,11 @@ class MatmulApiTilingBase:
         if min(asked.values()) < -1:
             return _refuse("set_buffer_space", "a size is negative")
         for space, size in self._platform._sizes.items():
-            limit = index(asked.get(space, -1))
+            limit = asked.get(space, -1)
             self._sizes[space] = size if limit == -1 else min(size, limit)
         return 0
 
+    @_bound
     def set_fix_split(self, base_m_in: int = -1, base_n_in: int = -1, base_k_in: int = -1) -> int:
         if any(
             size != -1 and (size <= 0 or size % FRACTAL_ROWS) for size in (base_m_in, base_n_in)
@@ -166,6 +185,7 @@ class MatmulApiTilingBase:
             return _refuse("set_fix_split", f"base m and n must be multiples of {FRACTAL_ROWS}")
         return _wish(self._base_wishes, "fixed", base_m_in, base_n_in, base_k_in)
 
+    @_bound
     def set_split_range(
         self,
         max_base_m: int = -1,
@@ -178,14 +198,17 @@ class MatmulApiTilingBase:
         _wish(self._base_wishes, "highest", max_base_m, max_base_n, max_base_k)
         return _wish(self._base_wishes, "lowest", min_base_m, min_base_n, min_base_k)
 
+    @_bound
     def set_traverse(self, traverse: MatrixTraverse) -> int:
-        self._traverse = MatrixTraverse(traverse)
+        self._traverse = traverse
         return 0
 
+    @_bound
     def set_dequant_type(self, dequant_type: DequantType) -> int:
         self._quant_vector = dequant_type == DequantType.TENSOR
         return 0
 
+    @_bound
     def set_double_buffer(
         self,
         a: bool,
@@ -198,22 +221,34 @@ class MatmulApiTilingBase:
         """Changes no result: blocks are doubled whenever they fit."""
         return 0
 
+    @_bound
     def set_mad_type(self, mad_type: MatrixMadType) -> int:
         """Changes no result: the kernel turns HF32 on."""
         return 0
 
-    def set_sparse(self, is_sparse_in: bool = False, *, is_sparce_in: bool = False) -> int:
+    @_bound
+    def set_sparse(self, is_sparce_in: bool = False) -> int:  # pyasc's spelling
         """Changes no result: a dense tiling leaves room for a sparse B."""
         return 0
 
-    def set_matmul_config_params(self, *args: Any, **kwargs: Any) -> None:
-        """Takes a `MatmulConfigParams` or its fields. Only the order of an outer product counts."""
-        params = kwargs.get("config_params", args[0] if args else None)
-        if not isinstance(params, MatmulConfigParams):
-            named = {key.removesuffix("_in"): value for key, value in kwargs.items()}
-            params = MatmulConfigParams(*args, **named)
-        if params.schedule_type == ScheduleType.OUTER_PRODUCT and params.traverse:
-            self.set_traverse(params.traverse)
+    @overloaded
+    @_bound
+    def set_matmul_config_params(
+        self,
+        mm_config_type: int = 1,
+        enable_l1_cache_ub: bool = False,
+        schedule_type: ScheduleType = ScheduleType.INNER_PRODUCT,
+        traverse: MatrixTraverse = MatrixTraverse.NOSET,
+        en_vec_nd2nz: bool = False,
+    ) -> None:
+        """Only the order of an outer product counts."""
+        if schedule_type is ScheduleType.OUTER_PRODUCT and traverse:
+            self._traverse = traverse
+
+    @set_matmul_config_params.form
+    @partial(_bound, name="set_matmul_config_params")
+    def _config_from_record(self, config_params: MatmulConfigParams) -> None:
+        self.set_matmul_config_params(**vars(config_params))
 
     def get_base_m(self) -> int:
         return self._base(0)
@@ -224,10 +259,9 @@ class MatmulApiTilingBase:
     def get_base_k(self) -> int:
         return self._base(2)
 
+    @_bound
     def get_tiling(self, tiling: TCubeTiling) -> int:
         """Fill `tiling` and return 0, or leave it alone and return -1."""
-        if not isinstance(tiling, TCubeTiling):
-            raise TypeError(f"get_tiling fills a TCubeTiling, not a {type(tiling).__name__}")
         try:
             fields = self._fields()
         except NoTilingError as why:
@@ -251,6 +285,8 @@ class MatmulApiTilingBase:
         share = choose_share(
             shape, cores, units, self._share_wishes, self._base_wishes, self._cut_k
         )
+        if share_count(shape, share) > INT32_MAX:
+            raise NoTilingError("shares this small need more cores than used_core_num can count")
         base = choose_base(share, units, self._base_wishes, room)
         self._result = shape, share, base
         buffers = 2 if room.holds(base, 2, 0) else 1
@@ -319,7 +355,7 @@ class MatmulApiTilingBase:
     def _give(self, call: str, **fields: int) -> int:
         if min(fields.values()) <= 0:
             return _refuse(call, "sizes must be positive")
-        self._given |= {name: index(value) for name, value in fields.items()}
+        self._given |= fields
         return 0
 
 
@@ -343,21 +379,25 @@ class MultiCoreMatmulTiling(MatmulApiTilingBase):
         super().__init__(platform)
         self._cores = platform._cores
 
+    @_bound
     def set_dim(self, dim: int) -> int:
         """The most cores to use."""
         if dim <= 0:
             return _refuse("set_dim", "the number of cores must be positive")
-        self._cores = index(dim)
+        self._cores = min(dim, _MOST_CORES)
         return 0
 
+    @_bound
     def enable_multi_core_split_k(self, flag: bool) -> None:
-        self._cut_k = bool(flag)
+        self._cut_k = flag
 
+    @_bound
     def set_single_shape(
         self, single_m_in: int = -1, single_n_in: int = -1, single_k_in: int = -1
     ) -> int:
         return _wish(self._share_wishes, "fixed", single_m_in, single_n_in, single_k_in)
 
+    @_bound
     def set_single_range(
         self,
         max_m: int = -1,
@@ -370,6 +410,7 @@ class MultiCoreMatmulTiling(MatmulApiTilingBase):
         _wish(self._share_wishes, "highest", max_m, max_n, max_k)
         return _wish(self._share_wishes, "lowest", min_m, min_n, min_k)
 
+    @_bound
     def set_align_split(self, align_m: int, align_n: int, align_k: int) -> int:
         return _wish(self._share_wishes, "multiple", align_m, align_n, align_k)
 

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import NoReturn
 
 from npucore.asc.lib.runtime.support import CoreType, MagicElf, MsprofTaskType
+from npucore.asc.runtime._naming import names_errors
 from npucore.contract.errors import NotModelledError, UsageError
 
 _CODES = {
@@ -23,11 +24,13 @@ _CODES = {
 }
 
 
+@names_errors
 def magic_elf_value(core_type: CoreType) -> int:
     """The number that marks a binary as built for this type of core."""
     return _codes(core_type)[0].value
 
 
+@names_errors
 def msprof_task_type(core_type: CoreType) -> int:
     """The vendor profiler's number for a task on this type of core."""
     return _codes(core_type)[1].value

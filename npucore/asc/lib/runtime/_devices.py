@@ -2,6 +2,7 @@
 
 from npucore.asc.lib.runtime import _streams
 from npucore.asc.lib.runtime.support import DeviceInfoType, DeviceModuleType
+from npucore.asc.runtime._naming import names_errors
 from npucore.asc.runtime.config import Platform
 from npucore.contract.errors import NotModelledError, NpuError, UsageError
 from npucore.device import DEVICE_COUNT, current_scope
@@ -45,6 +46,7 @@ def is_initialized() -> bool:
     return is_available()
 
 
+@names_errors
 def set_soc_version(soc_verison: Platform | str) -> None:  # pyasc's spelling
     """Switch SoC, unless it has been pinned."""
     name = soc_verison.value if isinstance(soc_verison, Platform) else soc_verison
@@ -67,6 +69,7 @@ def current_platform() -> str:
     return current_scope().soc.name
 
 
+@names_errors
 def check_device_handle(device_id: int) -> None:
     """Refuse what cannot be a device id."""
     if not isinstance(device_id, int) or device_id < 0:
@@ -88,11 +91,13 @@ def device_count() -> int:
     return DEVICE_COUNT
 
 
+@names_errors
 def set_device(device_id: int) -> None:
     """Send later launches and allocations to this device."""
     current_scope().select_device(device_id)
 
 
+@names_errors
 def reset_device(device_id: int | None = None) -> None:
     """Free a device's memory and destroy its streams."""
     device = current_scope().device(device_id)
@@ -101,6 +106,7 @@ def reset_device(device_id: int | None = None) -> None:
     _streams.destroy_streams(current_device() if device_id is None else device_id)
 
 
+@names_errors
 def device_info(
     module_type: DeviceModuleType, info_type: DeviceInfoType, device_id: int | None = None
 ) -> int:

@@ -3,14 +3,19 @@
 import ctypes
 from typing import Any
 
+import numpy as np
+
 from npucore.asc.lib.runtime.support import MallocPolicy, MemcpyKind, Memory, MemoryType
+from npucore.asc.runtime._naming import names_errors
 from npucore.contract.errors import NotModelledError, Status, UsageError
 from npucore.device import current_device
 from npucore.memory.allocation import Allocation, whole_number
 from npucore.memory.global_memory import FIRST_ADDRESS
-from npucore.memory.window import window
+from npucore.memory.window import address_of, window
 from npucore.numerics.dtypes import Array
 
+# No system maps its first page, so a smaller number is a size or a flag in the wrong place.
+_FIRST_HOST_ADDRESS = 4096
 _GLOBAL_MEMORY = (
     MemoryType.RT_MEMORY_DEFAULT,
     MemoryType.RT_MEMORY_HBM,
@@ -27,6 +32,7 @@ _ON_DEVICE = {
 }
 
 
+@names_errors
 def malloc(
     size: int,
     memory_type: MemoryType = MemoryType.RT_MEMORY_DEFAULT,
@@ -40,6 +46,7 @@ def malloc(
     return Memory(current_device().memory.allocate(size).address)
 
 
+@names_errors
 def free(mem_handle: Memory) -> None:
     """Give back what `malloc` gave."""
     current_device().memory.free(mem_handle)
@@ -52,6 +59,7 @@ def free_mem() -> None:
         memory.free(allocation)
 
 
+@names_errors
 def memcpy(
     mem_dst_handle: Memory,
     dst_nbytes: int,
@@ -77,6 +85,7 @@ def memcpy(
     _bytes("destination", mem_dst_handle, size, to_device)[...] = source
 
 
+@names_errors
 def copy_data_to_device(src_mem_handle: Memory, nbytes: int) -> Memory:
     """A new allocation that holds a copy of host memory."""
     handle = malloc(nbytes)
@@ -88,6 +97,7 @@ def copy_data_to_device(src_mem_handle: Memory, nbytes: int) -> Memory:
     return handle
 
 
+@names_errors
 def copy_data_from_device(mem_dst_handle: Memory, mem_src_handle: Memory, nbytes: int) -> None:
     """Copy from an allocation to host memory."""
     memcpy(mem_dst_handle, nbytes, mem_src_handle, nbytes, MemcpyKind.RT_MEMCPY_DEVICE_TO_HOST)
@@ -95,6 +105,8 @@ def copy_data_from_device(mem_dst_handle: Memory, mem_src_handle: Memory, nbytes
 
 def _bytes(end: str, handle: Any, size: int, on_device: bool) -> Array:
     try:
+        if isinstance(handle, str):  # ctypes would point at a copy in wide characters
+            raise ctypes.ArgumentError
         pointer = handle.address if isinstance(handle, Allocation) else handle
         address = ctypes.cast(pointer, ctypes.c_void_p).value or 0
     except ctypes.ArgumentError:
@@ -104,11 +116,27 @@ def _bytes(end: str, handle: Any, size: int, on_device: bool) -> Array:
         ) from None
     if on_device:
         return current_device().memory.bytes_at(address, size, writing=end == "destination")
-    if not 0 < address < FIRST_ADDRESS:
-        raise UsageError(
-            f"the {end} should be host memory, but is {'a device address' if address else 'null'}",
-            Status.RUNTIME_INVALID_PARAMETER,
-        )
-    if isinstance(handle, ctypes.Array | bytes) and size > (room := memoryview(handle).nbytes):
-        raise UsageError(f"cannot copy {size} bytes: the {end} has {room}")
+    if not _FIRST_HOST_ADDRESS <= address < FIRST_ADDRESS:
+        what = "a device address" if address >= FIRST_ADDRESS else address or "null"
+        message = f"the {end} should be host memory, but is {what}"
+        raise UsageError(message, Status.RUNTIME_INVALID_PARAMETER)
+    owner = _owner(handle)
+    if owner is not None and 0 <= (offset := address - address_of(owner)) <= owner.nbytes:
+        if size > owner.nbytes - offset:
+            raise UsageError(f"cannot copy {size} bytes: the {end} has {owner.nbytes - offset}")
+        if end == "destination" and not owner.flags.writeable:
+            raise UsageError("the destination is read-only")
     return window(address, size, handle)
+
+
+def _owner(handle: Any) -> Array | None:
+    """The memory behind a host pointer, if the pointer knows it."""
+    # NumPy's pointers keep their array alive as `_arr`, and `ctypes.byref` its target as `_obj`.
+    owner = getattr(handle, "_arr", None)
+    if isinstance(owner, np.ndarray):
+        while isinstance(owner.base, np.ndarray):
+            owner = owner.base
+        return owner if owner.flags.forc else None
+    if isinstance(handle, ctypes.Array | bytes) or hasattr(handle, "_obj"):
+        return np.frombuffer(getattr(handle, "_obj", handle), np.uint8)
+    return None

@@ -5,6 +5,7 @@ import threading
 from weakref import WeakKeyDictionary
 
 from npucore.asc.lib.runtime.support import Stream
+from npucore.asc.runtime._naming import names_errors
 from npucore.contract.errors import Status, UsageError
 from npucore.device import Scope, current_scope
 from npucore.memory.allocation import whole_number
@@ -16,12 +17,14 @@ _live: dict[int, int] = {}
 _defaults: WeakKeyDictionary[Scope, dict[int, int]] = WeakKeyDictionary()
 
 
+@names_errors
 def create_stream(priority: int = 0) -> Stream:
     """A new stream on the selected device. Nothing ever queues, so priority has no effect."""
     whole_number(priority, "a stream's priority")
     return Stream(_create(current_scope().device_id))
 
 
+@names_errors
 def current_stream(device_id: int | None = None) -> Stream:
     """The default stream of a device."""
     scope = current_scope()
@@ -34,6 +37,7 @@ def current_stream(device_id: int | None = None) -> Stream:
         return Stream(defaults[device_id])
 
 
+@names_errors
 def destroy_stream(stream_handle: Stream | None) -> None:
     """End a stream. Its handle is refused from then on."""
     if stream_handle is not None:
@@ -41,6 +45,7 @@ def destroy_stream(stream_handle: Stream | None) -> None:
             del _live[check_stream(stream_handle)]
 
 
+@names_errors
 def synchronize(stream_handle: Stream | None = None, timeout: int = 0) -> None:
     """Return at once, as the stream's work is done."""
     if stream_handle is not None:

@@ -1,0 +1,98 @@
+"""Holding a library call's arguments to its annotations, so that errors name the parameter."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import is_dataclass, replace
+from enum import Enum
+from functools import cache, wraps
+from numbers import Integral, Real
+from types import NoneType, UnionType
+from typing import Any, SupportsIndex, TypeVar, cast, get_args, get_type_hints
+
+import numpy as np
+
+from npucore.asc.runtime._naming import check_arity
+from npucore.contract.errors import UsageError
+
+Call = TypeVar("Call", bound=Callable[..., Any])
+Record = TypeVar("Record", bound=type)
+
+# The libraries' sizes and counts are int32_t. `SupportsIndex` marks a wider parameter.
+INT32_MAX = 2**31 - 1
+_NUMBERS: dict[Any, tuple[str, Any]] = {
+    int: ("an integer", Integral),
+    SupportsIndex: ("an integer", Integral),
+    bool: ("True or False", Integral | np.bool_),
+    float: ("a number", Real),
+    NoneType: ("None", NoneType),
+}
+
+
+def typed(function: Call, name: str = "", *, members_only: bool = False) -> Call:
+    """Refuse arguments that do not fit their annotations, and hand on plain ints and members.
+
+    An enumeration also takes its members' values, unless `members_only`.
+    """
+    function.__qualname__ = name or function.__qualname__
+    signature = inspect.signature(function)
+
+    @cache
+    def parameters() -> dict[str, tuple[Any, ...]]:
+        hints = get_type_hints(function)
+        return {
+            key: get_args(hint) if isinstance(hint := hints.get(key), UnionType) else (hint,)
+            for key in signature.parameters
+        }
+
+    def accept(key: str, value: Any) -> Any:
+        kinds = parameters()[key]
+        if kinds == (None,):
+            return value
+        return _accept(function.__qualname__, key, value, kinds, members_only)
+
+    @wraps(function)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        check_arity(function.__qualname__, signature, args, kwargs)
+        named = {key: accept(key, value) for key, value in kwargs.items()}
+        return function(*map(accept, parameters(), args), **named)
+
+    return cast("Call", call)
+
+
+def typed_fields(record: Record, *, members_only: bool = False) -> Record:
+    """`typed` for a dataclass. A call that takes one gets a copy, which is checked anew."""
+    owner: Any = record
+    owner.__init__ = typed(owner.__init__, record.__name__, members_only=members_only)
+    return record
+
+
+def _accept(call: str, key: str, value: Any, kinds: tuple[Any, ...], members_only: bool) -> Any:
+    for kind in kinds:
+        if kind in _NUMBERS:
+            if isinstance(value, _NUMBERS[kind][1]):
+                return _number(call, key, value, kind)
+        elif isinstance(value, kind):
+            return replace(cast("Any", value)) if is_dataclass(kind) else value
+        elif issubclass(kind, Enum) and isinstance(value, Integral) and not members_only:
+            if all(value != member.value for member in kind):
+                members = ", ".join(member.name for member in kind)
+                raise UsageError(f"{call} has {key} {value}, but a {kind.__name__} is {members}")
+            return kind(int(value))
+    wanted = " or ".join(_spelled(kind, members_only) for kind in kinds)
+    raise TypeError(f"{call} needs {wanted} as {key}, got {type(value).__name__}")
+
+
+def _number(call: str, key: str, value: Any, kind: Any) -> Any:
+    if kind is int and not -INT32_MAX - 1 <= value <= INT32_MAX:
+        raise UsageError(f"{call} has {key} {value}, which does not fit in 32 bits")
+    if kind is bool:
+        return bool(value)
+    return int(value) if kind in (int, SupportsIndex) else value
+
+
+def _spelled(kind: Any, members_only: bool) -> str:
+    if kind in _NUMBERS:
+        return _NUMBERS[kind][0]
+    if members_only and issubclass(kind, Enum):
+        return f"a host.{kind.__name__}"
+    return "a tensor" if kind.__name__ == "BaseTensor" else f"a {kind.__name__}"
