@@ -43,7 +43,7 @@ class Steering(Protocol):
 
     @property
     def primed(self) -> bool:
-        """Whether the test itself reads no memory."""
+        """Whether the first test uses what was read from global memory before the loop."""
 
     def snapshot(self, variables: Mapping[str, Any]) -> object:
         """All but memory that decides what the loop does next, or None if that is unknown."""

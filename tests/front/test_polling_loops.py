@@ -3,6 +3,7 @@ import itertools
 
 import numpy as np
 import pytest
+from kernel_kit import findings_of, kinds
 
 import npucore.asc as asc
 from npucore.contract.errors import KernelError
@@ -208,3 +209,63 @@ def test_a_finite_loop_is_never_flagged(kernel):
     words = np.zeros(8, np.int32)
     kernel[1](words)
     assert words[0] == LONG
+
+
+@asc.jit
+def refill(local, words):
+    asc.data_copy(local, words, 8)
+
+
+@asc.jit
+def waits_on_a_copy(address, writer, style: asc.ConstExpr, drains: asc.ConstExpr):
+    words, local = tensor(address), asc.LocalTensor(asc.int32, asc.TPosition.VECIN, 0, 64)
+    if asc.get_block_idx() == writer:
+        asc.duplicate(local, 1, 64)
+        asc.pipe_barrier(asc.PipeID.PIPE_ALL)
+        asc.data_copy(words[64:], local, 64)
+        if drains:
+            asc.pipe_barrier(asc.PipeID.PIPE_ALL)
+        asc.data_copy(words, local, 8)
+    else:
+        asc.data_copy(local, words, 8)
+        if style == "inline":
+            while local.get_value(0) == 0:
+                asc.data_copy(local, words, 8)
+        elif style == "keywords":
+            while local.get_value(0) == 0:
+                asc.data_copy(src=words, dst=local, count=8)
+        else:
+            while read(local, 0) == 0:
+                refill(local, words)
+        asc.data_copy(local, words[64:], 64)
+
+
+def kinds_found(launch):
+    with Device(check="error"):
+        return kinds(findings_of(launch))
+
+
+@pytest.mark.parametrize("style", ["inline", "keywords", "helpers"])
+@pytest.mark.parametrize("writer", [0, 1])
+def test_a_test_of_the_copied_flag_orders_cores_whichever_ran_first(writer, style):
+    def found(drains):
+        words = np.zeros(128, np.int32)
+        return kinds_found(lambda: waits_on_a_copy[2](words, writer, style, drains))
+
+    assert (found(drains=True), found(drains=False)) == ([], ["cross-core-race"])
+
+
+def test_a_scan_of_copied_data_is_no_poll():
+    @asc.jit
+    def kernel(address):
+        words, local = tensor(address), asc.LocalTensor(asc.int32, asc.TPosition.VECIN, 0, 8)
+        if asc.get_block_idx() == 0:
+            asc.duplicate(local, 1, 8)
+            asc.pipe_barrier(asc.PipeID.PIPE_ALL)
+            asc.data_copy(words, local, 8)
+        else:
+            asc.data_copy(local, words, 8)
+            while local.get_value(0) == 0:
+                asc.data_copy(words[8:], local, 8)
+
+    assert kinds_found(lambda: kernel[2](np.zeros(16, np.int32))) == ["cross-core-race"]

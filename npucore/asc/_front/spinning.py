@@ -59,7 +59,26 @@ class LoopState:
 
     @cached_property
     def primed(self) -> bool:
-        return not self._loads(self._test)
+        if not self._loads(self._test):
+            return True
+        # A test of an on-chip tensor that the body refills first sees a copy from before the loop.
+        tested = _names(self._test)
+        calls = (node for node in ast.walk(self._loop[0]) if isinstance(node, ast.Call))
+        return not self._copies(self._test) and any(
+            self._copies(call) and tested & self._filled_by(call) for call in calls
+        )
+
+    def _filled_by(self, copy: ast.Call) -> set[str]:
+        """The names under which the loop may see the destination of a call that copies."""
+        if source_of(self._source.resolve(copy.func)) or "self" in _names(copy.func):
+            filled = _names(copy)
+        else:
+            named = [keyword.value for keyword in copy.keywords if keyword.arg == "dst"]
+            filled = {name for target in copy.args[:1] + named for name in _names(target)}
+        for node in ast.walk(self._loop[0]):
+            if isinstance(node, ast.Assign) and "deque" in self._reached(node.value):
+                filled |= _assigned(node)
+        return filled
 
     @cached_property
     def polls(self) -> bool:
@@ -77,10 +96,16 @@ class LoopState:
 
     def _loads(self, value: ast.expr) -> bool:
         """Whether the expression, or a function that it calls, reads memory."""
+        return "get_value" in self._reached(value)
+
+    def _copies(self, value: ast.expr) -> bool:
+        return any(name.startswith("data_copy") for name in self._reached(value))
+
+    def _reached(self, value: ast.expr) -> set[str]:
         nodes: list[ast.stmt] = [ast.Expr(value)]
         helpers = reached_sources(self._source.outside_values(nodes))
         parts = [(self._source, nodes), *((helper, helper.body) for helper in helpers)]
-        return any("get_value" in names_in(source, body) for source, body in parts)
+        return {name for source, body in parts for name in names_in(source, body)}
 
     def snapshot(self, variables: Mapping[str, Any]) -> object:
         values = [variables.get(name) for name in self._steering]
