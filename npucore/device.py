@@ -23,24 +23,24 @@ from npucore.contract.report import format_finding
 from npucore.journal import Journal
 from npucore.machine.chip import Chip
 from npucore.machine.core import Core
+from npucore.machine.interrupts import TRAFFIC
 from npucore.machine.launch import Launch
-from npucore.memory.allocation import whole_number
+from npucore.memory.allocation import Allocation, whole_number
 from npucore.memory.global_memory import GlobalMemory
-from npucore.platform import default_soc, find_soc
+from npucore.platform.catalog import default_soc, find_soc
 from npucore.plugins import registry
 
 __all__ = [
+    "Allocation",
     "Device",
     "Finding",
     "FindingWarning",
-    "Journal",
+    "GlobalMemory",
     "KernelError",
     "Kind",
     "Location",
     "Severity",
-    "configure",
     "current_device",
-    "current_scope",
 ]
 
 SOC_VARIABLE = "NPUCORE_SOC"
@@ -152,7 +152,10 @@ class Device:
                 if self._run_journal is None:
                     error.add_note(format_finding(finding))
             raise
-        findings = self._record(launch)
+        else:
+            findings = self._record(launch)
+        finally:
+            TRAFFIC.finishing.discard(threading.get_ident())
         errors = [finding for finding in findings if finding.severity is Severity.ERROR]
         if launch.aborted or (errors and self.options.check is CheckMode.ERROR):
             raise self._failure(launch, findings, errors or findings)
@@ -224,6 +227,9 @@ class Scope:
 
     `pinned_by` names what fixed the SoC, if a script may not switch it. `run_journal` is set
     while something else shows the findings. `host` is the device that the block entered.
+
+    A thread's selection is its own. One that has made none follows the thread that entered the
+    block, or else the main one.
     """
 
     def __init__(
@@ -236,7 +242,9 @@ class Scope:
     ) -> None:
         self.options = options
         self.run_journal = run_journal
-        self.device_id = 0
+        self._leader = None if host is None else threading.current_thread()
+        self._selected = threading.local()
+        self._device_id = 0
         self._soc = soc
         self._pinned_by = pinned_by
         self._host = host
@@ -254,7 +262,14 @@ class Scope:
         return self._pinned_by or (SOC_VARIABLE if _soc_from_environment() else None)
 
     @property
+    def device_id(self) -> int:
+        return getattr(self._selected, "device_id", self._device_id)
+
+    @property
     def soc(self) -> Soc:
+        own: Soc | None = getattr(self._selected, "soc", None)
+        if own is not None:
+            return own
         if self._soc is None:
             self._soc = find_soc(_soc_from_environment() or default_soc())
         return self._soc
@@ -270,18 +285,25 @@ class Scope:
             return self._devices[key]
 
     def select_device(self, device_id: int) -> None:
-        self.device_id = _checked_id(device_id)
+        self._selected.device_id = device_id = _checked_id(device_id)
+        if self._leads():
+            self._device_id = device_id
 
     def select_soc(self, name: str | None) -> None:
         """Switch to a SoC, or to the default one, unless the SoC is pinned."""
         if self.pinned_by is None:
-            self._soc = find_soc(default_soc() if name is None else name)
+            self.restore_soc(find_soc(default_soc() if name is None else name))
         elif name is not None and name.casefold() != self.soc.name.casefold():
             self.say_once(f"running on {self.soc.name}, as {self.pinned_by} asks, not on {name}")
 
     def restore_soc(self, soc: Soc) -> None:
         """Go back to what `soc` was before a `select_soc`."""
-        self._soc = soc
+        self._selected.soc = soc
+        if self._leads():
+            self._soc = soc
+
+    def _leads(self) -> bool:
+        return threading.current_thread() is (self._leader or threading.main_thread())
 
     def say_once(self, message: str) -> None:
         if message not in self._said:

@@ -60,11 +60,16 @@ class Polls:
         self._largest = BLOCK_BYTES * max(cores, 2)
         self._flags: dict[StorageLog, Flags] = {}
 
+    def may_be_poll(self, log: StorageLog, row: int) -> bool:
+        start, stop, _, _, index, *_ = PACKING.unpack_from(log.packed, row * PACKING.size)
+        origin = log.origins[index]
+        return not (origin.writes or origin.role is Role.PRIVATE or stop - start > self._largest)
+
     def read(self, log: StorageLog, row: int, seen: set[tuple[StorageLog, int]]) -> Iterator[News]:
         """What a row tells its core, if it reads a flag. `seen` has the writes told of before."""
         start, stop, _, core, index, *_ = PACKING.unpack_from(log.packed, row * PACKING.size)
         origin = log.origins[index]
-        if origin.writes or origin.role is Role.PRIVATE or stop - start > self._largest:
+        if not self.may_be_poll(log, row):
             return
         log.signals.append(row)
         if log not in self._flags:

@@ -46,6 +46,8 @@ class RaceObserver(Observer):
             kind: [frozenset(first for first, then in synced if then is pipe) for pipe in Pipe]
             for kind, synced in pairs.items()
         }
+        # The running instruction's writes that may repeat another core's, with the old bytes.
+        self.overwritten: list[tuple[StorageLog, int, Access, bytes]] = []
         # By core number. The cores themselves are not kept, since they hold their memories.
         self._cores: list[tuple[str, CoreKind]] = []
 
@@ -54,6 +56,8 @@ class RaceObserver(Observer):
         return _CoreRaces(self, core.name, core.kind, len(self._cores) - 1)
 
     def finish(self, error: BaseException | None) -> None:
+        if isinstance(error, KeyboardInterrupt):
+            self._excuse_unfinished()
         archive = Archive(self.newsroom)
         reports = MemoryReports(self._launch, self.reports, self._cores, self.newsroom)
         for log in self.log.logs.values():
@@ -66,6 +70,17 @@ class RaceObserver(Observer):
         self.reports.add_repeats()
         self.log.logs.clear()
         self.log.entries.clear()
+
+    def _excuse_unfinished(self) -> None:
+        """Leave out the accesses that the next few steps might have shown to be harmless."""
+        for log, row, _, _ in self.overwritten:
+            if row < len(log):
+                log.signals.append(row)
+        self.log.logs = logs = {storage: log for storage, log in self.log.logs.items() if len(log)}
+        if logs:
+            latest = max(logs.values(), key=lambda log: int(log.rows()["stamp"][-1]))
+            if self.polls.may_be_poll(latest, len(latest) - 1):
+                latest.signals.append(len(latest) - 1)
 
 
 class _CoreRaces(CoreObserver):
@@ -87,8 +102,7 @@ class _CoreRaces(CoreObserver):
         self._seen: set[tuple[StorageLog, int]] = set()
         self._echo: tuple[int, ...] = NOTHING
         self._cache = CacheTraffic(shared.log, number, shared.cache_line)
-        # The running instruction's writes that may repeat another core's, with the old bytes.
-        self._overwritten: list[tuple[StorageLog, int, Access, bytes]] = []
+        self._overwritten = shared.overwritten
         # The machine calls these straight, with no method of ours in between.
         vars(self).update(
             before=self._checker(), signal=clocks.signal, wait=clocks.wait, barrier=clocks.barrier

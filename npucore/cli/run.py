@@ -1,6 +1,7 @@
 """`npucore run`."""
 
 import sys
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import click
@@ -18,7 +19,7 @@ from npucore.cli.options import (
 from npucore.cli.profiling import chosen_profiling, profile_options
 from npucore.cli.script import Module, Script, wait_for_threads
 from npucore.cli.tracebacks import one_line_cause, user_traceback
-from npucore.contract.errors import KernelError, NotModelledError, NpuError
+from npucore.contract.errors import KernelError, NotModelledError, NpuError, UsageError
 from npucore.contract.options import CheckMode, Options
 
 if TYPE_CHECKING:
@@ -26,6 +27,8 @@ if TYPE_CHECKING:
 
 EXCEPTION_STATUS = 1
 INTERRUPT_STATUS = 130
+# Far below what any platform's timers can hold.
+LONGEST_TIMEOUT = 1_000_000
 
 
 @click.command("run", context_settings={"allow_interspersed_args": False})
@@ -35,6 +38,12 @@ INTERRUPT_STATUS = 130
 @report_option
 @dump_options
 @profile_options
+@click.option(
+    "--timeout",
+    metavar="SECONDS",
+    type=float,
+    help="Stop the script after this long, as Ctrl-C would, and show where each core was.",
+)
 @click.option("--full-traceback", is_flag=True, help="Keep npucore's own frames in a traceback.")
 @click.option("-m", "as_module", is_flag=True, help="SCRIPT is a module's name, as with python -m.")
 @click.argument("script", type=click.Path(readable=False))
@@ -51,6 +60,7 @@ def command(
     trace: str | None,
     plot: str | None,
     profile: bool,
+    timeout: float | None,
     full_traceback: bool,
     as_module: bool,
     script: str,
@@ -59,15 +69,20 @@ def command(
     """Run SCRIPT as Python would, with `import asc` giving npucore's pyasc.
 
     Everything after SCRIPT is the script's. The exit status is 3 if there was an error finding,
-    2 for a wrong call, and otherwise the script's.
+    2 for a wrong call, 124 after a timeout, and otherwise the script's.
 
     With `--soc all` or a comma list, it runs once on each SoC and prints a line for each.
     """
     from npucore.asc._alias import install_alias
     from npucore.cli.children import cover_children
+    from npucore.cli.ending import Ending
     from npucore.cli.recording import output_path, record
+    from npucore.cli.stopping import Stopper, end_launches
     from npucore.device import known_kinds
 
+    if timeout is not None and not 0 < timeout <= LONGEST_TIMEOUT:
+        limits = f"above 0 and at most {LONGEST_TIMEOUT:,}"
+        raise UsageError(f"--timeout takes a number of seconds {limits}, not {timeout:g}")
     several = several_socs(soc, backend)
     chosen = None if several else chosen_soc(soc, backend)
     ignored = known_kinds(ignore)
@@ -79,6 +94,7 @@ def command(
         flags = {"--profile": profile, "--full-traceback": full_traceback, "-m": as_module}
         shared = [f"--check={check}", *(f"--ignore={kinds}" for kinds in ignore)]
         shared += [flag for flag, given in flags.items() if given]
+        shared += [] if timeout is None else [f"--timeout={timeout}"]
         job = Job(
             arguments=[*shared, "--", script, *arguments],
             script=None if as_module else script,
@@ -95,18 +111,27 @@ def command(
     options = Options(check=CheckMode(check), ignore=ignored, dump=chosen_dump(dump, acl_config))
     install_alias()  # never undone: exit handlers and threads may still import it
     cover_children(chosen, options)
-    with record(chosen, options, report_path) as recording, profiling.recorded():
-        try:
-            program.run(arguments)
-            status = 0
-        except SystemExit as request:
-            status = _requested_status(request)
-        except BaseException as error:
-            status = _explain(error, recording, full_traceback=full_traceback)
-        try:
-            wait_for_threads()
-        except KeyboardInterrupt:
-            status = INTERRUPT_STATUS
+    with record(chosen, options, report_path) as recording, Ending(recording, timeout) as ending:
+        ending.outputs.enter_context(profiling.recorded())
+        status = INTERRUPT_STATUS
+        with suppress(KeyboardInterrupt), Stopper(timeout, ending.give_up) as stopper:
+            try:
+                program.run(arguments)
+                status = 0
+            except SystemExit as request:
+                status = _requested_status(request)
+            except BaseException as error:
+                if isinstance(error, KeyboardInterrupt):
+                    end_launches()
+                status = _explain(error, recording, full_traceback=full_traceback)
+            try:
+                wait_for_threads()
+            except KeyboardInterrupt:
+                status = INTERRUPT_STATUS
+                end_launches()
+        if stopper.timed_out:
+            end_launches()
+            status = ending.time_out()
     sys.exit(recording.status(status))
 
 

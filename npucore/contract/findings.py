@@ -31,6 +31,8 @@ class Kind(StrEnum):
 
 
 KERNEL_WARNINGS = frozenset({Kind.OVERFLOW, Kind.NOT_PORTABLE, Kind.EQUAL_WRITE})
+# The kind that says where the cores were at Ctrl-C. No check gives it, and nothing silences it.
+INTERRUPTED = "interrupted"
 
 
 @dataclass(frozen=True)

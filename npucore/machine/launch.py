@@ -2,7 +2,9 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
+from threading import get_ident
 from typing import Any, NoReturn, TypeVar, cast
 
 from npucore.contract.findings import KERNEL_WARNINGS, Finding, Kind, Location, Severity
@@ -14,6 +16,7 @@ from npucore.contract.silencing import near_miss, silences
 from npucore.machine.arena import Claim
 from npucore.machine.chip import Chip
 from npucore.machine.core import Core
+from npucore.machine.interrupts import TRAFFIC
 from npucore.machine.products import Product
 from npucore.machine.scheduler import Scheduler
 from npucore.memory.global_memory import GlobalMemory
@@ -24,6 +27,16 @@ State = TypeVar("State")
 
 class Aborted(BaseException):
     """Unwinds the cores after a fatal finding. No `except Exception` in a kernel can stop it."""
+
+
+def _finish(observer: Observer, error: BaseException | None) -> None:
+    try:
+        observer.finish(error)
+    except Exception as failure:
+        # An interrupt can land in the middle of an observer's own bookkeeping.
+        if not isinstance(error, KeyboardInterrupt):
+            raise
+        error.add_note(f"what {type(observer).__name__} saw of this launch is lost: {failure!r}")
 
 
 def _key(kind: str, vendor_code: str | None, locations: Sequence[Location]) -> object:
@@ -81,7 +94,7 @@ class Launch:
         try:
             self.plan = self._plan()
             self.observers = self.chip.hooks.npucore_observer(launch=self)
-            self.scheduler.run()
+            self._run_cores()
         except Aborted as abort:
             error = abort
         except BaseException as raised:
@@ -90,8 +103,10 @@ class Launch:
                 raised.add_note(f"in kernel {self.spec.kernel}, on core {core.name}")
             raise
         finally:
-            for observer in self.observers:
-                observer.finish(error)
+            # An interrupt or a fault in one observer must not cost what the others have seen.
+            with ExitStack() as ending:
+                for observer in reversed(self.observers):
+                    ending.callback(_finish, observer, error)
 
     def state(self, factory: Callable[["Launch"], State]) -> State:
         """This launch's one object from `factory`: what its cores share."""
@@ -152,6 +167,18 @@ class Launch:
                 found, message=message, hint=hint, locations=tuple(locations)
             )
         raise Aborted(message)
+
+    def _run_cores(self) -> None:
+        """`Device.launch` takes the thread off `TRAFFIC.finishing`, once the findings are safe."""
+        thread = get_ident()
+        try:
+            TRAFFIC.running.add(thread)
+            if TRAFFIC.closed:
+                raise KeyboardInterrupt
+            self.scheduler.run()
+        finally:
+            TRAFFIC.finishing.add(thread)
+            TRAFFIC.running.discard(thread)
 
     def _counted(self, findings: dict[object, Finding]) -> list[Finding]:
         return [replace(found, count=self._counts[key]) for key, found in findings.items()]

@@ -4,12 +4,13 @@ from collections import Counter, deque
 from collections.abc import Callable, Sequence
 from contextvars import copy_context
 from dataclasses import dataclass
+from traceback import walk_stack, walk_tb
 from typing import TYPE_CHECKING, NoReturn
 
 import numpy as np
 from greenlet import getcurrent, greenlet
 
-from npucore.contract.findings import Kind
+from npucore.contract.findings import INTERRUPTED, Kind, Location, Severity
 from npucore.machine.core import RUNNING_CORE, Core
 
 if TYPE_CHECKING:
@@ -71,6 +72,9 @@ class Scheduler:
                     self._resume(core)
             for action in self.at_end:
                 action()
+        except KeyboardInterrupt as interrupt:
+            self._report_interrupt(interrupt)
+            raise
         finally:
             for abandoned in self._greenlets.values():
                 abandoned.throw()
@@ -137,6 +141,35 @@ class Scheduler:
         with np.errstate(all="ignore"):
             self._body(core)
             core.finish()
+
+    def _report_interrupt(self, interrupt: KeyboardInterrupt) -> None:
+        launch = self._launch
+        message = "the launch was stopped before its end"
+        if waiting := launch.spec.blocks - self.started_blocks:
+            message += f"; {waiting} of its {launch.spec.blocks} blocks had not started"
+        places = [self._place_of(core, interrupt) for core in self._greenlets]
+        launch.aborted = True
+        launch.report(
+            INTERRUPTED,
+            message,
+            locations=places or [Location(*launch.spec.site)],
+            severity=Severity.WARNING,
+        )
+
+    def _place_of(self, core: Core, interrupt: KeyboardInterrupt) -> Location:
+        runner = self._greenlets[core]
+        if runner.gr_frame is not None:
+            frames = list(walk_stack(runner.gr_frame))
+            wait = self.waits.get(core)
+            note = f"waits for {wait.what}" if wait else "running"
+        elif runner.dead:
+            frames, note = list(walk_tb(interrupt.__traceback__))[::-1], "running"
+        else:
+            frames, note = [], "not started"
+        # The core's own site follows only the statements that can reach the machine.
+        file, line = core.site
+        lines = (number for frame, number in frames if frame.f_code.co_filename == file)
+        return core.locate((file, next(filter(None, lines), line)), note=note)
 
     def _deadlock(self) -> NoReturn:
         launch = self._launch

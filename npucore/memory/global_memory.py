@@ -251,25 +251,35 @@ class GlobalMemory:
     def mapped(self, buffers: Mapping[str, HostBuffer]) -> Iterator[dict[str, Region]]:
         """Give each argument of a launch a region of its name, without copying it."""
         placements, total = place(buffers)
-        with self._lock:
-            resident = {
-                name: self._resident(name, buffer.address)
-                for name, buffer in buffers.items()
-                if name not in placements
-            }
-            self._require_room(total, "the launch's arguments")
-            self._used += total
-            regions = {
-                name: resident.get(name) or self._map(name, *placements[name]) for name in buffers
-            }
+        regions: dict[str, Region] = {}
+        charged = 0
+
+        def unmap() -> None:
+            nonlocal charged
+            with self._lock:
+                self._used, charged = self._used - charged, 0
+                for region in (regions[name] for name in placements if name in regions):
+                    if self._mapped.pop(region.address, None):
+                        self._forget(region.address)
+
         try:
+            with self._lock:
+                resident = {
+                    name: self._resident(name, buffer.address)
+                    for name, buffer in buffers.items()
+                    if name not in placements
+                }
+                self._require_room(total, "the launch's arguments")
+                self._used, charged = self._used + total, total
+                for name in buffers:
+                    regions[name] = resident.get(name) or self._map(name, *placements[name])
             yield regions
         finally:
-            with self._lock:
-                self._used -= total
-                for name in placements:
-                    del self._mapped[regions[name].address]
-                    self._forget(regions[name].address)
+            try:
+                unmap()
+            except KeyboardInterrupt:
+                unmap()  # or the device would count these bytes for good
+                raise
 
     def _map(self, name: str, storage: Storage, start: int, stop: int, writable: bool) -> Region:
         address = self._take_address(stop - start)
