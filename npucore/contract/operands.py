@@ -9,6 +9,8 @@ from npucore.numerics.dtypes import Array, DType
 
 # Unwritten and out-of-bounds bytes read as this: NaN in every float type.
 POISON = 0xFF
+# Offsets from here on overflow the 64-bit sums that follow an access.
+ADDRESS_LIMIT = 1 << 60
 _REMEMBERED_ACCESSES = 4096
 
 
