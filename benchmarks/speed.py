@@ -70,7 +70,8 @@ def main() -> None:
     arguments = parse_arguments()
     os.environ.update(ENVIRONMENT)
     from npucore.contract.options import Options
-    from npucore.device import Journal, configure
+    from npucore.device import configure
+    from npucore.journal import Journal
     from npucore.platform import find_soc
 
     has_triton = not arguments.no_triton and find_spec("triton") and find_spec("torch")

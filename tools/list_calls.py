@@ -9,7 +9,7 @@ from npucore import asc
 from npucore.contract.files import atomic_write
 from npucore.device import Device
 from npucore.numerics.dtypes import DTYPES
-from npucore.platform import backend_default_soc
+from npucore.platform.catalog import backend_default_soc
 
 ROOT = Path(__file__).parents[1]
 PAGE = ROOT / "docs" / "calls.md"

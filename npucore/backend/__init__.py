@@ -34,7 +34,15 @@ from npucore.contract.hardware import (
     Space,
 )
 from npucore.contract.instructions import Atomic, Effect, Flow, Instruction, Op
-from npucore.contract.launch import CoreView, LaunchView, dense_operands
+from npucore.contract.launch import (
+    ArgKind,
+    ArgRole,
+    Argument,
+    CoreView,
+    LaunchSpec,
+    LaunchView,
+    dense_operands,
+)
 from npucore.contract.observer import CoreObserver, Observer
 from npucore.contract.operands import Access, Pointer, Region
 from npucore.contract.rates import Rates
@@ -47,6 +55,9 @@ __all__ = [
     "API_VERSION",
     "DTYPES",
     "Access",
+    "ArgKind",
+    "ArgRole",
+    "Argument",
     "Array",
     "Atomic",
     "BackendError",
@@ -80,6 +91,7 @@ __all__ = [
     "KernelFault",
     "KernelMode",
     "Kind",
+    "LaunchSpec",
     "LaunchView",
     "Location",
     "MemoryMap",

@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from npucore.contract.findings import Finding
-from npucore.device import Journal, configure, current_device
+from npucore.device import configure, current_device
 from npucore.graph import Graph, Precision, Session, _options, plugin_init
+from npucore.journal import Journal
 
 
 def run_once(

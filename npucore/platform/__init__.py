@@ -1,13 +1,6 @@
 """Finds SoCs, and answers the vendor's platform queries about them."""
 
-from npucore.platform.catalog import (
-    backend_default_soc,
-    default_soc,
-    find_backend,
-    find_soc,
-    installed_socs,
-    platform_names,
-)
+from npucore.platform.catalog import find_soc, installed_socs
 from npucore.platform.keys import CoreType, DeviceInfo, LocalMemory, NpuArch
 from npucore.platform.queries import (
     get_device_info,
@@ -22,15 +15,11 @@ __all__ = [
     "DeviceInfo",
     "LocalMemory",
     "NpuArch",
-    "backend_default_soc",
-    "default_soc",
-    "find_backend",
     "find_soc",
     "get_device_info",
     "get_instruction_info",
     "get_local_memory_size",
     "get_npu_arch",
     "installed_socs",
-    "platform_names",
     "query",
 ]

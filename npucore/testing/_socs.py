@@ -8,7 +8,7 @@ from pathlib import Path
 
 from npucore.contract.errors import BackendError, UsageError
 from npucore.contract.hardware import Soc
-from npucore.platform import find_backend, find_soc, installed_socs
+from npucore.platform.catalog import find_backend, find_soc, installed_socs
 from npucore.plugins import registry
 
 ALL = "all"

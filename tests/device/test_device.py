@@ -8,7 +8,8 @@ from npucore.asc.runtime.config import Backend, Platform, set_platform
 from npucore.contract.errors import KernelError, NpuError, UsageError
 from npucore.contract.launch import LaunchSpec
 from npucore.contract.options import Options
-from npucore.device import Device, FindingWarning, Journal, configure, current_device
+from npucore.device import Device, FindingWarning, configure, current_device
+from npucore.journal import Journal
 from npucore.platform import find_soc
 
 

@@ -6,7 +6,7 @@ from click.testing import CliRunner
 from npucore import platform
 from npucore.cli.main import main
 from npucore.contract.errors import UsageError
-from npucore.platform import CoreType, DeviceInfo, LocalMemory, NpuArch
+from npucore.platform import CoreType, DeviceInfo, LocalMemory, NpuArch, catalog
 
 KIB = 1024
 
@@ -33,7 +33,7 @@ def test_a_query_is_named_by_member_number_or_name(key):
         (platform.find_soc, ("Ascend910PremumA",), "did you mean Ascend910PremiumA"),
         (platform.find_soc, ("",), "`npucore socs` lists them"),
         (platform.find_soc, (910,), "not by 910"),
-        (platform.backend_default_soc, ("v2200",), "did you mean v2"),
+        (catalog.backend_default_soc, ("v2200",), "did you mean v2"),
     ],
 )
 def test_a_question_without_an_answer_is_an_invalid_parameter(call, arguments, message):
@@ -67,7 +67,7 @@ def test_a_name_is_found_however_it_is_spelled(spelling):
 
 
 def test_pyascs_platforms_come_first():
-    names = platform.platform_names()
+    names = catalog.platform_names()
     assert (names[0], names[11], len(names)) == ("Ascend910B1", "Ascend910_9392", 22)
     assert set(names) == {soc.name for soc in platform.installed_socs()}
 

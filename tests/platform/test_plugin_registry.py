@@ -61,9 +61,9 @@ def test_everything_installed_loads():
 
 def test_a_registered_backend_lasts_for_its_block():
     with registry().registered(Toy()):
-        assert platform.backend_default_soc("TOY") is platform.find_soc("toy1")
-        assert "Toy1" in platform.platform_names()[12:]
-    assert "Toy1" not in platform.platform_names()
+        assert catalog.backend_default_soc("TOY") is platform.find_soc("toy1")
+        assert "Toy1" in catalog.platform_names()[12:]
+    assert "Toy1" not in catalog.platform_names()
 
 
 def test_a_plugin_reaches_every_backend_for_its_block():
@@ -129,4 +129,4 @@ def test_an_absent_backend_names_its_package(only, backend, tmp_path):
         with pytest.raises(BackendError, match=f"install the package npucore-{backend}"):
             platform.find_soc(name)
     with pytest.raises(BackendError, match=f"install the package npucore-{backend}"):
-        platform.backend_default_soc(backend)
+        catalog.backend_default_soc(backend)

@@ -13,7 +13,7 @@ from sys import maxsize
 import npucore
 from npucore.contract.errors import BackendError, NpuError
 from npucore.contract.hardware import Soc
-from npucore.platform import find_backend
+from npucore.platform.catalog import find_backend
 from npucore.plugins import Backend, registry
 from npucore.testing.conformance import dump, graph, launch, memory, platform
 from npucore.testing.conformance.check import Check, Inapplicable
