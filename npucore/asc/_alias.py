@@ -51,6 +51,8 @@ _LANGUAGE_EXTRAS = {
     "RuntimeFloat": ("_front.annotations", "RuntimeFloat"),
     "RuntimeInt": ("_front.annotations", "RuntimeInt"),
     "RuntimeNumeric": ("_front.annotations", "RuntimeNumeric"),
+    "TensorShape": ("_shapes", "TensorShape"),
+    "require_constexpr": ("_front.constants", "require_constexpr"),
 }
 # `import asc` alone makes these attributes in pyasc.
 _LOADED_WITH_ASC = ("runtime.compiler", "runtime.jit", "runtime.launcher", "lib.runtime.interface")

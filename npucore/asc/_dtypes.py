@@ -46,6 +46,8 @@ class DataType:
     element: DType
 
     def __new__(cls, name: str) -> "DataType":
+        if not isinstance(name, str):
+            raise TypeError(f"asc.DataType: name must be a string such as 'int8', not {name!r}")
         if name not in cls._named:
             raise UsageError(f"there is no data type {name!r}{did_you_mean(name, cls._named)}")
         return cls._named[name]
@@ -113,7 +115,6 @@ double = float64 = _stored("float64")
 
 def element_of(dtype: DataType) -> DType:
     """The stored type behind a `dtype` argument."""
-    try:
-        return dtype.element
-    except AttributeError:
-        raise TypeError(f"expected a data type such as asc.float32, got {dtype!r}") from None
+    if type(dtype) is not DataType:
+        raise TypeError(f"expected a data type such as asc.float32, got {dtype!r}")
+    return dtype.element

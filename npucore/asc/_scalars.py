@@ -149,9 +149,12 @@ class Floating(Scalar, float):
 
 
 def _real(value: Any) -> float:
-    if not hasattr(value, "__float__"):
-        raise UsageError(f"a number is needed here, not {type(value).__name__}")
-    return float(value)
+    if hasattr(value, "__float__"):
+        try:
+            return float(value)
+        except TypeError:  # an array, or a class such as numpy.float32
+            pass
+    raise UsageError(f"a number is needed here, not {type(value).__name__}")
 
 
 def _quotient(left: int, right: int) -> int:

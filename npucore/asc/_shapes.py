@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from math import prod
 from operator import index
-from typing import Any
+from typing import Any, Self
 
 from npucore.asc._enums import DataFormat
 from npucore.asc._scalars import Int32
@@ -14,10 +14,23 @@ __all__ = ["ShapeInfo", "get_shape_size"]
 
 def dimensions(shape: Any) -> tuple[int, ...]:
     """A length, or a sequence of lengths, as plain integers."""
-    dims = tuple(map(index, shape)) if isinstance(shape, Iterable) else (index(shape),)
+    try:
+        dims = tuple(map(index, shape)) if isinstance(shape, Iterable) else (index(shape),)
+    except TypeError:
+        raise TypeError(f"a shape is an integer or a list of integers, not {shape!r}") from None
     if any(length < 0 for length in dims):
         raise UsageError(f"a shape has no negative length, but this one is {list(dims)}")
     return dims
+
+
+class TensorShape(tuple[int, ...]):
+    """A shape, from its lengths or from one sequence of them. None gives the empty shape."""
+
+    __slots__ = ()
+
+    def __new__(cls, *lengths: Any) -> Self:
+        shape = lengths[0] if len(lengths) == 1 else lengths
+        return super().__new__(cls, () if shape is None else dimensions(shape))
 
 
 def _length(dims: tuple[int, ...], dim: int) -> int:

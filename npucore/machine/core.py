@@ -11,7 +11,7 @@ from npucore.contract.errors import UsageError, did_you_mean
 from npucore.contract.findings import Kind, Location, Site
 from npucore.contract.hardware import CoreSlot, Pipe, Position, Space
 from npucore.contract.instructions import Atomic, Effect, Flow, Instruction
-from npucore.contract.operands import POISON, Access, Storage
+from npucore.contract.operands import ADDRESS_LIMIT, POISON, Access, Region, Storage
 from npucore.machine.chip import Chip
 from npucore.machine.events import Events
 from npucore.machine.faults import apply_carefully, report_faults
@@ -236,7 +236,18 @@ class Core:
         file, line = site or self.site
         return Location(file, line, self.name, None if pipe is None else pipe.name, note)
 
+    def beyond_addresses(self, name: str, region: Region, offset: int) -> NoReturn:
+        """End the launch over an access too far from its region to be followed."""
+        self.fail(
+            Kind.OUT_OF_BOUNDS,
+            f"{name} reaches {region.describe(offset)}, which is beyond every address",
+            "check the offset: an unsigned number that went below 0 looks like this",
+        )
+
     def _issue_carefully(self, instruction: Instruction) -> None:
+        for access in instruction.reads + instruction.writes:
+            if abs(farthest := max(access.start, access.stop, key=abs)) >= ADDRESS_LIMIT:
+                self.beyond_addresses(instruction.name, access.region, farthest)
         if instruction.pipe is Pipe.S and self.stalls.blocks(instruction):
             self.stalls.deadlock()
         report_faults(self, instruction)

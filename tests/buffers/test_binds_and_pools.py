@@ -205,9 +205,9 @@ def test_findings_use_the_kernels_names():
         (lambda: asc.TQue().alloc_tensor(np.float32), TypeError, "expected a data type"),
         (lambda: asc.TQue().deque(), TypeError, "expected a data type"),
         (lambda: asc.TQue().deque(F32, P.GM), TypeError, "dst_user_pos"),
-        (lambda: asc.TPipe().init_buffer(asc.TBuf(), 1, 32), TypeError, "one buffer"),
+        (lambda: asc.TPipe().init_buffer(asc.TBuf(P.VECCALC), 1, 32), TypeError, "one buffer"),
         (lambda: asc.TPipe().init_buffer(asc.LocalTensor(F32), 1, 32), TypeError, "no form"),
-        (lambda: asc.TPipe().init_buf_pool(asc.TBuf(), 32), TypeError, "takes a TBufPool"),
+        (lambda: asc.TPipe().init_buf_pool(asc.TBuf(P.VECCALC), 32), TypeError, "takes a TBufPool"),
         (lambda: asc.TBufPool(P.A2), UsageError, "UB or L1"),
         (lambda: asc.LocalMemAllocator().alloc(P.A1, F32, 8), UsageError, "is for UB"),
         (lambda: asc.LocalTensor(F32).__setitem__(0, 1), TypeError, "set_value"),
@@ -220,5 +220,5 @@ def test_usual_mistakes_are_explained(mistake, error, words):
 
 
 def test_swapped_count_and_length_are_named():
-    (finding,) = run_plain(lambda: filled(asc.TQue(), 1024, 2))
+    (finding,) = run_plain(lambda: filled(asc.TQue(P.VECIN, 1), 1024, 2))
     assert "number of buffers first" in finding.hint

@@ -204,8 +204,17 @@ def _no_handles(call: str) -> NoReturn:
 class TQue(TQueBind):
     """A queue at `pos` that holds up to `depth` enqueued tensors."""
 
-    def __init__(self, pos: TPosition = TPosition.VECIN, depth: int = 1, mask: int = 0) -> None:
+    def __init__(
+        self, pos: TPosition = TPosition.VECIN, depth: int | None = None, mask: int = 0
+    ) -> None:
         core, position = current_core(), position_of(pos)
+        if depth is None:
+            depth = 1
+            core.report(
+                Kind.NOT_PORTABLE,
+                "pyasc rejects a TQue without a depth, though its signature shows a default of 1",
+                f"write TQue(asc.TPosition.{pos.name}, 1)",
+            )
         core.local_space(position)
         self._set_up(core, pos, core.launch.memory_map.queue_events[position], depth)
 
@@ -213,7 +222,7 @@ class TQue(TQueBind):
 class TBuf(TQueBind):
     """A scratch buffer at `pos`. It orders nothing."""
 
-    def __init__(self, pos: TPosition = TPosition.VECCALC) -> None:
+    def __init__(self, pos: TPosition) -> None:
         self._set_up(current_core(), pos, (Pipe.S, Pipe.S), 0)
         self._region: Region | None = None
 

@@ -86,7 +86,7 @@ def compare_scalar(
     if not isinstance(cmp_mode, CMPMODE):
         raise wrong_type(name, "cmp_mode", "a CMPMODE", cmp_mode)
     scalar = element_scalar(name, src1_scalar, src0.element)
-    form, steps = form_and_strides(name, UnaryRepeatParams, args, kwargs)
+    form, steps = form_and_strides(name, UnaryRepeatParams, args, kwargs, bare_count=True)
     core = current_core()
     core.ops[name](core, dst, (src0,), cmp_mode.name.lower(), form, steps, scalar)
 

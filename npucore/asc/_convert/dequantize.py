@@ -1,6 +1,6 @@
 """Calls that scale as they convert."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,7 +8,8 @@ import numpy as np
 
 from npucore.asc._overloads import overloaded
 from npucore.asc._vector.calls import binary
-from npucore.asc._vector.forms import UnaryRepeatParams, integer, repeats, strides
+from npucore.asc._vector.forms import UnaryRepeatParams, integer, repeats, strides, wrong_type
+from npucore.contract.errors import UsageError
 from npucore.contract.findings import Kind
 from npucore.contract.operands import Pointer
 from npucore.isa.convert.dequantize import TABLE_ENTRIES, Quantization, holds_table
@@ -28,8 +29,10 @@ class VdeqInfo:
 
     def __post_init__(self) -> None:
         for field, values in vars(self).items():
+            if not isinstance(values, Sized):
+                raise wrong_type("VdeqInfo", field, "a list", values)
             if len(values) != TABLE_ENTRIES:
-                raise ValueError(
+                raise UsageError(
                     f"asc.VdeqInfo: {field} needs {TABLE_ENTRIES} values, not {len(values)}"
                 )
 

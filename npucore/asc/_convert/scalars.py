@@ -8,6 +8,7 @@ from npucore.asc._enums import RoundMode
 from npucore.asc._scalars import Int64, number
 from npucore.asc._vector.calls import element_scalar
 from npucore.asc._vector.forms import integer, wrong_type
+from npucore.contract.errors import UsageError
 from npucore.machine.core import current_core
 from npucore.numerics.dtypes import FLOAT32
 
@@ -44,6 +45,6 @@ def count_bits_cnt_same_as_sign_bit(value_in: int) -> int:
 
 def _count(name: str, value: int, *bit: int) -> int:
     if bit and integer(name, "count_value", bit[0]) not in (0, 1):
-        raise ValueError(f"asc.{name}: count_value must be 0 or 1, not {bit[0]}")
+        raise UsageError(f"asc.{name}: count_value must be 0 or 1, not {bit[0]}")
     core = current_core()
     return Int64(core.ops[name](core, integer(name, "value_in", value), *bit))

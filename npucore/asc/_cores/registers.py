@@ -59,7 +59,7 @@ def set_store_atomic_config(atomic_type: AtomicDtype, atomic_op: AtomicOp) -> No
     _run("set_store_atomic_config", AtomicDtype(atomic_type).value, AtomicOp(atomic_op).value)
 
 
-def get_arch_version(core_version: int = 0) -> int:
+def get_arch_version(core_version: int) -> int:
     """The architecture's number, such as 0x220. pyasc returns nothing."""
     version = UInt32(_run("get_arch_version"))
     if isinstance(core_version, UInt32):

@@ -87,4 +87,5 @@ class DataCopyEnhancedParams:
     sid_store_mode_in: int = 0
     is_relu_in: bool = False
     pad_mode_in: pad_t = pad_t.PAD_NONE
+    # What `pad_mode_in` would pad with. It has no effect under PAD_NONE, the one modelled mode.
     pad_value_in: int = 0

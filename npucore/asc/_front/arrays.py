@@ -10,6 +10,9 @@ from npucore.contract.errors import UsageError
 from npucore.contract.findings import Kind
 from npucore.machine.core import current_core
 
+# Far more than a core's stack holds.
+MAX_LENGTH = 1 << 16
+
 
 class Array:
     """A fixed number of scalars of one type. An element that was never written is None."""
@@ -54,6 +57,8 @@ class Array:
 def array(dtype: DataType, length_or_values: int | Sequence[Any], fill_value: Any = None) -> Array:
     """An array of the given values, or of a length and, if wanted, one value throughout."""
     if isinstance(length_or_values, int):
+        if length_or_values > MAX_LENGTH:
+            raise UsageError(f"an array has at most {MAX_LENGTH} elements, not {length_or_values}")
         values = [fill_value] * as_index(length_or_values)
     elif fill_value is not None:
         raise UsageError("array takes initial values or a fill_value, not both")

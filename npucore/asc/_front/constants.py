@@ -47,6 +47,13 @@ def require_constant(value: Any, types: tuple[type, ...], name: str) -> Any:
     return value
 
 
+def require_constexpr(obj: Any, *constraints: type, arg_name: str | None = None) -> None:
+    """Raise `UsageError` unless `obj` is a compile-time value of one of the types."""
+    if not constraints or not all(isinstance(kind, type) for kind in constraints):
+        raise TypeError("require_constexpr takes a value, then one or more types")
+    require_constant(obj, constraints, arg_name or "obj")
+
+
 def static_assert(test: Any, message: str | None = None) -> None:
     """Raise `AssertionError` unless a compile-time condition holds."""
     if isinstance(test, Scalar):

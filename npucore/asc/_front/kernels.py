@@ -27,6 +27,7 @@ from npucore.asc._front.rewrite import rewrite
 from npucore.asc._front.source import Source
 from npucore.asc._front.structs import Struct
 from npucore.asc._front.support import returned
+from npucore.asc._mistakes import explain
 from npucore.asc._tensors import explain_unbound
 from npucore.asc.lib.runtime._streams import check_stream
 from npucore.contract.errors import UsageError, did_you_mean
@@ -177,8 +178,10 @@ class _Body:
         kwargs = {name: _own(value) for name, value in self._kwargs.items()}
         try:
             result = self._function(*map(_own, self._args), **kwargs)
-        except AttributeError as error:
-            explain_unbound(error)
+        except Exception as error:
+            if isinstance(error, AttributeError):
+                explain_unbound(error)
+            explain(error)
             raise
         if result is not None:
             name = core.launch.spec.kernel

@@ -66,6 +66,8 @@ class StructField(BaseField):
     def __init__(
         self, struct_cls: type["Struct"], default: Any = None, name: str | None = None
     ) -> None:
+        if not hasattr(struct_cls, "ctypes_class"):
+            raise TypeError(f"StructField takes a subclass of Struct, not {struct_cls!r}")
         super().__init__(default, name)
         self.struct_cls = struct_cls
         self.ctype = struct_cls.ctypes_class
@@ -104,6 +106,8 @@ class Struct:
         cls.ctypes_class = type(cls.__name__, (ctypes.Structure,), layout)
 
     def __init__(self, **fields: Any) -> None:
+        if not self.struct_fields:
+            raise TypeError("Struct has no fields of its own: declare them in a subclass")
         self.ctypes_struct = self.ctypes_class()
         for name in fields:
             self.get_field(name)

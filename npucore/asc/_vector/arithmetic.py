@@ -38,7 +38,7 @@ mins = with_scalar("mins", "dst = min(src, scalar)")
 leaky_relu = with_scalar("leaky_relu", "dst = src * scalar if src is negative else src")
 shift_left = with_scalar("shift_left", "dst = src << scalar")
 shift_right = with_scalar("shift_right", "dst = src >> scalar")
-axpy = with_scalar("axpy", "dst = src * scalar + dst", count_may_keep_mask=False)
+axpy = with_scalar("axpy", "dst = src * scalar + dst", bare_count=True)
 
 
 def mul_add_dst(dst: Pointer, src0: Pointer, src1: Pointer, *args: Any, **kwargs: Any) -> None:

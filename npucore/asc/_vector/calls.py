@@ -29,9 +29,7 @@ def unary(name: str, formula: str) -> Call:
         if len(args) == 1 and not kwargs and isinstance(args[0], int):
             core.ops[name](core, dst, (src,), index(args[0]))
             return
-        form, strides = form_and_strides(name, UnaryRepeatParams, args, kwargs)
-        if isinstance(form, int) and _keeps_mask(args, kwargs):
-            raise TypeError(f"asc.{name} takes is_set_mask with a mask, not with a count")
+        form, strides = form_and_strides(name, UnaryRepeatParams, args, kwargs, bare_count=True)
         core.ops[name](core, dst, (src,), form, strides)
 
     return _named(call, name, formula, UnaryRepeatParams)
@@ -54,7 +52,7 @@ def binary(name: str, formula: str) -> Call:
     return _named(call, name, formula, BinaryRepeatParams)
 
 
-def with_scalar(name: str, formula: str, *, count_may_keep_mask: bool = True) -> Call:
+def with_scalar(name: str, formula: str, *, bare_count: bool = False) -> Call:
     def call(dst: Pointer, src: Pointer, scalar: Any, *args: Any, **kwargs: Any) -> None:
         if not (isinstance(dst, Pointer) and isinstance(src, Pointer)):
             require_tensors(name, dst=dst, src=src)
@@ -63,13 +61,11 @@ def with_scalar(name: str, formula: str, *, count_may_keep_mask: bool = True) ->
         if len(args) == 1 and not kwargs and isinstance(args[0], int):
             core.ops[name](core, dst, (src,), index(args[0]), (), value)
             return
-        form, strides = form_and_strides(name, UnaryRepeatParams, args, kwargs)
-        if not (isinstance(form, int) and _keeps_mask(args, kwargs)):
-            core.ops[name](core, dst, (src,), form, strides, value)
-        elif count_may_keep_mask:
+        form, strides = form_and_strides(name, UnaryRepeatParams, args, kwargs, bare_count)
+        if isinstance(form, int) and _keeps_mask(args, kwargs):
             core.ops[name](core, dst, (src,), CountUnderMask(form), strides, value)
         else:
-            raise TypeError(f"asc.{name} takes is_set_mask with a mask, not with a count")
+            core.ops[name](core, dst, (src,), form, strides, value)
 
     return _named(call, name, formula, UnaryRepeatParams)
 

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from operator import index
 from typing import Any, SupportsIndex
 
+import numpy as np
+
 from npucore.contract.operands import Pointer
 from npucore.isa.vector.addressing import Form, Repeats, Stride
 
@@ -51,6 +53,8 @@ def require_tensors(call: str, **tensors: object) -> None:
 def repeats(call: str, mask: Any, repeat_times: Any, is_set_mask: object = True) -> Repeats:
     """The mask form (`mask` is an integer) or the bit-mask form (a list of 64-bit words)."""
     times = integer(call, "repeat_times", repeat_times)
+    if is_set_mask is not True and not isinstance(is_set_mask, int | np.integer | np.bool_):
+        raise wrong_type(call, "is_set_mask", "True or False", is_set_mask)
     lanes: int | tuple[int, int]
     if not isinstance(mask, list | tuple):
         lanes = integer(call, "mask", mask)
@@ -84,16 +88,18 @@ def strides(call: str, params: Any, kind: type[Any]) -> tuple[Stride, ...]:
 
 
 def form_and_strides(
-    call: str, kind: type, args: tuple[Any, ...], kwargs: dict[str, Any]
+    call: str, kind: type, args: tuple[Any, ...], kwargs: dict[str, Any], bare_count: bool = False
 ) -> tuple[Form, tuple[Stride, ...]]:
     """Translate `count`, or `mask, repeat_times, repeat_params`, after a call's operands.
 
-    The count form has no strides.
+    The count form has no strides. With `bare_count`, it has no is_set_mask either.
     """
     if len(args) + len(kwargs) == 1 and (args or "count" in kwargs):
         return integer(call, "count", args[0] if args else kwargs["count"]), ()
     given = bind(call, ("repeat_params",), args, kwargs)
     if "count" in given:
+        if bare_count:
+            raise TypeError(f"asc.{call} takes is_set_mask with a mask, not with a count")
         return integer(call, "count", given["count"]), ()
     form = repeats(call, given["mask"], given["repeat_times"], given.get("is_set_mask", True))
     return form, strides(call, given["repeat_params"], kind)
