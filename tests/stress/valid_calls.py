@@ -75,7 +75,8 @@ VECTOR = [
     f"sort({_TWO}, ub.u32, ub.f16, 2, True); get_sort_len(32); get_sort_offset(32)",
     f"mrg_sort4(ub.f16, {_LISTS.format('half', 'f16')}, MrgSort4Info([8, 8, 8, 8], False, 15, 1))",
     (
-        f"mrg_sort(ub.f32, {_LISTS.format('float32', 'f32')}, MrgSort4Info([8, 8, 8, 8], True, 15, 1));"
+        f"mrg_sort(ub.f32, {_LISTS.format('float32', 'f32')}, MrgSort4Info([8, 8, 8, "
+        "8], True, 15, 1));"
         " get_mrg_sort_result()"
     ),
     f"mrg_sort(ub.f32, {_LISTS.format('float32', 'f32')}, [8, 8, 8, 8], array(uint32, 4), 15, 1)",
@@ -91,7 +92,8 @@ VECTOR = [
     f"data_copy_pad(ub.f16, gm.f16, {_ROWS}, DataCopyPadExtParams(half, True, 1, 2, 1.0))",
     (
         "set_pad_value(number(1, half)); "
-        "data_copy_pad(ub.f16, gm.f16, DataCopyParams(2, 20, 0, 0), DataCopyPadParams(False, 1, 2, 0))"
+        "data_copy_pad(ub.f16, gm.f16, DataCopyParams(2, 20, 0, 0), "
+        "DataCopyPadParams(False, 1, 2, 0))"
     ),
     f"data_copy_pad(gm.f16, ub.f16, {_ROWS})",
     *_each(
@@ -180,7 +182,8 @@ VECTOR = [
         "b.get_with_offset(32, 32, half)"
     ),
     (
-        "p = TBufPool(TPosition.VECIN, 4); pipe.init_buf_pool(p, 1024); s = TBufPool(TPosition.VECIN); "
+        "p = TBufPool(TPosition.VECIN, 4); pipe.init_buf_pool(p, "
+        "1024); s = TBufPool(TPosition.VECIN); "
         "p.init_buf_pool(s, 512); s.init_buffer(TQue(TPosition.VECIN, 1), 1, 64); "
         "s.init_buffer(TBuf(TPosition.VECCALC), 64); p.reset()"
     ),
