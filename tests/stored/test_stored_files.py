@@ -45,7 +45,7 @@ def test_a_nodes_dump_in_tiled_layouts(folder):
 
 def test_statistics(folder):
     shown = CliRunner().invoke(main, ["dump", "show", str(folder / "statistics.csv")])
-    assert [line.split() for line in shown.output.splitlines()[1:]] == [
+    assert [line.split() for line in shown.output.strip().splitlines()[1:]] == [
         f"{role} 0 64 DT_FLOAT16 ND 32 {max(values)} 0 {sum(values) / 32} 32 0 0 0".split()
         for role, values in (("Input", RAMP), ("Output", SQUARES))
     ]
