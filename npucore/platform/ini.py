@@ -37,6 +37,8 @@ _INTRINSIC_SECTIONS = {
     "VECTOR_CORE": "VectorCoreintrinsicDtypeMap",
 }
 
+_LINE = re.compile(r"(?:\[[^][]+\]\s*)?(?:[#;].*)?|[^[=][^=]*=.*")
+
 _Sections = Mapping[str, Mapping[str, str]]
 
 
@@ -65,12 +67,17 @@ def _read(path: Path) -> str:
 
 def _parse(path: Path, text: str) -> _Sections:
     parser = configparser.ConfigParser(
-        delimiters=("=",), inline_comment_prefixes=("#", ";"), interpolation=None
+        delimiters=("=",),
+        inline_comment_prefixes=("#", ";"),
+        interpolation=None,
+        # No section has this name, so [DEFAULT] lends its keys to no other.
+        default_section="",
     )
     # Without its indent, no line is taken to continue the one before.
     lines = [line.strip() for line in text.split("\n")]
     for number, line in enumerate(lines, 1):
-        if line and line[0] not in "#;[" and "=" not in line:
+        # configparser would drop what follows a heading, and take a broken one for a key.
+        if not _LINE.fullmatch(line):
             raise UsageError(f"{path}, line {number}: expected [section] or key=value")
     try:
         parser.read_file(lines)
@@ -84,7 +91,9 @@ def _parse(path: Path, text: str) -> _Sections:
         raise UsageError(f"{path}, line {number}: expected [section] or key=value") from None
     sections: dict[str, dict[str, str]] = {}
     for name in parser.sections():
-        sections.setdefault(name.strip().casefold(), {}).update(parser[name])
+        if (folded := name.strip().casefold()) in sections:
+            raise UsageError(f"{path}: the section {name.strip()!r} is given twice")
+        sections[folded] = dict(parser[name])
     return sections
 
 
@@ -99,6 +108,8 @@ def _device(path: Path, sections: _Sections) -> dict[str, str]:
             continue
         if not value.isprintable():
             raise UsageError(f"{where} holds a control character: {value[:40]!r}")
+        if value[0] in "\"'":
+            raise UsageError(f"{where} is in quotes, which a platform file does not take")
         if query not in _TEXT_VALUED and not re.fullmatch("[0-9]{1,19}", value):
             raise UsageError(f"{where} must be a whole number, not {value[:40]!r}")
         if section == "AICoreSpec" and key.endswith("_size") and int(value) > MAX_CORE_MEMORY_BYTES:
@@ -112,7 +123,7 @@ def _intrinsics(path: Path, section: str, rows: Mapping[str, str]) -> dict[str, 
     # Of two rows for one intrinsic, the vendor keeps the first in the text order of their keys.
     for key, row in sorted(rows.items()):
         name, bar, dtypes = row.partition("|")
-        if not bar or not row.isprintable():
+        if not bar or not row.isprintable() or row[0] in "\"'":
             raise UsageError(f"{path}: row {key!r} of [{section}] must read name|dtype,dtype...")
         table.setdefault(name.strip(), ",".join(dtype.strip() for dtype in dtypes.split(",")))
     return dict(sorted(table.items()))

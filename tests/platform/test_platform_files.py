@@ -73,6 +73,8 @@ def test_of_two_rows_the_first_key_in_text_order_wins(save):
         BOARD.replace("[SoCInfo]", "[ socinfo ]").replace("ub_size", "UB_SIZE"),
         BOARD.replace("4096", "4096  # for a test"),
         BOARD.rstrip(),
+        BOARD.replace("[SoCInfo]", "[SoCInfo]  # the chip"),
+        BOARD + "[DEFAULT]\nl2_size=512\n",
     ],
 )
 def test_the_way_a_file_is_saved_changes_nothing(save, text):
@@ -87,6 +89,11 @@ def test_the_way_a_file_is_saved_changes_nothing(save, text):
         ("x=1\n" + BOARD, "line 1: expected a .section."),
         (BOARD.replace("ub_size=", "ub_size "), "line 13"),
         (BOARD.replace("4096", "4096\nub_size=64"), "line 14: 'ub_size' is given twice"),
+        (BOARD + "[aicorespec]\nub_size=64\n", "section 'aicorespec' is given twice"),
+        (BOARD.replace("[AICoreSpec]\n", "[AICoreSpec] "), "line 12: expected"),
+        (BOARD.replace("[AICoreSpec]\n", "[AICoreSpec "), "line 12: expected"),
+        (BOARD.replace("Board7", '"Board7"'), "SoC_version in .version. is in quotes"),
+        (BOARD.replace("Intrinsic_vadd|float16", '"Intrinsic_vadd|float16"'), "row '9'"),
         (BOARD.replace("4096", "4K"), "ub_size in .AICoreSpec. must be a whole number"),
         (BOARD.replace("4096", "-1"), "must be a whole number"),
         (BOARD.replace("4096", str(1 << 40)), "above the limit"),
