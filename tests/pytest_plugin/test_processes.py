@@ -85,6 +85,7 @@ def test_npucore_run_hears_only_of_the_errors_that_failed_tests(suite):
     assert kinds(suite.path / "out.json") == [(soc, "out-of-bounds") for soc in SOCS.split(",")]
 
 
+@pytest.mark.slow
 def test_workers_get_the_settings_of_npucore_run(suite):
     suite.write(MIXED)
     run_options = ["--soc=Ascend910A", "--ignore=out-of-bounds"]
