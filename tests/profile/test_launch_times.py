@@ -110,15 +110,16 @@ def test_flags_chain_the_pipes(soc):
     assert arrows == [("MTE2_V", 134, 134), ("V_MTE3", 148, 148)]
 
 
-def test_waits_are_summed_by_line_over_the_cores(device):
-    step = asc.jit(chain)
+jitted_chain = asc.jit(chain)
 
+
+def test_waits_are_summed_by_line_over_the_cores(device):
     @asc.jit
     def kernel(x: asc.GlobalAddress, y: asc.GlobalAddress):
         x_gm, y_gm = asc.GlobalTensor(), asc.GlobalTensor()
         x_gm.set_global_buffer(x)
         y_gm.set_global_buffer(y)
-        step(x_gm, y_gm)
+        jitted_chain(x_gm, y_gm)
 
     with timing() as timelines:
         kernel[2](np.ones(2 * N, np.float32), np.zeros(2 * N, np.float32))
