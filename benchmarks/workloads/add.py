@@ -5,6 +5,7 @@ import numpy as np
 from npucore import asc
 
 BLOCKS, TILES, TILE = 8, 2048, 2048
+OUTPUT = np.float32
 TOLERANCE = {"rtol": 1e-6}
 
 
@@ -34,6 +35,12 @@ def with_triton(x, y, out):
     import triton_kernels
 
     triton_kernels.launch(triton_kernels.add, TILES, (x, y, out), TILE)
+
+
+def with_pallas(x, y, out):
+    import pallas_kernels
+
+    out[:] = pallas_kernels.add(x[: len(out)], y[: len(out)], TILE)
 
 
 @asc.jit

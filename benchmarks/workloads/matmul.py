@@ -6,6 +6,7 @@ from npucore import asc
 from npucore.asc.runtime.config import KernelType
 
 SIZE, ROWS, COLUMNS, DEPTH = 1024, 128, 256, 64
+OUTPUT = np.float32
 TOLERANCE = {"atol": 1e-3}
 
 
@@ -39,6 +40,12 @@ def with_triton(x, w, out):
 
     tiles = (SIZE // ROWS) * (SIZE // COLUMNS)
     triton_kernels.launch(triton_kernels.matmul, tiles, (x, w, out), SIZE, ROWS, COLUMNS, DEPTH)
+
+
+def with_pallas(x, w, out):
+    import pallas_kernels
+
+    out[:] = pallas_kernels.matmul(x[: len(out)], w, ROWS, COLUMNS, DEPTH)
 
 
 @asc.jit(kernel_type=KernelType.AIC_ONLY)

@@ -5,6 +5,7 @@ import numpy as np
 from npucore import asc
 
 BLOCKS, ROWS, WIDTH = 8, 2048, 1024
+OUTPUT = np.float32
 TOLERANCE = {"rtol": 1e-5}
 
 
@@ -35,6 +36,12 @@ def with_triton(x, out):
     import triton_kernels
 
     triton_kernels.launch(triton_kernels.softmax, ROWS, (x, out), WIDTH)
+
+
+def with_pallas(x, out):
+    import pallas_kernels
+
+    out[:] = pallas_kernels.softmax(x[: len(out)])
 
 
 @asc.jit
