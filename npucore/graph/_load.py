@@ -11,7 +11,7 @@ from google.protobuf.message import DecodeError, EncodeError
 from numpy.typing import NDArray
 from onnx import ModelProto, NodeProto, TensorProto, helper
 
-from npucore.contract.errors import UsageError
+from npucore.contract.errors import NpuError, UsageError
 from npucore.graph._structure import (
     MAX_NESTING,
     all_graphs,
@@ -164,21 +164,15 @@ def _check_versions(model: ModelProto) -> None:
 @cache
 def newest_opset() -> int:
     """The newest opset that onnx and onnxruntime both take. The latter tells only by trial."""
-    import onnxruntime
+    from npucore.graph._engine.sessions import open_session
 
-    options = onnxruntime.SessionOptions()
-    options.log_severity_level = 4
-    options.intra_op_num_threads = 1
     x, y = (helper.make_tensor_value_info(name, TensorProto.FLOAT, [1]) for name in "xy")
     graph = helper.make_graph([helper.make_node("Relu", ["x"], ["y"])], "probe", [x], [y])
     for version in range(onnx.defs.onnx_opset_version(), 0, -1):
         try:
             opsets = [helper.make_opsetid("", version)]
-            probe = helper.make_model_gen_version(graph, opset_imports=opsets)
-            onnxruntime.InferenceSession(
-                probe.SerializeToString(), options, providers=["CPUExecutionProvider"]
-            )
-        except Exception:  # onnxruntime's errors share no other base.
+            open_session(helper.make_model_gen_version(graph, opset_imports=opsets), 1)
+        except (NpuError, ValueError):  # The latter is onnx's, for an opset with no IR version.
             continue
         return version
     raise UsageError("onnxruntime runs no model at all; reinstall it")

@@ -1,6 +1,7 @@
 """Graphs from ONNX files. Plain onnxruntime runs what was loaded, so no engine is involved."""
 
 import contextlib
+import os
 import subprocess
 import sys
 import tracemalloc
@@ -282,6 +283,22 @@ def test_random_feeds_repeat_and_fit():
         graph.random_feeds(dims={"N": 2})
     with pytest.raises(UsageError, match="more than 2 GiB"):
         graph.random_feeds(dims={"n": 10**12})
+
+
+def test_telemetry_is_switched_off_before_onnxruntime_loads():
+    code = """
+import os, sys
+class Stop:
+    def find_spec(self, name, *_):
+        if name == "onnxruntime":
+            print(os.environ.get("ORT_DISABLE_TELEMETRY"))
+            sys.exit()
+sys.meta_path.insert(0, Stop())
+from npucore.graph._load import newest_opset
+newest_opset()
+"""
+    env = {name: value for name, value in os.environ.items() if name != "ORT_DISABLE_TELEMETRY"}
+    assert subprocess.check_output([sys.executable, "-c", code], env=env).strip() == b"1"
 
 
 def test_the_package_loads_onnx_only_on_use():

@@ -1,9 +1,13 @@
 """onnxruntime sessions that compute exactly the nodes given."""
 
+import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
+
+# Newer builds report each session to their maker unless this is set before they load.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 import onnxruntime
 from onnx import ModelProto
@@ -27,7 +31,11 @@ def open_session(model: ModelProto, threads: int | None) -> Any:
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     with explained("cannot be compiled"):
         return onnxruntime.InferenceSession(
-            model.SerializeToString(), options, providers=["CPUExecutionProvider"]
+            model.SerializeToString(),
+            options,
+            providers=["CPUExecutionProvider"],
+            # It would print a failure on standard output, and then try the same provider again.
+            enable_fallback=False,
         )
 
 
