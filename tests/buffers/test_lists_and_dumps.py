@@ -8,7 +8,8 @@ from npucore.contract.errors import UsageError
 
 @asc.jit
 def describe(arrays, seen: asc.ConstExpr, extra=0):
-    tensors, desc = asc.ListTensorDesc(data=arrays), asc.TensorDesc(dtype=asc.int32)
+    tensors, desc = asc.ListTensorDesc(), asc.TensorDesc(dtype=asc.int32)
+    tensors.init(arrays)
     for i in range(tensors.get_size() + extra):
         tensors.get_desc(desc, i)
         shape = (desc.get_shape(0), desc.get_shape(1))
@@ -39,7 +40,8 @@ def test_mixed_ranks_have_addresses_but_no_shapes(capsys):
     @asc.jit
     def kernel(arrays):
         second = asc.GlobalTensor()
-        second.set_global_buffer(asc.ListTensorDesc(arrays, 40, 2).get_data_ptr(1, asc.int32))
+        tensors = asc.ListTensorDesc(data=arrays, length=40, shape_size=2)
+        second.set_global_buffer(tensors.get_data_ptr(1, asc.int32))
         asc.printf("%d", second.get_value(0))
 
     arrays = [np.zeros((2, 2), np.int32), np.full(2, 4, np.int32)]

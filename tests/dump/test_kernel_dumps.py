@@ -62,7 +62,7 @@ class Tiling(asc.Struct):
 
 @asc.jit
 def mixed(arrays, total, unused, scratch, tiling: Tiling):
-    lists = asc.ListTensorDesc(data=arrays)
+    lists = asc.ListTensorDesc(data=arrays, length=0xFFFFFFFF, shape_size=0xFFFFFFFF)
     first, second = view(lists.get_data_ptr(0, asc.int32)), view(lists.get_data_ptr(1, asc.int32))
     tile = asc.LocalTensor(asc.int32, asc.TPosition.VECIN, 0, 8)
     for source, target in ((first, second), (view(total), view(total)), (first, view(scratch))):
@@ -408,6 +408,7 @@ def test_the_core_file_as_another_reader_sees_it(tmp_path, soc, bitmaps, chip, n
     assert core.local_memory[number]["UB"].tobytes().startswith(squares)
     assert [block.kind for block in core.global_memory] == ["args", "input", "output"]
     assert (core.kernel_name, core.details["soc"]) == ("square", soc)
+    assert (core.details["generator"], core.details["format"]) == ("npucore", 1)
 
 
 def test_a_damaged_core_file_is_refused_or_read(tmp_path):

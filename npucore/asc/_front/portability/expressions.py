@@ -9,6 +9,7 @@ from typing import Any
 
 from npucore.asc._dtypes import DataType
 from npucore.asc._front.constants import ConstExpr, ceildiv
+from npucore.asc._front.portability.signatures import narrower_in_pyasc
 from npucore.asc._front.portability.values import (
     BIT,
     INT32,
@@ -240,6 +241,8 @@ class ExpressionReader:
         if isinstance(callee, Constant):
             if helper := source_of(callee.value):
                 return self.call_helper(node, helper, args, keywords)
+            if trap := narrower_in_pyasc(callee.value, len(args), keywords):
+                self.warn(node, *trap)
             return self._function(node, callee.value, [*args, *keywords.values()])
         match owner, method, args:
             case RunTime(), "cast", [Constant(DataType() as dtype)]:
