@@ -238,7 +238,7 @@ def _judge(case, error, first, trace):
     if on_purpose and isinstance(error, NpuError | TypeError | AssertionError | IndexError):
         called = [_callee(node) for node in _calls(ast.parse(case))]
         text = " ".join([str(error), *getattr(error, "__notes__", ())])
-        if any(re.search(rf"\b{name}\b", text) for name in called):
+        if "Tensor[...]" in text or any(re.search(rf"\b{name}\b", text) for name in called):
             return ""
         return f"names no call at {where}"
     return f"{type(error).__name__} at {where}"

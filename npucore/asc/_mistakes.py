@@ -6,6 +6,7 @@ annotations. An error for which no argument is to blame stays as it is, since it
 
 import dis
 import inspect
+import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import fields, is_dataclass
@@ -33,6 +34,7 @@ _SPELLINGS: dict[Any, str] = {
     Pointer: "a tensor",
     BaseTensor: "a tensor",
     Callable: "a function that gives one",
+    slice: "a slice",
     list: "a list",
     tuple: "a list",
     Sequence: "a list",
@@ -55,12 +57,13 @@ def explain(error: Exception) -> None:
     given = {key: frame.f_locals[key] for key in hints if key in frame.f_locals}
     misfit = next((m for key in given for m in _misfits(key, given[key], hints[key])), None)
     if _is_raise_statement(ours[-1]):
-        if name.rpartition(".")[2] not in str(error):
+        if name.rpartition(".")[2] not in re.findall(r"\w+", str(error)):
             error.add_note(f"in {f'{misfit[0]} of ' if misfit else ''}asc.{name}")
     elif misfit:
         path, complaint, kind = misfit
         raise kind(f"asc.{name}: {path} {complaint}") from (error if sys.flags.dev_mode else None)
-    elif isinstance(error, OverflowError):
+    elif isinstance(error, OverflowError | IndexError | TypeError):
+        # NumPy raises these over an offset that fits none of its integers.
         for value in given.values():
             if isinstance(value, Pointer) and abs(value.offset) >= ADDRESS_LIMIT:
                 current_core().beyond_addresses(name, value.region, value.offset)
@@ -94,7 +97,8 @@ def _call_in(frame: FrameType) -> _Call | None:
             if instance is None:
                 return call
             method = call.name.partition(".")[2]
-            return call._replace(name=f"{type(instance).__name__}.{method}".rstrip("."))
+            suffix = "[...]" if method in ("__getitem__", "__call__") else f".{method}".rstrip(".")
+            return call._replace(name=type(instance).__name__ + suffix)
     return None
 
 

@@ -12,7 +12,7 @@ from npucore.asc._shapes import ShapeInfo
 from npucore.contract.files import atomic_write
 from npucore.contract.findings import Kind
 from npucore.contract.hardware import BLOCK_BYTES, Position, Space
-from npucore.contract.operands import Pointer, Region
+from npucore.contract.operands import ADDRESS_LIMIT, Pointer, Region
 from npucore.machine.arena import FixedRegions
 from npucore.machine.core import Core, current_core
 from npucore.machine.queues import Buffer, behind
@@ -293,8 +293,11 @@ def debugger_only(call: str) -> None:
 
 def peek(call: str, tensor: BaseTensor, count: int) -> Array:
     """Elements for a person to look at. It is no fault to look at unwritten ones."""
-    room = max(tensor.region.stop - tensor.offset, 0) // tensor.element.size
-    if not 0 <= count <= room or tensor.offset < tensor.region.start:
+    region = tensor.region
+    if abs(tensor.offset) >= ADDRESS_LIMIT:
+        current_core().beyond_addresses(call, region, tensor.offset)
+    room = max(region.stop - max(tensor.offset, region.start), 0) // tensor.element.size
+    if not 0 <= count <= room or tensor.offset < region.start:
         current_core().report(
             Kind.OUT_OF_BOUNDS,
             f"{call} reads {count} elements from {tensor.region.describe(tensor.offset)}, "

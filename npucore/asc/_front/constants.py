@@ -62,6 +62,9 @@ def static_assert(test: Any, message: str | None = None) -> None:
         raise AssertionError(message or "static_assert failed")
 
 
-def ceildiv(x: Any, y: Any) -> Any:
+def ceildiv(x: int, y: int) -> int:
     """`x / y`, rounded up for positive operands."""
-    return (x + y - 1) // y
+    try:
+        return (x + y - 1) // y
+    except ZeroDivisionError:
+        raise UsageError(f"asc.ceildiv: y is {y}, which is 0 in the type of x") from None
