@@ -85,6 +85,17 @@ def test_a_later_hook_or_argument_may_be_optional(load):
     assert list(load(API_VERSION, extra).backends) == ["next"]
 
 
+def test_an_argument_with_a_default_is_passed_if_this_core_has_it(load):
+    extra = """
+        @hookimpl
+        def npucore_ops(soc=None, revision=7):
+            return soc, revision
+    """
+    loaded = load(API_VERSION, extra)
+    (soc,) = loaded.socs()
+    assert loaded.hooks(soc).npucore_ops(soc=soc) == [(soc, 7)]
+
+
 def test_newer_tables_are_not_taken_for_broken_ones(edited):
     with pytest.raises(BackendError, match=NEWER):
         edited(("hardware.toml", "event_ids", "rails = 2\nevent_ids"), api_version=API_VERSION + 1)
