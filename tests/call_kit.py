@@ -47,48 +47,18 @@ _PLACES = {
     "gm": "GM",
 }  # fmt: skip
 _INTEGERS = [
-    *["-1", "0", "1", "2", "3", "7", "16", "17", "33", "64", "255", "256", "4095", "65535", "65536", "-4096", "True"],
-    *["2**24", "2**31-1", "2**31", "-2**31", "2**32-1", "2**40", "2**63-1", "2**64-1", "2**70", "-2**70"],
-    "number(3,int32)", "number(-1,int64)", "np.int64(5)", "np.uint8(200)",
+    "-1", "0", "1", "2", "3", "7", "16", "17", "33", "64", "255", "256", "4095", "65535", "65536",
+    "-4096", "True", "2**24", "2**31-1", "2**31", "-2**31", "2**32-1", "2**40", "2**63-1",
+    "2**64-1", "2**70", "-2**70", "number(3,int32)", "number(-1,int64)", "np.int64(5)",
+    "np.uint8(200)",
 ]  # fmt: skip
 _MISFITS = [
-    *[
-        "None",
-        "1.5",
-        "8.0",
-        "1e300",
-        "float('nan')",
-        "float('inf')",
-        "'text'",
-        "object()",
-        "{}",
-        "[]",
-        "[1]",
-        "[None,1]",
-    ],
-    *[
-        "[-1,2**70]",
-        "[1,2,3,4]",
-        "(1.5,2)",
-        "number(2.0,float32)",
-        "np.ones(3)",
-        "np.float32",
-        "half",
-        "void",
-    ],
-    *[
-        "ub.f16",
-        "gm.f16",
-        "freed",
-        "unset",
-        "address",
-        "que",
-        "buf",
-        "TPosition.GM",
-        "HardEvent.V_S",
-    ],
-    *["DataCopyParams()", "UnaryRepeatParams()", "DataCopyParams", "1j"],
-]
+    "None", "1.5", "8.0", "1e300", "float('nan')", "float('inf')", "'text'", "object()", "{}", "[]",
+    "[1]", "[None,1]", "[-1,2**70]", "[1,2,3,4]", "(1.5,2)", "number(2.0,float32)", "np.ones(3)",
+    "np.float32", "half", "void", "ub.f16", "gm.f16", "freed", "unset", "address", "que", "buf",
+    "TPosition.GM", "HardEvent.V_S", "DataCopyParams()", "UnaryRepeatParams()", "DataCopyParams",
+    "1j",
+]  # fmt: skip
 
 
 @dataclass(frozen=True)
