@@ -107,6 +107,7 @@ class Launch:
             with ExitStack() as ending:
                 for observer in reversed(self.observers):
                     ending.callback(_finish, observer, error)
+                del error  # its traceback leads here, and on to the caller's arrays
 
     def state(self, factory: Callable[["Launch"], State]) -> State:
         """This launch's one object from `factory`: what its cores share."""

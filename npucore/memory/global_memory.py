@@ -25,6 +25,7 @@ GUARD_BYTES = 1 << 20
 # Above what any 64-bit host gives a process, so no host pointer passes for a device address.
 FIRST_ADDRESS = 1 << 60
 _LARGEST_ALLOCATION = 1 << 44
+_NOTHING = np.empty(0, np.uint8)
 
 
 class _Addresses:
@@ -261,6 +262,8 @@ class GlobalMemory:
                 for region in (regions[name] for name in placements if name in regions):
                     if self._mapped.pop(region.address, None):
                         self._forget(region.address)
+                    # A launch's objects wait for the cycle collector; the caller's arrays must not.
+                    region.storage.data = _NOTHING
 
         try:
             with self._lock:

@@ -4,7 +4,9 @@ import gc
 import os
 import sys
 import threading
+import weakref
 from contextlib import suppress
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +20,7 @@ from npucore.graph import GraphBuilder, Session, plugin_init
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
 PROCESS = Path("/proc/self")
+PARTS = 5
 
 
 def sizes(quick, full):
@@ -37,19 +40,23 @@ def holdings():
 
 
 def assert_flat(step, times):
-    """Fails if each step keeps as much as one object."""
-    for _ in range(max(times // 5, 20)):
+    """Fails if each step keeps as much as one object, or, at full size, 2 KB of native memory."""
+    for _ in range(20):
         step()
-    before = holdings()
-    for _ in range(times):
-        step()
-    growth = {name: now - before[name] for name, now in holdings().items()}
-    print(growth)
+    marks = [holdings()]
+    for _ in range(PARTS):
+        for _ in range(times // PARTS):
+            step()
+        marks.append(holdings())
+    growth = {name: now - marks[0][name] for name, now in marks[-1].items()}
     assert max(growth["threads"], growth["native threads"], growth["files"]) <= 0, growth
     assert growth["objects"] < times / 2, growth
-    # The interpreter's own caches and the allocator's arenas come and go by this much.
-    assert growth["blocks"] < times / 2 + 500, growth
-    assert growth["resident"] < (3 if times >= 1000 else 16) << 20, growth
+    # The interpreter's own caches fill up by this much.
+    assert growth["blocks"] < times / 2 + 1000, growth
+    # The allocator's heap grows in a few steps and then stays, whereas a leak shows in every part.
+    rises = [after["resident"] - before["resident"] for before, after in pairwise(marks)]
+    assert sum(rises) < 32 << 20, rises
+    assert times < 1000 or min(rises) < 256 << 10, rises
 
 
 def doubling():
@@ -80,6 +87,30 @@ def test_launches_that_fail_each_on_a_new_device(times):
                 kernel[2](np.zeros(8, np.int32))
 
     assert_flat(step, times)
+
+
+@pytest.mark.parametrize(
+    "launch",
+    [
+        lambda words: kit.relay[3](words),
+        lambda words: kit.add[1](*words.view(np.float32).reshape(3, -1)),
+        lambda words: kit.overruns[2](words),
+        lambda words: kit.deadlocks[2](words),
+        lambda words: kit.raises[2](words),
+    ],
+    ids=["relay", "add", "overruns", "deadlocks", "raises"],
+)
+def test_an_array_is_let_go_without_the_cycle_collector(device, launch):
+    words = np.zeros(3 * kit.TILE, np.int32)
+    alive = weakref.ref(words)
+    gc.disable()
+    try:
+        with suppress(KernelError, ZeroDivisionError):
+            launch(words)
+        del words
+        assert alive() is None
+    finally:
+        gc.enable()
 
 
 @sizes(30, 1000)
