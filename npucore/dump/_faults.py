@@ -29,6 +29,8 @@ from npucore.machine.chip import Chip
 from npucore.numerics.dtypes import Array
 
 _DEFAULT_NAME = "exception_info"
+# The version of the JSON in a core file. The sections around it are the vendor's.
+_DETAILS_FORMAT = 1
 
 
 class FaultWriter:
@@ -80,6 +82,8 @@ class FaultWriter:
                 if each.name in buffers
             },
             details={
+                "generator": "npucore",
+                "format": _DETAILS_FORMAT,
                 "kernelName": fault.kernel_name,
                 "soc": self._chip.soc.name,
                 "fault": fault.message,
