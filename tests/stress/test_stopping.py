@@ -77,6 +77,21 @@ def run(tmp_path):
     return start
 
 
+@pytest.fixture
+def time_out(run, tmp_path):
+    """Runs with the shortest limit that this machine needs to reach the kernel's loop."""
+
+    def start(ending, *options, **signals):
+        for seconds in (1, 4, 16):
+            status, output = run(ending, f"--timeout={seconds}", *options, **signals)
+            if (tmp_path / "spinning").exists():
+                break
+        assert (status, output.count(f"npucore: timed out after {seconds} s")) == (124, 1), output
+        return output
+
+    return start
+
+
 def findings(folder):
     return json.loads((folder / "r.json").read_text())["findings"]
 
@@ -114,26 +129,23 @@ def test_the_findings_so_far_are_kept_and_decide_the_status(run, tmp_path):
 @pytest.mark.parametrize(
     "caller", [pytest.param(name, marks=() if name == "catches" else slow) for name in CALLERS]
 )
-def test_timeout(run, tmp_path, caller):
-    status, output = run(CALLERS[caller], "--timeout=3", "--check=off")
-    assert (status, output.count("npucore: timed out after 3 s")) == (124, 1), output
+def test_timeout(time_out, tmp_path, caller):
+    output = time_out(CALLERS[caller], "--check=off")
     assert "did not stop" not in output
     assert_told_where(tmp_path, output)
 
 
 @slow
 @posix
-def test_timeout_in_a_background_job(run, tmp_path):
-    status, output = run("launch()", "--timeout=3", sigint=signal.SIG_IGN)
-    assert status == 124
-    assert_told_where(tmp_path, output)
+def test_timeout_in_a_background_job(time_out, tmp_path):
+    assert_told_where(tmp_path, time_out("launch()", sigint=signal.SIG_IGN))
 
 
 @slow
-def test_a_script_that_swallows_everything_is_ended(run, tmp_path):
+def test_a_script_that_swallows_everything_is_ended(time_out, tmp_path):
     ending = "while True:\n    try: launch()\n    except BaseException: time.sleep(60)"
-    status, output = run(ending, "--timeout=3")
-    assert (status, "the script did not stop" in output) == (124, True)
+    output = time_out(ending)
+    assert "the script did not stop" in output
     assert_told_where(tmp_path, output)
 
 
