@@ -92,11 +92,11 @@ def test_launches_that_fail_each_on_a_new_device(times):
 @pytest.mark.parametrize(
     "launch",
     [
-        lambda words: kit.relay[3](words),
+        kit.relay[3],
         lambda words: kit.add[1](*words.view(np.float32).reshape(3, -1)),
-        lambda words: kit.overruns[2](words),
-        lambda words: kit.deadlocks[2](words),
-        lambda words: kit.raises[2](words),
+        kit.overruns[2],
+        kit.deadlocks[2],
+        kit.raises[2],
     ],
     ids=["relay", "add", "overruns", "deadlocks", "raises"],
 )
