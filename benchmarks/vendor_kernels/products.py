@@ -130,7 +130,7 @@ def staged(queue: asc.TQue, source: asc.GlobalTensor, rows: int, depth: int, pit
 def run_library(height, width, large_loads, side=8192):
     tiler = host.MatmulApiTiling(host.get_ascendc_platform())
     half = (host.TPosition.GM, host.CubeFormat.ND, host.DataType.DT_FLOAT16)
-    tiler.set_a_type(*half)
+    tiler.set_a_type(*half, False)
     tiler.set_b_type(*half, True)
     tiler.set_c_type(*half)
     tiler.set_org_shape(side, side, side)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from kernel_kit import kinds, run_plain
 from matmul.matmul_kit import all_at_once, operands, run, tiling
+from numpy.testing import assert_array_equal
 
 from npucore import asc
 from npucore.asc import adv
@@ -12,6 +13,7 @@ from npucore.contract.errors import NotModelledError, UsageError
 from npucore.device import Device
 
 HALF = adv.MatmulType(asc.TPosition.GM, asc.CubeFormat.ND, asc.half)
+HOST_HALF = (host.TPosition.GM, host.CubeFormat.ND, host.DataType.DT_FLOAT16)
 HUGE = 2**31 - 1
 
 
@@ -28,7 +30,8 @@ def tiler():
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda mm, c: mm.set_tail(8.0), "set_tail needs an integer as tail_m, got float"),
+        (lambda mm, c: mm.set_tail("8"), "set_tail needs an integer as tail_m, got str"),
+        (lambda mm, c: mm.set_tail(np.inf), "set_tail needs an integer as tail_m, got float"),
         (lambda mm, c: mm.set_tail(1, 2**31), "set_tail has tail_n 2147483648, which does not fit"),
         (lambda mm, c: mm.iterate_all(c, 4), r"iterate_all takes en_atomic 0 .* not 4"),
         (lambda mm, c: mm.iterate_batch(c, 2, 2), "iterate_batch takes .*'en_sequential_write'"),
@@ -45,6 +48,18 @@ def tiler():
 def test_a_wrong_argument_is_named(call, message):
     with pytest.raises((TypeError, UsageError), match=message):
         with_matmul(lambda mm, a, b, c: call(mm, c))
+
+
+def test_a_size_may_be_a_float_where_pyasc_casts_it():
+    a, b, c, product = operands(16, 16, 16)
+    untouched = c.copy()
+
+    def body(mm, *tensors):
+        mm.set_tail(17 / 2, 16 / 1)
+        all_at_once(mm, *tensors)
+
+    assert run(body, tiling(16, 16, 16), a, b, c) == []
+    assert_array_equal(c, np.concatenate([product[:8], untouched[8:]]))
 
 
 def test_a_config_is_checked_again_when_it_is_used():
@@ -99,6 +114,7 @@ def test_a_tiler_takes_the_keywords_of_the_bindings(tiler):
         (lambda tiler: tiler.set_matmul_config_params(mm_config_type_in=1), "no form"),
         (lambda tiler: tiler.set_org_shape(16, 16, org_ka_in=16), "no form"),
         (lambda tiler: tiler.set_traverse(1), "needs a host.MatrixTraverse as traverse"),
+        (lambda tiler: tiler.set_a_type(*HOST_HALF), "set_a_type takes .*missing .*is_trans"),
         (
             lambda tiler: tiler.set_c_type(asc.TPosition.GM, host.CubeFormat.ND, asc.half),
             "set_c_type needs a host.TPosition as pos",

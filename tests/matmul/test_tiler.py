@@ -17,8 +17,8 @@ GM, ND = host.TPosition.GM, host.CubeFormat.ND
 
 def tiler(m, n, k, soc=V220, width=2, c_at=GM, kind=host.MultiCoreMatmulTiling):
     made = kind(host.PlatformAscendCManager.get_instance(soc))
-    made.set_a_type(GM, ND, TYPES[width])
-    made.set_b_type(GM, ND, TYPES[width])
+    made.set_a_type(GM, ND, TYPES[width], False)
+    made.set_b_type(GM, ND, TYPES[width], False)
     made.set_c_type(c_at, ND, host.DataType.DT_FLOAT)
     made.set_org_shape(m, n, k)
     made.set_shape(m, n, k)
@@ -115,7 +115,7 @@ def test_buffer_space_is_kept():
     [
         (lambda made: made.set_fix_split(512, 512), "does not fit"),
         (lambda made: made.set_shape(0, 16, 16), "positive"),
-        (lambda made: made.set_a_type(GM, ND, host.DataType.DT_DOUBLE), "DT_DOUBLE"),
+        (lambda made: made.set_a_type(GM, ND, host.DataType.DT_DOUBLE, False), "DT_DOUBLE"),
         (lambda made: made.set_fix_split(2048, 16), "m is only 1024"),
     ],
 )

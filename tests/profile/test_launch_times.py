@@ -341,8 +341,8 @@ def multiply(
 )
 def test_a_matmul_object_works_on_the_cube_core(kind, clients, device):
     tiler = host.MatmulApiTiling(host.get_ascendc_platform())
-    tiler.set_a_type(host.TPosition.GM, host.CubeFormat.ND, host.DataType.DT_FLOAT16)
-    tiler.set_b_type(host.TPosition.GM, host.CubeFormat.ND, host.DataType.DT_FLOAT16)
+    tiler.set_a_type(host.TPosition.GM, host.CubeFormat.ND, host.DataType.DT_FLOAT16, False)
+    tiler.set_b_type(host.TPosition.GM, host.CubeFormat.ND, host.DataType.DT_FLOAT16, False)
     tiler.set_c_type(host.TPosition.GM, host.CubeFormat.ND, host.DataType.DT_FLOAT)
     tiler.set_org_shape(64, 64, 64)
     tiler.set_shape(64, 64, 64)

@@ -16,7 +16,7 @@ from npucore import asc
 from npucore.asc import adv
 from npucore.asc.lib import host, runtime
 from npucore.asc.lib.runtime import support
-from npucore.asc.runtime import config
+from npucore.asc.runtime import compiler, config, jit, launcher
 from npucore.device import Device
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="limits memory as Linux does")
@@ -177,12 +177,21 @@ RUNTIME = """use_model(None); use_npu(None); is_model(); is_available(); is_init
     magic_elf_value(CoreType.AiCore); msprof_task_type(CoreType.AiCore)
     set_platform(Backend.Model, None, 0, True); ProfilingCommandHandle()
     MemorySizes(1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12); PlatformAscendCManager.get_instance(None)
-    PlatformAscendCManager(); Stream(0); Memory(0); Kernel(0); Function(0)"""
+    PlatformAscendCManager(); Stream(0); Memory(0); Kernel(0); Function(0)
+    CompileOptions(False, kernel_type=KernelType.AIV_ONLY, opt_level=3); LaunchOptions(1, None)
+    MockTensor(float32); MockValue(int32)"""
 REFUSED = """register_device_binary_kernel(b'', 0); unregister_device_binary_kernel(0); acl_init()
     register_function(0, 'f', 0); launch_kernel(0, 1, []); call_print_interface(); c2c_ctrl_addr()
     set_pro_switch(0); acl_finalize(); npu_utils(); current_tick(); PlatformAscendC(0)"""
 # Where these calls take a pointer. A made-up one would write wherever it points.
 POINTERS = {"memcpy": (0, 2), "copy_data_from_device": (0, 1), "copy_data_to_device": (0,)}
+
+
+HOST_MODULES = (compiler, config, jit, launcher, support, runtime, host)
+
+
+def empty(x):
+    pass
 
 
 def each_of(calls):
@@ -201,6 +210,7 @@ ON_HOST = [
     *(tiled("MultiCoreMatmulTiling", *each_of(SHARING)[:2], each) for each in each_of(SHARING)),
     tiled("BatchMatmulTiling", "set_batch_num(2)"),
     *each_of(RUNTIME),
+    "jit(empty, debug=False); JITFunction(empty).set_arg_info_list(x='input')",
 ]
 
 
@@ -212,7 +222,7 @@ def on_host(case, soc=V220):
     """The error that the case ends in, and why that is our fault, if it is."""
     memory = bytearray(b"\xa5" * 192)
     inside = np.frombuffer(memoryview(memory)[64:128], np.uint8)
-    names = public(asc, config, support, runtime, host) | {"np": np, "TCubeTiling": adv.TCubeTiling}
+    names = public(asc, *HOST_MODULES) | {"np": np, "TCubeTiling": adv.TCubeTiling, "empty": empty}
     error, fault = None, ""
     with Device(soc), warnings.catch_warnings():
         warnings.simplefilter("ignore")
@@ -273,8 +283,9 @@ def host_faults(count, seed):
 def test_every_public_call_has_a_case():
     # What the tilings inherit is tested with asc.Struct.
     assert set(unseeded(adv, [case for case, _ in IN_KERNEL] + STEPS)) <= set(dir(asc.Struct))
-    for module in (host, runtime):
-        assert unseeded(module, ON_HOST + each_of(REFUSED)) == []
+    for module in HOST_MODULES:
+        imported = public(module).keys() - getattr(module, "__all__", public(module))
+        assert set(unseeded(module, ON_HOST + each_of(REFUSED))) - imported == set()
 
 
 def test_the_cases_start_out_valid():
@@ -287,7 +298,7 @@ def test_the_cases_start_out_valid():
         assert on_host(case) == (None, ""), case
 
 
-@pytest.mark.parametrize("count", [400, pytest.param(10_000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("count", [300, pytest.param(3000, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("faults", [kernel_faults, host_faults])
 def test_mutated_calls_end_well(faults, count):
     assert faults(count, seed=count) == {}

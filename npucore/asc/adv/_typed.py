@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import is_dataclass, replace
 from enum import Enum
 from functools import cache, wraps
+from math import isfinite
 from numbers import Integral, Real
 from types import NoneType, UnionType
 from typing import Any, SupportsIndex, TypeVar, cast, get_args, get_type_hints
@@ -19,6 +20,7 @@ Record = TypeVar("Record", bound=type)
 
 # The libraries' sizes and counts are int32_t. `SupportsIndex` marks a wider parameter.
 INT32_MAX = 2**31 - 1
+_INTEGERS = {int, SupportsIndex}
 _NUMBERS: dict[Any, tuple[str, Any]] = {
     int: ("an integer", Integral),
     SupportsIndex: ("an integer", Integral),
@@ -28,10 +30,13 @@ _NUMBERS: dict[Any, tuple[str, Any]] = {
 }
 
 
-def typed(function: Call, name: str = "", *, members_only: bool = False) -> Call:
+def typed(
+    function: Call, name: str = "", *, members_only: bool = False, truncates: bool = False
+) -> Call:
     """Refuse arguments that do not fit their annotations, and hand on plain ints and members.
 
-    An enumeration also takes its members' values, unless `members_only`.
+    An enumeration also takes its members' values, unless `members_only`. With `truncates`, an
+    integer parameter also takes a float, and drops its fraction.
     """
     function.__qualname__ = name or function.__qualname__
     signature = inspect.signature(function)
@@ -48,15 +53,27 @@ def typed(function: Call, name: str = "", *, members_only: bool = False) -> Call
         kinds = parameters()[key]
         if kinds == (None,):
             return value
+        if truncates and isinstance(value, float) and isfinite(value) and _INTEGERS & {*kinds}:
+            value = int(value)
         return _accept(function.__qualname__, key, value, kinds, members_only)
+
+    # Binding a signature costs more than all the other checks, so each spelling is bound once.
+    bound: set[tuple[object, ...]] = set()
 
     @wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
-        check_arity(function.__qualname__, signature, args, kwargs)
+        if (spelling := (len(args), *kwargs)) not in bound:
+            check_arity(function.__qualname__, signature, args, kwargs)
+            bound.add(spelling)
         named = {key: accept(key, value) for key, value in kwargs.items()}
         return function(*map(accept, parameters(), args), **named)
 
     return cast("Call", call)
+
+
+def casting(function: Call, name: str = "") -> Call:
+    """`typed`, for a call whose integers pyasc casts, so that `set_tail(M / 2)` works there."""
+    return typed(function, name, truncates=True)
 
 
 def typed_fields(record: Record, *, members_only: bool = False) -> Record:
@@ -87,7 +104,7 @@ def _number(call: str, key: str, value: Any, kind: Any) -> Any:
         raise UsageError(f"{call} has {key} {value}, which does not fit in 32 bits")
     if kind is bool:
         return bool(value)
-    return int(value) if kind in (int, SupportsIndex) else value
+    return int(value) if kind in _INTEGERS else value
 
 
 def _spelled(kind: Any, members_only: bool) -> str:

@@ -74,7 +74,7 @@ def fetch_batch(engine: Engine, tensor: Pointer, batch: Batch) -> None:
     name, outputs, block = "get_batch_tensor_c", engine.outputs, engine.tiling.block
     outputs.check(name, tensor)
     engine.check_shape(name)
-    _check_layouts(engine)
+    _check_layouts(engine, name)
     require_room(engine.core, name, "C", tensor, batch.size, block.height, block.width)
     start = engine.next_cached(name)
     for index in range(batch.size):
@@ -94,12 +94,12 @@ def _check(engine: Engine, call: str, c: Pointer, batch: Batch, loops: int) -> N
         )
     engine.check_shape(call, loops * batch.a, loops * batch.b)
     require_room(core, call, "C", c, loops * batch.size, *tiling.single[:2])
-    _check_layouts(engine)
+    _check_layouts(engine, call)
     if batch.stride_c:
-        raise NotModelledError("matrix_stride_c is reserved, and its effect is not documented")
+        raise NotModelledError(f"{call} with matrix_stride_c, which is reserved and undocumented")
 
 
-def _check_layouts(engine: Engine) -> None:
+def _check_layouts(engine: Engine, call: str) -> None:
     core, signature, tiling = engine.core, engine.signature, engine.tiling
     all_axes = (tiling.a_axes, tiling.b_axes, tiling.c_axes)
     for name, kind, axes in zip(
@@ -108,7 +108,7 @@ def _check_layouts(engine: Engine) -> None:
         if kind.layout is BatchLayout.NONE:
             core.fail(
                 Kind.BAD_PARAMETER,
-                f"a batched product needs a layout in the MatmulType of {name.upper()}",
+                f"{call} needs a layout in the MatmulType of {name.upper()}",
                 "use LayoutMode.NORMAL for matrices that follow one another",
             )
         core.require(OP, f"batch-{kind.layout}")
@@ -123,7 +123,7 @@ def _check_layouts(engine: Engine) -> None:
             )
     grouped = max(tiling.a_axes.g, tiling.b_axes.g) > 1
     if grouped and tiling.c_axes.g == 1 and signature.c.layout is not BatchLayout.NORMAL:
-        raise NotModelledError("a batched Matmul that sums over the G axis")
+        raise NotModelledError(f"{call} with layouts that sum over the G axis")
 
 
 def _compute(
@@ -133,8 +133,8 @@ def _compute(
     m, n, k = tiling.single
     pieces = []
     for index in range(loop * batch.size, (loop + 1) * batch.size):
-        left = _part(a, tiling.a_axes, index * batch.a // batch.size, m, k, batch.stride_a)
-        right = _part(b, tiling.b_axes, index * batch.b // batch.size, k, n, batch.stride_b)
+        left = _part(name, a, tiling.a_axes, index * batch.a // batch.size, m, k, batch.stride_a)
+        right = _part(name, b, tiling.b_axes, index * batch.b // batch.size, k, n, batch.stride_b)
         total = engine.inputs.multiply(
             name, left, right, index * n if engine.signature.bias_per_batch else 0, tiling.base
         )
@@ -148,12 +148,15 @@ def _compute(
 
 
 def _part(
-    factor: Factor, axes: Axes, index: int, rows: int, columns: int, stride: int
+    name: str, factor: Factor, axes: Axes, index: int, rows: int, columns: int, stride: int
 ) -> Access | Array:
     height, width = factor.stored(rows, columns)
     layout = factor.kind.layout
-    if stride not in (0, place_in_batch(layout, axes, 1, height, width)[0]):
-        raise NotModelledError("a matrix stride other than that of the operand's batch layout")
+    own = place_in_batch(layout, axes, 1, height, width)[0]
+    if stride not in (0, own):
+        raise NotModelledError(
+            f"{name} with a matrix stride of {stride}, where the layout's is {own}"
+        )
     offset, pitch = place_in_batch(layout, axes, index, height, width)
     return factor.part(Tile(0, 0, rows, columns), height, pitch, offset)
 

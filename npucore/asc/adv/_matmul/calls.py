@@ -15,7 +15,7 @@ from npucore.asc.adv._matmul.configs import report_dropped_result
 from npucore.asc.adv._matmul.params import MatmulConfig, MatmulType
 from npucore.asc.adv._matmul.signature import check_fixed_sizes, signature_of
 from npucore.asc.adv._matmul.tiling import TCubeTiling, translate
-from npucore.asc.adv._typed import typed
+from npucore.asc.adv._typed import casting, typed
 from npucore.contract.errors import NotModelledError, UsageError
 from npucore.contract.findings import Kind
 from npucore.contract.hardware import Pipe
@@ -94,7 +94,7 @@ class Matmul:
     def end(self) -> None:
         self._engine.end()
 
-    @typed
+    @casting
     def set_org_shape(
         self,
         org_m: int,
@@ -109,12 +109,12 @@ class Matmul:
         width = org_n if org_kb is None else org_kc or org_n
         self._engine.set_whole(Whole(org_m, org_n, org_ka, k_b, width))
 
-    @typed
+    @casting
     def set_single_shape(self, single_m: int, single_n: int, single_k: int) -> None:
         self._needs("set_tail or set_single_shape", "enable_set_tail")
         self._engine.set_single(Shape(single_m, single_n, single_k))
 
-    @typed
+    @casting
     def set_tail(self, tail_m: int = -1, tail_n: int = -1, tail_k: int = -1) -> None:
         """This core's sizes, where they differ from the tiling's. -1 keeps one."""
         self.set_single_shape(tail_m, tail_n, tail_k)
@@ -142,12 +142,12 @@ class Matmul:
     def disable_bias(self) -> None:
         self._engine.inputs.bias = None
 
-    @typed
+    @casting
     def set_hf32(self, enable_hf32: bool = False, trans_mode: int = 0) -> None:
         self._engine.configure("set_hf32")
         self._engine.inputs.set_hf32(enable_hf32, trans_mode == 1)
 
-    @typed
+    @casting
     def set_quant_scalar(self, quant_scalar: SupportsIndex) -> None:
         self._needs("set_quant_scalar", "enable_quant_vector")
         self._engine.outputs.quantization = int(quant_scalar) % 2**64
@@ -159,16 +159,16 @@ class Matmul:
         self._needs("set_quant_vector", "enable_quant_vector")
         self._engine.outputs.quantization = quant_vector.moved(0)
 
-    @typed
+    @casting
     def set_batch_num(self, batch_a: int, batch_b: int) -> None:
         self._batch_sizes = batch_a, batch_b
 
-    @typed
+    @casting
     def set_workspace(self, addr: GlobalTensor | GlobalAddress, size: int | None = None) -> None:
         """Where asynchronous results wait. As on the card, `size` limits nothing."""
         self._engine.workspace = addr.moved(0)
 
-    @typed
+    @casting
     def set_self_define_data(self, data_ptr: GlobalAddress | SupportsIndex) -> None:
         """Only callbacks read this, and pyasc cannot declare any."""
 
@@ -247,7 +247,9 @@ class Matmul:
         if isinstance(tensor, LocalTensor) and any(value is not None for value in for_gm):
             raise UsageError("iterate_all into a LocalTensor takes only en_atomic and sync")
         if fake_msg:
-            raise NotModelledError("fake_msg needs a shared operand, which pyasc cannot declare")
+            raise NotModelledError(
+                "iterate_all with fake_msg needs a shared operand, which pyasc cannot declare"
+            )
         waits = _waits("iterate_all", wait_iterate_all, sync, tensor)
         self._engine.iterate_all(
             _target(tensor),
@@ -313,7 +315,7 @@ class Matmul:
     def wait_iterate_batch(self) -> None:
         self._engine.wait("wait_iterate_batch")
 
-    @typed
+    @casting
     def iterate_n_batch(
         self,
         batch_loop: int,

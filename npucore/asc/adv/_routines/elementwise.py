@@ -8,7 +8,7 @@ from operator import index
 from npucore.asc._reduce.groups import named
 from npucore.asc._scalars import to_element
 from npucore.asc._tensors import LocalTensor
-from npucore.asc.adv._typed import typed, typed_fields
+from npucore.asc.adv._typed import casting, typed, typed_fields
 from npucore.isa.routines.frame import Scratch
 from npucore.machine.core import current_core
 
@@ -83,7 +83,7 @@ power = _binary("power", "`src0` to the power `src1`")
 xor = _binary("xor", "the bitwise exclusive or")
 
 
-@partial(typed, name="adv.exp")
+@partial(casting, name="adv.exp")
 def exp(
     dst: LocalTensor,
     src: LocalTensor,

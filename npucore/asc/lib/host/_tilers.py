@@ -94,14 +94,14 @@ class MatmulApiTilingBase:
 
     @_bound
     def set_a_type(
-        self, pos: TPosition, type: CubeFormat, data_type: DataType, is_trans: bool = False
+        self, pos: TPosition, type: CubeFormat, data_type: DataType, is_trans: bool
     ) -> int:
         self._types["a"], self._transposed["a"] = data_type, is_trans
         return 0
 
     @_bound
     def set_b_type(
-        self, pos: TPosition, type: CubeFormat, data_type: DataType, is_trans: bool = False
+        self, pos: TPosition, type: CubeFormat, data_type: DataType, is_trans: bool
     ) -> int:
         self._types["b"], self._transposed["b"] = data_type, is_trans
         return 0

@@ -1,7 +1,7 @@
 """The types and constants of pyasc's runtime calls."""
 
 import ctypes
-from dataclasses import make_dataclass
+import dataclasses
 from enum import Enum
 
 Stream = ctypes.c_void_p
@@ -99,7 +99,7 @@ class MsprofTaskType(Enum):
 
 _BUFFERS = ("l0a_size", "l0b_size", "l0c_size", "l1_size", "ub_size", "l2_size", "l2_page_num")
 _BANKS = ("block_size", "bank_size", "bank_num", "burst_in_one_block", "bank_group_num")
-MemorySizes = make_dataclass(
+MemorySizes = dataclasses.make_dataclass(
     "MemorySizes", [(name, int) for name in _BUFFERS + _BANKS], frozen=True
 )
 
