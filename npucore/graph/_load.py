@@ -64,12 +64,13 @@ def read_model(path: Path) -> ModelProto:
     advice = "; for a frozen GraphDef, use Graph.from_tensorflow" if path.suffix == ".pb" else ""
     try:
         model: ModelProto = ModelProto.FromString(content)
-    except DecodeError as error:
-        if "depth" in str(error).casefold():
-            raise UsageError(f"its subgraphs are nested more than {MAX_NESTING} deep") from None
+    except DecodeError:
         # Every writer puts field 1, the IR version, first.
         if content.startswith(b"\x08"):
-            raise UsageError(f"the file is cut short or damaged{advice}") from None
+            # Not every protobuf tells its limit of depth from damage.
+            raise UsageError(
+                f"the file is cut short or damaged, or nested more than {MAX_NESTING} deep{advice}"
+            ) from None
         raise UsageError(f"it is not an ONNX model{advice}") from None
     if not model.HasField("graph"):
         raise UsageError(f"it is not an ONNX model: it holds no graph{advice}")
