@@ -49,7 +49,13 @@ class static_range(_Bounds):  # noqa: N801
         bounds = (self.start, self.stop, self.step)
         if any(isinstance(bound, Scalar) for bound in bounds):
             raise UsageError("static_range needs compile-time bounds; use range for run-time ones")
-        turns, core = builtins.range(*bounds), current_core()
+        try:
+            turns = builtins.range(*bounds)
+        except TypeError:
+            raise TypeError(f"static_range takes integers, not {bounds}") from None
+        except ValueError:
+            raise UsageError("the step of a static_range cannot be 0") from None
+        core = current_core()
         if isinstance(core, Core) and core.launch.spec.sequential:
             return core.state(Unrolling).follow(turns)
         return iter(turns)
