@@ -60,8 +60,9 @@ def _whole_cores(cores: Array) -> list[Array]:
     """Row indices by core and then by stamp, in batches that split no core."""
     order = np.argsort(cores, kind="stable")
     ranked = cores[order]
-    cuts = np.unique(ranked.searchsorted(ranked[_BATCH::_BATCH]))
-    return np.split(order, cuts[cuts > 0])
+    # Every launch comes here, and np.unique's first call imports numpy.ma.
+    cuts = set(ranked.searchsorted(ranked[_BATCH::_BATCH]).tolist())
+    return np.split(order, sorted(cuts - {0}))
 
 
 class Origins:

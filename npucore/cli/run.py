@@ -1,7 +1,9 @@
 """`npucore run`."""
 
+import gc
 import sys
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
 import click
@@ -73,12 +75,13 @@ def command(
 
     With `--soc all` or a comma list, it runs once on each SoC and prints a line for each.
     """
-    from npucore.asc._alias import install_alias
-    from npucore.cli.children import cover_children
-    from npucore.cli.ending import Ending
-    from npucore.cli.recording import output_path, record
-    from npucore.cli.stopping import Stopper, end_launches
-    from npucore.device import known_kinds
+    with _kept_for_good():
+        from npucore.asc._alias import install_alias
+        from npucore.cli.children import cover_children
+        from npucore.cli.ending import Ending
+        from npucore.cli.recording import output_path, record
+        from npucore.cli.stopping import Stopper, end_launches
+        from npucore.device import known_kinds
 
     if timeout is not None and not 0 < timeout <= LONGEST_TIMEOUT:
         limits = f"above 0 and at most {LONGEST_TIMEOUT:,}"
@@ -133,6 +136,17 @@ def command(
             end_launches()
             status = ending.time_out()
     sys.exit(recording.status(status))
+
+
+@contextmanager
+def _kept_for_good() -> Iterator[None]:
+    """Spare the cycle collector our modules: searching them takes a fifth of a short run."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _requested_status(request: SystemExit) -> int:
