@@ -22,7 +22,10 @@ class Environment:
         shutil.copy(ROOT / "examples" / "add.py", folder)
 
     def run(self, program, *arguments, status=0):
-        variables = {k: v for k, v in os.environ.items() if k not in ("PYTHONPATH", "NPUCORE_SOC")}
+        dropped = ("PYTHONPATH", "NPUCORE_SOC", "PYTHONDONTWRITEBYTECODE")
+        variables = {k: v for k, v in os.environ.items() if k not in dropped}
+        # Few of the installed modules are ever imported, so each is compiled at its first use.
+        variables["PIP_COMPILE"] = "false"
         done = subprocess.run(
             [self.programs / program, *arguments],
             cwd=self.folder,
@@ -56,6 +59,14 @@ def clone(tmp_path_factory):
     for command in (["init"], ["add", "."], ["commit", "--no-gpg-sign", "-m", "Snapshot"]):
         subprocess.run([*git, *command], check=True, capture_output=True)
     return copy
+
+
+@pytest.fixture(scope="module")
+def three_backends(clone, tmp_path_factory):
+    """Shared, since installing the dependencies costs more than any test that uses them."""
+    shared = Environment(tmp_path_factory.mktemp("shared"))
+    shared.run("pip", "install", clone, clone / "backends" / "v100", clone / "backends" / "v200")
+    return shared
 
 
 def test_a_bare_wheel_runs_and_backends_come_and_go(clone, tmp_path):
@@ -92,24 +103,22 @@ def test_a_git_url_runs_and_an_installed_v220_takes_over(clone, tmp_path):
 
 
 @pytest.mark.parametrize("release", ["pytest==8.2.0", "pytest"])
-def test_the_pytest_plugin_on_the_oldest_and_newest_pytest(clone, tmp_path, release):
-    fresh = Environment(tmp_path)
-    backends = [clone / "backends" / name for name in ("v100", "v200")]
-    fresh.run("pip", "install", clone, *backends, release, "pytest-xdist")
+def test_the_pytest_plugin_on_the_oldest_and_newest_pytest(three_backends, release):
+    fresh, folder = three_backends, three_backends.folder
+    fresh.run("pip", "install", "--upgrade", release, "pytest-xdist")
     # Both `npucore` and its copy of v220 are imported before pytest starts.
-    (tmp_path / "test_plain.py").write_text("def test_it(): pass")
+    (folder / "test_plain.py").write_text("def test_it(): pass")
     for asked in ([], ["--npu-soc=Ascend910B1"]):
         fresh.run("npucore", "run", "-m", "pytest", "-W", "error", *asked, "test_plain.py")
 
-    shutil.copytree(ROOT / "tests" / "pytest_plugin", tmp_path / "tests" / "pytest_plugin")
-    shutil.copytree(ROOT / "docs", tmp_path / "docs")
+    for name in ("tests/pytest_plugin", "docs"):
+        shutil.copytree(ROOT / name, folder / name, dirs_exist_ok=True)
     fresh.run("pytest", "-m", "not slow", "--import-mode=importlib", "tests/pytest_plugin")
 
 
-def test_the_example_backend_installs_runs_and_conforms(clone, tmp_path):
-    fresh = Environment(tmp_path)
+def test_the_example_backend_installs_runs_and_conforms(clone, three_backends):
+    fresh = three_backends
     example = clone / "examples" / "npucore-v300"
-    fresh.run("pip", "install", clone, clone / "backends" / "v100", clone / "backends" / "v200")
     fresh.run("npucore", "run", "--soc", "Ascend310B1", "add.py", status=2)
 
     fresh.run("pip", "install", example)
@@ -120,3 +129,6 @@ def test_the_example_backend_installs_runs_and_conforms(clone, tmp_path):
     assert "error[race]" in fresh.run(*own, "--forget-sync", status=3).stderr
     for backend in ("v100", "v200", "v220", "v300"):
         assert " 0 failed" in fresh.run("npucore", "backends", "verify", backend).stdout
+
+    fresh.run("pip", "uninstall", "--yes", "npucore-v300")
+    assert "v300" not in fresh.packages()
