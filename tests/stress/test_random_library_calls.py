@@ -99,7 +99,8 @@ WORKSPACE = f"set_workspace({C}, 4096)"
 ANYWHERE = [
     *(matmul(f"iterate_all({C}, 0)", "end()", config=each) for each in CONFIGS),
     matmul("set_bias(gm.f32)", f"mm.iterate(False, True): mm.get_tensor_c({C}, 1, False)"),
-    matmul(f"MatmulIterator(mm, False, None, True): mm.get_tensor_c({C})", "disable_bias()"),
+    matmul(f"MatmulIterator(mm, False, None, True): mm.get_tensor_c({C})", "iterate()"),
+    matmul("set_bias(gm.f32)", "disable_bias()", f"iterate_all({C})"),
     matmul("set_tail(8, 20, 30)", "set_single_shape(9, 17, 32)", f"iterate_all({C})", "init(t)"),
     matmul(
         f"iterate_all({C})",

@@ -407,7 +407,7 @@ def _atomic(call: str, en_atomic: int) -> Atomic | None:
 
 def _waits(call: str, asked: int | None, sync: bool, tensor: BaseTensor) -> bool:
     if asked and sync:
-        raise UsageError(f"wait_{call} needs sync=False")
+        raise UsageError(f"{call} with wait_{call} needs sync=False")
     if not sync and isinstance(tensor, LocalTensor):
         raise UsageError(f"{call} with sync=False needs a GlobalTensor: no result would reach UB")
     return bool(asked)
