@@ -54,7 +54,9 @@ class Declaration:
             meant = _WORDS.get(str(word).strip().casefold())
             if meant is None:
                 known = did_you_mean(str(word), _WORDS) or f"; use {', '.join(_WORDS)}"
-                raise UsageError(f"{word!r} is no kind or role for argument {name}{known}")
+                raise UsageError(
+                    f"set_arg_info_list: {word!r} is no kind or role for {name}{known}"
+                )
             aspect = "kind" if isinstance(meant, ArgKind) else "role"
             if said.setdefault(aspect, meant) is not meant:
                 raise UsageError(f"argument {name} cannot be both {said[aspect]} and {meant}")
