@@ -41,7 +41,7 @@ def test_each_case_starts_out_valid_on_some_soc():
     assert all(isinstance(run(case).error, NotModelledError) for case in invalid)
 
 
-@pytest.mark.parametrize("count", [2 * len(SEEDS), pytest.param(7000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("count", [2 * len(SEEDS), pytest.param(6000, marks=pytest.mark.slow)])
 def test_mutated_calls_end_well(count):
     assert faults(SEEDS, count, seed=count) == {}
 

@@ -67,7 +67,8 @@ VECTOR = [
     f"transpose({_TWO})",
     f"transpose({_TWO}, ub.u8, TransposeParamsExt(1, 4, 4, 8, TransposeType.TRANSPOSE_NCHW2NHWC))",
     (
-        "d = ub.f16; s = ub.f16; trans_data_to_5hd([d[i] for d in [d] for i in range(0, 256, 16)], "
+        "d = ub.f16; s = ub.f16; "
+        f"trans_data_to_5hd([d[i] for d in [d] for i in {tuple(range(0, 256, 16))}], "
         "[s] * 16, TransDataTo5HDParams(False, False, 2, 16, 16))"
     ),
     f"proposal_concat({_TWO}, 2, 4); rp_sort16({_TWO}, 2); proposal_extract({_TWO}, 2, 4)",
