@@ -64,9 +64,19 @@ def explain(error: Exception) -> None:
         raise kind(f"asc.{name}: {path} {complaint}") from (error if sys.flags.dev_mode else None)
     elif isinstance(error, OverflowError | IndexError | TypeError):
         # NumPy raises these over an offset that fits none of its integers.
-        for value in given.values():
-            if isinstance(value, Pointer) and abs(value.offset) >= ADDRESS_LIMIT:
-                current_core().beyond_addresses(name, value.region, value.offset)
+        for pointer in _pointers_in(list(given.values())):
+            if abs(getattr(pointer, "offset", 0)) >= ADDRESS_LIMIT:
+                current_core().beyond_addresses(name, pointer.region, pointer.offset)
+
+
+def _pointers_in(value: Any) -> Iterator[Pointer]:
+    if isinstance(value, Pointer):
+        yield value
+    elif isinstance(value, list | tuple):
+        for item in value:
+            yield from _pointers_in(item)
+    elif is_dataclass(value) and not isinstance(value, type):
+        yield from _pointers_in([getattr(value, field.name) for field in fields(value)])
 
 
 def _after_the_last_user_frame(entry: TracebackType | None) -> list[TracebackType]:

@@ -78,6 +78,10 @@ def test_an_error_names_the_argument(case, kind, words):
     [
         "abs(ub.f16[2**70], ub.f16, 8)",
         "gather(ub.f16, ub.f16, ub.u32[2**70], 0, 8)",
+        (
+            "mrg_sort(ub.f32, MrgSortSrcList(float32, ub.f32, ub.f32, ub.f32, ub.f32[2**64]), "
+            "MrgSort4Info([8, 8, 8, 8], False, 15, 1))"
+        ),
         "gm.f16.get_value(2**64 - 1)",
         "dump_acc_chk_point(gm.f16, 0, 2**64 - 1, 8)",
         "dump_tensor(gm.f16[-2**40], 0, 2**31)",
