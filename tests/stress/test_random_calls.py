@@ -106,3 +106,7 @@ def test_a_write_past_an_array_would_be_seen():
         np.lib.stride_tricks.as_strided(data, (data.size + 1,))[-1] = 0
 
     assert run("overrun(address)", names={"overrun": overrun}).fault == "wrote outside the arrays"
+
+
+def test_an_arrays_length_may_be_a_numpy_integer():
+    assert run("assert array(int32, np.uint8(3), 7)[2] == 7").error is None

@@ -4,6 +4,8 @@ from collections.abc import Iterator, Sequence
 from operator import index as as_index
 from typing import Any
 
+import numpy as np
+
 from npucore.asc._dtypes import DataType
 from npucore.asc._scalars import number
 from npucore.contract.errors import UsageError
@@ -56,7 +58,7 @@ class Array:
 
 def array(dtype: DataType, length_or_values: int | Sequence[Any], fill_value: Any = None) -> Array:
     """An array of the given values, or of a length and, if wanted, one value throughout."""
-    if isinstance(length_or_values, int):
+    if isinstance(length_or_values, int | np.integer):
         if length_or_values > MAX_LENGTH:
             raise UsageError(f"an array has at most {MAX_LENGTH} elements, not {length_or_values}")
         values = [fill_value] * as_index(length_or_values)
