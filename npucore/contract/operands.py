@@ -107,7 +107,8 @@ class Access:
         aligned = not (region.address + start - region.start) % alignment
         if aligned and region.start <= start <= stop <= region.stop:
             if layout is None:
-                self.view = storage.data[start:stop].view(element.numpy)
+                count = (stop - start) // element.size
+                self.view = np.frombuffer(storage.data, element.numpy, count, start)
             elif layout.strides is not None:
                 self.view = np.ndarray(
                     layout.shape, element.numpy, storage.data, start, layout.strides
@@ -148,6 +149,8 @@ class Access:
         """A copy of the elements. Bytes outside the region read as poison."""
         if self.view is not None:
             return self.view.copy()
+        if self.layout is not None and self.start < self.stop and self.in_bounds:
+            return self._at_every_byte()[self.layout.offsets.ravel()].reshape(self.layout.shape)
         index, inside = self._located()
         raw = np.full(index.shape, POISON, np.uint8)
         raw[inside] = self.storage.data[index[inside]]
@@ -160,9 +163,18 @@ class Access:
         if self.view is not None:
             self.view[...] = values
             return
+        raw = np.ascontiguousarray(values).view(np.uint8)
+        if self.layout is not None and self.start < self.stop and self.in_bounds:
+            elements = self._at_every_byte()
+            elements[self.layout.offsets.ravel()] = raw.ravel().view(elements.dtype)
+            return
         index, inside = self._located()
-        raw = np.ascontiguousarray(values).view(np.uint8).reshape(index.shape)
-        self.storage.data[index[inside]] = raw[inside]
+        self.storage.data[index[inside]] = raw.reshape(index.shape)[inside]
+
+    def _at_every_byte(self) -> Array:
+        """Overlapping elements, such that a layout's offsets index them."""
+        count = self.stop - self.start - self.element.size + 1
+        return np.ndarray((count,), self.element.numpy, self.storage.data, self.start, (1,))
 
     def _located(self) -> tuple[Array, Array]:
         index = self.byte_offsets()

@@ -127,10 +127,10 @@ class Core:
     def state(self, factory: Callable[["Core"], State]) -> State:
         """This core's one object from `factory`, such as a set of registers."""
         try:
-            return cast("State", self._states[factory])
+            state: State = self._states[factory]
         except KeyError:
-            made = self._states[factory] = factory(self)
-            return made
+            state = self._states[factory] = factory(self)
+        return state
 
     def storage(self, space: Space) -> Storage:
         """One of this core's memories, full of poison at first."""
@@ -246,7 +246,8 @@ class Core:
 
     def _issue_carefully(self, instruction: Instruction) -> None:
         for access in instruction.reads + instruction.writes:
-            if abs(farthest := max(access.start, access.stop, key=abs)) >= ADDRESS_LIMIT:
+            if abs(access.start) >= ADDRESS_LIMIT or abs(access.stop) >= ADDRESS_LIMIT:
+                farthest = max(access.start, access.stop, key=abs)
                 self.beyond_addresses(instruction.name, access.region, farthest)
         if instruction.pipe is Pipe.S and self.stalls.blocks(instruction):
             self.stalls.deadlock()

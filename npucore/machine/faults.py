@@ -37,7 +37,8 @@ def apply_carefully(instruction: Instruction) -> None:
 
 def _check(core: "Core", instruction: Instruction, access: Access, *, writing: bool) -> None:
     region = access.region
-    if access.start == access.stop or (access.view is not None and region.unrestricted):
+    misaligned = access.address % access.alignment
+    if access.start == access.stop or (region.unrestricted and access.in_bounds and not misaligned):
         return
     does = f"{instruction.name} {'writes' if writing else 'reads'}"
     here = core.locate(instruction.site, instruction.pipe)
@@ -81,7 +82,7 @@ def _check(core: "Core", instruction: Instruction, access: Access, *, writing: b
             "pass a writable array",
             locations=[here],
         )
-    if access.address % access.alignment:
+    if misaligned:
         step = max(access.alignment // access.element.size, 1)
         core.report(
             Kind.MISALIGNED,
