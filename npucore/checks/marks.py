@@ -10,6 +10,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from npucore.contract.hardware import Space
+from npucore.contract.layout import Layout
 from npucore.contract.operands import Access, Storage
 from npucore.numerics.dtypes import Array
 
@@ -18,6 +19,8 @@ TRAIL_SHIFT = 8
 NEVER_WRITTEN = ALL_BITS
 # A stretch whose marks differ from byte to byte.
 _MIXED = -1
+# Up to this many runs, an access is quicker marked run by run than byte by byte.
+_FEW_RUNS = 32
 
 
 class Marks:
@@ -77,12 +80,12 @@ class Marks:
             self.assign(start, stop, mark)
         elif start >= stop or self.all_are(start, stop, mark):
             return
-        elif access.storage.space is not Space.GM and access.in_bounds:
+        elif access.storage.space is not Space.GM and access.in_bounds and _is_scattered(layout):
             self.store(access, mark)
         else:
-            starts, stops = access.runs()
-            for run in zip(starts.tolist(), stops.tolist(), strict=True):
-                self.assign(run[0], run[1], mark)
+            base = access.start
+            for low, high in zip(*map(np.ndarray.tolist, layout.runs), strict=True):
+                self.assign(max(base + low, start), min(base + high, stop), mark)
 
     def store(self, access: Access, marks: Array | int) -> None:
         """The reverse of `load`."""
@@ -114,6 +117,10 @@ class Marks:
         if self._bytes is not None and _MIXED in states:
             np.copyto(window, self._bytes[start:stop], where=window == _MIXED)
         return window
+
+
+def _is_scattered(layout: Layout) -> bool:
+    return len(layout.runs[0]) > _FEW_RUNS
 
 
 # Device allocations keep their marks from launch to launch. Host arrays have none.

@@ -1,5 +1,6 @@
 """Following unwritten bytes through instructions, to where they start to matter."""
 
+from collections import defaultdict
 from functools import reduce
 
 import numpy as np
@@ -16,6 +17,8 @@ from npucore.numerics.dtypes import Array
 
 _COPY, _LANES, _REDUCE, _SPOIL, _GM = Flow.COPY, Flow.LANES, Flow.REDUCE, Flow.SPOIL, Space.GM
 _REMEMBERED_ACCESSES = 4096
+# With more regions than this, forgetting everything is quicker than searching them.
+_SEARCHED_REGIONS = 32
 
 
 class Unwritten:
@@ -27,6 +30,7 @@ class Unwritten:
         self._on_chip: dict[Storage, Marks] = {}
         # Accesses known to hold data throughout, each with its region's lease at the time.
         self._written: dict[Access, int] = {}
+        self._written_in: defaultdict[Region, set[Access]] = defaultdict(set)
         self._leases: dict[Region, int] = {}
         self._allocations = bool(ALLOCATIONS)
         # The mark that the reading half of a relay last met.
@@ -71,7 +75,7 @@ class Unwritten:
             self._leases[region] = region.lease
             if not (first and marks.all_are(region.start, region.stop, ALL_BITS)):
                 marks.assign(region.start, region.stop, self._trails.start(STALE, region.leased_at))
-                self._written.clear()
+                self._forget(region)
         return marks
 
     def _holds_data(self, access: Access) -> bool:
@@ -89,8 +93,23 @@ class Unwritten:
     def _remember(self, access: Access) -> None:
         if access.storage.space is not _GM:
             if len(self._written) >= _REMEMBERED_ACCESSES:
-                self._written.clear()
+                self._forget_all()
             self._written[access] = access.region.lease
+            self._written_in[access.region].add(access)
+
+    def _forget(self, region: Region) -> None:
+        """Some bytes of the region have lost their data, in every region that shares them."""
+        if len(self._written_in) > _SEARCHED_REGIONS:
+            self._forget_all()
+        storage, start, stop = region.storage, region.start, region.stop
+        for other, accesses in self._written_in.items():
+            if other.storage is storage and other.start < stop and start < other.stop:
+                while accesses:
+                    del self._written[accesses.pop()]
+
+    def _forget_all(self) -> None:
+        self._written.clear()
+        self._written_in.clear()
 
     def _load(self, access: Access) -> Array | None:
         if self._written.get(access) == access.region.lease or self._holds_data(access):
@@ -114,7 +133,7 @@ class Unwritten:
             marks = self._marks(access)
             if marks and access.in_bounds and not marks.all_are(access.start, access.stop, mark):
                 marks.fill(access, mark)
-                self._written.clear()
+                self._forget(access.region)
 
     def _follow(self, instruction: Instruction) -> None:
         """The slow path: marks are read, or the instruction may make some."""
@@ -147,7 +166,7 @@ class Unwritten:
                 marks = ALLOCATIONS[write.storage] = Marks(write.storage.data.size, 0)
                 self._allocations = True
             marks.store(write, result)
-            self._written.clear()
+            self._forget(write.region)
 
     def _load_along(self, instruction: Instruction, read: Access) -> Array | None:
         marks = self._load(read)
