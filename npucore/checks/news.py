@@ -42,11 +42,16 @@ class Newsroom:
         return news or NOTHING
 
     def adding(self, news: News, core: int, clock: tuple[int, ...]) -> News:
-        branch: News = clock
-        for shift in reversed(self._shifts):
-            place = core >> shift & _MASK
-            branch = (*_NO_BRANCHES[:place], branch, *_NO_BRANCHES[place + 1 :])
-        return _merge(news, branch, len(self._shifts))
+        path = []
+        for shift in self._shifts:
+            branches, place = list(news or _NO_BRANCHES), core >> shift & _MASK
+            path.append((branches, place))
+            news = branches[place]
+        news = _merge(news, clock, 0)
+        for branches, place in reversed(path):
+            branches[place] = news
+            news = tuple(branches)
+        return news
 
     def merged(self, news: News, messages: list[News], sent: News) -> News:
         """`sent` is None, or a message that holds all of `news`."""
@@ -136,7 +141,12 @@ def _merge(old: News, new: News, depth: int) -> News:
     if new is None:
         return old
     if depth:
-        both = tuple([_merge(a, b, depth - 1) for a, b in zip(old, new, strict=True)])
+        # Most branches are shared or empty, and are not worth a call.
+        branches = list(old)
+        for place, branch in enumerate(new):
+            if branch is not None and branch is not old[place]:
+                branches[place] = _merge(old[place], branch, depth - 1)
+        both = tuple(branches)
     else:
         both = tuple(map(max, old, new))
     return new if both == new else old if both == old else both

@@ -2,9 +2,8 @@
 
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from npucore.contract.findings import Kind, Location
 from npucore.contract.hardware import FftsRoute, FftsRules, Pipe
@@ -16,8 +15,7 @@ if TYPE_CHECKING:
     from npucore.machine.launch import Launch
 
 
-@dataclass(frozen=True)
-class _Set:
+class _Set(NamedTuple):
     """One core's message, with what its observers attached."""
 
     tokens: list[Any]
@@ -25,20 +23,23 @@ class _Set:
     place: Location
 
 
-class _Waits(Counter[tuple[str, int]]):
+class _Waits(dict[tuple[str, int]]):
     """By core and flag: how many waits this core knows to be over, in any schedule."""
 
     def __init__(self, core: Core | None = None) -> None:
         super().__init__()
 
+    def __missing__(self, key: tuple[str, int]) -> int:
+        return 0
+
     def learn(self, other: Mapping[tuple[str, int], int]) -> None:
+        known = self.get
         for key, count in other.items():
-            if count > self[key]:
+            if count > known(key, 0):
                 self[key] = count
 
 
-@dataclass(frozen=True)
-class _Count:
+class _Count(NamedTuple):
     """One unit of a counter."""
 
     sets: list[_Set]
@@ -121,8 +122,7 @@ class Ffts:
         count, waits = counter.popleft(), core.state(_Waits)
         waits.learn(count.waits)
         waits[core.name, flag] += 1
-        for sent in count.sets:
-            core.watchers.receive(sent.tokens)
+        core.watchers.receive(*[sent.tokens for sent in count.sets])
         if not counter:
             del self._counters[core.name, flag]
 

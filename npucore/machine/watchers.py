@@ -20,6 +20,11 @@ class Watchers:
         self.begin_polling = self._listeners("begin_polling")
         self.end_polling = self._listeners("end_polling")
         self.finish = self._listeners("finish")
+        self._receivers = [
+            (place, observer.receive)
+            for place, observer in enumerate(self._observers)
+            if _overrides(observer, "receive")
+        ]
         ordering = [o for o in self._observers if _overrides(o, "signal") or _overrides(o, "wait")]
         self.signal: Callable[[Pipe], Any]
         self.wait: Callable[[Pipe, Any], None]
@@ -33,9 +38,11 @@ class Watchers:
     def send(self, pipe: Pipe | None) -> list[Any]:
         return [observer.send(pipe) for observer in self._observers]
 
-    def receive(self, tokens: list[Any]) -> None:
-        for observer, token in zip(self._observers, tokens, strict=True):
-            observer.receive(token)
+    def receive(self, *messages: list[Any]) -> None:
+        """Each message is what one `send` gave."""
+        for place, receive in self._receivers:
+            for tokens in messages:
+                receive(tokens[place])
 
     def _signal_all(self, pipe: Pipe) -> list[Any]:
         return [observer.signal(pipe) for observer in self._ordering]

@@ -14,8 +14,9 @@ def cross_core_set_flag(core: Core, flag: int, mode: int, pipe: Pipe | None) -> 
     _check_id(core, ffts, flag)
     if not 0 <= mode <= 3:
         core.report(Kind.FLAG_MISUSE, f"cross-core flags have no mode {mode}", "use 0, 1 or 2")
-    usable = [own for own in core.kind.pipes if own.name in core.variants["cross_core_set_flag"]]
-    if pipe not in usable:
+    offered = core.variants["cross_core_set_flag"]
+    if pipe is None or pipe not in core.kind.pipes or pipe.name not in offered:
+        usable = [own for own in core.kind.pipes if own.name in offered]
         core.report(
             Kind.BAD_PARAMETER,
             f"an {core.kind.name} core cannot set a cross-core flag on "
