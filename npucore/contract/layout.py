@@ -57,6 +57,12 @@ class Layout:
         starts, _ = self.runs
         return len(starts) > 1 or bool(starts.any())
 
+    @cached_property
+    def overlaps_itself(self) -> bool:
+        """Whether some byte belongs to more than one element."""
+        starts, stops = self.runs
+        return int((stops - starts).sum()) < prod(self.shape) * self.itemsize
+
     def _pieces(self) -> tuple[Array, int]:
         """Equally long stretches that cover the bytes, as few as the strides allow."""
         if self.strides is None:

@@ -14,7 +14,6 @@ from npucore.isa.copy.operands import (
     fields_fit,
     move,
     move_blocks,
-    overlaps_itself,
     report_overlap,
     require_ends,
     require_one_type,
@@ -142,7 +141,7 @@ def data_copy_nz2nd(core: Core, dst: Pointer, src: Pointer, params: Nz2Nd) -> No
     layout = Layout.strided(
         shape, (params.dst_nd_matrix_stride * size, row, params.dst_d_stride * size, size), size
     )
-    if overlaps_itself(layout):
+    if layout.overlaps_itself:
         report_overlap(core, "data_copy")
     core.state(AtomicMode).issue("data_copy", pipe, Flow.COPY, move, (read,), (dst.shaped(layout),))
 
@@ -156,7 +155,7 @@ def _report_doubts(core: Core, dst: Pointer, params: Nd2Nz) -> bool:
         params.dst_nz_c0_stride * BLOCK_BYTES,
         params.dst_nz_n_stride * BLOCK_BYTES,
     )
-    if overlaps_itself(Layout.strided(blocks, strides, BLOCK_BYTES)):
+    if Layout.strided(blocks, strides, BLOCK_BYTES).overlaps_itself:
         report_overlap(core, "data_copy")
         return True
     departure = _departure(core, dst, params)

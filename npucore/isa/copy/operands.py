@@ -1,7 +1,6 @@
 """What all copies ask of their operands."""
 
 from collections.abc import Mapping
-from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +8,6 @@ import numpy as np
 from npucore.contract.errors import NotModelledError
 from npucore.contract.findings import Kind
 from npucore.contract.hardware import BLOCK_BYTES, Pipe, Space
-from npucore.contract.layout import Layout
 from npucore.contract.operands import Access, Pointer
 from npucore.machine.core import Core
 from npucore.numerics.dtypes import Array
@@ -114,11 +112,6 @@ def fields_fit(core: Core, name: str, params: Any, ranges: Mapping[str, tuple[in
             )
             return False
     return True
-
-
-def overlaps_itself(layout: Layout) -> bool:
-    starts, stops = layout.runs
-    return int((stops - starts).sum()) < prod(layout.shape) * layout.itemsize
 
 
 def report_overlap(core: Core, name: str) -> None:

@@ -11,7 +11,6 @@ from npucore.isa.copy.operands import (
     fields_fit,
     fits,
     move,
-    overlaps_itself,
     report_overlap,
     require_ends,
     require_one_type,
@@ -144,7 +143,7 @@ def load_data_with_transpose(core: Core, dst: Pointer, src: Pointer, params: Squ
         shape, (params.src_stride * square, *reading)
     )
     layout = Layout.strided(shape, ((params.dst_gap + 1) * FRACTAL_BYTES, *writing), size)
-    if overlaps_itself(layout):
+    if layout.overlaps_itself:
         report_overlap(core, name)
     core.issue(name, Pipe.MTE1, Flow.COPY, move, (read,), (dst.shaped(layout),))
 

@@ -1,7 +1,5 @@
 """What instructions that move elements share. The pattern lies in the accesses' layouts."""
 
-from math import prod
-
 import numpy as np
 
 from npucore.contract.errors import NotModelledError
@@ -83,10 +81,7 @@ def scratch_bytes(core: Core, name: str, buffer: Pointer, size: int) -> Access:
 
 
 def covers_twice(access: Access) -> bool:
-    if access.layout is None:
-        return False
-    starts, stops = access.layout.runs
-    return int((stops - starts).sum()) < prod(access.shape) * access.element.size
+    return access.layout is not None and access.layout.overlaps_itself
 
 
 def share_bytes(first: Access, second: Access) -> bool:

@@ -52,7 +52,8 @@ class Overlap:
 
 def find_overlap(lanes: Lanes, reads: tuple[Access, ...], write: Access) -> Overlap | None:
     """None if the order of the repeats plainly cannot matter. All operands share one storage."""
-    if not _covers_twice(write, lanes) and all(_independent(read, write) for read in reads):
+    rewrites = write.layout is not None and write.layout.overlaps_itself
+    if not rewrites and all(_independent(read, write) for read in reads):
         return None
     return _study(
         lanes, tuple((at.start - write.start, at.layout, at.element.size) for at in (*reads, write))
@@ -69,13 +70,6 @@ def _alike(first: Access, second: Access) -> bool:
     if first.layout is second.layout:
         return True
     return np.array_equal(first.byte_offsets(), second.byte_offsets())
-
-
-def _covers_twice(access: Access, lanes: Lanes) -> bool:
-    if access.layout is None:
-        return False
-    starts, stops = access.layout.runs
-    return int((stops - starts).sum()) < lanes.count * access.element.size
 
 
 @lru_cache(maxsize=128)
