@@ -29,6 +29,11 @@ def overloaded(first: Callable[..., Any]) -> Overloaded:
 
     @wraps(first)
     def call(*args: Any, **kwargs: Any) -> Any:
+        if len(args) == 3 and not kwargs:
+            # As below, in a third of the time, for the shape that copies and loads have.
+            a, b, c = args
+            if function := chosen.get((type(a), type(b), type(c))):
+                return function(a, b, c)
         key: tuple[object, ...] = tuple(map(type, args))
         if kwargs:
             key = (*key, *kwargs, *map(type, kwargs.values()))

@@ -1,8 +1,7 @@
 """Addresses and tensors. Each is a `Pointer`, so instructions take them as they are."""
 
-from dataclasses import dataclass, replace
 from operator import index
-from typing import Any, NoReturn, Self
+from typing import Any, NamedTuple, NoReturn, Self
 
 from npucore.asc._callers import result_name
 from npucore.asc._dtypes import DataType, element_of
@@ -21,16 +20,16 @@ from npucore.numerics.dtypes import Array, DType
 __all__ = ["GlobalAddress", "GlobalTensor", "LocalTensor"]
 
 _new = object.__new__
+_POSITIONS = {TPosition[position.name]: position for position in Position}
 
 
 def position_of(pos: TPosition) -> Position:
     if not isinstance(pos, TPosition) or pos is TPosition.MAX:
         raise TypeError(f"expected a position such as asc.TPosition.VECIN, got {pos!r}")
-    return Position[pos.name]
+    return _POSITIONS[pos]
 
 
-@dataclass(frozen=True)
-class Traits:
+class Traits(NamedTuple):
     """What a tensor says about itself. None of it limits an access, so slices share it."""
 
     position: TPosition
@@ -147,7 +146,7 @@ class BaseTensor(Pointer):
     def set_shape_info(self, shape_info: ShapeInfo) -> None:
         if not isinstance(shape_info, ShapeInfo):
             raise TypeError(f"set_shape_info takes an asc.ShapeInfo, not {shape_info!r}")
-        self.traits = replace(self.traits, shape_info=shape_info)
+        self.traits = self.traits._replace(shape_info=shape_info)
 
     def _bytes(self) -> int:
         stop = self.traits.stop
@@ -227,7 +226,7 @@ class LocalTensor(BaseTensor):
         return Int32(self._bytes())
 
     def set_buffer_len(self, data_len: int) -> None:
-        self.traits = replace(self.traits, stop=self.offset + index(data_len))
+        self.traits = self.traits._replace(stop=self.offset + index(data_len))
 
     def set_size(self, size: int = 0) -> None:
         self.set_buffer_len(index(size) * self.element.size)
@@ -261,7 +260,7 @@ class LocalTensor(BaseTensor):
             raise TypeError(f"set_addr_with_offset takes a LocalTensor, not {src!r}")
         start, length = src[offset].offset, src._bytes()
         self.region, self.offset = src.region, start
-        self.traits = replace(self.traits, position=src.traits.position, stop=start + length)
+        self.traits = self.traits._replace(position=src.traits.position, stop=start + length)
 
     def print(self, data_len: int) -> None:
         """Print the first `data_len` elements at once, a 32-byte block to a line."""

@@ -1,6 +1,5 @@
 """TQueBind, and the two kinds of it that kernels mostly use."""
 
-from dataclasses import replace
 from operator import index
 from typing import Any, NoReturn
 
@@ -240,7 +239,7 @@ class TBuf(TQueBind):
                 "len is in elements, not bytes",
             )
         if shape is not None:
-            tensor.traits = replace(tensor.traits, shape=dimensions(shape))
+            tensor.traits = tensor.traits._replace(shape=dimensions(shape))
         return tensor
 
     def get_with_offset(self, size: int, buf_offset: int, dtype: DataType) -> LocalTensor:

@@ -1,6 +1,7 @@
 """pyasc's ways to say which elements a vector call works on, translated for the instructions."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from operator import index
 from typing import Any, SupportsIndex
 
@@ -8,6 +9,9 @@ import numpy as np
 
 from npucore.contract.operands import Pointer
 from npucore.isa.vector.addressing import Form, Repeats, Stride
+
+# Making a named tuple takes several times as long as finding one.
+_stride = lru_cache(maxsize=256)(Stride)
 
 
 @dataclass
@@ -70,7 +74,10 @@ def repeats(call: str, mask: Any, repeat_times: Any, is_set_mask: object = True)
 
 
 def stride(call: str, block: Any, repeat: Any) -> Stride:
-    return Stride(integer(call, "a block stride", block), integer(call, "a repeat stride", repeat))
+    if type(block) is not int or type(repeat) is not int:
+        block = integer(call, "a block stride", block)
+        repeat = integer(call, "a repeat stride", repeat)
+    return _stride(block, repeat)
 
 
 def strides(call: str, params: Any, kind: type[Any]) -> tuple[Stride, ...]:
@@ -96,6 +103,8 @@ def form_and_strides(
     """
     if len(args) + len(kwargs) == 1 and (args or "count" in kwargs):
         return integer(call, "count", args[0] if args else kwargs["count"]), ()
+    if len(args) == 3 and not kwargs:
+        return repeats(call, args[0], args[1]), strides(call, args[2], kind)
     given = bind(call, ("repeat_params",), args, kwargs)
     if "count" in given:
         if bare_count:

@@ -41,7 +41,7 @@ class CountUnderMask(NamedTuple):
 
 
 def _bind_scalar(core: Core, name: str, effect: Effect, scalar: Any) -> Effect:
-    return lambda *arrays: effect(scalar, *arrays)
+    return partial(effect, scalar)
 
 
 @dataclass(frozen=True)
@@ -163,6 +163,11 @@ def checked_strides(core: Core, name: str, strides: tuple[Stride, ...]) -> tuple
     """The destination's stride and each source's, as the instruction's fields hold them."""
     # Three operands leave less room in the instruction for each block stride.
     block_bits = 8 if len(strides) == 3 else 16
+    for block, repeat in strides:
+        if block >> block_bits or repeat >> 8:
+            break
+    else:
+        return strides
     labelled = zip(_OPERANDS[len(strides)], strides, strict=True)
     return tuple([checked_stride(core, name, at, stride, block_bits) for at, stride in labelled])
 
