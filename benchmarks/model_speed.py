@@ -10,12 +10,16 @@ It is not measured on Windows. The exit status is 1 if a figure is over its limi
 
 import argparse
 import multiprocessing
+import os
 import statistics
 import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
+
+# Newer builds of onnxruntime report each session to their maker unless this is set first.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 import models
 import numpy as np
