@@ -59,8 +59,6 @@ class DumpConfig:
     steps: tuple[range, ...] = ()
     # "op", "kernel" or "all".
     level: str = "all"
-    # `dump_kernel_data`, if it was given.
-    kernel_data: tuple[str, ...] = ()
     # The dump of a fault, and its absolute folder.
     scene: Scene | None = None
     scene_path: Path | None = None

@@ -151,7 +151,6 @@ def _convert(document: Any, remarks: list[str]) -> DumpConfig:
         stats=tuple(dict.fromkeys(dump.get("dump_stats", ()))),
         steps=steps,
         level=level,
-        kernel_data=tuple(filter(None, dump.get("dump_kernel_data", "").split(","))),
     )
 
 

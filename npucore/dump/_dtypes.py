@@ -114,10 +114,6 @@ def from_ge(number: int) -> DataType:
     return DataType(_GE_NUMBERS.index(number))
 
 
-def to_ge(dtype: DataType) -> int:
-    return _GE_NUMBERS[dtype]
-
-
 def from_numpy(dtype: np.dtype[Any]) -> DataType:
     if dtype.name not in _BY_ARRAY_TYPE:
         raise UsageError(f"a dump has no data type for arrays of {dtype}")

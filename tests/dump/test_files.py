@@ -20,7 +20,7 @@ from hypothesis import strategies as st
 import npucore.dump
 from npucore.contract.errors import NotModelledError, NpuError, UsageError
 from npucore.dump import DataType, DumpTensor, read_dump, write_dump
-from npucore.dump._dtypes import from_ge, to_ge
+from npucore.dump._dtypes import from_ge
 from npucore.numerics.formats import Format
 
 # Written by hand from the vendor's field numbers. Files like it must open for good: never edit it.
@@ -180,7 +180,7 @@ def test_the_graph_engines_numbers():
     known = {0: "FLOAT", 3: "INT32", 9: "INT64", 11: "DOUBLE", 12: "BOOL", 27: "BF16"}
     known |= {28: "UNDEFINED", 29: "INT4", 36: "FLOAT8_E4M3FN", 43: "HIFLOAT4_SCALE"}
     assert {number: from_ge(number).name[3:] for number in known} == known
-    assert all(from_ge(to_ge(each)) is each for each in DataType)
+    assert sorted(from_ge(number) for number in range(44) if number != 5) == list(DataType)
     with pytest.raises(UsageError, match="5 is not"):
         from_ge(5)
 
