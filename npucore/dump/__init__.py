@@ -1,9 +1,10 @@
 """Dump files in the vendor's format."""
 
-from importlib import import_module
 from typing import TYPE_CHECKING
 
-# One line for each name here, in `_HOMES` and in `__all__`: a run without dumps loads none of it.
+from npucore.contract.lazy import lazy_names
+
+# A run without dumps loads none of these modules.
 if TYPE_CHECKING:
     from npucore.contract.dump_config import DumpConfig
     from npucore.dump._callbacks import register_exception_callback, unregister_exception_callback
@@ -19,33 +20,26 @@ if TYPE_CHECKING:
     from npucore.dump._stats import write_stats
     from npucore.dump._tensor import DumpTensor
     from npucore.dump._writer import write_dump
-
-_HOMES = {
-    "Comparison": "npucore.dump._compare",
-    "CoreFile": "npucore.dump._core_file",
-    "DataType": "npucore.dump._dtypes",
-    "DumpConfig": "npucore.contract.dump_config",
-    "DumpConfigError": "npucore.dump._config",
-    "DumpConfigWarning": "npucore.dump._config",
-    "DumpFile": "npucore.dump._reader",
-    "DumpTensor": "npucore.dump._tensor",
-    "Metrics": "npucore.dump._metrics",
-    "OverflowRecord": "npucore.dump._overflow_record",
-    "OverflowStatus": "npucore.dump._overflow_record",
-    "TensorComparison": "npucore.dump._compare",
-    "compare": "npucore.dump._compare",
-    "decode_overflow": "npucore.dump._overflow_record",
-    "export": "npucore.dump._export",
-    "read_acl_config": "npucore.dump._config",
-    "read_core": "npucore.dump._core_file",
-    "read_dump": "npucore.dump._reader",
-    "register_exception_callback": "npucore.dump._callbacks",
-    "to_logical": "npucore.dump._layouts",
-    "to_stored": "npucore.dump._layouts",
-    "unregister_exception_callback": "npucore.dump._callbacks",
-    "write_dump": "npucore.dump._writer",
-    "write_stats": "npucore.dump._stats",
-}
+else:
+    __getattr__, __dir__ = lazy_names(
+        __name__,
+        {
+            "npucore.contract.dump_config": "DumpConfig",
+            "npucore.dump._callbacks": "register_exception_callback unregister_exception_callback",
+            "npucore.dump._compare": "Comparison TensorComparison compare",
+            "npucore.dump._config": "DumpConfigError DumpConfigWarning read_acl_config",
+            "npucore.dump._core_file": "CoreFile read_core",
+            "npucore.dump._dtypes": "DataType",
+            "npucore.dump._export": "export",
+            "npucore.dump._layouts": "to_logical to_stored",
+            "npucore.dump._metrics": "Metrics",
+            "npucore.dump._overflow_record": "OverflowRecord OverflowStatus decode_overflow",
+            "npucore.dump._reader": "DumpFile read_dump",
+            "npucore.dump._stats": "write_stats",
+            "npucore.dump._tensor": "DumpTensor",
+            "npucore.dump._writer": "write_dump",
+        },
+    )
 
 __all__ = [
     "Comparison",
@@ -73,13 +67,3 @@ __all__ = [
     "write_dump",
     "write_stats",
 ]
-
-if not TYPE_CHECKING:
-
-    def __getattr__(name: str) -> object:
-        if name not in _HOMES:
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(import_module(_HOMES[name]), name)
-
-    def __dir__() -> list[str]:
-        return list(__all__)

@@ -1,9 +1,10 @@
 """Run models with a chip's arithmetic: graphs, precision, sessions and the overflow search."""
 
-from importlib import import_module
 from typing import TYPE_CHECKING
 
-# One line for each name here, in `_HOMES` and in `__all__`: onnx loads only on first use.
+from npucore.contract.lazy import lazy_names
+
+# onnx loads only on first use.
 if TYPE_CHECKING:
     from npucore.contract.graph import CustomOp, PrecisionMode
     from npucore.graph._builder import GraphBuilder, Value
@@ -19,33 +20,26 @@ if TYPE_CHECKING:
     from npucore.memory.rdma import RdmaPool
     from npucore.memory.remote import RemoteMemory
     from npucore.numerics.formats import Format, get_format_name
-
-_HOMES = {
-    "check": "npucore.graph._check",
-    "CheckResult": "npucore.graph._check",
-    "tune": "npucore.graph._tune",
-    "TuneResult": "npucore.graph._tune",
-    "PrecisionMode": "npucore.contract.graph",
-    "Precision": "npucore.graph._engine",
-    "Session": "npucore.graph._session",
-    "Value": "npucore.graph._builder",
-    "GraphBuilder": "npucore.graph._builder",
-    "CustomOp": "npucore.contract.graph",
-    "RdmaPool": "npucore.memory.rdma",
-    "RemoteMemory": "npucore.memory.remote",
-    "Format": "npucore.numerics.formats",
-    "get_format_name": "npucore.numerics.formats",
-    "Runtime": "npucore.graph._runtime",
-    "plugin_init": "npucore.graph._runtime",
-    "GraphWarning": "npucore.graph._messages",
-    "get_error_message": "npucore.graph._messages",
-    "get_warning_message": "npucore.graph._messages",
-    "ValueInfo": "npucore.graph._values",
-    "Node": "npucore.graph._graph",
-    "Graph": "npucore.graph._graph",
-    "KeepList": "npucore.graph._lists",
-    "MixList": "npucore.graph._lists",
-}
+else:
+    __getattr__, __dir__ = lazy_names(
+        __name__,
+        {
+            "npucore.contract.graph": "CustomOp PrecisionMode",
+            "npucore.graph._builder": "GraphBuilder Value",
+            "npucore.graph._check": "CheckResult check",
+            "npucore.graph._engine": "Precision",
+            "npucore.graph._graph": "Graph Node",
+            "npucore.graph._lists": "KeepList MixList",
+            "npucore.graph._messages": "GraphWarning get_error_message get_warning_message",
+            "npucore.graph._runtime": "Runtime plugin_init",
+            "npucore.graph._session": "Session",
+            "npucore.graph._tune": "TuneResult tune",
+            "npucore.graph._values": "ValueInfo",
+            "npucore.memory.rdma": "RdmaPool",
+            "npucore.memory.remote": "RemoteMemory",
+            "npucore.numerics.formats": "Format get_format_name",
+        },
+    )
 
 __all__ = [
     "CheckResult",
@@ -73,13 +67,3 @@ __all__ = [
     "plugin_init",
     "tune",
 ]
-
-if not TYPE_CHECKING:
-
-    def __getattr__(name: str) -> object:
-        if name not in _HOMES:
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(import_module(_HOMES[name]), name)
-
-    def __dir__() -> list[str]:
-        return list(__all__)
