@@ -9,6 +9,7 @@ import click
 
 from npucore.cli.tables import print_table
 from npucore.contract.errors import UsageError
+from npucore.contract.files import explained
 from npucore.contract.report import printable
 from npucore.dump._core_file import read_core, window_sha256
 from npucore.dump._overflow_record import RECORD_BYTES, OverflowStatus, decode_overflow
@@ -24,7 +25,7 @@ _SHORT_DIGEST = 12
 
 def describe(path: Path) -> Description:
     start = b""
-    try:
+    with explained(f"cannot read {path}"):
         if path.is_dir():
             first = next(iter(files_under(path)), None)
             advice = f"name one of its files, such as {first}" if first else "it holds no file"
@@ -32,8 +33,6 @@ def describe(path: Path) -> Description:
         if path.is_file():
             with path.open("rb") as file:
                 start = file.read(16)
-    except OSError as error:
-        raise UsageError(f"cannot read {path}: {error.strerror or error}") from None
     if start.startswith(b"\x7fELF"):
         return _core(path)
     return _statistics(path) if b"Input/Output" in start else _dump(path)

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 import secrets
 import shutil
 import stat
@@ -42,7 +43,7 @@ def atomic_write(path: PathName) -> Iterator[BinaryIO]:
     A symbolic link stays a link, and an existing file keeps its permissions. A device, a pipe or
     this process's own output cannot be replaced, so it is written directly.
     """
-    with _explained(path):
+    with explained(f"cannot write {os.fspath(path)}"):
         if (descriptor := _own_stream(path)) is not None:
             for stream in filter(None, (sys.stdout, sys.stderr)):
                 with suppress(ValueError):  # closed by the program
@@ -68,7 +69,7 @@ def atomic_write(path: PathName) -> Iterator[BinaryIO]:
 
 def require_writable(path: PathName) -> None:
     """Raise the `UsageError` that `atomic_write` would, before any work is spent."""
-    with _explained(path):
+    with explained(f"cannot write {os.fspath(path)}"):
         if _own_stream(path) is not None:
             return
         if _is_special(path):
@@ -81,16 +82,28 @@ def require_writable(path: PathName) -> None:
 
 def is_stream(path: PathName) -> bool:
     """Whether a second `atomic_write` would add to the first, rather than replace it."""
-    with _explained(path):
+    with explained(f"cannot write {os.fspath(path)}"):
         return _own_stream(path) is not None or _is_special(path)
 
 
+def make_folder(folder: Path) -> None:
+    """Create a folder and those above it, unless they exist."""
+    with explained(f"cannot create {folder}"):
+        folder.mkdir(parents=True, exist_ok=True)
+
+
+def safe_stem(graph_name: str) -> str:
+    """The start of a file name that is safe whatever a graph is called."""
+    return re.sub(r"[^A-Za-z0-9_-]+", "_", graph_name)[:64].strip("_-") or "graph"
+
+
 @contextmanager
-def _explained(path: PathName) -> Iterator[None]:
+def explained(failure: str) -> Iterator[None]:
+    """Turn an `OSError` into a `UsageError` that says `failure`, and then the system's reason."""
     try:
         yield
     except OSError as error:
-        raise UsageError(f"cannot write {os.fspath(path)}: {error.strerror or error}") from error
+        raise UsageError(f"{failure}: {error.strerror or error}") from error
 
 
 def _own_stream(path: PathName) -> int | None:

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from npucore.contract.errors import NpuError, UsageError
-from npucore.contract.files import PathName, atomic_write
+from npucore.contract.files import PathName, atomic_write, make_folder
 from npucore.dump._layouts import as_format
 from npucore.dump._metrics import is_integral
 from npucore.dump._tensor import DumpTensor
@@ -37,10 +37,7 @@ def export(
     written = {}
     for number, dump in enumerate(files):
         place = Path(folder, dump.path.parent.relative_to(root) if root.is_dir() else "")
-        try:
-            place.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise UsageError(f"cannot create {place}: {error.strerror or error}") from None
+        make_folder(place)
         stem = dump.path.name
         if len(stem.encode(errors="replace")) > _MAX_STEM_BYTES:
             stem = f"{stem[:50]}~{number}"

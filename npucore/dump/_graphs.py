@@ -13,7 +13,7 @@ import numpy as np
 
 from npucore.contract.dump import DumpType
 from npucore.contract.dump_config import DumpConfig
-from npucore.contract.errors import UsageError
+from npucore.contract.files import explained
 from npucore.contract.hardware import Soc
 from npucore.contract.sessions import (
     GraphBuild,
@@ -164,12 +164,10 @@ def _as_stored(
 
 def _claim_model_id(folder: Path) -> int:
     """The first number that no other graph or process has taken in `folder`."""
-    try:
+    with explained(f"cannot create {folder}"):
         folder.mkdir(parents=True, exist_ok=True)
         for model_id in count(1):
             with suppress(FileExistsError):
                 (folder / str(model_id)).mkdir()
                 break
-    except OSError as error:
-        raise UsageError(f"cannot create {folder}: {error.strerror or error}") from error
     return model_id

@@ -8,8 +8,7 @@ import threading
 from datetime import datetime
 from pathlib import Path
 
-from npucore.contract.errors import UsageError
-from npucore.contract.files import PathName, atomic_write
+from npucore.contract.files import PathName, atomic_write, explained, make_folder
 
 MAPPING_FILE = "mapping.csv"
 _MAX_NAME_BYTES = 255
@@ -49,10 +48,7 @@ def dump_path(folder: PathName, *parts: str | int, suffix: str = "") -> Path:
     """
     folder = Path(folder)
     name = file_name(*parts) + suffix
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise UsageError(f"cannot create {folder}: {error.strerror or error}") from error
+    make_folder(folder)
     if len(name.encode()) <= _MAX_NAME_BYTES:
         return folder / name
     number = str(int.from_bytes(hashlib.sha256(name.encode()).digest()[:8]))
@@ -70,7 +66,5 @@ def _add_mapping(path: Path, number: str, name: str) -> None:
 
 
 def _mapping_bytes(path: Path) -> bytes:
-    try:
+    with explained(f"cannot read {path}"):
         return path.read_bytes() if path.is_file() else b""
-    except OSError as error:
-        raise UsageError(f"cannot read {path}: {error.strerror or error}") from error

@@ -2,14 +2,13 @@
 
 import os
 import stat
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, cast
 
 from npucore.contract.errors import NotModelledError, UsageError
-from npucore.contract.files import PathName
+from npucore.contract.files import PathName, explained
 from npucore.dump import _header
 from npucore.dump._tensor import DumpTensor, Role
 
@@ -58,7 +57,7 @@ class _InFile:
     size: int
 
     def read(self, start: int, count: int) -> bytes:
-        with _explained(self.path), self.path.open("rb") as file:
+        with explained(f"cannot read {self.path}"), self.path.open("rb") as file:
             file.seek(self.offset + start)
             data = file.read(count)
             if len(data) < count or _identity(os.fstat(file.fileno())) != self.identity:
@@ -69,7 +68,7 @@ class _InFile:
 def read_dump(path: PathName) -> DumpFile:
     """Open a dump, having checked that the file holds every byte that its header claims."""
     path = Path(path)
-    with _explained(path):
+    with explained(f"cannot read {path}"):
         status = path.stat()
         if not stat.S_ISREG(status.st_mode):
             raise UsageError(f"{path} is not a dump: it is a folder, a pipe or a device")
@@ -166,11 +165,3 @@ def _text(data: bytes) -> str:
 
 def _identity(status: os.stat_result) -> tuple[int, ...]:
     return status.st_ino, status.st_size, status.st_mtime_ns
-
-
-@contextmanager
-def _explained(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise UsageError(f"cannot read {path}: {error.strerror or error}") from error

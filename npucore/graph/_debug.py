@@ -1,11 +1,9 @@
 """The files that `ge.opDebugLevel` keeps. Like any plugin, this sees only `contract` types."""
 
 import json
-import re
 from dataclasses import asdict
 
-from npucore.contract.errors import UsageError
-from npucore.contract.files import atomic_write
+from npucore.contract.files import atomic_write, make_folder, safe_stem
 from npucore.contract.sessions import GraphBuild, GraphView, SessionListener, SessionView
 
 
@@ -14,9 +12,8 @@ def npucore_session_listener(session: SessionView) -> SessionListener:
 
 
 def file_stem(session_id: int, graph: GraphView) -> str:
-    """A file name that is safe whatever the graph is called."""
-    name = re.sub(r"[^A-Za-z0-9_-]+", "_", graph.name)[:64].strip("_-") or "graph"
-    return f"{name}_{session_id}_{graph.graph_id}"
+    """The start of the name of each file that a session writes for the graph."""
+    return f"{safe_stem(graph.name)}_{session_id}_{graph.graph_id}"
 
 
 class _DebugFiles(SessionListener):
@@ -40,10 +37,7 @@ class _DebugFiles(SessionListener):
         if options.op_debug_level == 2:
             files["source.onnx"] = build.source_model().SerializeToString()
         folder = options.debug_dir / "kernel_meta"
-        try:
-            folder.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise UsageError(f"cannot make the folder {folder}: {error.strerror}") from None
+        make_folder(folder)
         stem = file_stem(self._session.session_id, build.graph)
         for suffix, content in files.items():
             with atomic_write(folder / f"{stem}.{suffix}") as file:

@@ -1,13 +1,12 @@
 """Times a session's runs, for a graph's own trace file and for whatever else is collecting."""
 
-import re
 import warnings
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from itertools import count
 from pathlib import Path
 
-from npucore.contract.errors import UsageError
+from npucore.contract.files import explained, safe_stem
 from npucore.contract.hardware import Soc
 from npucore.contract.sessions import GraphRun, GraphView
 from npucore.profile._checkpoints import TraceFile
@@ -58,13 +57,11 @@ def _finish(file: TraceFile) -> None:
 
 def _claim(folder: Path, name: str) -> Path:
     """The first file name that no other graph, session or process has taken."""
-    stem = re.sub(r"[^A-Za-z0-9_-]+", "_", name)[:64].strip("_-") or "graph"
-    try:
+    stem = safe_stem(name)
+    with explained(f"cannot write a trace in {folder}"):
         folder.mkdir(parents=True, exist_ok=True)
         for number in count(1):
             with suppress(FileExistsError):
                 (path := folder / f"{stem}.{number}.trace.json").touch(exist_ok=False)
                 break
-    except OSError as error:
-        raise UsageError(f"cannot write a trace in {folder}: {error.strerror}") from None
     return path
