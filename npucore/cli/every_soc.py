@@ -16,7 +16,7 @@ from npucore.cli.profiling import chosen_profiling
 from npucore.cli.recording import FINDINGS_STATUS, output_path
 from npucore.cli.soc_process import Outcome, Verdict, run_on
 from npucore.contract.errors import UsageError
-from npucore.contract.files import atomic_write, is_stream
+from npucore.contract.files import is_stream
 from npucore.contract.report import Report, printable
 from npucore.testing._socs import ALL, Choice, choose_socs
 from npucore.testing._verdicts import faults_in
@@ -108,8 +108,7 @@ def _save(report: Path | None, outcomes: Sequence[Outcome]) -> None:
     if report is not None:
         socs = dict.fromkeys(soc for outcome in outcomes for soc in outcome.report.socs)
         findings = [finding for outcome in outcomes for finding in outcome.report.findings]
-        with atomic_write(report) as file:
-            file.write(Report(tuple(socs), tuple(findings)).to_json().encode())
+        Report(tuple(socs), tuple(findings)).write(report)
 
 
 def _print_line(outcome: Outcome, width: int) -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from npucore.cli.console import Console, open_console
 from npucore.contract.errors import UsageError
-from npucore.contract.files import atomic_write, is_stream, require_writable
+from npucore.contract.files import is_stream, require_writable
 from npucore.contract.findings import Finding
 from npucore.contract.hardware import Soc
 from npucore.contract.options import Options
@@ -56,9 +56,7 @@ class Recording:
 
     def _save(self) -> None:
         if self._report is not None and self._is_owner():
-            text = Report(tuple(self.journal.socs), tuple(self.journal.findings)).to_json()
-            with atomic_write(self._report) as file:
-                file.write(text.encode())
+            Report(tuple(self.journal.socs), tuple(self.journal.findings)).write(self._report)
 
 
 def output_path(option: str, path: str, inputs: Iterable[str | None]) -> Path:

@@ -32,6 +32,12 @@ class Report:
     def to_json(self) -> str:
         return json.dumps({"format": FORMAT, **asdict(self)}, indent=2) + "\n"
 
+    def write(self, path: Path) -> None:
+        from npucore.contract.files import atomic_write  # `npucore --help` loads this module
+
+        with atomic_write(path) as file:
+            file.write(self.to_json().encode())
+
     @classmethod
     def from_json(cls, text: str | bytes) -> Self:
         """Read a report. Unknown keys are ignored, and unknown kinds are kept as strings."""

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import pytest
 
 from npucore.contract.errors import UsageError
-from npucore.contract.files import atomic_write, is_stream
+from npucore.contract.files import is_stream
 from npucore.contract.findings import Severity
 from npucore.contract.report import Report, printable
 from npucore.journal import Journal
@@ -84,7 +84,6 @@ class Summary:
             return
         self._problem = None
         try:
-            with atomic_write(path) as file:
-                file.write(Report(tuple(journal.socs), tuple(journal.findings)).to_json().encode())
+            Report(tuple(journal.socs), tuple(journal.findings)).write(path)
         except UsageError as error:
             self._problem = str(error)
