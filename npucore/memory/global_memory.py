@@ -13,7 +13,7 @@ from npucore.contract.hardware import Space
 from npucore.contract.operands import POISON, Region, Storage
 from npucore.memory.aliasing import place
 from npucore.memory.allocation import Address, Allocation, plain_address, whole_number
-from npucore.memory.host import HostBuffer, host_buffer
+from npucore.memory.host import HostBuffer, bytes_to_write
 from npucore.numerics.dtypes import Array
 
 if TYPE_CHECKING:
@@ -203,9 +203,7 @@ class GlobalMemory:
 
     def write(self, address: Address, values: object) -> None:
         """Copy the bytes of an array, a tensor or `bytes` into an allocation."""
-        data = host_buffer("values", values).data
-        if data is None:
-            raise UsageError("write copies from the host; read the source allocation first")
+        data = bytes_to_write(values)
         self.bytes_at(address, data.size)[...] = data
 
     def read(self, address: Address, size: int | None = None) -> Array:

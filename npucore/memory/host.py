@@ -46,6 +46,13 @@ def host_buffer(name: str, value: object) -> HostBuffer:
     )
 
 
+def bytes_to_write(values: object) -> Array:
+    """The bytes of an array, a tensor or `bytes`, for a `write` into device memory."""
+    if (data := host_buffer("values", values).data) is None:
+        raise UsageError("write copies from the host; read the source allocation first")
+    return data
+
+
 def _from_array(name: str, array: Array) -> HostBuffer:
     if not array.dtype.isnative:
         order = "big" if sys.byteorder == "little" else "little"

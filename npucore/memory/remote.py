@@ -9,7 +9,7 @@ import numpy as np
 
 from npucore.contract.errors import Status, UsageError
 from npucore.memory.allocation import Address, plain_address, whole_number
-from npucore.memory.host import host_buffer
+from npucore.memory.host import bytes_to_write
 from npucore.memory.named import unknown_name
 from npucore.memory.sharing import Segment
 from npucore.numerics.dtypes import Array
@@ -75,9 +75,7 @@ class RemoteMemory:
 
     def write(self, address: Address, values: object) -> None:
         """Copy the bytes of an array, a tensor or `bytes`. If they do not fit, none is copied."""
-        data = host_buffer("values", values).data
-        if data is None:
-            raise UsageError("write copies from the host; read the source allocation first")
+        data = bytes_to_write(values)
         self._window("write", address, data.size)[...] = data
 
     def _window(self, verb: str, address: Address, size: int) -> Array:
