@@ -5,10 +5,11 @@ import os
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
-from npucore.contract.errors import UsageError, did_you_mean
+from npucore.contract.errors import UsageError
 from npucore.contract.files import PathName, atomic_write, read_text
+from npucore.graph._json import json_fields, parse_json
 
 MAX_KEEP_LIST_BYTES = 16 << 20
 MAX_MIX_LIST_BYTES = 1 << 20
@@ -162,38 +163,6 @@ class MixList:
                     content.setdefault(colour, {})[change] = names
         with atomic_write(path) as file:
             file.write(f"{json.dumps(content, indent=2)}\n".encode())
-
-
-def parse_json(text: str) -> Any:
-    """JSON in which no key is lost to a repeat."""
-    try:
-        return json.loads(text, object_pairs_hook=_without_repeats)
-    except RecursionError:
-        raise UsageError("the JSON is nested too deeply") from None
-    except UsageError:
-        raise
-    except ValueError as error:
-        raise UsageError(f"not valid JSON: {error}") from None
-
-
-def json_fields(value: object, known: Iterable[str], what: str) -> dict[str, Any]:
-    """A JSON object from `parse_json`, whose keys must be among `known`."""
-    if not isinstance(value, dict):
-        raise UsageError(f"{what} must be a JSON object")
-    for key in value:
-        if key not in known:
-            advice = did_you_mean(key[:80], known) or f"; use {', '.join(known)}"
-            raise UsageError(f"{what} has the unknown key {key[:80]!r}{advice}")
-    return value
-
-
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    merged: dict[str, Any] = {}
-    for key, value in pairs:
-        if (folded := key.strip().casefold()) in merged:
-            raise UsageError(f"the key {key[:80]!r} appears twice")
-        merged[folded] = value
-    return merged
 
 
 def _op_type_in(line: str) -> str | None:

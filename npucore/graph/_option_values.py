@@ -11,7 +11,8 @@ from typing import Any
 from npucore.contract.errors import UsageError
 from npucore.contract.files import read_text
 from npucore.contract.sessions import ProfilingOptions
-from npucore.graph._lists import KeepList, MixList, json_fields, parse_json
+from npucore.graph._json import json_fields, parse_json
+from npucore.graph._lists import KeepList, MixList
 from npucore.graph._messages import warn
 
 MAX_STEP_GROUPS = 100
