@@ -18,7 +18,7 @@ from npucore.cli.soc_process import Outcome, Verdict, run_on
 from npucore.contract.errors import UsageError
 from npucore.contract.files import is_stream
 from npucore.contract.report import Report, printable
-from npucore.testing._socs import ALL, Choice, choose_socs
+from npucore.platform.choices import ALL, Choice, choose_socs
 from npucore.testing._verdicts import faults_in
 
 INTERRUPT_STATUS = 128 + signal.SIGINT

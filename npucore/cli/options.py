@@ -54,7 +54,7 @@ report_option = click.option(
 
 def several_socs(soc: str | None, backend: str | None) -> list[str] | None:
     """The entries of `--soc`, if it is `all` or a list."""
-    from npucore.testing._socs import ALL, split_list
+    from npucore.platform.choices import ALL, split_list
 
     if soc is not None and backend is not None:
         raise UsageError("give either --soc or --backend, not both")

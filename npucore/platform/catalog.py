@@ -45,9 +45,14 @@ def find_soc(name: Soc | Enum | str | os.PathLike[str]) -> Soc:
         raise BackendError(f"backends {rivals} both claim {claims[0].name}; uninstall one of them")
     if claims:
         return claims[0]
-    if wanted.endswith(".ini") or "/" in name or os.sep in name:
+    if is_path(name.strip()):
         return _from_file(Path(name.strip()))
     raise _missing_soc(name.strip())
+
+
+def is_path(name: str) -> bool:
+    """Whether what stands for a SoC is meant as the path of a platform file."""
+    return name.lower().endswith(".ini") or "/" in name or os.sep in name
 
 
 def find_backend(name: str) -> Backend:

@@ -7,9 +7,9 @@ import pytest
 
 from npucore.asc._alias import install_alias
 from npucore.device import SOC_VARIABLE, current_scope
+from npucore.platform.choices import Choice
 from npucore.testing._scopes import Relay, SocScope, in_every_thread
 from npucore.testing._settings import Settings
-from npucore.testing._socs import Choice
 
 
 class Bench:

@@ -11,8 +11,8 @@ from _pytest import python
 from _pytest.unittest import TestCaseFunction
 
 from npucore.journal import Journal
+from npucore.platform.choices import Choice
 from npucore.testing._bench import BENCH
-from npucore.testing._socs import Choice
 from npucore.testing._verdicts import faults_in, what_is_lacking
 
 # The fixture over which test functions are parametrized.

@@ -4,7 +4,7 @@ import pytest
 
 from npucore.contract.errors import UsageError
 from npucore.contract.hardware import Soc
-from npucore.testing._socs import goes_by
+from npucore.platform.choices import goes_by
 
 MARKER = "npu_soc"
 

@@ -15,7 +15,7 @@ from npucore.contract.hardware import Soc
 from npucore.contract.options import Options
 from npucore.contract.report import printable
 from npucore.device import current_scope, known_kinds
-from npucore.testing._socs import Choice, choose_socs, split_list
+from npucore.platform.choices import Choice, choose_socs, split_list
 
 
 @dataclass(frozen=True)

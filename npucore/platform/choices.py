@@ -8,7 +8,7 @@ from pathlib import Path
 
 from npucore.contract.errors import BackendError, UsageError
 from npucore.contract.hardware import Soc
-from npucore.platform.catalog import find_backend, find_soc, installed_socs
+from npucore.platform.catalog import find_backend, find_soc, installed_socs, is_path
 from npucore.plugins import registry
 
 ALL = "all"
@@ -29,7 +29,7 @@ class Choice:
 def split_list(text: str, folder: Path) -> list[str]:
     """The entries of a list, with each path made absolute from `folder`."""
     return [
-        str(folder / os.path.expanduser(entry)) if _is_path(entry) else entry  # noqa: PTH111
+        str(folder / os.path.expanduser(entry)) if is_path(entry) else entry  # noqa: PTH111
         for entry in _entries(text.strip(), folder)
     ]
 
@@ -42,7 +42,7 @@ def choose_socs(entries: Iterable[str]) -> list[Choice]:
             choices = [Choice(soc, soc.name) for soc in installed_socs()]
         else:
             soc = find_soc(entry)
-            choices = [Choice(soc, entry if _is_path(entry) else soc.name)]
+            choices = [Choice(soc, entry if is_path(entry) else soc.name)]
         for choice in choices:
             known = chosen.setdefault(choice.name.casefold(), choice)
             if not _same_tables(known.soc, choice.soc):
@@ -73,18 +73,14 @@ def goes_by(soc: Soc, name: str) -> bool:
 
 def _entries(text: str, folder: Path) -> Iterator[str]:
     # A path may hold commas and spaces of its own.
-    if _is_path(text) and os.path.isfile(folder / text):  # noqa: PTH113 (it never raises)
+    if is_path(text) and os.path.isfile(folder / text):  # noqa: PTH113 (it never raises)
         yield text
         return
     for part in map(str.strip, re.split(r"[,\n]", text)):
         words = part.split()
         names = {ALL, *(soc.name.casefold() for soc in registry().socs())}
         apart = all(word.casefold() in names or word.lower().endswith(".ini") for word in words)
-        yield from words if apart or not _is_path(part) else [part]
-
-
-def _is_path(entry: str) -> bool:
-    return entry.lower().endswith(".ini") or "/" in entry or os.sep in entry
+        yield from words if apart or not is_path(part) else [part]
 
 
 def _same_tables(one: Soc, other: Soc) -> bool:
