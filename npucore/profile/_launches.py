@@ -97,7 +97,8 @@ class LaunchTimer(Observer):
 
     def _retire(self, number: int) -> None:
         block = self._blocks.pop(number)
-        end = max(timer.end for timer in block.timers.values())
+        # An interrupt can come before a block has its first core.
+        end = max((timer.end for timer in block.timers.values()), default=block.start)
         heappush(self._free, (end, block.place))
         self._end = max(self._end, end)
         for timer in block.timers.values():
