@@ -33,7 +33,7 @@ def _print_styled(headings: Sequence[str], cells: list[list[str]]) -> None:
     from rich.table import Column, Table
     from rich.text import Text
 
-    columns = [Column(heading, overflow="fold") for heading in headings]
+    columns = [Column(Text(heading), overflow="fold") for heading in headings]
     table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for row in cells:
         table.add_row(*map(Text, row))

@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 
 from npucore.cli.console import Console
+from npucore.cli.tables import print_table
 from npucore.contract.errors import UsageError
 from npucore.contract.findings import Finding, Kind, Location, Severity
 from npucore.contract.report import Report, format_finding
@@ -63,6 +64,14 @@ def test_users_text_stays_text(terminal, monkeypatch):
     Console(stream).finding(replace(BARE, message="x[/bold] :smile: 张量\x1b[2J\r\u202e"))
     assert r"x[/bold] :smile: 张量\x1b[2J\r\u202e" in stream.getvalue()
     assert ("\x1b" in stream.getvalue()) == terminal
+
+
+def test_a_tables_headings_and_cells_stay_text_on_a_terminal(monkeypatch):
+    stream = io.StringIO()
+    stream.isatty = lambda: True
+    monkeypatch.setattr("sys.stdout", stream)
+    print_table(["[/mean]", ":smile:"], [["[/max]", "[red]"]])
+    assert all(text in stream.getvalue() for text in ("[/mean]", ":smile:", "[/max]", "[red]"))
 
 
 def test_a_report_comes_back_from_json_despite_unknown_keys_and_kinds(race):
