@@ -3,10 +3,12 @@
 import math
 from typing import TYPE_CHECKING
 
-from npucore.contract.files import PathName, atomic_write
-from npucore.profile._pictures import plain, plot_format
+from npucore.contract.files import PathName
+from npucore.profile._pictures import picture, plain
 
 if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
     from npucore.graph._check import CheckResult
 
 # Below float32's own rounding there is nothing to see.
@@ -17,10 +19,11 @@ RED, ORANGE, BLUE, GRAY = "#c1272d", "#e08a00", "#1f6fb2", "#777777"
 
 
 def draw(result: "CheckResult", path: PathName) -> None:
-    file_format = plot_format(path)
-    from matplotlib.figure import Figure
+    with picture(path, (11, 5.5), dpi=130) as figure:
+        _draw_errors(result, figure)
 
-    figure = Figure(figsize=(11, 5.5), dpi=130, layout="constrained")
+
+def _draw_errors(result: "CheckResult", figure: "Figure") -> None:
     axes = figure.subplots()
     errors = [row.error.relative for row in result.nodes]
     finite = {at: error for at, error in enumerate(errors) if FLOOR < error < math.inf}
@@ -59,5 +62,3 @@ def draw(result: "CheckResult", path: PathName) -> None:
         axes.set_xticks(range(len(names)), names, rotation=40, ha="right")
     if errors:
         figure.legend(loc="outside lower center", ncols=2, frameon=False)
-    with atomic_write(path) as file:
-        figure.savefig(file, format=file_format)

@@ -1,13 +1,12 @@
 """Timelines as a picture: a row for each pipe of a few cores, and a bar for every other core."""
 
-import warnings
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from npucore.contract.files import PathName, atomic_write
+from npucore.contract.files import PathName
 from npucore.profile._collector import Collector
-from npucore.profile._pictures import plain, plot_format
+from npucore.profile._pictures import picture, plain
 from npucore.profile._summary import NOTHING
 from npucore.profile._timeline import Slice, Timeline, Track
 from npucore.profile._totals import STREAM, GraphTimeline, family, track_order
@@ -34,10 +33,6 @@ OTHER, INK = "#c8c8c8", "#333333"
 
 def draw(collector: Collector, path: PathName) -> None:
     """Draw the longest run of each of the kernels and graphs that take most time."""
-    file_format = plot_format(path)
-    from matplotlib import style
-    from matplotlib.figure import Figure
-
     longest: dict[tuple[str, str, bool], Timeline] = {}
     for timeline in list(collector.timelines):
         key = (timeline.name, timeline.soc, isinstance(timeline, GraphTimeline))
@@ -56,11 +51,8 @@ def draw(collector: Collector, path: PathName) -> None:
     if more := len(collector.totals) - len(panels):
         footer += f" {more} more kernels or graphs are not drawn."
 
-    # The script's own settings, such as TeX for text, are not meant for this picture.
-    with style.context("default"), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")
-        heights = [*([panel.inches for panel in panels] or [1.0]), 0.3]
-        figure = Figure(figsize=(WIDTH, sum(heights)), dpi=120, layout="constrained")
+    heights = [*([panel.inches for panel in panels] or [1.0]), 0.3]
+    with picture(path, (WIDTH, sum(heights)), dpi=120) as figure:
         parts = figure.subfigures(len(heights), 1, height_ratios=heights, squeeze=False)[:, 0]
         for panel, part in zip(panels, parts, strict=False):
             panel.draw(part, colours)
@@ -68,8 +60,6 @@ def draw(collector: Collector, path: PathName) -> None:
             reason = "nothing that ran takes any time" if collector.totals else NOTHING
             parts[0].text(0.5, 0.5, plain(next(iter(collector.notes), reason), 140), ha="center")
         parts[-1].text(0.5, 0.4, footer, ha="center", fontsize=9, color=INK)
-        with atomic_write(path) as file:
-            figure.savefig(file, format=file_format)
 
 
 def _palette(panels: Iterable["_Panel"]) -> dict[str, str]:

@@ -4,6 +4,7 @@ import json
 import math
 import re
 import runpy
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -54,6 +55,15 @@ def files(tmp_path, monkeypatch):
     monkeypatch.delenv("NPUCORE_SOC", raising=False)
     onnx.save(model(NORM), "norm.onnx")
     np.savez("in.npz", x=np.float32([[100, 700]]))
+
+
+@pytest.mark.filterwarnings("error:Glyph")
+def test_a_plot_ignores_the_scripts_style_and_takes_any_name(tmp_path):
+    matplotlib = pytest.importorskip("matplotlib")
+    result = replace(on("Ascend910B1", check, NORM, {"x": [[1, 2]]}), graph="张量")
+    with matplotlib.rc_context({"text.usetex": True, "axes.facecolor": "#123456"}):
+        result.plot(tmp_path / "error.svg")
+    assert "#123456" not in (tmp_path / "error.svg").read_text(encoding="utf-8")
 
 
 def test_the_error_sees_the_scale_that_cosine_misses():
