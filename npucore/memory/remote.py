@@ -1,7 +1,6 @@
 """Regions that one process registers, and another reads and writes."""
 
 import json
-import threading
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -15,8 +14,6 @@ from npucore.memory.sharing import Segment
 from npucore.numerics.dtypes import Array
 
 _KEY_PREFIX = "rdma:"
-# Opening a segment is two steps for Python's resource tracker, which threads must not interleave.
-_opening = threading.Lock()
 
 
 class RemoteRegion(NamedTuple):
@@ -96,8 +93,7 @@ class RemoteMemory:
 
 def _bytes_of(segment_key: str) -> Array:
     try:
-        with _opening:
-            return Segment.attach(segment_key).data
+        return Segment.attach(segment_key).data
     except UsageError:
         raise UsageError(
             "the remote memory is gone: its owner has finalized or ended, or the key is mistyped",

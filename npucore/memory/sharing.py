@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import sys
+import threading
 import weakref
 from multiprocessing import resource_tracker
 from multiprocessing.shared_memory import SharedMemory
@@ -17,6 +18,8 @@ from npucore.memory.window import address_of, window
 _KEY = re.compile(r"(?P<name>\w+):(?P<size>[1-9]\d*):(?P<tracker>\d+)")
 # Where there is such a folder, a segment that outgrows it kills the process on first touch.
 _BACKING_FOLDER = Path("/dev/shm")
+# Opening a segment is two steps for Python's resource tracker, which threads must not interleave.
+_opening = threading.Lock()
 
 
 class Segment:
@@ -47,7 +50,8 @@ class Segment:
         if parts is None:
             raise UsageError(f"{key!r} is not a key from share()")
         try:
-            memory = _open(parts["name"], int(parts["tracker"]))
+            with _opening:
+                memory = _open(parts["name"], int(parts["tracker"]))
         except FileNotFoundError:
             raise UsageError(f"the allocation shared as {key} has been freed") from None
         if int(parts["size"]) > memory.size:
