@@ -1,4 +1,4 @@
-"""Standard error for findings: coloured on a terminal, plain anywhere else."""
+"""Standard error for remarks and findings: coloured on a terminal, plain anywhere else."""
 
 import io
 import os
@@ -6,6 +6,8 @@ import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import TextIO
+
+import click
 
 from npucore.contract.findings import Finding, Severity
 from npucore.contract.report import Line, Role, finding_lines, printable
@@ -19,6 +21,11 @@ STYLES: dict[Role, str] = {
     "remark": "cyan",
     "hint": "bold green",
 }
+
+
+def say(message: str) -> None:
+    """A line of npucore's own, which cannot steer the terminal."""
+    click.echo(f"npucore: {printable(message)}", err=True)
 
 
 class Console:

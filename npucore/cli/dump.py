@@ -1,7 +1,6 @@
 """`npucore dump`."""
 
 import math
-import warnings
 from collections import Counter
 from dataclasses import asdict
 from pathlib import Path
@@ -9,6 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from npucore.cli.console import say
+from npucore.cli.dumping import read_and_warn
 from npucore.cli.main import USAGE_STATUS
 from npucore.cli.tables import json_option, print_json, print_table
 from npucore.contract.errors import UsageError
@@ -55,7 +56,7 @@ def export(dumps: Path, output: Path, stored: bool, original_format: str | None)
     for path, note in export(dumps, output, stored=stored, original_format=original_format).items():
         click.echo(printable(str(path)))
         if note:
-            _remark(f"{path.name}: {note}")
+            say(f"{path.name}: {note}")
 
 
 @command.command()
@@ -101,13 +102,13 @@ def compare(
     else:
         _print_comparison(result)
     for problem in result.unreadable:
-        _remark(problem)
+        say(problem)
     if first:
         context.exit(DIVERGED_STATUS)
     if all(row.verdict in ("skipped", "unmatched") for row in result.tensors):
         raise UsageError("no tensor could be compared")
     if result.unreadable or any(row.verdict == "skipped" for row in result.tensors):
-        _remark("the comparison is incomplete")
+        say("the comparison is incomplete")
         context.exit(USAGE_STATUS)
 
 
@@ -115,18 +116,8 @@ def compare(
 @click.argument("acl_json", type=_PATH)
 def validate(acl_json: Path) -> None:
     """Accept or refuse the dump configuration in an acl.json, by the vendor's rules."""
-    from npucore.dump._config import read_acl_config
-
-    with warnings.catch_warnings(record=True) as remarks:
-        warnings.simplefilter("always")
-        read_acl_config(acl_json)
-    for remark in remarks:
-        _remark(f"warning: {remark.message}")
+    read_and_warn(acl_json)
     click.echo(printable(f"{acl_json} is valid"))
-
-
-def _remark(text: str) -> None:
-    click.echo(f"npucore: {printable(text)}", err=True)
 
 
 def _strict(value: Any) -> Any:

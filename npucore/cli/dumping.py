@@ -6,10 +6,10 @@ from pathlib import Path
 
 import click
 
-from npucore.cli.options import Command
+from npucore.cli.console import say
+from npucore.cli.options import FILE, Command
 from npucore.contract.dump_config import DumpConfig, with_environment
 from npucore.contract.errors import UsageError
-from npucore.contract.report import printable
 
 
 def dump_options(command: Command) -> Command:
@@ -17,13 +17,13 @@ def dump_options(command: Command) -> Command:
     dump = click.option(
         "--dump",
         metavar="DIR",
-        type=click.Path(readable=False),
+        type=FILE,
         help="Dump the inputs and outputs of every kernel and node into this folder.",
     )
     acl_config = click.option(
         "--acl-config",
         metavar="FILE",
-        type=click.Path(readable=False),
+        type=FILE,
         help="Dump as this acl.json says.",
     )
     return dump(acl_config(command))
@@ -38,8 +38,25 @@ def chosen_dump(dump: str | None, acl_config: str | None) -> DumpConfig | None:
         config = DumpConfig.everything(dump)
         _require_folder(dump)
     elif acl_config is not None:
-        config = _read(acl_config)
+        config, warned = read_and_warn(acl_config)
+        if not (config.is_on or warned):
+            say(
+                f"warning: {acl_config} switches no dump on; that takes dump_list, "
+                "dump_op_switch, dump_debug or dump_scene"
+            )
     return with_environment(config)
+
+
+def read_and_warn(path: str | Path) -> tuple[DumpConfig, bool]:
+    """An acl.json's dumps, and whether a part of it that has no effect was named."""
+    from npucore.dump._config import read_acl_config
+
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        config = read_acl_config(path)
+    for warning in caught:
+        say(f"warning: {warning.message}")
+    return config, bool(caught)
 
 
 def _require_folder(folder: str) -> None:
@@ -51,20 +68,3 @@ def _require_folder(folder: str) -> None:
         raise UsageError(f"cannot make the folder {folder}: {error.strerror}") from None
     if not os.access(folder, os.W_OK):
         raise UsageError(f"cannot dump into {folder}: it is read-only")
-
-
-def _read(path: str) -> DumpConfig:
-    from npucore.dump._config import read_acl_config
-
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        config = read_acl_config(path)
-    remarks = [str(warning.message) for warning in caught]
-    if not (config.is_on or remarks):
-        remarks.append(
-            f"{path} switches no dump on; that takes dump_list, dump_op_switch, dump_debug or "
-            "dump_scene"
-        )
-    for remark in remarks:
-        click.echo(printable(f"npucore: warning: {remark}"), err=True)
-    return config

@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from npucore.cli.console import say
 from npucore.cli.dumping import chosen_dump, dump_options
-from npucore.cli.model_job import FILE, Job, job_options
-from npucore.cli.options import ignore_option
+from npucore.cli.model_job import Job, job_options
+from npucore.cli.options import FILE, ignore_option
 from npucore.cli.profiling import chosen_profiling, profile_options
 from npucore.cli.progress import progress_bar
 from npucore.cli.tables import print_table
@@ -147,7 +148,7 @@ def tune_command(*, output: str, tolerance: float | None, **given: Any) -> None:
         recording.journal.record(soc, [] if result.met else [_missed(result, soc)])
         if result.met:
             result.keep.write(output)
-            click.echo(printable(f"npucore: wrote {output}: {_achieved(result)}"), err=True)
+            say(f"wrote {output}: {_achieved(result)}")
     sys.exit(recording.status())
 
 

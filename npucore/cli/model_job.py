@@ -9,20 +9,21 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from npucore.cli.options import Command, chosen_soc, device_options, report_option
+from npucore.cli.console import say
+from npucore.cli.options import FILE, chosen_soc, device_options, report_option, stacked
 from npucore.cli.profiling import require_distinct
 from npucore.contract.errors import UsageError
 from npucore.contract.hardware import SaturationMode
 from npucore.contract.options import Options
-from npucore.contract.report import printable
 
 if TYPE_CHECKING:
     from npucore.cli.recording import Recording
     from npucore.graph import Graph, Precision
 
-FILE = click.Path(readable=False)
-_SATURATION = {"saturate": SaturationMode(0), "inf-nan": SaturationMode(1)}
-_SHARED = (
+_SATURATION = {"saturate": SaturationMode.SATURATE, "inf-nan": SaturationMode.INF_NAN}
+
+# Adds the parameters that `Job` takes.
+job_options = stacked(
     click.argument("model", type=FILE),
     click.option(
         "--inputs",
@@ -54,13 +55,6 @@ _SHARED = (
     device_options,
     report_option,
 )
-
-
-def job_options(command: Command) -> Command:
-    """Add the parameters that `Job` takes."""
-    for option in reversed(_SHARED):
-        command = option(command)
-    return command
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -139,10 +133,6 @@ class Job:
             shapes = ", ".join(f"{name} {list(array.shape)}" for name, array in feeds.items())
             say(f"no --inputs, so using random ones with seed {self.seed or 0}: {shapes}")
         return graph, feeds
-
-
-def say(message: str) -> None:
-    click.echo(f"npucore: {printable(message)}", err=True)
 
 
 def _dimensions(given: tuple[str, ...]) -> dict[str, int]:

@@ -15,6 +15,20 @@ if TYPE_CHECKING:
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
+# Whether it can be read or written is for the code that opens it to say.
+FILE = click.Path(readable=False)
+
+
+def stacked(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
+    """One decorator for several options, which the help lists in this order."""
+
+    def add_all(command: Command) -> Command:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return add_all
+
 
 def device_options(command: Command) -> Command:
     """Add the parameters `soc` and `backend`; `chosen_soc` resolves them."""
@@ -47,7 +61,7 @@ ignore_option = click.option(
 report_option = click.option(
     "--report",
     metavar="FILE",
-    type=click.Path(readable=False),
+    type=FILE,
     help="Write the findings as JSON, however the run ends.",
 )
 

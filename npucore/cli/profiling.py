@@ -8,34 +8,27 @@ from pathlib import Path
 
 import click
 
-from npucore.cli.options import Command
+from npucore.cli.options import FILE, stacked
 from npucore.contract.errors import UsageError
 
-_FILE = click.Path(readable=False)
-_OPTIONS = (
+# Adds the parameters `trace`, `plot` and `profile`; `chosen_profiling` resolves them.
+profile_options = stacked(
     click.option(
         "--trace",
         metavar="FILE",
-        type=_FILE,
+        type=FILE,
         help="Write the estimated timeline as Chrome trace JSON, which Perfetto opens.",
     ),
     click.option(
         "--plot",
         metavar="FILE",
-        type=_FILE,
+        type=FILE,
         help="Draw the estimated timeline, as .png, .svg or .pdf.",
     ),
     click.option(
         "--profile", is_flag=True, help="Print where the estimated time and the memory go."
     ),
 )
-
-
-def profile_options(command: Command) -> Command:
-    """Add the parameters `trace`, `plot` and `profile`; `chosen_profiling` resolves them."""
-    for option in reversed(_OPTIONS):
-        command = option(command)
-    return command
 
 
 @dataclass(frozen=True)
