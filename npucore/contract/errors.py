@@ -65,8 +65,14 @@ class KernelError(NpuError):
         self.findings = tuple(findings)
 
 
+def nearest_name(name: str, known: Iterable[str]) -> str | None:
+    """The known name that is most like `name` in any letter case, if one is near."""
+    by_folded = {candidate.casefold(): candidate for candidate in known}
+    found = get_close_matches(name.casefold(), by_folded, n=1)
+    return by_folded[found[0]] if found else None
+
+
 def did_you_mean(name: str, known: Iterable[str]) -> str:
     """A clause that offers the nearest known name, or "" if none is near."""
-    by_folded = {candidate.casefold(): candidate for candidate in known}
-    nearest = get_close_matches(name.casefold(), by_folded, n=1)
-    return f"; did you mean {by_folded[nearest[0]]}?" if nearest else ""
+    nearest = nearest_name(name, known)
+    return "" if nearest is None else f"; did you mean {nearest}?"

@@ -23,7 +23,10 @@ class Selection:
     `tasks` numbers the nodes that can be dumped. `remarks` say which names came to nothing.
     """
 
-    def __init__(self, config: DumpConfig, model: str, plan: Mapping[str, Any]) -> None:
+    def __init__(
+        self, config: DumpConfig, model: str, plan: Mapping[str, Any], *, remarks_on_unknown: bool
+    ) -> None:
+        self._remarks_on_unknown = remarks_on_unknown
         runs = (n for n, node in plan.items() if not node.nested and node.placement not in _NO_TASK)
         self.tasks = {name: task for task, name in enumerate(runs)}
         self.remarks: list[str] = []
@@ -69,7 +72,8 @@ class Selection:
             if name in self.tasks:
                 found.add(name)
             elif name not in self._plan:
-                self.remarks.append(f"there is no node {name[:200]!r}")
+                if self._remarks_on_unknown:
+                    self.remarks.append(f"there is no node {name[:200]!r}")
             elif self._plan[name].nested:
                 self.remarks.append(f"{name[:200]!r} lies in a subgraph, which is not dumped")
             else:

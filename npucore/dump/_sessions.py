@@ -40,9 +40,10 @@ class SessionDumps(SessionListener):
             return
         if options is None:
             self._models.add(build.graph.name)
-        selection = Selection(config, build.graph.name, build.plan)
-        if options is not None:  # the session itself warns of unknown names in these
-            selection.remarks = [r for r in selection.remarks if not r.startswith("there is no")]
+        # The session itself warns of unknown names in a graph's own options.
+        selection = Selection(
+            config, build.graph.name, build.plan, remarks_on_unknown=options is None
+        )
         for text in selection.remarks[:MAX_REMARKS]:
             remark(f"in the dump of graph {build.graph.name!r}, {text}")
         if selection.nodes or selection.watched:

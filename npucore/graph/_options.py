@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from npucore.contract.dump_config import DumpConfig, Scene, with_environment
-from npucore.contract.errors import Status, UsageError, did_you_mean
+from npucore.contract.errors import Status, UsageError, nearest_name
 from npucore.contract.graph import PrecisionMode
 from npucore.contract.sessions import DumpOptions, ProfilingOptions, SessionOptions
 from npucore.device import DEVICE_COUNT
@@ -135,7 +135,7 @@ def _read_all(options: OptionMap | None) -> dict[str, Any]:
 def _nearest(key: str) -> str:
     # The shared prefixes alone would make any two keys look alike.
     by_ending = {known.rpartition(".")[2]: known for known in _READERS}
-    ending = did_you_mean(key.rpartition(".")[2], by_ending).rpartition(" ")[2].rstrip("?")
+    ending = nearest_name(key.rpartition(".")[2], by_ending)
     return f"; did you mean {by_ending[ending]}?" if ending else ""
 
 
