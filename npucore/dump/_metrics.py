@@ -7,9 +7,9 @@ from math import frexp, inf, ldexp, log, sqrt
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-Array = NDArray[Any]
+from npucore.numerics.dtypes import Array
+
 Pairs = Callable[[], Iterable[tuple[Array, Array]]]
 
 # The vendor's floor under the weights of the KL divergence.

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from npucore.contract.findings import Finding, Kind, Severity
-from npucore.graph._compare import Array, is_float, largest_finite
+from npucore.graph._compare import is_float, largest_finite
 from npucore.graph._engine import ConstantOutOfRange, NodePlan, NodeTrace, Overflow
 from npucore.graph._engine.rounding import FORMATS
+from npucore.numerics.dtypes import Array
 
 # A value this near to a constant is taken to be that constant still, as a mask plus a score is.
 _STILL_THE_CONSTANT = 0.01

@@ -11,8 +11,8 @@ from npucore.device import Device
 from npucore.graph import _blame
 from npucore.graph._compare import INCOMPARABLE, Difference, difference
 from npucore.graph._engine import ConstantOutOfRange, Overflow, Placement, Precision
-from npucore.graph._graph import Graph
-from npucore.graph._pair import Feeds, Pair, Progress
+from npucore.graph._graph import Feeds, Graph
+from npucore.graph._pair import Pair, Progress
 from npucore.graph._plot import draw
 
 

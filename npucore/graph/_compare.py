@@ -3,12 +3,11 @@
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-Array = NDArray[Any]
+from npucore.numerics.dtypes import Array
+
 # The sums are taken in float64, a piece at a time, so that they cost little memory.
 _PIECE = 1 << 16
 

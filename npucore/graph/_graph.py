@@ -17,6 +17,8 @@ from npucore.graph._load import normalize, read_model
 from npucore.graph._structure import subgraphs
 from npucore.graph._values import ValueInfo, checked_feed, random_feeds
 
+Feeds = Mapping[str, ArrayLike] | Sequence[ArrayLike]
+
 
 @dataclass(frozen=True, kw_only=True)
 class Node:
@@ -134,9 +136,7 @@ class Graph:
         """The length of `outputs`."""
         return len(self.outputs)
 
-    def check_feeds(
-        self, feeds: Mapping[str, ArrayLike] | Sequence[ArrayLike]
-    ) -> dict[str, NDArray[Any]]:
+    def check_feeds(self, feeds: Feeds) -> dict[str, NDArray[Any]]:
         """The arrays for a run, from values given by name or in the order of `inputs`."""
         names = [info.name for info in self.inputs]
         takes = f"the model takes {', '.join(map(str, self.inputs)) or 'no input'}"
@@ -156,6 +156,14 @@ class Graph:
             if info.name not in feeds and info.kind != "optional":
                 raise UsageError(f"input {info} is missing")
         return {i.name: checked_feed(i, feeds[i.name]) for i in self.inputs if i.name in feeds}
+
+    def _check_with_variables(self, feeds: Feeds) -> dict[str, Any]:
+        """`check_feeds`, for feeds that may also give values for variables."""
+        if not isinstance(feeds, Mapping):
+            return self.check_feeds(feeds)
+        variables = {name: feeds[name] for name in self.variables if name in feeds}
+        inputs = {name: value for name, value in feeds.items() if name not in variables}
+        return {**self.check_feeds(inputs), **variables}
 
     def random_feeds(
         self, seed: int = 0, dims: Mapping[str, int] | None = None

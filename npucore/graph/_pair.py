@@ -1,17 +1,14 @@
 """One graph and its inputs, compiled twice: with a chip's arithmetic, and in float32."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-
-from numpy.typing import ArrayLike
+from collections.abc import Callable, Iterable, Iterator
 
 from npucore.contract.errors import UsageError
 from npucore.contract.graph import CustomOp
 from npucore.device import Device, current_device
 from npucore.graph._engine import NodeTrace, Precision, Program
-from npucore.graph._graph import Graph
+from npucore.graph._graph import Feeds, Graph
 from npucore.graph._messages import warn
 
-Feeds = Mapping[str, ArrayLike] | Sequence[ArrayLike]
 # Hears the name of a stage, its steps done, and their total, or 0 if that is unknown.
 Progress = Callable[[str, int, int], object]
 
@@ -36,7 +33,7 @@ class Pair:
             raise UsageError(f"give a Device, such as Device('Ascend910B1'), not {device!r}")
         self.report: Progress = progress or (lambda stage, done, total: None)
         self.report("Compiling", 0, 0)
-        self.feeds = _checked(graph, feeds)
+        self.feeds = graph._check_with_variables(feeds)
         self.precision = precision or Precision()
         self.program = program or Program(
             graph, device or current_device(), self.precision, custom_ops=custom_ops
@@ -52,12 +49,3 @@ class Pair:
         for done, step in enumerate(both, 1):
             yield step
             self.report(stage, done, max(done, total))
-
-
-def _checked(graph: Graph, feeds: Feeds) -> dict[str, object]:
-    """The inputs, with any values that are given for variables."""
-    if not isinstance(feeds, Mapping):
-        return dict(graph.check_feeds(feeds))
-    variables = {name: feeds[name] for name in graph.variables if name in feeds}
-    inputs = {name: value for name, value in feeds.items() if name not in variables}
-    return {**graph.check_feeds(inputs), **variables}

@@ -3,7 +3,7 @@
 import logging
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future
 from copy import deepcopy
 from dataclasses import dataclass, replace
@@ -12,7 +12,7 @@ from numbers import Integral
 from types import MappingProxyType
 from typing import Any, Self
 
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from npucore.contract.errors import NpuError, Status, UsageError
 from npucore.contract.graph import CustomOp
@@ -24,14 +24,13 @@ from npucore.graph._compile import Compiled, precision_for
 from npucore.graph._custom import by_type
 from npucore.graph._debug import file_stem
 from npucore.graph._events import Events
-from npucore.graph._graph import Graph
+from npucore.graph._graph import Feeds, Graph
 from npucore.graph._messages import note_error, noting_errors, warn
 from npucore.graph._options import EXCEPTION_DUMP, TUNING_PATH, OptionMap, Settings
 from npucore.graph._queue import RunQueue
 from npucore.graph._runtime import active_runtime
 from npucore.graph._variables import Arrays, Variables
 
-Feeds = Mapping[str, ArrayLike] | Sequence[ArrayLike]
 Callback = Callable[[int, Arrays], object]
 
 SUCCESS = 0

@@ -11,9 +11,9 @@ from npucore.device import Device
 from npucore.graph._blame import excesses, is_constant
 from npucore.graph._compare import difference, worst
 from npucore.graph._engine import NodePlan, Precision, Program
-from npucore.graph._graph import Graph
+from npucore.graph._graph import Feeds, Graph
 from npucore.graph._lists import KeepList
-from npucore.graph._pair import Feeds, Pair, Progress
+from npucore.graph._pair import Pair, Progress
 from npucore.graph._search import grow, prune
 
 DEFAULT_TOLERANCE = 0.01

@@ -203,11 +203,7 @@ class Program:
         return self._pipelines[probed]
 
     def _lifted(self, feeds: Mapping[str, Any]) -> dict[str, Any]:
-        variables = dict(self.graph.variables)
-        if isinstance(feeds, Mapping):
-            variables.update((name, feeds[name]) for name in variables.keys() & feeds.keys())
-            feeds = {name: value for name, value in feeds.items() if name not in variables}
-        given = self.graph.check_feeds(feeds) | variables
+        given = self.graph.variables | self.graph._check_with_variables(feeds)
         return {name: lift(value) for name, value in given.items()}
 
     def _overflows(
