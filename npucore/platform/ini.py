@@ -31,7 +31,7 @@ _DEVICE_KEYS = {
     "MEMORY_TYPE": ("SoCInfo", "memory_type"),
 }
 _REQUIRED = ("SOC_VERSION", "AIC_VERSION")
-_TEXT_VALUED = (*_REQUIRED, "MEMORY_TYPE")
+TEXT_VALUED = (*_REQUIRED, "MEMORY_TYPE")
 _INTRINSIC_SECTIONS = {
     "AI_CORE": "AICoreintrinsicDtypeMap",
     "VECTOR_CORE": "VectorCoreintrinsicDtypeMap",
@@ -110,7 +110,7 @@ def _device(path: Path, sections: _Sections) -> dict[str, str]:
             raise UsageError(f"{where} holds a control character: {value[:40]!r}")
         if value[0] in "\"'":
             raise UsageError(f"{where} is in quotes, which a platform file does not take")
-        if query not in _TEXT_VALUED and not re.fullmatch("[0-9]{1,19}", value):
+        if query not in TEXT_VALUED and not re.fullmatch("[0-9]{1,19}", value):
             raise UsageError(f"{where} must be a whole number, not {value[:40]!r}")
         if section == "AICoreSpec" and key.endswith("_size") and int(value) > MAX_CORE_MEMORY_BYTES:
             raise UsageError(f"{where} is {value}, above the limit of {MAX_CORE_MEMORY_BYTES}")

@@ -16,7 +16,7 @@ from npucore.plugins import registry
 from npucore.profile import plugin
 from npucore.profile._launches import LaunchTimer
 from npucore.profile._timeline import Timeline
-from npucore.profile._totals import GraphTimeline, Totals
+from npucore.profile._totals import Totals, TotalsKey, totals_key
 
 MAX_SLICES = 200_000
 
@@ -26,7 +26,7 @@ class Collector:
 
     def __init__(self, *, keeps_slices: bool = True) -> None:
         self.timelines: list[Timeline] = []
-        self.totals: dict[tuple[str, str, bool], Totals] = {}
+        self.totals: dict[TotalsKey, Totals] = {}
         self.dropped = 0
         self.on_change: Callable[[], None] = lambda: None
         self._limit = self.room = MAX_SLICES if keeps_slices else 0
@@ -61,7 +61,7 @@ class Collector:
         self._notes[text] = None
 
     def add(self, timeline: Timeline) -> None:
-        key = (timeline.name, timeline.soc, isinstance(timeline, GraphTimeline))
+        key = totals_key(timeline)
         with self._lock:
             if key not in self.totals:
                 self.totals[key] = Totals(timeline)

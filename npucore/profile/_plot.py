@@ -9,7 +9,13 @@ from npucore.profile._collector import Collector
 from npucore.profile._pictures import picture, plain
 from npucore.profile._summary import NOTHING
 from npucore.profile._timeline import Slice, Timeline, Track
-from npucore.profile._totals import STREAM, GraphTimeline, family, track_order
+from npucore.profile._totals import (
+    STREAM,
+    TotalsKey,
+    family,
+    totals_key,
+    track_order,
+)
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -33,9 +39,9 @@ OTHER, INK = "#c8c8c8", "#333333"
 
 def draw(collector: Collector, path: PathName) -> None:
     """Draw the longest run of each of the kernels and graphs that take most time."""
-    longest: dict[tuple[str, str, bool], Timeline] = {}
+    longest: dict[TotalsKey, Timeline] = {}
     for timeline in list(collector.timelines):
-        key = (timeline.name, timeline.soc, isinstance(timeline, GraphTimeline))
+        key = totals_key(timeline)
         if timeline.duration > (longest[key].duration if key in longest else 0):
             longest[key] = timeline
     chosen = sorted(longest, key=lambda key: -collector.totals[key].duration)[:PANELS]

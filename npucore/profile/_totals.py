@@ -15,6 +15,8 @@ _PIPE_ORDER = {pipe.name: place for place, pipe in enumerate(_PIPES)}
 # The `core` of the tracks on which a graph's nodes run.
 STREAM = "graph"
 
+TotalsKey = tuple[str, str, bool]
+
 
 @dataclass(frozen=True, kw_only=True)
 class GraphTimeline(Timeline):
@@ -22,6 +24,11 @@ class GraphTimeline(Timeline):
 
     step: int
     nodes: Mapping[tuple[str, str], float] = field(default_factory=dict)
+
+
+def totals_key(timeline: Timeline) -> TotalsKey:
+    """What the runs of one kernel or graph on one SoC have in common."""
+    return timeline.name, timeline.soc, isinstance(timeline, GraphTimeline)
 
 
 def family(core: str) -> str:

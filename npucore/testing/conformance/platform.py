@@ -3,11 +3,10 @@
 from npucore.contract.errors import did_you_mean
 from npucore.contract.hardware import BackendInfo, Soc
 from npucore.platform import CoreType, DeviceInfo, find_soc, get_npu_arch
+from npucore.platform.ini import TEXT_VALUED
 from npucore.plugins import registry
 from npucore.testing.conformance.answers import ask, misfit
 from npucore.testing.conformance.check import Check, Inapplicable, Problems
-
-_TEXT_VALUED = ("SOC_VERSION", "AIC_VERSION", "MEMORY_TYPE")
 
 
 def identity(soc: Soc) -> Problems:
@@ -28,7 +27,7 @@ def queries(soc: Soc) -> Problems:
     for key, value in soc.device.items():
         if key not in DeviceInfo.__members__:
             yield f"{key} is no device query{did_you_mean(key, DeviceInfo.__members__)}"
-        elif key not in _TEXT_VALUED and not value.isdecimal():
+        elif key not in TEXT_VALUED and not value.isdecimal():
             yield f"{key} must be a whole number, not {value!r}"
     if "AICORE_CNT" not in soc.device:
         yield "AICORE_CNT has no value, and scripts choose their block count by it"
