@@ -29,11 +29,15 @@ def overloaded(first: Callable[..., Any]) -> Overloaded:
 
     @wraps(first)
     def call(*args: Any, **kwargs: Any) -> Any:
+        # As below, in a third of the time, for the shapes that copies and reductions have.
         if len(args) == 3 and not kwargs:
-            # As below, in a third of the time, for the shape that copies and loads have.
             a, b, c = args
             if function := chosen.get((type(a), type(b), type(c))):
                 return function(a, b, c)
+        elif len(args) == 4 and not kwargs:
+            a, b, c, d = args
+            if function := chosen.get((type(a), type(b), type(c), type(d))):
+                return function(a, b, c, d)
         key: tuple[object, ...] = tuple(map(type, args))
         if kwargs:
             key = (*key, *kwargs, *map(type, kwargs.values()))

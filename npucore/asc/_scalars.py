@@ -136,7 +136,7 @@ class Floating(Scalar, float):
 
     @classmethod
     def of(cls, value: Any) -> Self:
-        return cls(cls.rounded(_real(value)))
+        return cls(cls.rounded(value if type(value) is float else _real(value)))
 
     def __neg__(self) -> Self:
         return type(self)(float.__neg__(self))

@@ -19,6 +19,8 @@ from npucore.machine.arena import FixedRegions
 from npucore.machine.core import current_core
 from npucore.machine.pipeline import Pipeline
 
+__all__ = ["LocalMemAllocator", "LocalTensorAuto", "pop_stack_buffer"]
+
 _SPACES = {"BIAS": Space.BT, "FIXBUF": Space.FB}
 # The size of the KfcMsg that a SoC with separate cube cores keeps at the end of UB.
 _MESSAGE_BYTES = 128

@@ -10,6 +10,8 @@ from npucore.contract.findings import Kind
 from npucore.contract.hardware import BLOCK_BYTES, Space
 from npucore.machine.core import current_core
 
+__all__ = ["dump_acc_chk_point", "dump_tensor"]
+
 _MOST_BYTES = 30 * 1024
 
 

@@ -11,6 +11,8 @@ from npucore.contract.findings import Kind
 from npucore.contract.operands import Pointer
 from npucore.machine.core import current_core
 
+__all__ = ["ListTensorDesc", "TensorDesc"]
+
 
 class TensorDesc:
     """The address and shape of one tensor of a list, once `ListTensorDesc.get_desc` fills it."""

@@ -12,6 +12,8 @@ from npucore.contract.hardware import Space
 from npucore.machine.core import current_core
 from npucore.machine.pipeline import MAX_POOL_BUFFERS, Pool, Supplier
 
+__all__ = ["TBufPool"]
+
 
 def fill_queue(supplier: Supplier, que: TQueBind, num: int, length: int) -> None:
     if isinstance(que, TBuf):

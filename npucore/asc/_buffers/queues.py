@@ -16,6 +16,8 @@ from npucore.machine.core import Core, current_core
 from npucore.machine.events import Event
 from npucore.machine.queues import Queue, UnsyncedQueue
 
+__all__ = ["TBuf", "TQue", "TQueBind"]
+
 _tensor_at = LocalTensor.at
 
 # GetQueEvt of kernel_event.h. What leaves L0C differs by generation, and comes from the backend.

@@ -15,6 +15,8 @@ from npucore.contract.operands import Pointer
 from npucore.machine.core import current_core
 from npucore.numerics.rounding import Rounding
 
+__all__ = ["add_relu_cast", "cast", "mul_cast", "sub_relu_cast"]
+
 _ROUNDINGS = {RoundMode.CAST_NONE: None} | {RoundMode[f"CAST_{way.name}"]: way for way in Rounding}
 
 add_relu_cast = binary("add_relu_cast", "dst = max(src0 + src1, 0)")

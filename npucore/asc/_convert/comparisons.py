@@ -19,6 +19,8 @@ from npucore.isa.convert.selection import Selection
 from npucore.isa.vector.addressing import Form, Repeats
 from npucore.machine.core import current_core
 
+__all__ = ["compare", "compare_scalar", "get_cmp_mask", "select", "set_cmp_mask"]
+
 Mask = int | list[int] | tuple[int, ...]
 _SELECTIONS = {
     SelMode.VSEL_CMPMASK_SPR: Selection.REPEATED,

@@ -16,6 +16,8 @@ from npucore.isa.convert.dequantize import TABLE_ENTRIES, Quantization, holds_ta
 from npucore.isa.vector.addressing import Form, Stride
 from npucore.machine.core import current_core
 
+__all__ = ["VdeqInfo", "add_deq_relu", "cast_deq", "set_deq_scale"]
+
 add_deq_relu = binary("add_deq_relu", "dst = max((src0 + src1) * scale, 0)")
 
 

@@ -12,6 +12,14 @@ from npucore.contract.errors import UsageError
 from npucore.machine.core import current_core
 from npucore.numerics.dtypes import FLOAT32
 
+__all__ = [
+    "count_bits_cnt_same_as_sign_bit",
+    "scalar_cast",
+    "scalar_count_leading_zero",
+    "scalar_get_count_of_value",
+    "scalar_get_sff_value",
+]
+
 
 def scalar_cast(value_in: float, dtype: DataType, round_mode: RoundMode) -> Any:
     """A float32 as an int32, or with CAST_ODD as a float16."""

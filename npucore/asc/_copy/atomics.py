@@ -4,6 +4,14 @@ from npucore.asc._dtypes import DataType
 from npucore.asc._overloads import overloaded
 from npucore.machine.core import current_core
 
+__all__ = [
+    "set_atomic_add",
+    "set_atomic_max",
+    "set_atomic_min",
+    "set_atomic_none",
+    "set_atomic_type",
+]
+
 
 @overloaded
 def set_atomic_add(dtype: DataType) -> None:

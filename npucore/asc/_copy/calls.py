@@ -20,6 +20,8 @@ from npucore.isa.copy.operands import Bursts, bursts_fit
 from npucore.isa.copy.padded import Padding
 from npucore.machine.core import current_core
 
+__all__ = ["data_copy", "data_copy_pad", "set_pad_value"]
+
 _MAX_SHORT = 0xFFFF
 
 

@@ -17,6 +17,9 @@ from npucore.isa.copy.fractal import Nd2Nz, Nz2Nd
 from npucore.isa.copy.slices import Slice
 from npucore.machine.core import current_core
 
+# Only further forms of calls that exist already.
+__all__: list[str] = []
+
 _nd2nz_of = reader(Nd2Nz)
 _nz2nd_of = reader(Nz2Nd)
 _slice_of = reader(Slice)

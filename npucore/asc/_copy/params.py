@@ -5,6 +5,16 @@ from dataclasses import dataclass
 from npucore.asc._dtypes import DataType
 from npucore.contract.hardware import BLOCK_BYTES
 
+__all__ = [
+    "DataCopyExtParams",
+    "DataCopyPadExtParams",
+    "DataCopyPadParams",
+    "DataCopyParams",
+    "Nd2NzParams",
+    "Nz2NdParamsFull",
+    "SliceInfo",
+]
+
 
 @dataclass(slots=True)
 class DataCopyParams:

@@ -8,6 +8,14 @@ from npucore.asc._scalars import Int64
 from npucore.asc._tensors import GlobalTensor
 from npucore.machine.core import current_core
 
+__all__ = [
+    "data_cache_clean_and_invalid",
+    "data_cache_preload",
+    "data_sync_barrier",
+    "get_icache_preload_status",
+    "icache_preload",
+]
+
 
 @overloaded
 def data_cache_clean_and_invalid(

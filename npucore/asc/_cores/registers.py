@@ -14,6 +14,25 @@ from npucore.contract.operands import Pointer
 from npucore.machine.core import current_core
 from npucore.numerics.dtypes import DTYPES
 
+__all__ = [
+    "CheckLocalMemoryIAParam",
+    "check_local_memory_ia",
+    "get_arch_version",
+    "get_hccl_context",
+    "get_program_counter",
+    "get_store_atomic_config",
+    "get_sys_workspace",
+    "get_system_cycle",
+    "get_tiling_key",
+    "metrics_prof_start",
+    "metrics_prof_stop",
+    "print_time_stamp",
+    "set_hccl_context",
+    "set_store_atomic_config",
+    "set_sys_workspace",
+    "trap",
+]
+
 
 def _run(name: str, *operands: object) -> Any:
     core = current_core()

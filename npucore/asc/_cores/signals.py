@@ -9,6 +9,16 @@ from npucore.asc._tensors import GlobalTensor, LocalTensor
 from npucore.contract.findings import Kind
 from npucore.machine.core import current_core
 
+__all__ = [
+    "cross_core_set_flag",
+    "cross_core_wait_flag",
+    "ib_set",
+    "ib_wait",
+    "notify_next_block",
+    "sync_all",
+    "wait_pre_block",
+]
+
 
 def cross_core_set_flag(flag_id: int, mode_id: int, pipe: PipeID) -> None:
     """Signal other cores once `pipe` has finished its earlier work.

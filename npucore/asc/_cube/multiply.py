@@ -9,6 +9,14 @@ from npucore.contract.findings import Kind
 from npucore.isa.cube.mmad import Product
 from npucore.machine.core import Core, current_core
 
+__all__ = [
+    "mmad",
+    "mmad_with_sparse",
+    "set_hf32_mode",
+    "set_hf32_trans_mode",
+    "set_mm_layout_transform",
+]
+
 
 @overloaded
 def mmad(dst: LocalTensor, fm: LocalTensor, filter: LocalTensor, params: MmadParams) -> None:

@@ -4,6 +4,14 @@ from dataclasses import dataclass
 
 from npucore.asc._enums import BlockMode, CO2Layout, DeqScale, QuantModes, pad_t
 
+__all__ = [
+    "DataCopyCO12DstParams",
+    "DataCopyEnhancedParams",
+    "FixpipeConfig",
+    "FixpipeParamsV220",
+    "MmadParams",
+]
+
 
 @dataclass(slots=True)
 class MmadParams:

@@ -20,6 +20,8 @@ from npucore.isa.cube.enhanced import Enhancement
 from npucore.isa.cube.fixpipe import Transfer
 from npucore.machine.core import current_core
 
+__all__ = ["fixpipe", "set_fix_pipe_pre_quant_flag"]
+
 Config = FixpipeConfig | Callable[[], FixpipeConfig]
 
 

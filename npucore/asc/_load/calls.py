@@ -26,6 +26,16 @@ from npucore.isa.load.windows import FeatureMap, Window
 from npucore.machine.core import Core, current_core
 from npucore.numerics.dtypes import Array
 
+__all__ = [
+    "init_const_value",
+    "load_data",
+    "load_data_with_sparse",
+    "load_data_with_transpose",
+    "set_load_data_boundary",
+    "set_load_data_padding_value",
+    "set_load_data_repeat",
+]
+
 _fractals_of = reader(Fractals)
 _squares_of = reader(Squares)
 _window_of = reader(Window)

@@ -15,6 +15,19 @@ from npucore.isa.load.images import Crop, Preprocessing
 from npucore.machine.core import current_core
 from npucore.numerics.dtypes import FLOAT16, INT8, UINT8, Array, DType
 
+__all__ = [
+    "AippChannelPaddingParams",
+    "AippColorSpaceConvParams",
+    "AippDataTypeConvParams",
+    "AippPaddingParams",
+    "AippParams",
+    "AippSingleLineParams",
+    "AippSwapParams",
+    "LoadImageToLocalParams",
+    "load_image_to_local",
+    "set_aipp_functions",
+]
+
 _crop_of = reader(Crop)
 
 

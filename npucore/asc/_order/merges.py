@@ -13,6 +13,8 @@ from npucore.asc._tensors import LocalTensor
 from npucore.asc._vector.forms import require_tensors
 from npucore.isa.order.merges import LISTS, Merge
 
+__all__ = ["MrgSort4Info", "MrgSortSrcList", "get_mrg_sort_result", "mrg_sort", "mrg_sort4"]
+
 
 @dataclass(slots=True)
 class MrgSortSrcList:

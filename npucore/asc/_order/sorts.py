@@ -7,6 +7,16 @@ from npucore.asc._rearrange.running import run
 from npucore.asc._scalars import UInt32
 from npucore.asc._tensors import LocalTensor
 
+__all__ = [
+    "get_sort_len",
+    "get_sort_offset",
+    "proposal_concat",
+    "proposal_extract",
+    "rp_sort16",
+    "sort",
+    "sort32",
+]
+
 
 @overloaded
 def sort32(dst: LocalTensor, src0: LocalTensor, src1: LocalTensor, repeat_time: int) -> None:

@@ -17,6 +17,17 @@ from npucore.asc._vector.forms import repeats, stride
 from npucore.isa.rearrange.bilinear import Interpolation
 from npucore.isa.vector.addressing import REPEAT_BLOCKS
 
+__all__ = [
+    "bilinear_interpolation",
+    "brcb",
+    "copy",
+    "gather",
+    "gather_mask",
+    "gatherb",
+    "get_gather_mask_remain_count",
+    "scatter",
+]
+
 Mask = int | list[int] | tuple[int, ...]
 
 

@@ -4,6 +4,15 @@ from dataclasses import dataclass
 
 from npucore.asc._enums import TransposeType
 
+__all__ = [
+    "BrcbRepeatParams",
+    "CopyRepeatParams",
+    "GatherMaskParams",
+    "GatherRepeatParams",
+    "TransDataTo5HDParams",
+    "TransposeParamsExt",
+]
+
 
 @dataclass(slots=True)
 class BrcbRepeatParams:

@@ -14,6 +14,8 @@ from npucore.asc._vector.forms import integer
 from npucore.contract.operands import Pointer
 from npucore.isa.rearrange.transposes import Images, RowRepeats
 
+__all__ = ["trans_data_to_5hd", "transpose"]
+
 _5HD = "trans_data_to_5hd"
 
 

@@ -10,6 +10,17 @@ from npucore.isa.reduce.groups import Order
 from npucore.isa.vector.addressing import Repeats
 from npucore.machine.core import current_core
 
+__all__ = [
+    "block_reduce_max",
+    "block_reduce_min",
+    "block_reduce_sum",
+    "pair_reduce_sum",
+    "repeat_reduce_sum",
+    "whole_reduce_max",
+    "whole_reduce_min",
+    "whole_reduce_sum",
+]
+
 # The number of leading lanes, or one bit per lane in 64-bit words.
 Mask = int | list[int]
 Call = TypeVar("Call", bound=Callable[..., Any])

@@ -9,6 +9,8 @@ from npucore.asc._vector.forms import repeats
 from npucore.isa.vector.addressing import REPEAT_BLOCKS, in_field
 from npucore.machine.core import Core, current_core
 
+__all__ = ["reduce_max", "reduce_min", "reduce_sum"]
+
 
 @overloaded
 def reduce_sum(

@@ -8,6 +8,39 @@ from npucore.contract.findings import Kind
 from npucore.contract.operands import Pointer
 from npucore.machine.core import current_core
 
+__all__ = [
+    "abs",
+    "add",
+    "add_relu",
+    "adds",
+    "axpy",
+    "bitwise_and",
+    "bitwise_not",
+    "bitwise_or",
+    "div",
+    "duplicate",
+    "exp",
+    "fused_mul_add",
+    "fused_mul_add_relu",
+    "leaky_relu",
+    "ln",
+    "max",
+    "maxs",
+    "min",
+    "mins",
+    "mul",
+    "mul_add_dst",
+    "muls",
+    "reciprocal",
+    "relu",
+    "rsqrt",
+    "shift_left",
+    "shift_right",
+    "sqrt",
+    "sub",
+    "sub_relu",
+]
+
 abs = unary("abs", "dst = |src|")
 exp = unary("exp", "dst = e ** src")
 ln = unary("ln", "dst = ln(src)")

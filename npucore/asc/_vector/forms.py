@@ -10,6 +10,8 @@ import numpy as np
 from npucore.contract.operands import Pointer
 from npucore.isa.vector.addressing import Form, Repeats, Stride
 
+__all__ = ["BinaryRepeatParams", "UnaryRepeatParams"]
+
 # Making a named tuple takes several times as long as finding one.
 _stride = lru_cache(maxsize=256)(Stride)
 

@@ -7,6 +7,8 @@ from npucore.asc._enums import MaskMode
 from npucore.asc._vector.forms import integer, wrong_type
 from npucore.machine.core import current_core
 
+__all__ = ["reset_mask", "set_mask_count", "set_mask_norm", "set_vector_mask"]
+
 
 def set_vector_mask(*args: Any, dtype: DataType, mode: MaskMode) -> None:
     """Set the mask for calls with `is_set_mask=False`, from `length` or `mask_high, mask_low`.

@@ -2,4 +2,5 @@
 
 from npucore.asc._order.adv import *
 from npucore.asc.adv._matmul import *
-from npucore.asc.adv._routines import *
+from npucore.asc.adv._routines.elementwise import *
+from npucore.asc.adv._routines.rows import *

@@ -12,6 +12,38 @@ from npucore.asc.adv._typed import casting, typed, typed_fields
 from npucore.isa.routines.frame import Scratch
 from npucore.machine.core import current_core
 
+__all__ = [
+    "QuantConfig",
+    "acos",
+    "acosh",
+    "asin",
+    "asinh",
+    "atan",
+    "atanh",
+    "axpy",
+    "ceil",
+    "cos",
+    "cosh",
+    "digamma",
+    "erf",
+    "erfc",
+    "exp",
+    "floor",
+    "frac",
+    "lgamma",
+    "log",
+    "power",
+    "quant",
+    "round",
+    "sign",
+    "sin",
+    "sinh",
+    "tan",
+    "tanh",
+    "trunc",
+    "xor",
+]
+
 
 def scratch_of(temp_buffer: LocalTensor | None) -> Scratch | None:
     if temp_buffer is None:

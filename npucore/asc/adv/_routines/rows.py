@@ -15,6 +15,8 @@ from npucore.contract.hardware import BLOCK_BYTES
 from npucore.isa.routines.rows import Matrix
 from npucore.machine.core import Core, current_core
 
+__all__ = ["RmsNormTiling", "SoftmaxTiling", "rmsnorm", "softmax"]
+
 
 class SoftmaxTiling(Struct):
     """How `softmax` splits its rows. One made for another shape, such as all zeros, is ignored."""
