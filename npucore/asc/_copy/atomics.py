@@ -1,8 +1,8 @@
 """The calls that set the atomic mode."""
 
+from npucore.asc._calls import run
 from npucore.asc._dtypes import DataType
 from npucore.asc._overloads import overloaded
-from npucore.machine.core import current_core
 
 __all__ = [
     "set_atomic_add",
@@ -39,10 +39,8 @@ def set_atomic_type(dtype: DataType) -> None:
 
 def set_atomic_none() -> None:
     """Make later copies to global memory overwrite again."""
-    core = current_core()
-    core.ops["set_atomic_none"](core)
+    run("set_atomic_none")
 
 
 def _set(name: str, dtype: DataType) -> None:
-    core = current_core()
-    core.ops[name](core, dtype.element)
+    run(name, dtype.element)

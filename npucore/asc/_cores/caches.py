@@ -2,11 +2,11 @@
 
 from operator import index
 
+from npucore.asc._calls import run
 from npucore.asc._enums import CacheLine, DcciDst, MemDsbT
 from npucore.asc._overloads import overloaded
 from npucore.asc._scalars import Int64
 from npucore.asc._tensors import GlobalTensor
-from npucore.machine.core import current_core
 
 __all__ = [
     "data_cache_clean_and_invalid",
@@ -22,10 +22,9 @@ def data_cache_clean_and_invalid(
     entire_type: CacheLine, dst: GlobalTensor, dcci_dst: DcciDst | None = None
 ) -> None:
     """Write back and forget the cache line in which `dst` starts, or every line."""
-    core = current_core()
     line = dst if entire_type is CacheLine.SINGLE_CACHE_LINE else None
     target = None if dcci_dst is None else dcci_dst.name.removeprefix("CACHELINE_")
-    core.ops["data_cache_clean_and_invalid"](core, line, target)
+    run("data_cache_clean_and_invalid", line, target)
 
 
 @data_cache_clean_and_invalid.form
@@ -36,23 +35,19 @@ def _(entire_type: CacheLine, dcci_dst: DcciDst, dst: GlobalTensor) -> None:
 @overloaded
 def data_cache_preload(src: GlobalTensor, cache_offset: int) -> None:
     """Fetch the cache line that lies `cache_offset` bytes into `src`."""
-    core = current_core()
-    core.ops["data_cache_preload"](core, src.moved(index(cache_offset)))
+    run("data_cache_preload", src.moved(index(cache_offset)))
 
 
 def data_sync_barrier(arg0: MemDsbT) -> None:
     """Hold later instructions until earlier scalar accesses are done. It flushes nothing."""
-    core = current_core()
-    core.ops["data_sync_barrier"](core, MemDsbT(arg0).name)
+    run("data_sync_barrier", MemDsbT(arg0).name)
 
 
 def icache_preload(pre_fetch_len: int) -> None:
     """Changes the speed on a card, and no result."""
-    core = current_core()
-    core.ops["icache_preload"](core, index(pre_fetch_len))
+    run("icache_preload", index(pre_fetch_len))
 
 
 def get_icache_preload_status() -> int:
     """0, which means that no preload is under way."""
-    core = current_core()
-    return Int64(core.ops["get_icache_preload_status"](core))
+    return Int64(run("get_icache_preload_status"))

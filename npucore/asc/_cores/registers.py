@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 from operator import index
-from typing import Any
 
+from npucore.asc._calls import run
 from npucore.asc._enums import AtomicDtype, AtomicOp
 from npucore.asc._overloads import overloaded
 from npucore.asc._scalars import Int16, Int64, UInt32, UInt64
@@ -34,11 +34,6 @@ __all__ = [
 ]
 
 
-def _run(name: str, *operands: object) -> Any:
-    core = current_core()
-    return core.ops[name](core, *operands)
-
-
 def _bytes_at(pointer: Pointer) -> GlobalAddress:
     return GlobalAddress(pointer.region, pointer.offset, DTYPES["uint8"])
 
@@ -50,37 +45,37 @@ def get_tiling_key() -> int:
 
 def get_sys_workspace() -> GlobalAddress:
     """What `set_sys_workspace` was given, or else the argument declared as a workspace."""
-    return _bytes_at(_run("get_sys_workspace"))
+    return _bytes_at(run("get_sys_workspace"))
 
 
 @overloaded
 def set_sys_workspace(workspace: GlobalAddress) -> None:
-    _run("set_sys_workspace", workspace)
+    run("set_sys_workspace", workspace)
 
 
 @overloaded
 def get_hccl_context(index: int) -> GlobalAddress:
-    return _bytes_at(_run("get_hccl_context", int(index)))
+    return _bytes_at(run("get_hccl_context", int(index)))
 
 
 @overloaded
 def set_hccl_context(index: int, context: GlobalAddress) -> None:
-    _run("set_hccl_context", int(index), context)
+    run("set_hccl_context", int(index), context)
 
 
 def get_store_atomic_config() -> tuple[int, int]:
     """The numbers of the `AtomicDtype` and the `AtomicOp` that were last set."""
-    dtype, operation = _run("get_store_atomic_config")
+    dtype, operation = run("get_store_atomic_config")
     return Int16(dtype), Int16(operation)
 
 
 def set_store_atomic_config(atomic_type: AtomicDtype, atomic_op: AtomicOp) -> None:
-    _run("set_store_atomic_config", AtomicDtype(atomic_type).value, AtomicOp(atomic_op).value)
+    run("set_store_atomic_config", AtomicDtype(atomic_type).value, AtomicOp(atomic_op).value)
 
 
 def get_arch_version(core_version: int) -> int:
     """The architecture's number, such as 0x220. pyasc returns nothing."""
-    version = UInt32(_run("get_arch_version"))
+    version = UInt32(run("get_arch_version"))
     if isinstance(core_version, UInt32):
         current_core().report(
             Kind.NOT_PORTABLE,
@@ -92,32 +87,32 @@ def get_arch_version(core_version: int) -> int:
 
 def get_system_cycle() -> int:
     """Needs a card: raises `NotModelledError`."""
-    return Int64(_run("get_system_cycle"))
+    return Int64(run("get_system_cycle"))
 
 
 def get_program_counter() -> int:
     """Needs a card: raises `NotModelledError`."""
-    return Int64(_run("get_program_counter"))
+    return Int64(run("get_program_counter"))
 
 
 def trap() -> None:
     """End the launch with a finding."""
-    _run("trap")
+    run("trap")
 
 
 def metrics_prof_start() -> None:
     """Marks where the vendor's profiler starts, and changes no result."""
-    _run("metrics_prof_start")
+    run("metrics_prof_start")
 
 
 def metrics_prof_stop() -> None:
     """Marks where the vendor's profiler stops, and changes no result."""
-    _run("metrics_prof_stop")
+    run("metrics_prof_stop")
 
 
 def print_time_stamp(desc_id: int) -> None:
     """Prints nothing, as in pyasc's own builds, which leave time stamps off."""
-    _run("print_time_stamp")
+    run("print_time_stamp")
 
 
 @dataclass
@@ -153,4 +148,4 @@ def check_local_memory_ia(check_params: CheckLocalMemoryIAParam) -> None:
         if asked.is_enable and watched[writing]
     )
     numbers = map(index, (asked.enable_bit, asked.start_addr, asked.end_addr))
-    _run("check_local_memory_ia", *numbers, accesses)
+    run("check_local_memory_ia", *numbers, accesses)

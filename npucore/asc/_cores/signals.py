@@ -2,6 +2,7 @@
 
 from operator import index
 
+from npucore.asc._calls import run
 from npucore.asc._enums import PipeID
 from npucore.asc._overloads import overloaded
 from npucore.asc._sync import pipe_of
@@ -25,21 +26,18 @@ def cross_core_set_flag(flag_id: int, mode_id: int, pipe: PipeID) -> None:
 
     Mode 0 joins all cores of this type, 1 a block's vector cores, 2 its cube and vector cores.
     """
-    core = current_core()
-    core.ops["cross_core_set_flag"](core, index(flag_id), index(mode_id), pipe_of(pipe))
+    run("cross_core_set_flag", index(flag_id), index(mode_id), pipe_of(pipe))
 
 
 def cross_core_wait_flag(flag_id: int, mode_id: int, pipe: PipeID) -> None:
     """Hold the whole core until the flag has been set. The card ignores the mode and the pipe."""
-    core = current_core()
-    core.ops["cross_core_wait_flag"](core, index(flag_id))
+    run("cross_core_wait_flag", index(flag_id))
 
 
 @overloaded
 def sync_all(is_aiv_only: bool = True) -> None:
     """Wait for all vector cores, or all cores. With workspaces, this is done in software."""
-    core = current_core()
-    core.ops["sync_all"](core, _vector_only(is_aiv_only))
+    run("sync_all", _vector_only(is_aiv_only))
 
 
 @sync_all.form
@@ -49,8 +47,8 @@ def _(
     used_cores: int = 0,
     is_aiv_only: bool = True,
 ) -> None:
-    core, workspaces = current_core(), (gm_workspace, ub_workspace)
-    core.ops["sync_all"](core, _vector_only(is_aiv_only), workspaces, index(used_cores))
+    workspaces = (gm_workspace, ub_workspace)
+    run("sync_all", _vector_only(is_aiv_only), workspaces, index(used_cores))
 
 
 @sync_all.form
@@ -74,8 +72,8 @@ def ib_set(
     is_aiv_only: bool = True,
 ) -> None:
     """Raise the flag of `block_idx` and `event_id`, as soon as it is down."""
-    core, flag = current_core(), (index(block_idx), index(event_id))
-    core.ops["ib_set"](core, gm_workspace, ub_workspace, *flag, _vector_only(is_aiv_only))
+    flag = (index(block_idx), index(event_id))
+    run("ib_set", gm_workspace, ub_workspace, *flag, _vector_only(is_aiv_only))
 
 
 @overloaded
@@ -87,22 +85,20 @@ def ib_wait(
     is_aiv_only: bool = True,
 ) -> None:
     """Wait for the flag of `block_idx` and `event_id`, and lower it."""
-    core, flag = current_core(), (index(block_idx), index(event_id))
-    core.ops["ib_wait"](core, gm_workspace, ub_workspace, *flag, _vector_only(is_aiv_only))
+    flag = (index(block_idx), index(event_id))
+    run("ib_wait", gm_workspace, ub_workspace, *flag, _vector_only(is_aiv_only))
 
 
 @overloaded
 def wait_pre_block(gm_workspace: GlobalTensor, ub_workspace: LocalTensor) -> None:
     """Wait until every lower block has called `notify_next_block` in this round."""
-    core = current_core()
-    core.ops["wait_pre_block"](core, gm_workspace, ub_workspace)
+    run("wait_pre_block", gm_workspace, ub_workspace)
 
 
 @overloaded
 def notify_next_block(gm_workspace: GlobalTensor, ub_workspace: LocalTensor) -> None:
     """Let the next block past its `wait_pre_block`."""
-    core = current_core()
-    core.ops["notify_next_block"](core, gm_workspace, ub_workspace)
+    run("notify_next_block", gm_workspace, ub_workspace)
 
 
 def _vector_only(is_aiv_only: bool) -> bool:

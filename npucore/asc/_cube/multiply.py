@@ -2,6 +2,7 @@
 
 from operator import index
 
+from npucore.asc._calls import run
 from npucore.asc._cube.params import MmadParams
 from npucore.asc._overloads import overloaded
 from npucore.asc._tensors import LocalTensor
@@ -45,20 +46,17 @@ def mmad_with_sparse(
 
 def set_hf32_mode(hf32_mode: bool) -> None:
     """Make `mmad` round float32 inputs to 11 mantissa bits, or stop it."""
-    core = current_core()
-    core.ops["set_hf32_mode"](core, bool(hf32_mode))
+    run("set_hf32_mode", bool(hf32_mode))
 
 
 def set_hf32_trans_mode(trans_mode: bool) -> None:
     """Make HF32 rounding break ties towards zero (True) or to even (False)."""
-    core = current_core()
-    core.ops["set_hf32_trans_mode"](core, bool(trans_mode))
+    run("set_hf32_trans_mode", bool(trans_mode))
 
 
 def set_mm_layout_transform(mm_layout_mode: bool) -> None:
     """Choose the order in which `mmad` computes fractals. The result is the same."""
-    core = current_core()
-    core.ops["set_mm_layout_transform"](core, bool(mm_layout_mode))
+    run("set_mm_layout_transform", bool(mm_layout_mode))
 
 
 def _product_of(core: Core, params: MmadParams, *, reads_is_bias: bool = True) -> Product:

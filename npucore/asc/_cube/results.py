@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from operator import index
 
+from npucore.asc._calls import run
 from npucore.asc._copy.calls import bursts_of, data_copy
 from npucore.asc._copy.params import DataCopyParams
 from npucore.asc._cube.params import (
@@ -49,8 +50,7 @@ def _fixpipe_by_column(
 
 def set_fix_pipe_pre_quant_flag(config: int) -> None:
     """Set the quantisation word for `data_copy` with `DataCopyCO12DstParams`."""
-    core = current_core()
-    core.ops["set_fix_pipe_pre_quant_flag"](core, _word(config))
+    run("set_fix_pipe_pre_quant_flag", _word(config))
 
 
 @data_copy.form

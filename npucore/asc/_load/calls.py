@@ -4,6 +4,7 @@ from operator import index
 
 import numpy as np
 
+from npucore.asc._calls import run
 from npucore.asc._copy.fields import reader
 from npucore.asc._load.params import (
     InitConstValueParams,
@@ -54,7 +55,8 @@ def load_data(dst: LocalTensor, src: BaseTensor, params: LoadData2DParams) -> No
 
 @load_data.form
 def _load_rectangle(dst: LocalTensor, src: BaseTensor, params: LoadData2DParamsV2) -> None:
-    _run_later_form("load_data_2d_v2", dst, src, params)
+    # No built-in generation has this instruction, but a backend may add it.
+    run("load_data_2d_v2", dst, src, params)
 
 
 @load_data.form
@@ -94,7 +96,8 @@ def load_data_with_transpose(
 
 @load_data_with_transpose.form
 def _transpose_v2(dst: LocalTensor, src: LocalTensor, params: LoadData2dTransposeParamsV2) -> None:
-    _run_later_form("load_data_with_transpose_v2", dst, src, params)
+    # No built-in generation has this instruction, but a backend may add it.
+    run("load_data_with_transpose_v2", dst, src, params)
 
 
 @overloaded
@@ -116,8 +119,7 @@ def init_const_value(dst: LocalTensor, init_const_value_params: InitConstValuePa
 @overloaded
 def set_load_data_boundary(boundary: int) -> None:
     """Make 3-D loads go on at the start of L1 when they reach this address. 0 turns that off."""
-    core = current_core()
-    core.ops["set_load_data_boundary"](core, index(boundary))
+    run("set_load_data_boundary", index(boundary))
 
 
 @overloaded
@@ -126,21 +128,13 @@ def set_load_data_padding_value(pad_value: float) -> None:
     value = to_run_time(pad_value)
     if isinstance(value, Scalar):
         value = to_element(value, value.element)
-    core = current_core()
-    core.ops["set_load_data_padding_value"](core, np.array(value))
+    run("set_load_data_padding_value", np.array(value))
 
 
 @overloaded
 def set_load_data_repeat(param: LoadDataRepeatParam) -> None:
     """Make each later 3-D load take several tiles."""
-    core = current_core()
-    core.ops["set_load_data_repeat"](core, _repeat_of(param))
-
-
-def _run_later_form(name: str, dst: LocalTensor, src: BaseTensor, params: object) -> None:
-    """No built-in generation has these instructions, but a backend may add them."""
-    core = current_core()
-    core.ops[name](core, dst, src, params)
+    run("set_load_data_repeat", _repeat_of(param))
 
 
 def _element(value: float, tensor: BaseTensor) -> Array:

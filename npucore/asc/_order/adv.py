@@ -2,8 +2,8 @@
 
 from operator import index
 
+from npucore.asc._calls import run
 from npucore.asc._overloads import overloaded
-from npucore.asc._rearrange.running import run
 from npucore.asc._tensors import LocalTensor
 
 __all__ = ["concat", "extract"]

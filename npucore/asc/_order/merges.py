@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from operator import index
 
+from npucore.asc._calls import run
 from npucore.asc._dtypes import DataType
 from npucore.asc._front.arrays import Array
 from npucore.asc._overloads import overloaded
-from npucore.asc._rearrange.running import run
 from npucore.asc._scalars import UInt16
 from npucore.asc._tensors import LocalTensor
 from npucore.asc._vector.forms import require_tensors

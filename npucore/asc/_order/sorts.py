@@ -2,8 +2,8 @@
 
 import operator
 
+from npucore.asc._calls import run
 from npucore.asc._overloads import overloaded
-from npucore.asc._rearrange.running import run
 from npucore.asc._scalars import UInt32
 from npucore.asc._tensors import LocalTensor
 

@@ -2,6 +2,7 @@
 
 from operator import index
 
+from npucore.asc._calls import run
 from npucore.asc._enums import GatherMaskMode
 from npucore.asc._overloads import overloaded
 from npucore.asc._rearrange.params import (
@@ -10,7 +11,6 @@ from npucore.asc._rearrange.params import (
     GatherMaskParams,
     GatherRepeatParams,
 )
-from npucore.asc._rearrange.running import run
 from npucore.asc._scalars import UInt64
 from npucore.asc._tensors import LocalTensor
 from npucore.asc._vector.forms import repeats, stride

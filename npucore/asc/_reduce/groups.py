@@ -1,8 +1,8 @@
 """Reductions with one result for each pair of lanes, each block or each repeat."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
 
+from npucore.asc._calls import named
 from npucore.asc._enums import ReduceOrder
 from npucore.asc._tensors import LocalTensor
 from npucore.asc._vector.forms import integer, repeats, require_tensors, stride, wrong_type
@@ -23,18 +23,6 @@ __all__ = [
 
 # The number of leading lanes, or one bit per lane in 64-bit words.
 Mask = int | list[int]
-Call = TypeVar("Call", bound=Callable[..., Any])
-
-
-def named(name: str, summary: str) -> Callable[[Call], Call]:
-    """Give a call that a factory makes its own name, which Python's argument errors show."""
-
-    def rename(call: Call) -> Call:
-        call.__name__ = call.__qualname__ = name
-        call.__doc__ = summary
-        return call
-
-    return rename
 
 
 def _block_reduce(name: str, result: str) -> Callable[..., None]:

@@ -2,8 +2,9 @@
 
 from operator import index
 
+from npucore.asc._calls import named
 from npucore.asc._overloads import Overloaded, overloaded
-from npucore.asc._reduce.groups import Mask, named
+from npucore.asc._reduce.groups import Mask
 from npucore.asc._tensors import LocalTensor
 from npucore.asc._vector.forms import repeats
 from npucore.isa.vector.addressing import REPEAT_BLOCKS, in_field

@@ -1,7 +1,6 @@
 """Holding a library call's arguments to its annotations, so that errors name the parameter."""
 
 import inspect
-from collections.abc import Callable
 from dataclasses import is_dataclass, replace
 from enum import Enum
 from functools import cache, wraps
@@ -12,10 +11,10 @@ from typing import Any, SupportsIndex, TypeVar, cast, get_args, get_type_hints
 
 import numpy as np
 
+from npucore.asc._calls import Call
 from npucore.asc.runtime._naming import check_arity
 from npucore.contract.errors import UsageError
 
-Call = TypeVar("Call", bound=Callable[..., Any])
 Record = TypeVar("Record", bound=type)
 
 # The libraries' sizes and counts are int32_t. `SupportsIndex` marks a wider parameter.

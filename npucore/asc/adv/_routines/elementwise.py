@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from operator import index
 
-from npucore.asc._reduce.groups import named
+from npucore.asc._calls import named
 from npucore.asc._scalars import to_element
 from npucore.asc._tensors import LocalTensor
 from npucore.asc.adv._typed import casting, typed, typed_fields

@@ -4,9 +4,10 @@ import warnings
 from dataclasses import dataclass
 from functools import partial
 
+from npucore.asc._calls import Call
 from npucore.asc._overloads import overloaded
 from npucore.asc.adv._matmul.tiling import TCubeTiling
-from npucore.asc.adv._typed import INT32_MAX, Call, typed, typed_fields
+from npucore.asc.adv._typed import INT32_MAX, typed, typed_fields
 from npucore.asc.lib.host._enums import (
     CubeFormat,
     DataType,

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import NoReturn
 
+from npucore.asc._calls import named
 from npucore.asc.lib.runtime.support import CoreType, MagicElf, MsprofTaskType
 from npucore.asc.runtime._naming import names_errors
 from npucore.contract.errors import NotModelledError, UsageError
@@ -43,11 +44,10 @@ def _codes(core_type: CoreType) -> tuple[MagicElf, MsprofTaskType]:
 
 
 def _not_modelled(name: str, reason: str) -> Callable[..., NoReturn]:
+    @named(name, f"Not modelled: {reason}.")
     def refuse(*args: object, **kwargs: object) -> NoReturn:
         raise NotModelledError(f"asc.lib.runtime.{name} is not modelled: {reason}")
 
-    refuse.__name__ = refuse.__qualname__ = name
-    refuse.__doc__ = f"Not modelled: {reason}."
     return refuse
 
 
