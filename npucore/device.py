@@ -1,24 +1,22 @@
-"""A SoC with its memory, options and findings, and the choice of which one is current."""
+"""A SoC with its memory, options and findings."""
 
 import copy
 import os
-import sys
 import threading
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from contextvars import ContextVar
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from enum import Enum
 from typing import Any, Self
+from weakref import WeakKeyDictionary
 
 from npucore import isa
 from npucore.contract.dump_config import DumpConfig, with_environment
-from npucore.contract.errors import KernelError, NpuError, Status, UsageError, did_you_mean
+from npucore.contract.errors import KernelError, NpuError, Status, UsageError
 from npucore.contract.findings import Finding, Kind, Location, Severity
 from npucore.contract.hardware import MAX_BLOCKS, SaturationMode, Soc
 from npucore.contract.launch import LaunchSpec
-from npucore.contract.options import CheckMode, Options, kind_names
+from npucore.contract.options import CheckMode, Options, known_kinds
 from npucore.contract.report import format_finding
 from npucore.journal import Journal
 from npucore.machine.chip import Chip
@@ -27,8 +25,9 @@ from npucore.machine.interrupts import TRAFFIC
 from npucore.machine.launch import Launch
 from npucore.memory.allocation import Allocation, whole_number
 from npucore.memory.global_memory import GlobalMemory
-from npucore.platform.catalog import default_soc, find_soc
+from npucore.platform.catalog import find_soc
 from npucore.plugins import registry
+from npucore.scopes import Scope, checked_device_id, current_scope, enter_block, leave_block
 
 __all__ = [
     "Allocation",
@@ -42,10 +41,6 @@ __all__ = [
     "Severity",
     "current_device",
 ]
-
-SOC_VARIABLE = "NPUCORE_SOC"
-DEVICE_COUNT = 8
-PLUGIN_KIND = "plugin:"
 
 SocName = Enum | str | os.PathLike[str]
 
@@ -97,12 +92,13 @@ class Device:
         return f"Device({self.soc.name!r}, check={self.options.check.value!r})"
 
     def __enter__(self) -> Self:
-        scope = Scope(self.soc, self._pinned_by, self.options, self._run_journal, host=self)
-        _entered.set((*_entered.get(), scope))
+        scope = Scope(self.soc, self._pinned_by, self.options, self._run_journal, is_block=True)
+        _devices[scope] = {(self.soc, 0): self}
+        enter_block(scope)
         return self
 
     def __exit__(self, *exception: object) -> None:
-        _entered.set(_entered.get()[:-1])
+        leave_block()
 
     @property
     def findings(self) -> list[Finding]:
@@ -201,19 +197,6 @@ class Device:
         return failure
 
 
-def known_kinds(given: str | Iterable[str]) -> frozenset[str]:
-    """The kinds that a user names. A plugin's own kind is marked, so that no typo passes as one."""
-    names = kind_names(given)
-    for name in sorted(names - set(Kind)):
-        if not name.startswith(PLUGIN_KIND) or name == PLUGIN_KIND:
-            advice = did_you_mean(name, Kind) or f"; use {', '.join(Kind)}"
-            raise UsageError(
-                f"cannot ignore {name!r}, which is no kind of finding{advice} "
-                f"(write a plugin's kind as {PLUGIN_KIND}NAME)"
-            )
-    return kind_names(name.removeprefix(PLUGIN_KIND) for name in names)
-
-
 def _warn(finding: Finding, spec: LaunchSpec) -> None:
     places = finding.locations
     file, line = (places[0].file, places[0].line) if places else spec.site
@@ -222,129 +205,33 @@ def _warn(finding: Finding, spec: LaunchSpec) -> None:
     )
 
 
-class Scope:
-    """The devices of a run or a `with Device` block, and which of them is selected.
-
-    `pinned_by` names what fixed the SoC, if a script may not switch it. `run_journal` is set
-    while something else shows the findings. `host` is the device that the block entered.
-
-    A thread's selection is its own. One that has made none follows the thread that entered the
-    block, or else the main one.
-    """
-
-    def __init__(
-        self,
-        soc: Soc | None,
-        pinned_by: str | None,
-        options: Options,
-        run_journal: Journal | None,
-        host: Device | None = None,
-    ) -> None:
-        self.options = options
-        self.run_journal = run_journal
-        self._leader = None if host is None else threading.current_thread()
-        self._selected = threading.local()
-        self._device_id = 0
-        self._soc = soc
-        self._pinned_by = pinned_by
-        self._host = host
-        self._devices = {} if host is None else {(host.soc, 0): host}
-        self._said: set[str] = set()
-        self._lock = threading.RLock()
-
-    @property
-    def is_block(self) -> bool:
-        """Whether this is a `with Device` block, and not a whole process or run."""
-        return self._host is not None
-
-    @property
-    def pinned_by(self) -> str | None:
-        return self._pinned_by or (SOC_VARIABLE if _soc_from_environment() else None)
-
-    @property
-    def device_id(self) -> int:
-        return getattr(self._selected, "device_id", self._device_id)
-
-    @property
-    def soc(self) -> Soc:
-        own: Soc | None = getattr(self._selected, "soc", None)
-        if own is not None:
-            return own
-        if self._soc is None:
-            self._soc = find_soc(_soc_from_environment() or default_soc())
-        return self._soc
-
-    def device(self, device_id: int | None = None) -> Device:
-        """The device with this id on the selected SoC, by default the selected one."""
-        with self._lock:
-            key = (self.soc, self.device_id if device_id is None else _checked_id(device_id))
-            if key not in self._devices:
-                self._devices[key] = device = Device(self.soc)
-                if self._host is not None:
-                    device._journal = self._host._journal
-            return self._devices[key]
-
-    def select_device(self, device_id: int) -> None:
-        self._selected.device_id = device_id = _checked_id(device_id)
-        if self._leads():
-            self._device_id = device_id
-
-    def select_soc(self, name: str | None) -> None:
-        """Switch to a SoC, or to the default one, unless the SoC is pinned."""
-        if self.pinned_by is None:
-            self.restore_soc(find_soc(default_soc() if name is None else name))
-        elif name is not None and name.casefold() != self.soc.name.casefold():
-            self.say_once(f"running on {self.soc.name}, as {self.pinned_by} asks, not on {name}")
-
-    def restore_soc(self, soc: Soc) -> None:
-        """Go back to what `soc` was before a `select_soc`."""
-        self._selected.soc = soc
-        if self._leads():
-            self._soc = soc
-
-    def _leads(self) -> bool:
-        return threading.current_thread() is (self._leader or threading.main_thread())
-
-    def say_once(self, message: str) -> None:
-        if message not in self._said:
-            self._said.add(message)
-            print(f"npucore: {message}", file=sys.stderr)
-
-
-def _soc_from_environment() -> str:
-    return os.environ.get(SOC_VARIABLE, "").strip()
-
-
-def _checked_id(device_id: int) -> int:
-    device_id = whole_number(device_id, "a device id")
-    if not 0 <= device_id < DEVICE_COUNT:
-        message = f"a device id must be from 0 to {DEVICE_COUNT - 1}, not {device_id}"
-        raise UsageError(message, Status.BAD_DEVICE)
-    return device_id
-
-
-# The last is what a thread sees outside any `with Device` block.
-_process_scopes = [Scope(None, None, Options(), None)]
-_entered: ContextVar[tuple[Scope, ...]] = ContextVar("npucore_scopes", default=())
-
-
-def current_scope() -> Scope:
-    return (_entered.get() or _process_scopes)[-1]
+# The devices that each scope has used, by SoC and id. A block's own device comes first.
+_devices: WeakKeyDictionary[Scope, dict[tuple[Soc, int], Device]] = WeakKeyDictionary()
+_devices_lock = threading.RLock()
 
 
 def current_device() -> Device:
     """The device that a kernel launched now would run on."""
-    return current_scope().device()
+    return device_with_id(None)
 
 
-@contextmanager
-def configure(soc: Soc | None, options: Options, journal: Journal) -> Iterator[None]:
-    """Set up the whole process, its threads included, for one run that reports to `journal`."""
-    scope = Scope(soc, None if soc is None else "the command line", options, journal)
-    _process_scopes.append(scope)
-    token = _entered.set(())
-    try:
-        yield
-    finally:
-        _entered.reset(token)
-        _process_scopes.remove(scope)
+def device_with_id(device_id: int | None) -> Device:
+    """A device of the selected SoC, set up on first use. None stands for the selected id."""
+    scope = current_scope()
+    key = (scope.soc, scope.device_id if device_id is None else checked_device_id(device_id))
+    with _devices_lock:
+        devices = _devices.setdefault(scope, {})
+        if key not in devices:
+            device = Device(scope.soc)
+            if scope.is_block:
+                device._journal = next(iter(devices.values()))._journal
+            devices[key] = device
+        return devices[key]
+
+
+def report_to(journal: Journal | None, scope: Scope) -> None:
+    """Change the run journal of a scope, and of the devices that it has already."""
+    with _devices_lock:
+        scope.run_journal = journal
+        for device in _devices.get(scope, {}).values():
+            device._run_journal = journal

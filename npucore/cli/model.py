@@ -57,7 +57,8 @@ def run_command(
     """
     from npucore.cli.model_arrays import write_arrays
     from npucore.cli.model_session import run_once
-    from npucore.device import current_device, known_kinds
+    from npucore.contract.options import known_kinds
+    from npucore.device import current_device
 
     job = Job(**given)
     # An overflow must not raise, or the outputs would be lost.
@@ -96,7 +97,7 @@ def check_command(*, top: int, plot: str | None, ignore: tuple[str, ...], **give
     Names the first node that overflows, which gives exit status 3, and the constants that are out
     of range.
     """
-    from npucore.device import known_kinds
+    from npucore.contract.options import known_kinds
     from npucore.graph import check
     from npucore.profile._pictures import plot_format
 

@@ -4,9 +4,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from npucore.contract.findings import Finding
-from npucore.device import configure, current_device
+from npucore.device import current_device
 from npucore.graph import Graph, Precision, Session, _options, plugin_init
 from npucore.journal import Journal
+from npucore.scopes import configure
 
 
 def run_once(

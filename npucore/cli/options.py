@@ -78,8 +78,8 @@ def several_socs(soc: str | None, backend: str | None) -> list[str] | None:
 
 def chosen_soc(soc: str | None, backend: str | None) -> "Soc | None":
     """The SoC that the options ask for, or None to leave it to the environment and the script."""
-    from npucore.device import SOC_VARIABLE
     from npucore.platform.catalog import backend_default_soc, find_soc
+    from npucore.scopes import SOC_VARIABLE
 
     if several_socs(soc, backend):
         raise UsageError(f"--soc {soc}: only `npucore run` takes several SoCs; name one")

@@ -12,8 +12,8 @@ from npucore.contract.findings import Finding
 from npucore.contract.hardware import Soc
 from npucore.contract.options import Options
 from npucore.contract.report import Report
-from npucore.device import configure
 from npucore.journal import Journal
+from npucore.scopes import configure
 
 FINDINGS_STATUS = 3
 

@@ -81,7 +81,7 @@ def command(
         from npucore.cli.ending import Ending
         from npucore.cli.recording import output_path, record
         from npucore.cli.stopping import Stopper, end_launches
-        from npucore.device import known_kinds
+        from npucore.contract.options import known_kinds
 
     if timeout is not None and not 0 < timeout <= LONGEST_TIMEOUT:
         limits = f"above 0 and at most {LONGEST_TIMEOUT:,}"

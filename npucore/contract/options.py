@@ -5,7 +5,10 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from npucore.contract.dump_config import DumpConfig
-from npucore.contract.errors import UsageError
+from npucore.contract.errors import UsageError, did_you_mean
+from npucore.contract.findings import Kind
+
+PLUGIN_KIND = "plugin:"
 
 
 class CheckMode(StrEnum):
@@ -24,6 +27,19 @@ def kind_names(given: str | Iterable[str]) -> frozenset[str]:
         raise UsageError(f"ignore takes names of kinds, such as 'race', not {given!r}")
     names = ",".join(lists).lower().replace("_", "-").split(",")
     return frozenset(name.strip() for name in names) - {""}
+
+
+def known_kinds(given: str | Iterable[str]) -> frozenset[str]:
+    """The kinds that a user names. A plugin's own kind is marked, so that no typo passes as one."""
+    names = kind_names(given)
+    for name in sorted(names - set(Kind)):
+        if not name.startswith(PLUGIN_KIND) or name == PLUGIN_KIND:
+            advice = did_you_mean(name, Kind) or f"; use {', '.join(Kind)}"
+            raise UsageError(
+                f"cannot ignore {name!r}, which is no kind of finding{advice} "
+                f"(write a plugin's kind as {PLUGIN_KIND}NAME)"
+            )
+    return kind_names(name.removeprefix(PLUGIN_KIND) for name in names)
 
 
 @dataclass(frozen=True, kw_only=True)

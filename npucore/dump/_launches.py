@@ -14,7 +14,6 @@ from npucore.contract.hardware import CoreSlot, Pipe, Space
 from npucore.contract.instructions import Instruction
 from npucore.contract.launch import CoreView
 from npucore.contract.observer import CoreObserver, Observer
-from npucore.device import current_scope
 from npucore.dump._arguments import Arguments, packed, typed
 from npucore.dump._core_file import LOCAL_MEMORIES
 from npucore.dump._faults import FaultWriter
@@ -26,6 +25,7 @@ from npucore.dump._writer import write_dump
 from npucore.machine.core import Core
 from npucore.machine.launch import Launch
 from npucore.numerics.dtypes import FLOAT16, Array
+from npucore.scopes import current_scope
 
 # Launches run one after another, whatever stream they were given.
 _STREAM = 0

@@ -12,13 +12,14 @@ import numpy.typing as npt
 
 from npucore.contract.errors import NpuError, Status
 from npucore.contract.hardware import SaturationMode
-from npucore.device import current_scope
+from npucore.device import current_device
 from npucore.graph._lists import KeepList
 from npucore.graph._messages import noting_errors, warn
 from npucore.graph._options import DEVICE_ID, SOC_VERSION, OptionMap, Settings
 from npucore.memory.allocation import Allocation
 from npucore.memory.exchange import Exchange, Regions
 from npucore.memory.rdma import RdmaPool
+from npucore.scopes import current_scope
 
 if TYPE_CHECKING:
     from npucore.graph._session import Session
@@ -49,7 +50,7 @@ class Runtime:
             if (device_id := settings.get(DEVICE_ID)) is not None:
                 undo.callback(scope.select_device, scope.device_id)
                 scope.select_device(device_id)
-            self.device = scope.device()
+            self.device = current_device()
             self._cleanup.push(undo.pop_all())
         self._exchange = Exchange(self.device.memory)
         self._cleanup.callback(self._exchange.release)

@@ -19,7 +19,7 @@ from npucore.contract.graph import CustomOp
 from npucore.contract.hardware import SaturationMode
 from npucore.contract.options import CheckMode
 from npucore.contract.sessions import GraphRun, GraphView, NodeValues, SessionView
-from npucore.device import current_scope
+from npucore.device import current_device
 from npucore.graph._compile import Compiled, precision_for
 from npucore.graph._custom import by_type
 from npucore.graph._debug import file_stem
@@ -30,6 +30,7 @@ from npucore.graph._options import EXCEPTION_DUMP, TUNING_PATH, OptionMap, Setti
 from npucore.graph._queue import RunQueue
 from npucore.graph._runtime import active_runtime
 from npucore.graph._variables import Arrays, Variables
+from npucore.scopes import current_scope
 
 Callback = Callable[[int, Arrays], object]
 
@@ -63,7 +64,7 @@ class Session:
             self._runtime = runtime = active_runtime()
             self._settings = runtime._settings.overridden(options)
             scope = current_scope()
-            device = scope.device() if scope.is_block else runtime.device
+            device = current_device() if scope.is_block else runtime.device
             self._device = device._snapshot()
             dump = self._settings.with_exception_dump(device.options.dump)
             self._device.options = replace(device.options, dump=dump)

@@ -6,9 +6,9 @@ from contextlib import ExitStack
 import pytest
 
 from npucore.asc._alias import install_alias
-from npucore.device import SOC_VARIABLE, current_scope
 from npucore.platform.choices import Choice
-from npucore.testing._scopes import Relay, SocScope, in_every_thread
+from npucore.scopes import SOC_VARIABLE, current_scope, in_every_thread
+from npucore.testing._scopes import Relay, SocScope
 from npucore.testing._settings import Settings
 
 

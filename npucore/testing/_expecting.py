@@ -7,10 +7,10 @@ from unittest import SkipTest
 
 from npucore.contract.errors import KernelError, UsageError, did_you_mean
 from npucore.contract.findings import Finding, Kind, Severity
-from npucore.contract.options import CheckMode, kind_names
+from npucore.contract.options import PLUGIN_KIND, CheckMode, kind_names
 from npucore.contract.report import format_finding
-from npucore.device import PLUGIN_KIND, Scope, current_scope
-from npucore.journal import Journal
+from npucore.device import report_to
+from npucore.scopes import Scope, current_scope
 from npucore.testing._scopes import Relay
 from npucore.testing._verdicts import errors_in, warn_of
 
@@ -76,7 +76,7 @@ def _relay_of(scope: Scope) -> Iterator[Relay]:
         yield before
         return
     relay = Relay(before)
-    _report_to(relay, scope)
+    report_to(relay, scope)
     try:
         yield relay
     except Exception as error:
@@ -85,7 +85,7 @@ def _relay_of(scope: Scope) -> Iterator[Relay]:
                 error.add_note(format_finding(finding))
         raise
     finally:
-        _report_to(before, scope)
+        report_to(before, scope)
     if before is None:  # nothing else will show the rest
         rest = relay.target.findings
         for finding in rest:
@@ -95,9 +95,3 @@ def _relay_of(scope: Scope) -> Iterator[Relay]:
             raise AssertionError(
                 "\n\n".join(["unexpected findings:", *map(format_finding, errors)])
             )
-
-
-def _report_to(journal: Journal | None, scope: Scope) -> None:
-    scope.run_journal = journal
-    for device in scope._devices.values():
-        device._run_journal = journal

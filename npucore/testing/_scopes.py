@@ -1,14 +1,13 @@
 """Points a process's launches at a SoC, and their findings at the test that is running."""
 
 import threading
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
 
 from npucore.contract.findings import Finding
 from npucore.contract.hardware import Soc
 from npucore.contract.options import Options
-from npucore.device import Scope, _process_scopes
 from npucore.journal import Journal
+from npucore.scopes import Scope
 
 # Hears of a finding and whether it was silenced, and says if it was expected.
 Claimant = Callable[[Finding, bool], bool]
@@ -60,13 +59,3 @@ class SocScope(Scope):
     def soc(self) -> Soc:
         self.uses += 1
         return super().soc
-
-
-@contextmanager
-def in_every_thread(scope: Scope) -> Iterator[None]:
-    """Make `scope` current wherever no `with Device` block says otherwise."""
-    _process_scopes.append(scope)
-    try:
-        yield
-    finally:
-        _process_scopes.remove(scope)

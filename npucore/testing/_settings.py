@@ -12,10 +12,10 @@ import pytest
 from npucore.contract.errors import NpuError
 from npucore.contract.files import require_writable
 from npucore.contract.hardware import Soc
-from npucore.contract.options import Options
+from npucore.contract.options import Options, known_kinds
 from npucore.contract.report import printable
-from npucore.device import current_scope, known_kinds
 from npucore.platform.choices import Choice, choose_socs, split_list
+from npucore.scopes import current_scope
 
 
 @dataclass(frozen=True)

@@ -80,10 +80,10 @@ def pytest_configure(config: pytest.Config) -> None:
 @pytest.fixture
 def npu_device(request: pytest.FixtureRequest) -> Iterator[Device]:
     """A fresh npucore Device of the test's SoC, on which the test and its threads launch."""
-    from npucore.device import Device, current_scope
+    from npucore.device import Device
     from npucore.platform import installed_socs
+    from npucore.scopes import current_scope, in_every_thread
     from npucore.testing._marker import why_not_on
-    from npucore.testing._scopes import in_every_thread
 
     soc = current_scope().soc
     if reason := why_not_on(soc, request.node):  # only without --npu-soc, which skips earlier

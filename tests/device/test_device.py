@@ -8,9 +8,10 @@ from npucore.asc.runtime.config import Backend, Platform, set_platform
 from npucore.contract.errors import KernelError, NpuError, UsageError
 from npucore.contract.launch import LaunchSpec
 from npucore.contract.options import Options
-from npucore.device import Device, FindingWarning, configure, current_device
+from npucore.device import Device, FindingWarning, current_device
 from npucore.journal import Journal
 from npucore.platform import find_soc
+from npucore.scopes import configure
 
 
 @pytest.fixture(autouse=True)

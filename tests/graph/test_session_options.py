@@ -8,8 +8,9 @@ import pytest
 from graph.session_kit import FP16, Recorder, floats, session_on, square
 
 from npucore.contract.errors import NpuError
-from npucore.device import current_device, current_scope
+from npucore.device import current_device
 from npucore.graph import GraphBuilder, GraphWarning, KeepList, MixList, Session, plugin_init
+from npucore.scopes import current_scope
 
 pytestmark = pytest.mark.filterwarnings("ignore::npucore.device.FindingWarning")
 

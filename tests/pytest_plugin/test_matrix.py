@@ -69,7 +69,7 @@ def test_an_old_pytest_is_refused_only_when_asked(suite, capsys, monkeypatch):
 
 
 def test_a_run_leaves_the_process_as_it_was(suite):
-    from npucore.device import current_scope
+    from npucore.scopes import current_scope
 
     suite.write(ON_ITS_SOC)
     before = (current_scope(), sys.modules.get("asc"), list(sys.meta_path))

@@ -14,8 +14,9 @@ from npucore.asc.lib import runtime
 from npucore.asc.runtime.config import set_platform
 from npucore.contract.errors import KernelError
 from npucore.contract.options import Options
-from npucore.device import Device, configure, current_device
+from npucore.device import Device, current_device
 from npucore.journal import Journal
+from npucore.scopes import configure
 
 SOCS = [V100, V200, V220, V220]
 

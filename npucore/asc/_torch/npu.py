@@ -13,7 +13,8 @@ from npucore.asc._torch import refuse_other_names
 from npucore.asc._torch.placement import NPU, card_id
 from npucore.asc.lib import runtime
 from npucore.contract.errors import UsageError
-from npucore.device import current_scope
+from npucore.device import device_with_id
+from npucore.scopes import current_scope
 
 __getattr__ = refuse_other_names("torch.npu")
 
@@ -55,7 +56,7 @@ def set_compile_mode(jit_compile: bool = False) -> None:
 
 
 def get_device_name(device_name: Any = None) -> str:
-    return current_scope().device(card_id(device_name)).soc.name
+    return device_with_id(card_id(device_name)).soc.name
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,7 @@ class _Properties:
 
 
 def get_device_properties(device_name: Any = None) -> _Properties:
-    soc = current_scope().device(card_id(device_name)).soc
+    soc = device_with_id(card_id(device_name)).soc
     keys = ("MEMORY_SIZE", "AICORE_CNT", "VECTOR_CORE_CNT")
     return _Properties(soc.name, *(int(soc.device.get(key) or 0) for key in keys))
 

@@ -13,7 +13,7 @@ from torch.utils._device import DeviceContext, _device_constructors
 
 from npucore.asc.lib.runtime._devices import use_npu
 from npucore.contract.errors import Status, UsageError
-from npucore.device import DEVICE_COUNT, current_scope
+from npucore.scopes import DEVICE_COUNT, current_scope
 
 NPU = "npu"
 

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING
 
 from npucore.asc.runtime._naming import names_errors
 from npucore.contract.errors import UsageError, did_you_mean
-from npucore.device import current_scope
+from npucore.device import current_device
 from npucore.platform.catalog import platform_names
+from npucore.scopes import current_scope
 
 __all__ = ["Backend", "KernelType", "Platform", "set_platform"]
 
@@ -74,7 +75,7 @@ def set_platform(
     if device_id is not None:
         runtime.set_device(device_id)
     if check:
-        scope.device()
+        current_device()
 
 
 def _backend(backend: Backend | str) -> Backend:

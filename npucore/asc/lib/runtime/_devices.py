@@ -5,7 +5,8 @@ from npucore.asc.lib.runtime.support import DeviceInfoType, DeviceModuleType
 from npucore.asc.runtime._naming import names_errors
 from npucore.asc.runtime.config import Platform
 from npucore.contract.errors import NotModelledError, NpuError, UsageError
-from npucore.device import DEVICE_COUNT, current_scope
+from npucore.device import device_with_id
+from npucore.scopes import DEVICE_COUNT, current_scope
 
 # The queries that the SoC's tables answer. The vendor's runtime counts AI cores for CUBE_NUM.
 _QUERIES = {
@@ -35,7 +36,7 @@ def is_model() -> bool:
 def is_available() -> bool:
     """Whether the selected device can be set up."""
     try:
-        current_scope().device()
+        device_with_id(None)
     except NpuError:
         return False
     return True
@@ -100,7 +101,7 @@ def set_device(device_id: int) -> None:
 @names_errors
 def reset_device(device_id: int | None = None) -> None:
     """Free a device's memory and destroy its streams."""
-    device = current_scope().device(device_id)
+    device = device_with_id(device_id)
     for allocation in device.memory.allocations():
         device.memory.free(allocation)
     _streams.destroy_streams(current_device() if device_id is None else device_id)
@@ -111,7 +112,7 @@ def device_info(
     module_type: DeviceModuleType, info_type: DeviceInfoType, device_id: int | None = None
 ) -> int:
     """The number of AI cores or vector cores."""
-    soc = current_scope().device(device_id).soc
+    soc = device_with_id(device_id).soc
     if not isinstance(module_type, DeviceModuleType) or not isinstance(info_type, DeviceInfoType):
         raise UsageError("device_info takes a DeviceModuleType and a DeviceInfoType")
     answer = soc.device.get(_QUERIES.get((module_type, info_type), ""))

@@ -7,8 +7,9 @@ from weakref import WeakKeyDictionary
 from npucore.asc.lib.runtime.support import Stream
 from npucore.asc.runtime._naming import names_errors
 from npucore.contract.errors import Status, UsageError
-from npucore.device import Scope, current_scope
+from npucore.device import device_with_id
 from npucore.memory.allocation import whole_number
+from npucore.scopes import Scope, current_scope
 
 _lock = threading.RLock()
 _handles = itertools.count(1)
@@ -28,7 +29,7 @@ def create_stream(priority: int = 0) -> Stream:
 def current_stream(device_id: int | None = None) -> Stream:
     """The default stream of a device."""
     scope = current_scope()
-    scope.device(device_id)
+    device_with_id(device_id)
     device_id = scope.device_id if device_id is None else device_id
     with _lock:
         defaults = _defaults.setdefault(scope, {})
