@@ -38,9 +38,8 @@ class Placement(StrEnum):
 class NodePlan:
     """How one node runs. The tuples go by position, with None for what is no tensor.
 
-    `dtype_in` and `dtype_out` are the float types that it works in, if it has any. It is
-    `lowered` if the precision mode took it below its declared type. `groups` are a convolution's,
-    and a `nested` node lies in a branch or a loop's body.
+    `dtype_in` and `dtype_out` are the float types that it works in, if it has any. `groups` are a
+    convolution's, and a `nested` node lies in a branch or a loop's body.
     """
 
     op_type: str
@@ -52,7 +51,6 @@ class NodePlan:
     output_dtypes: tuple[str | None, ...]
     input_layouts: tuple[str, ...]
     output_layouts: tuple[str, ...]
-    lowered: bool
     hf32: bool
     scope: str | None
     why: str
@@ -164,7 +162,6 @@ class Planner:
             output_dtypes=outputs,
             input_layouts=input_layouts,
             output_layouts=output_layouts,
-            lowered=choice.dtype not in (None, origin, "float32"),
             hf32=on_core and dtype_in == "float32" and self._hf32.get(family, False),
             scope=fused.scope if fused else None,
             why=choice.why,
