@@ -7,6 +7,7 @@ from npucore.asc.lib import runtime as rt
 from npucore.asc.lib.runtime.support import MemcpyKind, MemoryType
 from npucore.asc.runtime import config
 from npucore.contract.errors import NotModelledError, UsageError
+from npucore.device import Device
 
 pytestmark = pytest.mark.usefixtures("device")
 
@@ -95,3 +96,14 @@ def test_what_needs_a_binary_or_a_card_is_not_modelled():
         rt.register_device_binary_kernel(b"elf", rt.magic_elf_value(rt.CoreType.AiCore))
     with pytest.raises(NotModelledError, match="RT_MEMORY_L1"):
         rt.malloc(8, MemoryType.RT_MEMORY_L1)
+
+
+def test_resetting_a_device_spares_the_streams_of_other_devices():
+    default, extra = rt.current_stream(), rt.create_stream()
+    with Device():
+        own = rt.create_stream()
+        rt.reset_device()
+    rt.synchronize(extra)
+    assert rt.current_stream().value == default.value
+    with pytest.raises(UsageError, match="destroyed"):
+        rt.synchronize(own)

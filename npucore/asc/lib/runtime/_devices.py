@@ -104,7 +104,7 @@ def reset_device(device_id: int | None = None) -> None:
     device = device_with_id(device_id)
     for allocation in device.memory.allocations():
         device.memory.free(allocation)
-    _streams.destroy_streams(current_device() if device_id is None else device_id)
+    _streams.destroy_streams(device)
 
 
 @names_errors

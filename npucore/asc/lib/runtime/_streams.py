@@ -2,40 +2,36 @@
 
 import itertools
 import threading
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, ref
 
 from npucore.asc.lib.runtime.support import Stream
 from npucore.asc.runtime._naming import names_errors
 from npucore.contract.errors import Status, UsageError
-from npucore.device import device_with_id
+from npucore.device import Device, current_device, device_with_id
 from npucore.memory.allocation import whole_number
-from npucore.scopes import Scope, current_scope
 
 _lock = threading.RLock()
 _handles = itertools.count(1)
-# The device id of each live stream.
-_live: dict[int, int] = {}
-_defaults: WeakKeyDictionary[Scope, dict[int, int]] = WeakKeyDictionary()
+# The device of each live stream.
+_live: dict[int, ref[Device]] = {}
+_defaults: WeakKeyDictionary[Device, int] = WeakKeyDictionary()
 
 
 @names_errors
 def create_stream(priority: int = 0) -> Stream:
     """A new stream on the selected device. Nothing ever queues, so priority has no effect."""
     whole_number(priority, "a stream's priority")
-    return Stream(_create(current_scope().device_id))
+    return Stream(_create(current_device()))
 
 
 @names_errors
 def current_stream(device_id: int | None = None) -> Stream:
     """The default stream of a device."""
-    scope = current_scope()
-    device_with_id(device_id)
-    device_id = scope.device_id if device_id is None else device_id
+    device = device_with_id(device_id)
     with _lock:
-        defaults = _defaults.setdefault(scope, {})
-        if defaults.get(device_id) not in _live:
-            defaults[device_id] = _create(device_id)
-        return Stream(defaults[device_id])
+        if _defaults.get(device) not in _live:
+            _defaults[device] = _create(device)
+        return Stream(_defaults[device])
 
 
 @names_errors
@@ -67,14 +63,14 @@ def check_stream(stream: object) -> int:
     return stream.value
 
 
-def destroy_streams(device_id: int) -> None:
+def destroy_streams(device: Device) -> None:
     with _lock:
-        for handle in [handle for handle, owner in _live.items() if owner == device_id]:
+        for handle in [handle for handle, owner in _live.items() if owner() is device]:
             del _live[handle]
 
 
-def _create(device_id: int) -> int:
+def _create(device: Device) -> int:
     with _lock:
         handle = next(_handles)
-        _live[handle] = device_id
+        _live[handle] = ref(device)
     return handle
