@@ -7,7 +7,7 @@ from functools import partial
 from npucore.asc._calls import Call
 from npucore.asc._overloads import overloaded
 from npucore.asc.adv._matmul.tiling import TCubeTiling
-from npucore.asc.adv._typed import INT32_MAX, typed, typed_fields
+from npucore.asc.adv._typed import typed, typed_fields
 from npucore.asc.lib.host._enums import (
     CubeFormat,
     DataType,
@@ -18,34 +18,21 @@ from npucore.asc.lib.host._enums import (
     TPosition,
 )
 from npucore.asc.lib.host._platform import PlatformAscendC
+from npucore.asc.lib.host._request import Request, Solution
 from npucore.asc.lib.host._search import (
     NoTilingError,
-    Room,
     Wish,
-    choose_base,
-    choose_share,
     share_count,
-    units_for,
 )
 from npucore.contract.hardware import Space
-from npucore.isa.matmul.plan import FRACTAL_ROWS, Shape, round_up
+from npucore.isa.matmul.plan import FRACTAL_ROWS, Shape
 
-_BYTES = {
-    DataType.DT_FLOAT: 4,
-    DataType.DT_INT32: 4,
-    DataType.DT_FLOAT16: 2,
-    DataType.DT_BF16: 2,
-    DataType.DT_BFLOAT16: 2,
-    DataType.DT_INT8: 1,
-    DataType.DT_UINT8: 1,
-}
 _IN_UB = (TPosition.VECIN, TPosition.VECOUT, TPosition.VECCALC)
-_QUANT_WORD_BYTES = 8
 # The search grows with the cores on offer, and no SoC comes near this.
 _MOST_CORES = 4096
 
 
-def _bound(method: Call, name: str = "") -> Call:
+def _strict(method: Call, name: str = "") -> Call:
     """As strict as pyasc's C++ bindings, which take no number for an enumeration's member."""
     return typed(method, name or method.__name__, members_only=True)
 
@@ -78,82 +65,71 @@ class MatmulApiTilingBase:
     def __init__(self, platform: PlatformAscendC, /) -> None:
         if not isinstance(platform, PlatformAscendC):
             raise TypeError(f"{type(self).__name__} takes the result of get_ascendc_platform()")
-        self._sizes = dict(platform._sizes)
         self._platform = platform
-        self._cores = 1
-        self._cut_k = False
-        self._types = dict.fromkeys(("a", "b", "c", "bias"), DataType.DT_FLOAT)
-        self._transposed = {"a": False, "b": False}
-        self._c_in_ub = self._bias = self._quant_vector = False
-        self._traverse = MatrixTraverse.NOSET
-        self._shape: Shape | None = None
-        self._share_wishes = [Wish(), Wish(), Wish()]
-        self._base_wishes = [Wish(), Wish(), Wish()]
-        # Fields that go into the tiling as they are given.
-        self._given: dict[str, int] = {}
-        self._result: tuple[Shape, Shape, Shape] | None = None
+        self._request = Request(dict(platform._sizes))
+        self._solution: Solution | None = None
 
-    @_bound
+    @_strict
     def set_a_type(
         self, pos: TPosition, type: CubeFormat, data_type: DataType, is_trans: bool
     ) -> int:
-        self._types["a"], self._transposed["a"] = data_type, is_trans
+        self._request.types["a"], self._request.transposed["a"] = data_type, is_trans
         return 0
 
-    @_bound
+    @_strict
     def set_b_type(
         self, pos: TPosition, type: CubeFormat, data_type: DataType, is_trans: bool
     ) -> int:
-        self._types["b"], self._transposed["b"] = data_type, is_trans
+        self._request.types["b"], self._request.transposed["b"] = data_type, is_trans
         return 0
 
-    @_bound
+    @_strict
     def set_c_type(self, pos: TPosition, type: CubeFormat, data_type: DataType) -> int:
-        self._types["c"], self._c_in_ub = data_type, pos in _IN_UB
+        self._request.types["c"], self._request.c_in_ub = data_type, pos in _IN_UB
         return 0
 
-    @_bound
+    @_strict
     def set_bias_type(self, pos: TPosition, type: CubeFormat, data_type: DataType) -> int:
-        self._types["bias"] = data_type
+        self._request.types["bias"] = data_type
         return 0
 
-    @_bound
+    @_strict
     def enable_bias(self, is_bias_in: bool = False) -> int:
-        self._bias = is_bias_in
+        self._request.bias = is_bias_in
         return 0
 
-    @_bound
+    @_strict
     def set_shape(self, m: int, n: int, k: int) -> int:
         """The product to be tiled, which may be part of the whole matrices."""
-        self._shape = Shape(m, n, k)
+        self._request.shape = Shape(m, n, k)
         return 0
 
     @overloaded
-    @_bound
+    @_strict
     def set_org_shape(self, org_m_in: int, org_n_in: int, org_k_in: int) -> int:
         """The sizes of the whole matrices."""
         return self._give("set_org_shape", m=org_m_in, n=org_n_in, k_a=org_k_in, k_b=org_k_in)
 
     @set_org_shape.form
-    @partial(_bound, name="set_org_shape")
+    @partial(_strict, name="set_org_shape")
     def _org_shape_with_two_k(
         self, org_m_in: int, org_n_in: int, org_ka_in: int, org_kb_in: int
     ) -> int:
         return self._give("set_org_shape", m=org_m_in, n=org_n_in, k_a=org_ka_in, k_b=org_kb_in)
 
-    @_bound
+    @_strict
     def set_a_layout(self, b: int, s: int, n: int, g: int, d: int) -> int:
         return self._layout("a", b=b, s=s, n=n, g=g, d=d)
 
-    @_bound
+    @_strict
     def set_b_layout(self, b: int, s: int, n: int, g: int, d: int) -> int:
         return self._layout("b", b=b, s=s, n=n, g=g, d=d)
 
-    @_bound
+    @_strict
     def set_c_layout(self, b: int, s: int, n: int, g: int, d: int) -> int:
         return self._layout("c", b=b, s1=s, n=n, g=g, s2=d)
 
-    @_bound
+    @_strict
     def set_batch_info_for_normal(self, batch_a: int, batch_b: int, m: int, n: int, k: int) -> int:
         return (
             self.set_a_layout(batch_a, m, 1, 1, k)
@@ -161,11 +137,11 @@ class MatmulApiTilingBase:
             or self.set_c_layout(max(batch_a, batch_b), m, 1, 1, n)
         )
 
-    @_bound
+    @_strict
     def set_batch_num(self, batch: int) -> int:
         return self._give("set_batch_num", batch_num=batch)
 
-    @_bound
+    @_strict
     def set_buffer_space(
         self, l1_size: int = -1, l0_c_size: int = -1, ub_size: int = -1, bt_size: int = -1
     ) -> int:
@@ -175,18 +151,18 @@ class MatmulApiTilingBase:
             return _refuse("set_buffer_space", "a size is negative")
         for space, size in self._platform._sizes.items():
             limit = asked.get(space, -1)
-            self._sizes[space] = size if limit == -1 else min(size, limit)
+            self._request.sizes[space] = size if limit == -1 else min(size, limit)
         return 0
 
-    @_bound
+    @_strict
     def set_fix_split(self, base_m_in: int = -1, base_n_in: int = -1, base_k_in: int = -1) -> int:
         if any(
             size != -1 and (size <= 0 or size % FRACTAL_ROWS) for size in (base_m_in, base_n_in)
         ):
             return _refuse("set_fix_split", f"base m and n must be multiples of {FRACTAL_ROWS}")
-        return _wish(self._base_wishes, "fixed", base_m_in, base_n_in, base_k_in)
+        return _wish(self._request.base_wishes, "fixed", base_m_in, base_n_in, base_k_in)
 
-    @_bound
+    @_strict
     def set_split_range(
         self,
         max_base_m: int = -1,
@@ -196,20 +172,20 @@ class MatmulApiTilingBase:
         min_base_n: int = -1,
         min_base_k: int = -1,
     ) -> int:
-        _wish(self._base_wishes, "highest", max_base_m, max_base_n, max_base_k)
-        return _wish(self._base_wishes, "lowest", min_base_m, min_base_n, min_base_k)
+        _wish(self._request.base_wishes, "highest", max_base_m, max_base_n, max_base_k)
+        return _wish(self._request.base_wishes, "lowest", min_base_m, min_base_n, min_base_k)
 
-    @_bound
+    @_strict
     def set_traverse(self, traverse: MatrixTraverse) -> int:
-        self._traverse = traverse
+        self._request.traverse = traverse
         return 0
 
-    @_bound
+    @_strict
     def set_dequant_type(self, dequant_type: DequantType) -> int:
-        self._quant_vector = dequant_type == DequantType.TENSOR
+        self._request.quant_vector = dequant_type == DequantType.TENSOR
         return 0
 
-    @_bound
+    @_strict
     def set_double_buffer(
         self,
         a: bool,
@@ -222,18 +198,18 @@ class MatmulApiTilingBase:
         """Changes no result: blocks are doubled whenever they fit."""
         return 0
 
-    @_bound
+    @_strict
     def set_mad_type(self, mad_type: MatrixMadType) -> int:
         """Changes no result: the kernel turns HF32 on."""
         return 0
 
-    @_bound
+    @_strict
     def set_sparse(self, is_sparce_in: bool = False) -> int:  # pyasc's spelling
         """Changes no result: a dense tiling leaves room for a sparse B."""
         return 0
 
     @overloaded
-    @_bound
+    @_strict
     def set_matmul_config_params(
         self,
         mm_config_type: int = 1,
@@ -244,10 +220,10 @@ class MatmulApiTilingBase:
     ) -> None:
         """Only the order of an outer product counts."""
         if schedule_type is ScheduleType.OUTER_PRODUCT and traverse:
-            self._traverse = traverse
+            self._request.traverse = traverse
 
     @set_matmul_config_params.form
-    @partial(_bound, name="set_matmul_config_params")
+    @partial(_strict, name="set_matmul_config_params")
     def _config_from_record(self, config_params: MatmulConfigParams) -> None:
         self.set_matmul_config_params(**vars(config_params))
 
@@ -260,93 +236,27 @@ class MatmulApiTilingBase:
     def get_base_k(self) -> int:
         return self._base(2)
 
-    @_bound
+    @_strict
     def get_tiling(self, tiling: TCubeTiling) -> int:
         """Fill `tiling` and return 0, or leave it alone and return -1."""
         try:
-            fields = self._fields()
+            self._solution = self._request.solve()
         except NoTilingError as why:
-            self._result = None
+            self._solution = None
             return _refuse("get_tiling", why)
         for name in tiling.struct_fields:
-            setattr(tiling, name, fields.get(name, 0))
+            setattr(tiling, name, self._solution.fields.get(name, 0))
         return 0
 
-    def _fields(self) -> dict[str, int]:
-        shape, room = self._problem(), self._room()
-        units = units_for(room.a, self._transposed["a"], self._transposed["b"])
-        for axis, size, unit, wish in zip("mn", shape, units, self._base_wishes, strict=False):
-            if wish.fixed > round_up(size, unit):
-                raise NoTilingError(
-                    f"set_fix_split asks for {wish.fixed}, but {axis} is only {size}"
-                )
-        # A batch's matrices follow one another whole, so no core can take part of one.
-        batched = "batch_num" in self._given or "c_layout_info_b" in self._given
-        cores = 1 if batched else self._cores
-        share = choose_share(
-            shape, cores, units, self._share_wishes, self._base_wishes, self._cut_k
-        )
-        if share_count(shape, share) > INT32_MAX:
-            raise NoTilingError("shares this small need more cores than used_core_num can count")
-        base = choose_base(share, units, self._base_wishes, room)
-        self._result = shape, share, base
-        buffers = 2 if room.holds(base, 2, 0) else 1
-        return {
-            "used_core_num": share_count(shape, share),
-            **dict(zip(("m", "n", "k_a", "k_b"), (*shape, shape.k), strict=True)),
-            **{f"single_core_{axis}": size for axis, size in share._asdict().items()},
-            **{f"base_{axis}": size for axis, size in base._asdict().items()},
-            **dict.fromkeys(("depth_a1", "depth_b1", "db_l0a", "db_l0b"), buffers),
-            **dict.fromkeys(("step_m", "step_n", "step_k_a", "step_k_b", "db_l0c"), 1),
-            **dict.fromkeys(("batch_m", "batch_n", "single_batch_m", "single_batch_n"), 1),
-            "is_bias": self._bias,
-            "iterate_order": self._traverse is MatrixTraverse.FIRSTN,
-            "share_l1_size": room.l1_used(base, buffers),
-            "share_l0c_size": base.m * base.n * _BYTES[DataType.DT_FLOAT],
-            **self._given,
-        }
-
-    def _problem(self) -> Shape:
-        """Each size from `set_shape`, or else `set_org_shape`, or else `set_single_shape`."""
-        given = self._given
-        whole = (
-            given.get("m", 0),
-            given.get("n", 0),
-            min(given.get("k_a", 0), given.get("k_b", 0)),
-        )
-        sizes = zip(self._shape or (-1, -1, -1), whole, self._share_wishes, strict=True)
-        shape = Shape(*((org or wish.fixed) if own == -1 else own for own, org, wish in sizes))
-        if min(shape) <= 0:
-            raise NoTilingError("set_shape has not given a positive m, n and k")
-        return shape
-
-    def _room(self) -> Room:
-        for name, data_type in self._types.items():
-            if data_type not in _BYTES:
-                raise NoTilingError(f"{name} is {data_type.name}, which no Matmul here takes")
-        sizes, size = self._sizes, {name: _BYTES[kind] for name, kind in self._types.items()}
-        # With no bias table there is no fixpipe either, and every result passes through UB.
-        through_ub = self._c_in_ub or Space.BT not in sizes
-        return Room(
-            l0a=sizes[Space.L0A],
-            l0b=sizes[Space.L0B],
-            l0c=sizes[Space.L0C],
-            l1=sizes[Space.L1],
-            ub=sizes[Space.UB] if through_ub else None,
-            bias_table=sizes.get(Space.BT) if self._bias else None,
-            a=size["a"],
-            b=size["b"],
-            c=size["c"],
-            l1_per_column=self._bias * size["bias"] + self._quant_vector * _QUANT_WORD_BYTES,
-        )
-
     def _base(self, axis: int) -> int:
-        return self._base_wishes[axis].fixed if self._result is None else self._result[2][axis]
+        if self._solution is None:
+            return self._request.base_wishes[axis].fixed
+        return self._solution.base[axis]
 
     def _grid(self) -> tuple[int, int, int] | None:
-        if self._result is None:
+        if self._solution is None:
             return None
-        shape, share, _ = self._result
+        shape, share = self._solution.shape, self._solution.share
         return share_count(shape, share), -(-shape.m // share.m), -(-shape.n // share.n)
 
     def _layout(self, operand: str, **sizes: int) -> int:
@@ -356,7 +266,7 @@ class MatmulApiTilingBase:
     def _give(self, call: str, **fields: int) -> int:
         if min(fields.values()) <= 0:
             return _refuse(call, "sizes must be positive")
-        self._given |= fields
+        self._request.given |= fields
         return 0
 
 
@@ -378,27 +288,27 @@ class MultiCoreMatmulTiling(MatmulApiTilingBase):
 
     def __init__(self, platform: PlatformAscendC, /) -> None:
         super().__init__(platform)
-        self._cores = platform._cores
+        self._request.cores = platform._cores
 
-    @_bound
+    @_strict
     def set_dim(self, dim: int) -> int:
         """The most cores to use."""
         if dim <= 0:
             return _refuse("set_dim", "the number of cores must be positive")
-        self._cores = min(dim, _MOST_CORES)
+        self._request.cores = min(dim, _MOST_CORES)
         return 0
 
-    @_bound
+    @_strict
     def enable_multi_core_split_k(self, flag: bool) -> None:
-        self._cut_k = flag
+        self._request.cut_k = flag
 
-    @_bound
+    @_strict
     def set_single_shape(
         self, single_m_in: int = -1, single_n_in: int = -1, single_k_in: int = -1
     ) -> int:
-        return _wish(self._share_wishes, "fixed", single_m_in, single_n_in, single_k_in)
+        return _wish(self._request.share_wishes, "fixed", single_m_in, single_n_in, single_k_in)
 
-    @_bound
+    @_strict
     def set_single_range(
         self,
         max_m: int = -1,
@@ -408,15 +318,15 @@ class MultiCoreMatmulTiling(MatmulApiTilingBase):
         min_n: int = -1,
         min_k: int = -1,
     ) -> int:
-        _wish(self._share_wishes, "highest", max_m, max_n, max_k)
-        return _wish(self._share_wishes, "lowest", min_m, min_n, min_k)
+        _wish(self._request.share_wishes, "highest", max_m, max_n, max_k)
+        return _wish(self._request.share_wishes, "lowest", min_m, min_n, min_k)
 
-    @_bound
+    @_strict
     def set_align_split(self, align_m: int, align_n: int, align_k: int) -> int:
-        return _wish(self._share_wishes, "multiple", align_m, align_n, align_k)
+        return _wish(self._request.share_wishes, "multiple", align_m, align_n, align_k)
 
     def get_single_shape(self) -> tuple[int, ...] | None:
-        return None if self._result is None else tuple(self._result[1])
+        return None if self._solution is None else tuple(self._solution.share)
 
     def get_core_num(self) -> tuple[int, int, int] | None:
         """The cores in all, along M and along N."""
