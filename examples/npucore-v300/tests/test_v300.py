@@ -69,7 +69,7 @@ def test_it_is_small_and_uses_only_the_public_module():
 def test_it_conforms():
     done = CliRunner().invoke(main, ["backends", "verify", "v300"])
     assert done.exit_code == 0, done.output
-    assert done.output.endswith("0 failed, 1 skipped\n")  # it has no FFTS flags
+    assert done.output.endswith("0 failed, 2 skipped\n")  # it has no FFTS flags and no mmad
 
 
 def test_the_socs_differ_as_their_platform_files_do():
