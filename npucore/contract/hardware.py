@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from enum import IntEnum, StrEnum
 
 BLOCK_BYTES = 32
+FRACTAL_ROWS = 16
 MAX_BLOCKS = 65535
 
 

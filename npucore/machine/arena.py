@@ -7,10 +7,11 @@ from npucore.contract.findings import Kind, Site
 from npucore.contract.hardware import BLOCK_BYTES, Space
 from npucore.contract.operands import Region, Storage
 from npucore.machine.core import Core
+from npucore.numerics.sizes import round_up
 
 
 def whole_blocks(size: int) -> int:
-    return -(-size // BLOCK_BYTES) * BLOCK_BYTES
+    return round_up(size, BLOCK_BYTES)
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ from npucore.machine.cache import ScalarCache
 from npucore.machine.core import Core
 from npucore.machine.scheduler import Wait
 from npucore.numerics.dtypes import Array
+from npucore.numerics.sizes import round_up
 
 if TYPE_CHECKING:
     from npucore.machine.launch import Launch
@@ -188,7 +189,7 @@ class LoopWatch:
                 return False
         if (yield) != first or self._memory(pollers) != memory:
             return False
-        for step in range(1, period * -(-_CONFIRMING_ITERATIONS // period) + 1):
+        for step in range(1, round_up(_CONFIRMING_ITERATIONS, period) + 1):
             if (yield) != first and not step % period:
                 return False
         return self._memory(pollers) == memory

@@ -6,6 +6,7 @@ from math import gcd, lcm
 from typing import Any, NamedTuple
 
 from npucore.numerics.formats import Format
+from npucore.numerics.sizes import ceil_div
 
 Shape = tuple[int, ...]
 Index = tuple[Any, ...]  # one integer, or array of integers, per axis
@@ -44,14 +45,10 @@ class Placement:
     index: Callable[[Sequence[Any]], Index]
 
 
-def _blocks(count: int, size: int) -> int:
-    return -(-count // size)
-
-
 def _nc1hwc0(shape: Shape, tiling: Tiling) -> Placement:
     (n, c, h, w), c0 = shape, tiling.c0
     return Placement(
-        (n, _blocks(c, c0), h, w, c0), lambda i: (i[0], i[1] // c0, i[2], i[3], i[1] % c0)
+        (n, ceil_div(c, c0), h, w, c0), lambda i: (i[0], i[1] // c0, i[2], i[3], i[1] % c0)
     )
 
 
@@ -64,14 +61,14 @@ def _nc1hwc0_c04(shape: Shape, tiling: Tiling) -> Placement:
 def _ndc1hwc0(shape: Shape, tiling: Tiling) -> Placement:
     (n, c, d, h, w), c0 = shape, tiling.c0
     return Placement(
-        (n, d, _blocks(c, c0), h, w, c0), lambda i: (i[0], i[2], i[1] // c0, i[3], i[4], i[1] % c0)
+        (n, d, ceil_div(c, c0), h, w, c0), lambda i: (i[0], i[2], i[1] // c0, i[3], i[4], i[1] % c0)
     )
 
 
 def _c1hwncoc0(shape: Shape, tiling: Tiling) -> Placement:
     (n, c, h, w), c0 = shape, tiling.c0
     return Placement(
-        (_blocks(c, c0), h, w, n, c0, c0),
+        (ceil_div(c, c0), h, w, n, c0, c0),
         lambda i: (i[1] // c0, i[2], i[3], i[0], i[1] % c0, i[1] % c0),
     )
 
@@ -87,7 +84,7 @@ def _fractal_nz(shape: Shape, tiling: Tiling) -> Placement:
         *outer, m, k = _as_matrix(at, 0)
         return (*outer, k // c0, m // _ROWS, m % _ROWS, k % c0)
 
-    return Placement((*batch, _blocks(columns, c0), _blocks(rows, _ROWS), _ROWS, c0), index)
+    return Placement((*batch, ceil_div(columns, c0), ceil_div(rows, _ROWS), _ROWS, c0), index)
 
 
 def _fractal_zz(shape: Shape, tiling: Tiling) -> Placement:
@@ -97,7 +94,7 @@ def _fractal_zz(shape: Shape, tiling: Tiling) -> Placement:
         *outer, m, k = _as_matrix(at, 0)
         return (*outer, m // c0, k // c0, m % c0, k % c0)
 
-    return Placement((*batch, _blocks(rows, c0), _blocks(columns, c0), c0, c0), index)
+    return Placement((*batch, ceil_div(rows, c0), ceil_div(columns, c0), c0, c0), index)
 
 
 def _fractal_z_3d(shape: Shape, tiling: Tiling) -> Placement:
@@ -107,7 +104,7 @@ def _fractal_z_3d(shape: Shape, tiling: Tiling) -> Placement:
     per_group = filters // groups
     # Small groups share fractals, along the diagonal, until both of their axes come out even.
     merged = min(groups, lcm(c0 // gcd(channels, c0), _ROWS // gcd(per_group, _ROWS)))
-    c1 = _blocks(merged * channels, c0)
+    c1 = ceil_div(merged * channels, c0)
 
     def index(at: Sequence[Any]) -> Index:
         n, c, d, h, w = at
@@ -121,8 +118,8 @@ def _fractal_z_3d(shape: Shape, tiling: Tiling) -> Placement:
             c % c0,
         )
 
-    outer = _blocks(groups, merged) * depth * c1 * height * width
-    return Placement((outer, _blocks(merged * per_group, _ROWS), _ROWS, c0), index)
+    outer = ceil_div(groups, merged) * depth * c1 * height * width
+    return Placement((outer, ceil_div(merged * per_group, _ROWS), _ROWS, c0), index)
 
 
 def _fractal_z(shape: Shape, tiling: Tiling) -> Placement:
@@ -140,7 +137,7 @@ def _fractal_z_c04(shape: Shape, tiling: Tiling) -> Placement:
         k = 4 * (h * width + w) + c
         return (k // c0, n // _ROWS, n % _ROWS, k % c0)
 
-    return Placement((_blocks(4 * height * width, c0), _blocks(filters, _ROWS), _ROWS, c0), index)
+    return Placement((ceil_div(4 * height * width, c0), ceil_div(filters, _ROWS), _ROWS, c0), index)
 
 
 def _gates(length: int, hidden: int | None, c0: int) -> Placement:
@@ -151,7 +148,7 @@ def _gates(length: int, hidden: int | None, c0: int) -> Placement:
         )
     if length % hidden:
         raise LayoutError(f"{length} columns do not divide into gates of {hidden}")
-    padded = _blocks(hidden, c0) * c0
+    padded = ceil_div(hidden, c0) * c0
     return Placement(
         (length // hidden * padded,), lambda i: (i[0] // hidden * padded + i[0] % hidden,)
     )
@@ -187,7 +184,7 @@ def _rnn_weights(shape: Shape, tiling: Tiling) -> Placement:
         row, (column,) = at[0] + gap * (at[0] >= first), gates.index(at[1:])
         return (row // _ROWS, column // _ROWS, column % _ROWS, row % _ROWS)
 
-    return Placement((_blocks(rows + gap, _ROWS), gates.shape[0] // _ROWS, _ROWS, _ROWS), index)
+    return Placement((ceil_div(rows + gap, _ROWS), gates.shape[0] // _ROWS, _ROWS, _ROWS), index)
 
 
 def _lstm_weights(shape: Shape, tiling: Tiling) -> Placement:

@@ -6,10 +6,9 @@ from typing import Any, NoReturn
 from npucore.asc._dtypes import DataType, int16, int32
 from npucore.asc._scalars import number
 from npucore.contract.errors import NotModelledError, UsageError
-from npucore.contract.hardware import Space
+from npucore.contract.hardware import BLOCK_BYTES, Space
 from npucore.machine.core import current_core
 
-_BLOCK_BYTES = 32
 # Where cube cores have no UB, the library keeps the end of L1 for messages to the vector cores.
 _MESSAGE_BYTES = 128
 
@@ -32,8 +31,8 @@ def property(prop: Property) -> Any:
     sizes = launch.memory_map.sizes
     split = any(Space.UB not in kind.spaces for kind in launch.rules.kinds)
     values = {
-        DEFAULT_C0_SIZE: _BLOCK_BYTES,
-        ONE_BLK_SIZE: _BLOCK_BYTES,
+        DEFAULT_C0_SIZE: BLOCK_BYTES,
+        ONE_BLK_SIZE: BLOCK_BYTES,
         TOTAL_L1_SIZE: sizes.get(Space.L1, 0) - _MESSAGE_BYTES * split,
         TOTAL_L0C_SIZE: sizes.get(Space.L0C, 0),
     }

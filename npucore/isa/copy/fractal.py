@@ -20,6 +20,7 @@ from npucore.isa.copy.operands import (
 )
 from npucore.machine.core import Core
 from npucore.numerics.dtypes import FLOAT32, Array
+from npucore.numerics.sizes import ceil_div
 
 _TO_NZ = "data_copy_nd2nz"
 _TO_ND = "data_copy_nz2nd"
@@ -149,7 +150,7 @@ def data_copy_nz2nd(core: Core, dst: Pointer, src: Pointer, params: Nz2Nd) -> No
 def _report_doubts(core: Core, dst: Pointer, params: Nd2Nz) -> bool:
     """Warn where a card may not give the documented result. Says whether it did."""
     lanes = BLOCK_BYTES // dst.element.size
-    blocks = (params.nd_num, -(-params.d_value // lanes), params.n_value)
+    blocks = (params.nd_num, ceil_div(params.d_value, lanes), params.n_value)
     strides = (
         params.dst_nz_matrix_stride * dst.element.size,
         params.dst_nz_c0_stride * BLOCK_BYTES,

@@ -20,6 +20,7 @@ from npucore.isa.copy.operands import (
     require_one_type,
     rows,
 )
+from npucore.machine.arena import whole_blocks
 from npucore.machine.core import Core
 from npucore.numerics.dtypes import UNSIGNED_OF_SIZE, Array, DType
 
@@ -77,7 +78,7 @@ def data_copy_pad(
     if padding is not None:
         _copy_in(core, pipe, dst, rows(src, count, length, length + src_gap), dst_gap, padding)
         return
-    read = rows(src, count, length, _whole_blocks(length) + src_gap * BLOCK_BYTES)
+    read = rows(src, count, length, whole_blocks(length) + src_gap * BLOCK_BYTES)
     write = rows(dst, count, length, length + dst_gap)
     core.state(AtomicMode).issue(_NAME, pipe, Flow.COPY, move, (read,), (write,))
 
@@ -107,7 +108,7 @@ def _copy_in(
         return
     count, width = read.shape
     start, stop = padding.left * size, (padding.left + width) * size
-    end = _whole_blocks(stop + padding.right * size)
+    end = whole_blocks(stop + padding.right * size)
     pitch = end + gap * BLOCK_BYTES
 
     def columns(first: int, last: int) -> Access:
@@ -175,10 +176,6 @@ def _pad_value(core: Core, element: DType, padding: Padding) -> Array | None:
                 locations=[core.locate(), core.locate(site, note="value set here")],
             )
     return value
-
-
-def _whole_blocks(length: int) -> int:
-    return length + -length % BLOCK_BYTES
 
 
 def _pad_with(value: Array, source: Array, data: Array, *margins: Array) -> None:

@@ -16,6 +16,7 @@ from npucore.isa.cube.fractals import SIDE
 from npucore.machine.core import Core
 from npucore.numerics.dtypes import INT8, UINT32, Array, DType
 from npucore.numerics.quantization import RELU_BIT, SIGNED_BIT, dequantize, narrow
+from npucore.numerics.sizes import ceil_div
 
 _NAME = "data_copy"
 _OP = "data_copy_enhanced"
@@ -96,7 +97,7 @@ def _in_ub(pointer: Pointer, shape: tuple[int, ...], gap: int, store_mode: int) 
     size = pointer.element.size
     row = SIDE * size if store_mode == _PACKED else BLOCK_BYTES
     unit = shape[2] * row
-    burst = (-(-shape[1] * unit // BLOCK_BYTES) + gap) * BLOCK_BYTES
+    burst = (ceil_div(shape[1] * unit, BLOCK_BYTES) + gap) * BLOCK_BYTES
     if store_mode == 1 and not pointer.address % BLOCK_BYTES:
         return pointer.moved(SIDE).strided(shape, (burst, unit, row, size), SIDE)
     return pointer.strided(shape, (burst, unit, row, size))

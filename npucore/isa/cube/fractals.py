@@ -10,6 +10,7 @@ from npucore.contract.hardware import BLOCK_BYTES, Space
 from npucore.contract.layout import Layout
 from npucore.contract.operands import Pointer
 from npucore.machine.core import Core
+from npucore.numerics.sizes import ceil_div
 
 # The rows of every fractal, and the columns of one in L0C.
 SIDE = 16
@@ -21,21 +22,21 @@ _POSITIONS = {Space.L0A: "A2", Space.L0B: "B2", Space.L0C: "CO1", Space.BT: "C2"
 def left_matrix(m: int, k: int, size: int) -> Layout:
     """A in L0A, m by k: fractals of 16 rows by 32 bytes, in row-major order."""
     lanes = BLOCK_BYTES // size
-    band = _groups(k, lanes) * _INPUT_FRACTAL
+    band = ceil_div(k, lanes) * _INPUT_FRACTAL
     return _blocked((m, SIDE, band, BLOCK_BYTES), (k, lanes, _INPUT_FRACTAL, size), size)
 
 
 @lru_cache(maxsize=64)
 def right_matrix(n: int, k: int, size: int) -> Layout:
     """The transpose of B in L0B, n by k: all columns of one 32-byte slice of k, then the next."""
-    slab = _groups(n, SIDE) * _INPUT_FRACTAL
+    slab = ceil_div(n, SIDE) * _INPUT_FRACTAL
     return _blocked((n, n, 0, BLOCK_BYTES), (k, BLOCK_BYTES // size, slab, size), size)
 
 
 @lru_cache(maxsize=64)
 def result_matrix(m: int, n: int, size: int) -> Layout:
     """C in L0C, m by n: all rows of 16 columns, then those of the next 16."""
-    slab = _groups(m, SIDE) * SIDE * SIDE * size
+    slab = ceil_div(m, SIDE) * SIDE * SIDE * size
     return _blocked((m, m, 0, SIDE * size), (n, SIDE, slab, size), size)
 
 
@@ -48,16 +49,12 @@ def require_space(core: Core, name: str, role: str, pointer: Pointer, space: Spa
         )
 
 
-def _groups(length: int, group: int) -> int:
-    return -(-length // group)
-
-
 def _blocked(rows: tuple[int, ...], columns: tuple[int, ...], size: int) -> Layout:
     """Each axis is its length, its length in a block, and the strides of blocks and elements."""
     shape: list[int] = []
     strides: list[int] = []
     for length, block, block_stride, stride in (rows, columns):
-        shape += (_groups(length, block), min(length, block))
+        shape += (ceil_div(length, block), min(length, block))
         strides += (block_stride, stride)
     padded = Layout.strided(tuple(shape), tuple(strides), size)
     height, width = shape[0] * shape[1], shape[2] * shape[3]

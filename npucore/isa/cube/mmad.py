@@ -15,6 +15,7 @@ from npucore.isa.cube.registers import CubeRegisters
 from npucore.isa.cube.sparse import GROUP, KEPT, sparse_product
 from npucore.isa.cube.unit_flags import UnitFlags
 from npucore.machine.core import Core
+from npucore.numerics.sizes import ceil_div
 
 _MAX_SIDE = 4095
 # From this many fractals of C on, the hardware keeps the next mmad behind this one.
@@ -61,7 +62,7 @@ def mmad_with_sparse(core: Core, dst: Pointer, left: Pointer, right: Pointer, jo
     m, n, k = job[:3]
     # The hardware reads A's fractals in pairs. Whether it pads a band that ends in half a pair
     # is not documented.
-    if k % GROUP or (m > SIDE and -(-k // BLOCK_BYTES) % 2):
+    if k % GROUP or (m > SIDE and ceil_div(k, BLOCK_BYTES) % 2):
         raise NotModelledError(
             "mmad_with_sparse with a k that splits a group of four or a pair of fractals is not "
             "modelled; pad k to a multiple of 64"

@@ -7,15 +7,16 @@ import numpy as np
 
 from npucore.contract.errors import NotModelledError
 from npucore.contract.findings import Kind
-from npucore.contract.hardware import BLOCK_BYTES, Pipe, Space
+from npucore.contract.hardware import BLOCK_BYTES, FRACTAL_ROWS, Pipe, Space
 from npucore.contract.instructions import Flow, Op
 from npucore.contract.layout import Layout
 from npucore.contract.operands import Pointer
 from npucore.isa.copy.operands import fields_fit, fits, move, require_ends, require_one_type
-from npucore.isa.load.fractals import FRACTAL_BYTES, FRACTAL_ROWS
+from npucore.isa.load.fractals import FRACTAL_BYTES
 from npucore.isa.load.windows import OUTSIDE, FeatureMap, Window, in_fractals, sources
 from npucore.machine.core import Core
 from npucore.numerics.dtypes import Array, DType
+from npucore.numerics.sizes import round_up
 
 _NAME = "load_data"
 _MIN_BOUNDARY = 1024
@@ -268,7 +269,7 @@ def _repeated(length: int, times: int, stride: int, fractal: int) -> tuple[Array
     """The rows or columns that the repeats take, and their places when set end to end."""
     repeat, within = np.ogrid[:times, :length]
     taken = repeat * stride * fractal + within
-    return taken.ravel(), (repeat * (length + -length % fractal) + within).ravel()
+    return taken.ravel(), (repeat * round_up(length, fractal) + within).ravel()
 
 
 def _room(core: Core, src: Pointer, boundary: int) -> tuple[int, int] | None:

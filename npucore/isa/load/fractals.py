@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from npucore.contract.findings import Kind
-from npucore.contract.hardware import BLOCK_BYTES, Pipe, Space
+from npucore.contract.hardware import BLOCK_BYTES, FRACTAL_ROWS, Pipe, Space
 from npucore.contract.instructions import Flow, Op
 from npucore.contract.layout import Layout
 from npucore.contract.operands import Pointer
@@ -18,7 +18,6 @@ from npucore.isa.copy.operands import (
 from npucore.machine.core import Core
 from npucore.numerics.dtypes import Array
 
-FRACTAL_ROWS = 16
 FRACTAL_BYTES = FRACTAL_ROWS * BLOCK_BYTES
 
 _MAX_FIELD = 0xFFFF

@@ -13,6 +13,7 @@ from npucore.contract.operands import Access, Pointer
 from npucore.isa.copy.operands import fields_fit
 from npucore.machine.core import Core
 from npucore.numerics.dtypes import FLOAT16, INT8, UINT8, Array, DType
+from npucore.numerics.sizes import ceil_div
 
 _NAME = "load_image_to_local"
 _SEMI_PLANAR = "YUV420SP_U8"
@@ -137,7 +138,7 @@ def _planes(settings: Preprocessing, crop: Crop) -> tuple[Access, ...]:
     if settings.format != _SEMI_PLANAR or settings.chroma is None:
         return (pixels,)
     # One pair of U and V serves two rows of two pixels.
-    shape = (-(-crop.vert_size // 2), -(-crop.horiz_size // 2), 2)
+    shape = (ceil_div(crop.vert_size, 2), ceil_div(crop.horiz_size, 2), 2)
     pairs = settings.chroma.moved(top // 2 * pitch + left, UINT8)
     return pixels, pairs.strided(shape, (pitch, 2, 1), alignment)
 

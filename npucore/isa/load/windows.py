@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from npucore.contract.hardware import BLOCK_BYTES
-from npucore.isa.load.fractals import FRACTAL_BYTES, FRACTAL_ROWS
+from npucore.contract.hardware import BLOCK_BYTES, FRACTAL_ROWS
+from npucore.isa.load.fractals import FRACTAL_BYTES
 from npucore.numerics.dtypes import Array
 
 # Stands for the offset of an element that is padding.

@@ -11,7 +11,7 @@ from greenlet import GreenletExit
 
 from npucore.contract.errors import NotModelledError
 from npucore.contract.findings import Kind
-from npucore.contract.hardware import Pipe, Space
+from npucore.contract.hardware import FRACTAL_ROWS, Pipe, Space
 from npucore.contract.instructions import Atomic, Flow
 from npucore.contract.operands import Pointer
 from npucore.isa.matmul.gaps import with_gaps
@@ -19,7 +19,6 @@ from npucore.isa.matmul.inputs import Factor, Inputs
 from npucore.isa.matmul.matrices import Matrix
 from npucore.isa.matmul.outputs import Outputs, Piece, Target, fill
 from npucore.isa.matmul.plan import (
-    FRACTAL_ROWS,
     OP,
     OperandType,
     Shape,
@@ -28,12 +27,12 @@ from npucore.isa.matmul.plan import (
     Tiling,
     Whole,
     check_tiling,
-    round_up,
 )
 from npucore.isa.matmul.room import require_room
 from npucore.isa.matmul.routes import route_of
 from npucore.machine.core import Core
 from npucore.numerics.dtypes import Array
+from npucore.numerics.sizes import round_up
 
 # A number that stands for a matrix is spread out in the host's memory.
 _LARGEST_FILL = 2**24

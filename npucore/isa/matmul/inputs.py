@@ -6,19 +6,20 @@ import numpy as np
 
 from npucore.contract.errors import NotModelledError
 from npucore.contract.findings import Kind
-from npucore.contract.hardware import BLOCK_BYTES, Pipe, Space
+from npucore.contract.hardware import BLOCK_BYTES, FRACTAL_ROWS, Pipe, Space
 from npucore.contract.instructions import Effect, Flow
 from npucore.contract.operands import Access, Pointer
 from npucore.isa.copy.operands import move
 from npucore.isa.cube.registers import CubeRegisters, set_hf32_mode, set_hf32_trans_mode
 from npucore.isa.matmul.gaps import Intake, with_gaps
 from npucore.isa.matmul.matrices import Matrix, as_rows, scratch
-from npucore.isa.matmul.plan import FRACTAL_ROWS, OP, OperandType, Shape, Signature, Tile, round_up
+from npucore.isa.matmul.plan import OP, OperandType, Shape, Signature, Tile
 from npucore.isa.matmul.room import require_room
 from npucore.isa.matmul.routes import Route
 from npucore.machine.products import Product
 from npucore.numerics.dtypes import FLOAT32, INT32, Array
 from npucore.numerics.hf32 import round_to_hf32
+from npucore.numerics.sizes import round_up
 
 
 @dataclass(frozen=True)

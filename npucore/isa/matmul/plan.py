@@ -6,16 +6,11 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from npucore.contract.findings import Kind
-from npucore.contract.hardware import Space
+from npucore.contract.hardware import FRACTAL_ROWS, Space
 from npucore.machine.core import Core
 from npucore.numerics.dtypes import FLOAT32, INT32, DType
 
-FRACTAL_ROWS = 16
 OP = "register_matmul"
-
-
-def round_up(value: int, unit: int) -> int:
-    return -(-value // unit) * unit
 
 
 class BatchLayout(StrEnum):

@@ -1,9 +1,10 @@
 """Sizes so far beyond their tensor that following them would take all the host's memory."""
 
 from npucore.contract.findings import Kind
+from npucore.contract.hardware import FRACTAL_ROWS
 from npucore.contract.operands import Pointer
-from npucore.isa.matmul.plan import FRACTAL_ROWS, round_up
 from npucore.machine.core import Core
+from npucore.numerics.sizes import round_up
 
 # Up to this many elements, an overrun is reported as any other, and the kernel goes on.
 _FOLLOWED = 2**18

@@ -24,6 +24,7 @@ from npucore.isa.vector.addressing import (
 )
 from npucore.machine.core import Core
 from npucore.numerics.dtypes import UINT8, UNSIGNED_OF_SIZE, Array
+from npucore.numerics.sizes import ceil_div
 
 _NAME = "gather_mask"
 # Each built-in pattern keeps one lane in every few: (how many, which).
@@ -57,7 +58,7 @@ def gather_mask(
         core.report(Kind.BAD_PARAMETER, f"{_NAME} has mask {counter}; reduce_mode needs 1 or more")
         times = counter = 0
     if counter is not None and core.launch.chip.has(_NAME, "counts-total"):
-        total, times = counter, -(-counter // length)
+        total, times = counter, ceil_div(counter, length)
     else:
         length = counter or length
         total = times * length

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from npucore.contract.hardware import BLOCK_BYTES
 from npucore.isa.reduce.folds import Fold
 from npucore.isa.vector.addressing import REPEAT_BYTES
+from npucore.numerics.sizes import ceil_div
 
 
 class Routine(NamedTuple):
@@ -28,14 +29,14 @@ def over_repeats(fold: Fold, size: int, repeats: int, mask: int, indexed: bool) 
     if fold is Fold.SUM:
         if repeats == 1:
             return Routine(1, True, mask)
-        rounds = -(-repeats // width)
+        rounds = ceil_div(repeats, width)
         return Routine(repeats, rounds == 1, _leading(repeats if rounds == 1 else rounds))
     if repeats == 1:
         return Routine(0, False, mask) if indexed else Routine(2, True, mask)
     # Each result is a value and an index. To trace the index back, every round is kept.
     work, candidates, pairs = 2 * repeats, repeats, width // 2
     while True:
-        results = -(-candidates // pairs)
+        results = ceil_div(candidates, pairs)
         if indexed:
             work += -work % (BLOCK_BYTES // size) + 2 * results
         if results == 1:

@@ -14,7 +14,8 @@ from npucore.asc.lib.host._search import (
     units_for,
 )
 from npucore.contract.hardware import Space
-from npucore.isa.matmul.plan import Shape, round_up
+from npucore.isa.matmul.plan import Shape
+from npucore.numerics.sizes import round_up
 
 _BYTES = {
     DataType.DT_FLOAT: 4,

@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from itertools import product
 from math import lcm
 
-from npucore.contract.hardware import BLOCK_BYTES
-from npucore.isa.matmul.plan import FRACTAL_ROWS, Shape, round_up
+from npucore.contract.hardware import BLOCK_BYTES, FRACTAL_ROWS
+from npucore.isa.matmul.plan import Shape
+from npucore.numerics.sizes import ceil_div, round_up
 
 _LARGEST_BASE = 256
 _SUM_BYTES = 4
@@ -98,7 +99,7 @@ def _within(
         yield ()
         return
     for share in reversed(options[0]):
-        parts = -(-sizes[0] // share)
+        parts = ceil_div(sizes[0], share)
         if parts > cores:
             return
         for rest in _within(cores // parts, sizes[1:], options[1:]):
@@ -106,15 +107,15 @@ def _within(
 
 
 def share_count(shape: Shape, share: Shape) -> int:
-    m, n, k = (-(-size // part) for size, part in zip(shape, share, strict=True))
+    m, n, k = (ceil_div(size, part) for size, part in zip(shape, share, strict=True))
     return m * n * k
 
 
 def _shares(size: int, most: int, unit: int, wish: Wish) -> list[int]:
     if wish.fixed > 0:
         return [min(wish.fixed, size)]
-    steps = -(-size // unit)
-    shares = {min(-(-steps // parts) * unit, size) for parts in range(1, min(most, steps) + 1)}
+    steps = ceil_div(size, unit)
+    shares = {min(ceil_div(steps, parts) * unit, size) for parts in range(1, min(most, steps) + 1)}
     if wish.highest >= unit:
         shares.add(min(wish.highest // unit * unit, size))
     allowed = sorted(share for share in shares if wish.allows(share) or share == size < wish.lowest)

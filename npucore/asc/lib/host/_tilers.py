@@ -24,8 +24,9 @@ from npucore.asc.lib.host._search import (
     Wish,
     share_count,
 )
-from npucore.contract.hardware import Space
-from npucore.isa.matmul.plan import FRACTAL_ROWS, Shape
+from npucore.contract.hardware import FRACTAL_ROWS, Space
+from npucore.isa.matmul.plan import Shape
+from npucore.numerics.sizes import ceil_div
 
 _IN_UB = (TPosition.VECIN, TPosition.VECOUT, TPosition.VECCALC)
 # The search grows with the cores on offer, and no SoC comes near this.
@@ -257,7 +258,7 @@ class MatmulApiTilingBase:
         if self._solution is None:
             return None
         shape, share = self._solution.shape, self._solution.share
-        return share_count(shape, share), -(-shape.m // share.m), -(-shape.n // share.n)
+        return share_count(shape, share), ceil_div(shape.m, share.m), ceil_div(shape.n, share.n)
 
     def _layout(self, operand: str, **sizes: int) -> int:
         fields = {f"{operand}_layout_info_{axis}": size for axis, size in sizes.items()}
