@@ -14,7 +14,7 @@ from npucore.isa.copy.operands import (
     fields_fit,
     move,
     move_blocks,
-    report_overlap,
+    report_double_write,
     require_ends,
     require_one_type,
 )
@@ -143,7 +143,7 @@ def data_copy_nz2nd(core: Core, dst: Pointer, src: Pointer, params: Nz2Nd) -> No
         shape, (params.dst_nd_matrix_stride * size, row, params.dst_d_stride * size, size), size
     )
     if layout.overlaps_itself:
-        report_overlap(core, "data_copy")
+        report_double_write(core, "data_copy")
     core.state(AtomicMode).issue("data_copy", pipe, Flow.COPY, move, (read,), (dst.shaped(layout),))
 
 
@@ -157,7 +157,7 @@ def _report_doubts(core: Core, dst: Pointer, params: Nd2Nz) -> bool:
         params.dst_nz_n_stride * BLOCK_BYTES,
     )
     if Layout.strided(blocks, strides, BLOCK_BYTES).overlaps_itself:
-        report_overlap(core, "data_copy")
+        report_double_write(core, "data_copy")
         return True
     departure = _departure(core, dst, params)
     if departure:

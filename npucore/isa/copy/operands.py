@@ -39,12 +39,16 @@ def fits(core: Core, name: str, field: str, value: int, limit: int) -> bool:
     """Whether the hardware's field can hold `value`. If not, that is reported."""
     if 0 <= value <= limit:
         return True
+    _report_range(core, name, field, value, 0, limit)
+    return False
+
+
+def _report_range(core: Core, name: str, field: str, value: int, low: int, high: int) -> None:
     core.report(
         Kind.BAD_PARAMETER,
-        f"{name} takes a {field} from 0 to {limit}, not {value}",
-        "split the work over several calls" if value > 0 else "check how the value is computed",
+        f"{name} takes a {field} from {low} to {high}, not {value}",
+        "split the work over several calls" if value > high else "check how the value is computed",
     )
-    return False
 
 
 def bursts_fit(core: Core, name: str, bursts: Bursts, max_length: int, max_gap: int) -> bool:
@@ -105,16 +109,12 @@ def fields_fit(core: Core, name: str, params: Any, ranges: Mapping[str, tuple[in
     for field, (low, high) in ranges.items():
         value = getattr(params, field)
         if not low <= value <= high:
-            core.report(
-                Kind.BAD_PARAMETER,
-                f"{name} takes a {field} from {low} to {high}, not {value}",
-                "split the work over several calls" if value > high else "check how it is computed",
-            )
+            _report_range(core, name, field, value, low, high)
             return False
     return True
 
 
-def report_overlap(core: Core, name: str) -> None:
+def report_double_write(core: Core, name: str) -> None:
     core.report(
         Kind.NOT_PORTABLE,
         f"{name} writes some bytes more than once, and the hardware keeps no order among them",

@@ -11,7 +11,7 @@ from npucore.isa.copy.operands import (
     fields_fit,
     fits,
     move,
-    report_overlap,
+    report_double_write,
     require_ends,
     require_one_type,
 )
@@ -143,7 +143,7 @@ def load_data_with_transpose(core: Core, dst: Pointer, src: Pointer, params: Squ
     )
     layout = Layout.strided(shape, ((params.dst_gap + 1) * FRACTAL_BYTES, *writing), size)
     if layout.overlaps_itself:
-        report_overlap(core, name)
+        report_double_write(core, name)
     core.issue(name, Pipe.MTE1, Flow.COPY, move, (read,), (dst.shaped(layout),))
 
 
