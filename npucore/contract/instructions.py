@@ -1,5 +1,6 @@
 """Instructions: how one is defined, and what observers see of one that was issued."""
 
+from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
@@ -36,6 +37,7 @@ class Flow(StrEnum):
     SPOIL = "spoil"
 
 
+# No ABC, whose `isinstance` is slow: mypy alone holds subclasses to the abstract methods.
 class TracedEffect:
     """An effect that can say which bits of its result come from unknown bits of its reads.
 
@@ -47,10 +49,11 @@ class TracedEffect:
     # Whether it is half of one computation, which reads in one instruction and writes in another.
     relays = False
 
+    @abstractmethod
     def __call__(self, *arrays: Array) -> None:
         """Take one array per read and then one per write, and fill the writes."""
-        raise NotImplementedError
 
+    @abstractmethod
     def follow(self, reads: Sequence[Array], unknown: Sequence[Array]) -> Array | None:
         """The first write's unknown bits, in row-major order. Call this before the effect.
 
@@ -58,7 +61,6 @@ class TracedEffect:
         bit is set. With no write, the answer is the unknown bits that steer the instruction, or
         None if they only go to a register.
         """
-        raise NotImplementedError
 
 
 class Traced(TracedEffect):

@@ -3,6 +3,7 @@
 import ast
 import builtins
 import operator
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -114,7 +115,7 @@ class Reading:
     turns_left: int = 256
 
 
-class ExpressionReader:
+class ExpressionReader(ABC):
     def __init__(self, source: Source, arguments: dict[str, Value], reading: Reading) -> None:
         self.source = source
         self.reading = reading
@@ -145,10 +146,11 @@ class ExpressionReader:
                 case ast.alias(name, alias):
                     self.scope[alias or name.partition(".")[0]] = PERHAPS
 
+    @abstractmethod
     def call_helper(
         self, node: ast.Call, helper: Source, args: list[Value], keywords: dict[str, Value]
     ) -> Value:
-        raise NotImplementedError
+        """Read a call of another jit function, and give what it returns."""
 
     def value(self, node: ast.expr) -> Value:
         match node:
