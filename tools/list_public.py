@@ -59,7 +59,7 @@ INTERNAL = {
     "DataType": "element of",
     "Device": "chip launch options",
     "DumpTensor": "chunks payload",
-    "Field": "attribute ctype enum_name",
+    "Field": "attribute ctype",
     "GlobalAddress": _TENSOR_WORKINGS,
     "GlobalMemory": "bytes_at find mapped",
     "GlobalTensor": _TENSOR_WORKINGS,

@@ -29,7 +29,10 @@ class BaseField:
 
 
 class Field(BaseField):
-    """A scalar member: a Python number on the host, a run-time scalar in a kernel."""
+    """A scalar member: a Python number on the host, a run-time scalar in a kernel.
+
+    `enum` names its type in generated C++, which changes no result.
+    """
 
     def __init__(
         self,
@@ -43,7 +46,6 @@ class Field(BaseField):
         if dtype.name in ("float16", "bfloat16"):
             raise UsageError(f"a Struct cannot hold a {dtype.name} field; use float32")
         self.dtype = dtype
-        self.enum_name = enum
         self.ctype = np.ctypeslib.as_ctypes_type(self._scalar.element.numpy)
 
     def __get__(self, struct: "Struct | None", owner: type) -> Any:
