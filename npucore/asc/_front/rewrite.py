@@ -13,6 +13,7 @@ from typing import Any
 
 from npucore.asc._front import support
 from npucore.asc._front.constants import ConstExpr, require_constant
+from npucore.asc._front.names import assigned
 from npucore.asc._front.source import Source
 from npucore.asc._front.spinning import LoopState
 from npucore.machine.core import current_core
@@ -206,8 +207,7 @@ class _Rewriter(ast.NodeTransformer):
         return self._call(support.apply, self._hide(getattr(operator, f"__{name}__")), left, right)
 
     def _rebound_in(self, block: ast.stmt) -> list[str]:
-        names = (node for node in ast.walk(block) if isinstance(node, ast.Name))
-        return sorted(self._bound & {n.id for n in names if isinstance(n.ctx, ast.Store)})
+        return sorted(self._bound & assigned(block))
 
     def _settle(self, names: list[str]) -> list[ast.stmt]:
         """Make run-time values of the variables that a run-time block may have rebound."""

@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Any
 
 from npucore.asc._front.constants import ConstExpr
+from npucore.asc._front.names import assigned, mentioned
 from npucore.asc._front.printing import printf
 from npucore.asc._front.reach import is_api, names_in, reached_sources, source_of
 from npucore.asc._front.source import Source
@@ -62,7 +63,7 @@ class LoopState:
         if not self._loads(self._test):
             return True
         # A test of an on-chip tensor that the body refills first sees a copy from before the loop.
-        tested = _names(self._test)
+        tested = mentioned(self._test)
         calls = (node for node in ast.walk(self._loop[0]) if isinstance(node, ast.Call))
         return not self._copies(self._test) and any(
             self._copies(call) and tested & self._filled_by(call) for call in calls
@@ -70,28 +71,28 @@ class LoopState:
 
     def _filled_by(self, copy: ast.Call) -> set[str]:
         """The names under which the loop may see the destination of a call that copies."""
-        if source_of(self._source.resolve(copy.func)) or "self" in _names(copy.func):
-            filled = _names(copy)
+        if source_of(self._source.resolve(copy.func)) or "self" in mentioned(copy.func):
+            filled = mentioned(copy)
         else:
             named = [keyword.value for keyword in copy.keywords if keyword.arg == "dst"]
-            filled = {name for target in copy.args[:1] + named for name in _names(target)}
+            filled = {name for target in copy.args[:1] + named for name in mentioned(target)}
         for node in ast.walk(self._loop[0]):
             if isinstance(node, ast.Assign) and "deque" in self._reached(node.value):
-                filled |= _assigned(node)
+                filled |= assigned(node)
         return filled
 
     @cached_property
     def polls(self) -> bool:
-        tested, known = _names(self._test), set[str]()
+        tested, known = mentioned(self._test), set[str]()
         deciding: list[ast.expr] = [self._test]
         while tested != known:
             known = set(tested)
             for node in ast.walk(self._loop[0]):
                 match node:
                     case ast.Assign(value=cause) | ast.AugAssign(value=cause) | ast.If(test=cause):
-                        if _assigned(node) & known:
+                        if assigned(node) & known:
                             deciding.append(cause)
-                            tested |= _names(cause)
+                            tested |= mentioned(cause)
         return any(map(self._loads, deciding))
 
     def _loads(self, value: ast.expr) -> bool:
@@ -133,14 +134,14 @@ class LoopState:
         for statement in statements:
             match statement:
                 case ast.While(test, body, orelse):
-                    self._steering |= _names(test) | guards
+                    self._steering |= mentioned(test) | guards
                     self._scan(body + orelse, guards)
                 case ast.If(test, body, orelse):
                     self._flow(test, [], guards)
-                    self._scan(body + orelse, guards | _names(test))
+                    self._scan(body + orelse, guards | mentioned(test))
                 case ast.For(ast.Name() as target, values, body, orelse):
                     self._flow(values, [target], guards)
-                    self._scan(body + orelse, guards | _names(values))
+                    self._scan(body + orelse, guards | mentioned(values))
                 case ast.Assign([ast.Name() as target], value) | ast.AugAssign(
                     ast.Name() as target, _, value
                 ):
@@ -150,10 +151,10 @@ class LoopState:
                 case ast.Pass():
                     pass
                 case _:
-                    self._steering |= _names(statement) | guards
+                    self._steering |= mentioned(statement) | guards
 
     def _flow(self, value: ast.expr, targets: list[ast.Name], guards: set[str]) -> None:
-        inputs = _names(value) | guards
+        inputs = mentioned(value) | guards
         if any(self._acts(node) for node in ast.walk(value)):
             self._steering |= inputs
         for target in targets:
@@ -166,15 +167,6 @@ class LoopState:
         if isinstance(node.func, ast.Attribute) and node.func.attr in ("get_value", "cast"):
             return False
         return not _harmless(self._source.resolve(node.func))
-
-
-def _names(tree: ast.AST) -> set[str]:
-    return {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
-
-
-def _assigned(tree: ast.AST) -> set[str]:
-    names = (node for node in ast.walk(tree) if isinstance(node, ast.Name))
-    return {name.id for name in names if isinstance(name.ctx, ast.Store)}
 
 
 def _harmless(value: Any) -> bool:

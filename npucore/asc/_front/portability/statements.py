@@ -4,6 +4,7 @@ import ast
 import builtins
 
 from npucore.asc._front import loops
+from npucore.asc._front.names import mentioned
 from npucore.asc._front.portability.expressions import Build, ExpressionReader
 from npucore.asc._front.portability.values import (
     INT32,
@@ -310,7 +311,7 @@ def _change(build: Build, helper: Source, arguments: Scope) -> str | None:
     if helper is not build.source:
         same = helper.text == build.source.text
         return None if same else "this call runs another function of that name"
-    used = {n.id for part in helper.body for n in ast.walk(part) if isinstance(n, ast.Name)}
+    used = mentioned(*helper.body)
     for name, now in arguments.items():
         match build.arguments[name], now:
             case (Constant(a) as first, Constant(b)) if name in used and differ(first, now):
