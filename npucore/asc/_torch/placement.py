@@ -12,8 +12,8 @@ from torch.overrides import TorchFunctionMode, _get_current_function_mode_stack
 from torch.utils._device import DeviceContext, _device_constructors
 
 from npucore.asc.lib.runtime._devices import use_npu
-from npucore.contract.errors import Status, UsageError
-from npucore.scopes import DEVICE_COUNT, current_scope
+from npucore.contract.errors import UsageError
+from npucore.scopes import checked_device_id, current_scope
 
 NPU = "npu"
 
@@ -36,13 +36,9 @@ def card_id(device: Any = None) -> int:
     if device is not None and not names_card(device):
         raise UsageError(f"expected an npu device, not {device!r}")
     index = device if device is None or isinstance(device, int) else torch.device(device).index
-    if index is None:
-        index = current_scope().device_id
-    if not 0 <= index < DEVICE_COUNT:
-        message = f"a device id must be from 0 to {DEVICE_COUNT - 1}, not {index}"
-        raise UsageError(message, Status.BAD_DEVICE)
+    device_id = current_scope().device_id if index is None else checked_device_id(index)
     use_npu()
-    return int(index)
+    return device_id
 
 
 def place_of(tensor: Any) -> int | None:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from operator import index
 from typing import Any
 
+from npucore.asc._calls import named
 from npucore.asc._scalars import to_element
 from npucore.asc._vector.forms import (
     BinaryRepeatParams,
@@ -83,9 +84,8 @@ def _keeps_mask(args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
 
 
 def _named(call: Call, name: str, formula: str, params: type) -> Call:
-    call.__name__ = call.__qualname__ = name
-    call.__doc__ = (
+    summary = (
         f"In each lane, `{formula}`.\n\nAfter the operands give `count`, or `mask, repeat_times, "
         f"repeat_params, is_set_mask=True` with a {params.__name__}."
     )
-    return call
+    return named(name, summary)(call)
