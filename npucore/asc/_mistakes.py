@@ -13,11 +13,12 @@ from dataclasses import fields, is_dataclass
 from enum import Enum
 from functools import cache
 from numbers import Integral, Real
-from types import CodeType, FrameType, TracebackType, UnionType
-from typing import Any, NamedTuple, SupportsIndex, Union, get_args, get_origin, get_type_hints
+from types import CodeType, FrameType, TracebackType
+from typing import Any, NamedTuple, SupportsIndex, get_args, get_origin, get_type_hints
 
 import numpy as np
 
+from npucore.asc._hints import PLAIN_TYPES, alternatives
 from npucore.asc._tensors import BaseTensor
 from npucore.contract.errors import UsageError
 from npucore.contract.operands import ADDRESS_LIMIT, Pointer
@@ -25,11 +26,7 @@ from npucore.machine.core import current_core
 
 _WORDS = range(-(1 << 63), 1 << 64)
 _SPELLINGS: dict[Any, str] = {
-    int: "an integer",
-    SupportsIndex: "an integer",
-    float: "a number",
-    bool: "True or False",
-    type(None): "None",
+    **PLAIN_TYPES,
     str: "a string",
     Pointer: "a tensor",
     BaseTensor: "a tensor",
@@ -132,7 +129,7 @@ def _public_calls() -> dict[CodeType, list[_Call]]:
 
 def _misfits(path: str, value: Any, annotation: Any) -> Iterator[tuple[str, str, type[Exception]]]:
     """Each part of an argument that its annotation excludes, with what is wrong with it."""
-    options = get_args(annotation) if get_origin(annotation) in (Union, UnionType) else [annotation]
+    options = alternatives(annotation)
     fitting = [option for option in options if _takes(get_origin(option) or option, value)]
     if not fitting:
         wanted = " or ".join(dict.fromkeys(map(_spelled, options)))

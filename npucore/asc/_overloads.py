@@ -5,8 +5,9 @@ from collections.abc import Callable
 from enum import Enum
 from functools import wraps
 from numbers import Integral, Real
-from types import UnionType
-from typing import Any, Protocol, TypeVar, Union, cast, get_args, get_origin, get_type_hints
+from typing import Any, Protocol, TypeVar, cast, get_origin, get_type_hints
+
+from npucore.asc._hints import alternatives
 
 Form = TypeVar("Form", bound=Callable[..., Any])
 
@@ -63,7 +64,10 @@ def _choose(
         except TypeError:
             continue
         hints = get_type_hints(function)
-        if all(_fits(value, hints.get(key, Any)) for key, value in bound.arguments.items()):
+        if all(
+            any(_fits(value, option) for option in alternatives(hints.get(key, Any)))
+            for key, value in bound.arguments.items()
+        ):
             return function
     is_method = next(iter(inspect.signature(forms[0]).parameters), "") == "self"
     given = [type(value).__name__ for value in args[is_method:]]
@@ -73,16 +77,13 @@ def _choose(
 
 
 def _fits(value: object, annotation: Any) -> bool:
-    origin = get_origin(annotation)
-    if origin in (Union, UnionType):
-        return any(_fits(value, option) for option in get_args(annotation))
     if annotation is Any:
         return True
     if annotation in (int, bool):
         return isinstance(value, Integral) and not isinstance(value, Enum)
     if annotation is float:
         return isinstance(value, Real) and not isinstance(value, Enum)
-    return isinstance(value, origin or annotation)
+    return isinstance(value, get_origin(annotation) or annotation)
 
 
 def _parameters(function: Callable[..., Any]) -> str:
@@ -95,6 +96,7 @@ def _parameters(function: Callable[..., Any]) -> str:
 
 
 def _spelled(annotation: Any) -> str:
-    if get_origin(annotation) in (Union, UnionType):
-        return " | ".join(map(_spelled, get_args(annotation)))
-    return "None" if annotation is type(None) else str(getattr(annotation, "__name__", annotation))
+    return " | ".join(
+        "None" if option is type(None) else str(getattr(option, "__name__", option))
+        for option in alternatives(annotation)
+    )

@@ -6,12 +6,13 @@ from enum import Enum
 from functools import cache, wraps
 from math import isfinite
 from numbers import Integral, Real
-from types import NoneType, UnionType
-from typing import Any, SupportsIndex, TypeVar, cast, get_args, get_type_hints
+from types import NoneType
+from typing import Any, SupportsIndex, TypeVar, cast, get_type_hints
 
 import numpy as np
 
 from npucore.asc._calls import Call
+from npucore.asc._hints import PLAIN_TYPES, alternatives
 from npucore.asc.runtime._naming import check_arity
 from npucore.contract.errors import UsageError
 
@@ -20,12 +21,12 @@ Record = TypeVar("Record", bound=type)
 # The libraries' sizes and counts are int32_t. `SupportsIndex` marks a wider parameter.
 INT32_MAX = 2**31 - 1
 _INTEGERS = {int, SupportsIndex}
-_NUMBERS: dict[Any, tuple[str, Any]] = {
-    int: ("an integer", Integral),
-    SupportsIndex: ("an integer", Integral),
-    bool: ("True or False", Integral | np.bool_),
-    float: ("a number", Real),
-    NoneType: ("None", NoneType),
+_ACCEPTED: dict[Any, Any] = {
+    int: Integral,
+    SupportsIndex: Integral,
+    bool: Integral | np.bool_,
+    float: Real,
+    NoneType: NoneType,
 }
 
 
@@ -43,10 +44,7 @@ def typed(
     @cache
     def parameters() -> dict[str, tuple[Any, ...]]:
         hints = get_type_hints(function)
-        return {
-            key: get_args(hint) if isinstance(hint := hints.get(key), UnionType) else (hint,)
-            for key in signature.parameters
-        }
+        return {key: alternatives(hints.get(key)) for key in signature.parameters}
 
     def accept(key: str, value: Any) -> Any:
         kinds = parameters()[key]
@@ -84,8 +82,8 @@ def typed_fields(record: Record, *, members_only: bool = False) -> Record:
 
 def _accept(call: str, key: str, value: Any, kinds: tuple[Any, ...], members_only: bool) -> Any:
     for kind in kinds:
-        if kind in _NUMBERS:
-            if isinstance(value, _NUMBERS[kind][1]):
+        if kind in _ACCEPTED:
+            if isinstance(value, _ACCEPTED[kind]):
                 return _number(call, key, value, kind)
         elif isinstance(value, kind):
             return replace(cast("Any", value)) if is_dataclass(kind) else value
@@ -107,8 +105,8 @@ def _number(call: str, key: str, value: Any, kind: Any) -> Any:
 
 
 def _spelled(kind: Any, members_only: bool) -> str:
-    if kind in _NUMBERS:
-        return _NUMBERS[kind][0]
+    if kind in PLAIN_TYPES:
+        return PLAIN_TYPES[kind]
     if members_only and issubclass(kind, Enum):
         return f"a host.{kind.__name__}"
     return "a tensor" if kind.__name__ == "BaseTensor" else f"a {kind.__name__}"
