@@ -1,11 +1,11 @@
 """Puts into words what the sweep of global memory finds: between cores, and around the cache."""
 
-from pathlib import PurePath
 from typing import NamedTuple
 
 from npucore.checks.cross_core import Clash
 from npucore.checks.global_log import Role, StorageLog
 from npucore.checks.news import CACHE_LANE, Newsroom
+from npucore.checks.places import function_at, in_two_functions, line_beside
 from npucore.checks.race_reports import Party, RaceReports, vendor_code
 from npucore.contract.findings import Kind, Location, Site
 from npucore.contract.hardware import CoreKind, KernelMode, Pipe
@@ -100,7 +100,7 @@ class MemoryReports:
         if equal:
             return (
                 f"{first} and {second} both write {shared}, in no order; the values are equal here",
-                "let only one core write these bytes",
+                "let only one core write these bytes, or offset each core's by its get_block_idx",
             )
         if Role.REST_OF_LINE in (earlier.role, later.role):
             store, other = (later, earlier) if later.role is Role.REST_OF_LINE else (earlier, later)
@@ -129,9 +129,12 @@ class MemoryReports:
 
     def _remedy(self, earlier: _Row, later: _Row) -> str:
         launch, rows = self._launch, (earlier, later)
-        (first, second) = sorted(rows, key=lambda row: row.party.site)
+        if _in_helpers(earlier, later):
+            first, second = sorted(rows, key=lambda row: not row.party.writes)
+        else:
+            first, second = sorted(rows, key=lambda row: row.party.site)
         both_write = earlier.party.writes and later.party.writes
-        if first.party.site == second.party.site:
+        if first.party.site == second.party.site and not _in_helpers(first, second):
             return (
                 "give each core its own bytes: check the offset, and that the length is not "
                 "rounded up into the next core's part; to sum the cores' values, use set_atomic_add"
@@ -148,8 +151,8 @@ class MemoryReports:
             if launch.spec.mode is KernelMode.AIV_ONLY:
                 call += " (with workspaces, unless kernel_type is a MIX type)"
             hint = (
-                f"have every core call {call} between {_line(first, second)} and "
-                f"{_line(second, first)}, and in a loop also before the next iteration"
+                f"have every core call {call} between {_step(first, second)} and "
+                f"{_step(second, first)}, and in a loop also before the next iteration"
             )
         if any(row.party.pipe not in self._cores[row.core][1].pipes for row in rows):
             hint += "; wait for the Matmul to finish before that"
@@ -169,10 +172,10 @@ class MemoryReports:
         mode = 0 if sending == receiving else 2
         hint = (
             f"with a free id, have every {sending.name} core call cross_core_set_flag(id, {mode}, "
-            f"PIPE_{sender.party.pipe.name}) after {_line(sender, receiver)}, and every "
+            f"PIPE_{sender.party.pipe.name}) after {_step(sender, receiver)}, and every "
             f"{receiving.name} core cross_core_wait_flag(id, {mode}, "
             f"PIPE_{receiver.party.pipe.name}) once for each set, before "
-            f"{_line(receiver, sender)}{' runs again' * again}"
+            f"{_step(receiver, sender)}{' runs again' * again}"
         )
         if mode and self._launch.spec.blocks > 1:
             hint += "; between blocks, the senders must first meet on a flag of mode 0"
@@ -256,5 +259,21 @@ def _shared_bytes(first: _Row, second: _Row) -> str:
 
 
 def _line(row: _Row, beside: _Row) -> str:
-    file, line = row.party.site
-    return f"line {line}" + f" of {PurePath(file).name}" * (file != beside.party.site[0])
+    return line_beside(row.party.site, beside.party.site)
+
+
+def _in_helpers(first: _Row, second: _Row) -> bool:
+    """Whether the accesses lie in two functions, or in two calls of one that copies both ways."""
+    one, other = first.party, second.party
+    if (one.site, one.name) == (other.site, other.name):
+        return one.pipe is not other.pipe and function_at(one.site) is not None
+    return in_two_functions(one.site, other.site)
+
+
+def _step(row: _Row, beside: _Row) -> str:
+    """A helper's line may also run for other tensors, so there the access itself is named."""
+    party, line = row.party, _line(row, beside)
+    if not _in_helpers(row, beside):
+        return line
+    access = "write to" if party.writes else "read of"
+    return f"the {access} {party.region.name} in {function_at(party.site)} ({line})"

@@ -1,10 +1,10 @@
 """Puts races into words."""
 
 from collections import Counter
-from pathlib import PurePath
 from typing import NamedTuple
 
 from npucore.checks.footprints import Footprint
+from npucore.checks.places import function_at, in_two_functions, line_beside
 from npucore.contract.findings import Kind, Location, Site
 from npucore.contract.hardware import CoreKind, Pipe
 from npucore.contract.launch import LaunchView
@@ -88,9 +88,17 @@ def _hint(kind: CoreKind, earlier: Party, later: Party) -> str:
         remedy = f"set_flag/wait_flag {earlier.pipe.name}_{later.pipe.name}"
     else:
         remedy = "pipe_barrier(PIPE_ALL)"
+    line = line_beside(later.site, earlier.site)
+    if later.region.enqueued_at is not None and earlier.writes and earlier.pipe is not later.pipe:
+        return f"deque the tensor before {line}: enque alone makes no pipe wait"
+    if in_two_functions(earlier.site, later.site):
+        return (
+            f"add {remedy} after the {earlier.name} in {function_at(earlier.site)} and before the "
+            f"{later.name} in {function_at(later.site)}, for instance just before {line}"
+        )
     (first_file, first), (second_file, second) = earlier.site, later.site
     if first_file != second_file:
-        return f"add {remedy} just before line {second} of {PurePath(second_file).name}"
+        return f"add {remedy} just before {line}"
     if first < second:
         return f"add {remedy} between lines {first} and {second}"
     return (

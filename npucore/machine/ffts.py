@@ -205,6 +205,12 @@ class Ffts:
                 cause += f"; {sent.core} has set flag {other} (line {sent.line}), not yet taken"
         if call:
             return cause, f"have every core call {call} equally often"
+        if not self._delivered[core.name, flag]:
+            for sender in others:
+                sets = (s for count in self._counters.get((sender, flag), ()) for s in count.sets)
+                if own := next((s.place for s in sets if s.place.core == sender), None):
+                    cause += f"; the mode of the set at line {own.line} sent it to {sender} itself"
+                    return cause, "give that set a mode that reaches this core"
         return cause, "give each wait its own set of the same id, before the sender itself waits"
 
     def _report_leftovers(self) -> None:
@@ -238,7 +244,8 @@ class Ffts:
                 Kind.NOT_PORTABLE,
                 f"cross-core flags and the hardware sync_all need the FFTS scheduler, which is "
                 f"documented as off in a kernel of type {mode}",
-                f"pass kernel_type=config.KernelType.MIX_{core.kind.name}_1_0 to asc.jit",
+                f"pass kernel_type=config.KernelType.MIX_{core.kind.name}_1_0 to asc.jit, or "
+                "MIX_AIC_1_2 if cube and vector cores work together",
             )
 
 

@@ -63,11 +63,18 @@ def bursts_fit(core: Core, name: str, bursts: Bursts, max_length: int, max_gap: 
 def require_one_type(core: Core, name: str, dst: Pointer, src: Pointer, kind: str = "") -> None:
     """`kind` follows the dtype in the name of the variant that is needed."""
     if dst.element is not src.element:
+        hint = "convert with cast, or keep the bits with reinterpret_cast"
+        for outer, inner in ((src, dst), (dst, src)):
+            if outer.space is Space.GM and inner.space is not Space.GM:
+                hint = (
+                    f"pass {outer.region.name} as {inner.element}; or make the local tensor "
+                    f"{outer.element}, and convert it with cast"
+                )
         core.fail(
             Kind.BAD_PARAMETER,
             f"{name} needs one dtype on both sides, but dst is {dst.element} "
             f"and src is {src.element}",
-            "convert with cast, or keep the bits with reinterpret_cast",
+            hint,
         )
     core.require(name, src.element.name + kind)
 

@@ -17,12 +17,18 @@ def cross_core_set_flag(core: Core, flag: int, mode: int, pipe: Pipe | None) -> 
     offered = core.variants["cross_core_set_flag"]
     if pipe is None or pipe not in core.kind.pipes or pipe.name not in offered:
         usable = [own for own in core.kind.pipes if own.name in offered]
+        hint = "name the pipe whose work the other core waits for: " + ", ".join(
+            f"PIPE_{own.name}" for own in sorted(usable)
+        )
+        if pipe is not None and pipe.name in offered:
+            hint += (
+                "; or keep the call from this type of core, with ascend_is_aic() or ascend_is_aiv()"
+            )
         core.report(
             Kind.BAD_PARAMETER,
             f"an {core.kind.name} core cannot set a cross-core flag on "
             f"PIPE_{'ALL' if pipe is None else pipe.name}",
-            "name the pipe whose work the other core waits for: "
-            + ", ".join(f"PIPE_{own.name}" for own in sorted(usable)),
+            hint,
         )
         pipe = None
     ffts.send(core, pipe, ffts.message(mode, flag))
