@@ -120,6 +120,11 @@ class CoreSlot:
     task_ratio: int = 1
 
 
+def core_name(slot: CoreSlot, block: int) -> str:
+    """What findings call the core in this slot of a block, such as AIV_3."""
+    return f"{slot.prefix}_{block * slot.task_ratio + slot.sub_block}"
+
+
 @dataclass(frozen=True, kw_only=True)
 class CorePlan:
     """The cores of each block, and how many blocks the chip can run at once."""

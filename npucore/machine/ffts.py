@@ -6,7 +6,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from npucore.contract.findings import Kind, Location
-from npucore.contract.hardware import FftsRoute, FftsRules, Pipe
+from npucore.contract.hardware import FftsRoute, FftsRules, Pipe, core_name
 from npucore.machine.chip import Chip
 from npucore.machine.core import Core
 from npucore.machine.scheduler import Wait, some_of
@@ -23,7 +23,7 @@ class _Set(NamedTuple):
     place: Location
 
 
-class _Waits(dict[tuple[str, int]]):
+class _Waits(dict[tuple[str, int], int]):
     """By core and flag: how many waits this core knows to be over, in any schedule."""
 
     def __init__(self, core: Core | None = None) -> None:
@@ -165,7 +165,7 @@ class Ffts:
         for number in range(launch.spec.blocks) if block is None else (block,):
             for slot in launch.plan.slots:
                 if slot.kind.name == kind:
-                    yield f"{slot.prefix}_{number * slot.task_ratio + slot.sub_block}"
+                    yield core_name(slot, number)
 
     def _explain(self, core: Core, flag: int, call: str) -> tuple[str, str]:
         scheduler = self._launch.scheduler

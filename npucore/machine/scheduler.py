@@ -11,6 +11,7 @@ import numpy as np
 from greenlet import getcurrent, greenlet
 
 from npucore.contract.findings import INTERRUPTED, Kind, Location, Severity
+from npucore.contract.hardware import core_name
 from npucore.machine.core import RUNNING_CORE, Core
 
 if TYPE_CHECKING:
@@ -94,7 +95,7 @@ class Scheduler:
         """What has become of these cores, for the account of a deadlock."""
         launch = self._launch
         states = {
-            f"{slot.prefix}_{block * slot.task_ratio + slot.sub_block}": (
+            core_name(slot, block): (
                 "already finished" if block < self.started_blocks else "not started"
             )
             for block in range(launch.spec.blocks)
