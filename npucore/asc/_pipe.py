@@ -5,10 +5,11 @@ from operator import index
 from npucore.asc._buffers.pools import TBufPool, fill_buffer, fill_pool, fill_queue
 from npucore.asc._buffers.queues import TBuf, TQueBind
 from npucore.asc._enums import HardEvent, TPosition
+from npucore.asc._inspecting import debugger_only
 from npucore.asc._overloads import overloaded
 from npucore.asc._scalars import Int32
 from npucore.asc._sync import pipes_of
-from npucore.asc._tensors import debugger_only, position_of
+from npucore.asc._tensors import position_of
 from npucore.contract.errors import UsageError
 from npucore.machine.core import Core, current_core
 from npucore.machine.pipeline import Pipeline

@@ -6,16 +6,17 @@ from typing import Any, NamedTuple, NoReturn, Self
 from npucore.asc._callers import result_name
 from npucore.asc._dtypes import DataType, element_of
 from npucore.asc._enums import CacheMode, CacheRwMode, TPosition
+from npucore.asc._inspecting import debugger_only, element_texts, peek
 from npucore.asc._scalars import Int32, UInt64, scalar_type, to_element
 from npucore.asc._shapes import ShapeInfo
 from npucore.contract.files import atomic_write
 from npucore.contract.findings import Kind
 from npucore.contract.hardware import BLOCK_BYTES, Position, Space
-from npucore.contract.operands import ADDRESS_LIMIT, Pointer, Region
+from npucore.contract.operands import Pointer, Region
 from npucore.machine.arena import FixedRegions
 from npucore.machine.core import Core, current_core
 from npucore.machine.queues import Buffer, behind
-from npucore.numerics.dtypes import Array, DType
+from npucore.numerics.dtypes import DType
 
 __all__ = ["GlobalAddress", "GlobalTensor", "LocalTensor"]
 
@@ -280,36 +281,6 @@ class LocalTensor(BaseTensor):
 
 def _tensor_name() -> str | None:
     return result_name("LocalTensor")
-
-
-def debugger_only(call: str) -> None:
-    current_core().report(
-        Kind.NOT_PORTABLE,
-        f"{call} exists only in Ascend C's CPU debugger, and does not compile for a card",
-        "remove it before you run on a card",
-    )
-
-
-def peek(call: str, tensor: BaseTensor, count: int) -> Array:
-    """Elements for a person to look at. It is no fault to look at unwritten ones."""
-    region = tensor.region
-    if abs(tensor.offset) >= ADDRESS_LIMIT:
-        current_core().beyond_addresses(call, region, tensor.offset)
-    room = max(region.stop - max(tensor.offset, region.start), 0) // tensor.element.size
-    if not 0 <= count <= room or tensor.offset < region.start:
-        current_core().report(
-            Kind.OUT_OF_BOUNDS,
-            f"{call} reads {count} elements from {tensor.region.describe(tensor.offset)}, "
-            f"where there are {room}",
-            "the count is in elements, not bytes",
-        )
-    return tensor.dense(min(max(count, 0), room), 1).load()
-
-
-def element_texts(values: Array) -> list[str]:
-    if values.dtype.kind in "iub":
-        return [str(int(value)) for value in values.tolist()]
-    return [f"{value:f}" for value in values.astype(float).tolist()]
 
 
 def explain_unbound(error: AttributeError) -> None:

@@ -4,8 +4,9 @@ from math import prod
 from operator import index as as_index
 
 from npucore.asc._front.printing import transcribe
+from npucore.asc._inspecting import element_texts, peek
 from npucore.asc._shapes import ShapeInfo
-from npucore.asc._tensors import BaseTensor, element_texts, peek
+from npucore.asc._tensors import BaseTensor
 from npucore.contract.findings import Kind
 from npucore.contract.hardware import BLOCK_BYTES, Space
 from npucore.machine.core import current_core
