@@ -58,7 +58,9 @@ def explain(error: Exception) -> None:
             error.add_note(f"in {f'{misfit[0]} of ' if misfit else ''}asc.{name}")
     elif misfit:
         path, complaint, kind = misfit
-        raise kind(f"asc.{name}: {path} {complaint}") from (error if sys.flags.dev_mode else None)
+        # The old traceback is the one that holds the kernel's line.
+        plainer = kind(f"asc.{name}: {path} {complaint}").with_traceback(error.__traceback__)
+        raise plainer from (error if sys.flags.dev_mode else None)
     elif isinstance(error, OverflowError | IndexError | TypeError):
         # NumPy raises these over an offset that fits none of its integers.
         for pointer in _pointers_in(list(given.values())):

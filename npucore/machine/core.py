@@ -296,9 +296,13 @@ def _shared_words(first: str, second: str) -> int:
     return sum(a == b for a, b in zip(*parts, strict=False))
 
 
+class OutsideKernelError(UsageError):
+    """The host made a call that only a core can make."""
+
+
 class _NoCore:
     def __getattr__(self, name: str) -> NoReturn:
-        raise UsageError(
+        raise OutsideKernelError(
             "this call works only inside a running kernel; launch it as kernel[n](...)"
         )
 

@@ -94,7 +94,9 @@ def test_a_race_on_a_tensor_that_is_still_queued_asks_for_the_deque():
 
 def test_an_array_of_another_type_is_named():
     (fault,) = findings_of(lambda: queued[1](np.zeros(8), True))
-    assert fault.hint.startswith("pass y as float32")
+    assert fault.hint == "pass y as float32"  # no chip casts float64
+    (fault,) = findings_of(lambda: queued[1](np.zeros(8, np.float16), True))
+    assert fault.hint.endswith("make the local tensor float16, and convert it with cast")
 
 
 @asc.jit(kernel_type=KernelType.MIX_AIC_1_2)

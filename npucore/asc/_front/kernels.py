@@ -27,6 +27,7 @@ from npucore.asc._front.rewrite import rewrite
 from npucore.asc._front.source import Source
 from npucore.asc._front.structs import Struct
 from npucore.asc._front.support import returned
+from npucore.asc._habits import advise, note_misfit_arguments
 from npucore.asc._mistakes import explain
 from npucore.asc._tensors import explain_unbound
 from npucore.asc.lib.runtime._streams import check_stream
@@ -35,7 +36,7 @@ from npucore.contract.findings import Kind
 from npucore.contract.launch import LaunchSpec
 from npucore.contract.options import CheckMode
 from npucore.device import current_device
-from npucore.machine.core import Core, current_core
+from npucore.machine.core import Core, OutsideKernelError, current_core
 
 _PACKAGE = Path(next(iter(npucore.__path__)))
 
@@ -106,6 +107,11 @@ class JITFunction:
     def _call_on_host(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         try:
             return self.fn(*self._instance, *args, **kwargs)
+        except OutsideKernelError:
+            name = self.source.name
+            raise OutsideKernelError(
+                f"{name}(...) works only inside a running kernel; launch it as {name}[blocks](...)"
+            ) from None
         except (TypeError, AttributeError) as error:
             if any(getattr(value, "ndim", 0) for value in (*args, *kwargs.values())):
                 name = self.source.name
@@ -154,6 +160,9 @@ class JITFunction:
             body = _Body(self._rewritten(), BoundArguments(source.signature, passed), traps)
             try:
                 device.launch(spec, body)
+            except (TypeError, AttributeError) as error:
+                note_misfit_arguments(error, source.signature, values)
+                raise
             finally:
                 if body.transcript is not None:
                     body.transcript.show()
@@ -182,6 +191,7 @@ class _Body:
             if isinstance(error, AttributeError):
                 explain_unbound(error)
             explain(error)
+            advise(error)
             raise
         if result is not None:
             name = core.launch.spec.kernel

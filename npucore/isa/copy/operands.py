@@ -66,10 +66,9 @@ def require_one_type(core: Core, name: str, dst: Pointer, src: Pointer, kind: st
         hint = "convert with cast, or keep the bits with reinterpret_cast"
         for outer, inner in ((src, dst), (dst, src)):
             if outer.space is Space.GM and inner.space is not Space.GM:
-                hint = (
-                    f"pass {outer.region.name} as {inner.element}; or make the local tensor "
-                    f"{outer.element}, and convert it with cast"
-                )
+                hint = f"pass {outer.region.name} as {inner.element}"
+                if any(outer.element.name in each for each in core.variants.get("cast", ())):
+                    hint += f"; or make the local tensor {outer.element}, and convert it with cast"
         core.fail(
             Kind.BAD_PARAMETER,
             f"{name} needs one dtype on both sides, but dst is {dst.element} "
