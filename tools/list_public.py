@@ -63,7 +63,7 @@ INTERNAL = {
     "GlobalAddress": _TENSOR_WORKINGS,
     "GlobalMemory": "bytes_at find mapped",
     "GlobalTensor": _TENSOR_WORKINGS,
-    "Graph": "assignments check_feeds weights",
+    "Graph": "assignments check_feeds model weights",
     "Instruction": "chained effect",
     "KeepList": "select",
     "ListTensorDesc": "count first_pointer rank words",
@@ -78,10 +78,10 @@ INTERNAL = {
 }
 # Classes whose objects a program is handed, and never makes.
 HANDED_OUT = """
-    Access Allocation CheckResult Comparison CoreFile CoreView DumpFile ExceptionDumpInfo
-    FaultingCore Finding GlobalMemory GraphBuild GraphRun GraphView Instruction KernelFault
-    LaunchSpec LaunchView Metrics Node OverflowRecord Pointer RdmaPool Region Runtime
-    SessionView TensorComparison TuneResult Value ValueInfo WrittenDump Argument
+    Access Allocation Argument CheckResult Comparison CoreFile CoreView DumpFile DumpTensor
+    ExceptionDumpInfo FaultingCore Finding GlobalMemory Graph GraphBuild GraphRun GraphView
+    Instruction KernelFault LaunchSpec LaunchView Metrics Node OverflowRecord Pointer RdmaPool
+    Region Runtime SessionView TensorComparison TuneResult Value ValueInfo WrittenDump
 """.split()  # noqa: SIM905
 # Classes whose objects are only passed from one of our calls to another.
 OPAQUE = ("DumpConfig",)
