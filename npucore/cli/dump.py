@@ -106,7 +106,9 @@ def compare(
     if first:
         context.exit(DIVERGED_STATUS)
     if all(row.verdict in ("skipped", "unmatched") for row in result.tensors):
-        raise UsageError("no tensor could be compared")
+        unmatched = all(row.verdict == "unmatched" for row in result.tensors)
+        advice = "; name a golden array after its op, as OP or OP.INDEX" * unmatched
+        raise UsageError(f"no tensor could be compared{advice}")
     if result.unreadable or any(row.verdict == "skipped" for row in result.tensors):
         say("the comparison is incomplete")
         context.exit(USAGE_STATUS)

@@ -4,10 +4,12 @@ import gc
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
+from npucore.cli.console import say
 from npucore.cli.dumping import chosen_dump, dump_options
 from npucore.cli.main import USAGE_STATUS
 from npucore.cli.options import (
@@ -109,6 +111,8 @@ def command(
             plot=plot,
         )
         sys.exit(run_on_each(several, job))
+    if not as_module:
+        _warn_of_late_options(Path(script), arguments)
     report_path = None if report is None else output_path("--report", report, inputs)
     profiling = chosen_profiling(trace, plot, profile, inputs, report_path)
     options = Options(check=CheckMode(check), ignore=ignored, dump=chosen_dump(dump, acl_config))
@@ -136,6 +140,20 @@ def command(
             end_launches()
             status = ending.time_out()
     sys.exit(recording.status(status))
+
+
+def _warn_of_late_options(script: Path, arguments: tuple[str, ...]) -> None:
+    """A script that reads no arguments would drop `--soc` silently, and run on the wrong SoC."""
+    ours = {name for option in command.params for name in option.opts if name.startswith("--")}
+    late = [word for each in arguments if (word := each.partition("=")[0]) in ours]
+    if not late or not script.is_file():
+        return
+    text = script.read_bytes()
+    if late[0].encode() not in text and b"argv" not in text:
+        say(
+            f"{late[0]} comes after {script}, so it goes to the script; if it is meant for "
+            f"npucore, put it before {script}"
+        )
 
 
 @contextmanager

@@ -3,6 +3,7 @@
 import builtins
 import os
 import pkgutil
+import re
 import sys
 import threading
 from collections.abc import Sequence
@@ -25,10 +26,14 @@ class Script:
         """The file that will run. Raises `UsageError` if there is none."""
         path = Path(self.name)
         if not os.access(self.name, os.F_OK):
+            if re.fullmatch(r"python[\d.]*", self.name):
+                raise UsageError(f"leave out {self.name}: npucore run takes the script itself")
             siblings = (str(sibling) for sibling in path.parent.glob("*.py"))
             raise UsageError(f"no such script: {self.name}{did_you_mean(self.name, siblings)}")
         if not os.access(path, os.R_OK):
             raise UsageError(f"cannot read {self.name}: permission denied")
+        if path.suffix.lower() == ".onnx":
+            raise UsageError(f"to run a model, use: npucore model run {self.name}")
         if not self._is_container():
             return self.name
         if (spec := PathFinder.find_spec("__main__", [self.name])) is None:

@@ -16,6 +16,7 @@ _NANO_MAGIC = b"\x5a" * 4
 _OTHER_FILES = {
     b"\x7fELF": "an ELF file, such as an error-detail dump or a kernel's object",
     b"\x93NUMPY": "a NumPy array",
+    b"PK\x03\x04": "a zip archive, such as an .npz file",
     b"Input/Ou": "a table of statistics",
 }
 

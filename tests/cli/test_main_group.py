@@ -42,6 +42,7 @@ def test_a_wrong_call_is_explained(arguments, cause):
     [
         (["kernal.py"], "did you mean kernel.py?"),
         (["a\x1b[2J\n.py"], r"a\x1b[2J\n.py"),
+        (["python3", "kernel.py"], "leave out python3"),
         (["."], "no __main__.py"),
         (["-m", "kernel.py"], "module's name"),
         (["--soc", "Ascend910B11", "kernel.py"], "Ascend910B1?"),
