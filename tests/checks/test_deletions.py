@@ -48,6 +48,7 @@ LAUNCHES = {
         *floats(9 * e.COLUMNS, 3 * e.COLUMNS, e.COLUMNS), 9
     ),
     "custom_op": lambda e: e.launch(*floats((2, e.WIDTH), (2, e.WIDTH)), scale=0.5),
+    "double_buffer": lambda e: e.double_buffered[1](*floats(*[e.TILES * e.TILE] * 2)),
     "flash_attention": lambda e: e.run(*halves(*[(1, 2 * e.SIZE, e.SIZE)] * 3), blocks=1),
     "layer_norm": lambda e: e.layer_norm(*floats((12, 64), 64, 64)),
     "manual_sync": lambda e: e.squared_offsets[2](*floats(8 * e.WIDTH, 8 * e.WIDTH), 4),
