@@ -369,5 +369,5 @@ def to_run_time(value: Any) -> Any:
 def to_element(value: Any, element: DType) -> Any:
     """`value` converted to a NumPy scalar of type `element`."""
     if element.kind == "float":
-        return element.numpy.type(_real(value))
+        return element.numpy.type(float(value) if isinstance(value, float) else _real(value))
     return element.numpy.type(operator.index(scalar_type(element).of(value)))

@@ -39,22 +39,22 @@ class Unwritten:
     def before(self, instruction: Instruction) -> None:
         written = self._written
         for read in instruction.reads:
-            if read.storage.space is _GM and not self._allocations:
+            if written.get(read) == read.region.lease:
                 continue
-            if written.get(read) != read.region.lease and not self._holds_data(read):
+            if (self._allocations or read.storage.space is not _GM) and not self._holds_data(read):
                 self._follow(instruction)
                 return
         writes, flow, effect = instruction.writes, instruction.flow, instruction.effect
-        if isinstance(effect, _SPECIAL) or flow is _SPOIL or instruction.atomic:
+        if issubclass(type(effect), _SPECIAL) or flow is _SPOIL or instruction.atomic:
             self._follow(instruction)
             return
         if len(writes) > 1 and (flow is _LANES or flow is _REDUCE):
             self._spoil(writes[1:], SCRATCH, instruction.site)
             writes = writes[:1]
         for write in writes:
-            if write.storage.space is _GM and not self._allocations:
+            if written.get(write) == write.region.lease:
                 continue
-            if written.get(write) != write.region.lease:
+            if self._allocations or write.storage.space is not _GM:
                 self._fill(write)
 
     def lanes(self, access: Access) -> Array:

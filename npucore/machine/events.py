@@ -72,19 +72,21 @@ class Event:
         taken.add(flag)
         if flag >= self._limit:
             self._report_exhausted()
-        if self._held or flag in self._raised:
+        raised, signal = self._raised, self._signal
+        if self._held or flag in raised:
             self._set(flag)
         else:
-            self._raised[flag] = (self._signal(self.source), self._core.site)
+            raised[flag] = (signal(self.source), self._core.site)
         return flag
 
     def consume(self, flag: int) -> None:
         """Wait for a posted flag and release its id."""
         self._taken.discard(flag)
-        if self._held or self._surplus or flag not in self._raised:
+        raised, wait = self._raised, self._wait
+        if self._held or self._surplus or flag not in raised:
             self.wait(flag)
         else:
-            self._wait(self.destination, self._raised.pop(flag)[0])
+            wait(self.destination, raised.pop(flag)[0])
 
     def pending(self) -> list[tuple[int, Site]]:
         """The flags that a set_flag has raised and no wait has cleared."""

@@ -59,6 +59,7 @@ class Queue:
         # Whether it may hold event ids: true from its first buffers until it gives them back.
         self.holds_ids = False
         self._core = core
+        self._held = core.stalls.held
         self._turn = 0
 
     def give(self, storage: Storage, claim: Claim) -> None:
@@ -84,7 +85,7 @@ class Queue:
             buffer.release = None
             event.consume(flag)
         # Ascend C promises nothing of the contents. A stalled pipe may yet read the old ones.
-        if not self._core.stalls.held:
+        if not self._held:
             buffer.lease += 1
             buffer.leased_at = buffer.allocated_at
         return buffer

@@ -23,6 +23,7 @@ from npucore.machine.core import Core
 from npucore.numerics.dtypes import DType
 
 _NAME = "data_copy"
+_COPY = Flow.COPY
 _MAX_FIELD = 0xFFFF
 # The bytes in a unit of length and of destination gap. The cube's own buffers are absent:
 # they are filled and emptied by instructions that know their fractal layout.
@@ -81,7 +82,7 @@ def data_copy(core: Core, dst: Pointer, src: Pointer, extent: int | Bursts) -> N
             return
         read = rows(src, count, length, length + extent.src_gap * BLOCK_BYTES, src_alignment)
         write = rows(dst, count, length, length + extent.dst_gap * unit, dst_alignment)
-    issue(_NAME, pipe, Flow.COPY, move, (read,), (write,))
+    issue(_NAME, pipe, _COPY, move, (read,), (write,))
 
 
 def _widen_bias(

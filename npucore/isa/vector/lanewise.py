@@ -75,6 +75,8 @@ class _Plan(NamedTuple):
 class _Plans(dict[object, _Plan]):
     """A core's checked calls. A kernel makes the same few for every tile."""
 
+    __slots__ = ("mask",)
+
     def __init__(self, core: Core) -> None:
         self.mask = core.state(MaskRegister)
 
