@@ -8,7 +8,8 @@ from kernel_kit import findings_of, kinds, lines, marked, noise, run_plain
 
 from npucore import asc
 from npucore.checks.marks import Marks
-from npucore.contract.hardware import KernelMode
+from npucore.contract.hardware import KernelMode, Space
+from npucore.contract.operands import Pointer, Region, Storage
 from npucore.device import current_device
 from npucore.machine.core import current_core
 
@@ -124,6 +125,34 @@ def test_a_reallocated_buffer_does_not_keep_the_last_tile(tail, expected):
     found = run_plain(kernel, noise(64, np.float32), np.zeros(64, np.float32))
     assert kinds(found) == expected
     assert all(marked(kernel) < lines(finding) for finding in found)
+
+
+@pytest.mark.parametrize(("address", "expected"), [(256, []), (224, ["uninitialized"])])
+def test_a_reallocation_voids_only_the_tensors_that_share_its_bytes(address, expected):
+    @asc.jit
+    def kernel(x, y):
+        pipe, queue = asc.TPipe(), asc.TQue(AT.VECIN, 1)
+        pipe.init_buffer(queue, 1, 256)
+        placed = asc.LocalTensor(F32, AT.VECCALC, address, 64)
+        asc.data_copy(placed, x, 64)
+        store(y, placed, 64)
+        tile = queue.alloc_tensor(F32)
+        asc.data_copy(tile, x, 8)
+        store(y, placed, 64)
+        queue.free_tensor(tile)
+
+    assert kinds(run_plain(kernel, noise(64, np.float32), np.zeros(64, np.float32))) == expected
+
+
+@pytest.mark.parametrize("rows", [3, 40])
+@pytest.mark.parametrize("stop", [100, 400])
+def test_a_strided_fill_marks_its_bytes_inside_the_region(rows, stop):
+    region = Region(Storage(Space.UB, np.zeros(400, np.uint8)), 10, stop, "tile")
+    marks = Marks(400, 1)
+    marks.fill(Pointer(region, 88, U8.element).strided((rows, 3), (5, 1)), 0)
+    touched = [88 + 5 * row + byte for row in range(rows) for byte in range(3)]
+    written = [at for at in range(400) if marks.all_are(at, at + 1, 0)]
+    assert written == [at for at in touched if at < stop]
 
 
 @asc.jit

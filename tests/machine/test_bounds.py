@@ -4,7 +4,10 @@ from hypothesis import strategies as st
 from kernel_kit import kinds, run_plain
 
 from npucore import asc
+from npucore.contract.hardware import Space
 from npucore.contract.layout import Layout
+from npucore.contract.operands import POISON, Pointer, Region, Storage
+from npucore.numerics.dtypes import UINT32
 
 P, F32 = asc.TPosition, asc.float32
 
@@ -66,3 +69,20 @@ def test_a_layouts_runs_cover_exactly_its_elements_bytes(axes, itemsize):
         )
         assert (starts[1:] > stops[:-1]).all()
         assert layout.extent == max(expected, default=-1) + 1
+
+
+@given(st.lists(st.integers(0, 20), min_size=1, max_size=8), st.sampled_from([20, 27]))
+def test_indexed_elements_move_as_their_bytes_would_one_by_one(offsets, stop):
+    """The elements may be unaligned and overlap, and with the lower `stop` run past the region."""
+    data = np.arange(32, dtype=np.uint8)
+    region = Region(Storage(Space.UB, data), 2, stop, "tile")
+    access = Pointer(region, 3, UINT32).indexed(np.array(offsets))
+    places = [3 + offset + byte for offset in offsets for byte in range(4)]
+    assert list(access.load().tobytes()) == [at if at < stop else POISON for at in places]
+
+    fresh, expected = np.arange(100, 100 + len(places), dtype=np.uint8), data.copy()
+    for at, byte in zip(places, fresh, strict=True):
+        if at < stop:
+            expected[at] = byte
+    access.store(fresh.view(np.uint32))
+    np.testing.assert_array_equal(data, expected)
