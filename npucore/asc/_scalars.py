@@ -8,6 +8,7 @@ import math
 import operator
 import struct
 import sys
+from abc import abstractmethod
 from collections.abc import Callable
 from typing import Any, ClassVar, NoReturn, Self
 
@@ -26,6 +27,7 @@ _COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
 _BY_NAME: dict[str, type["Scalar"]] = {}
 
 
+# No ABC, whose `isinstance` is slow.
 class Scalar:
     """A number that is known only when the kernel runs."""
 
@@ -34,9 +36,9 @@ class Scalar:
     type_name: ClassVar[str]
 
     @classmethod
+    @abstractmethod
     def of(cls, value: Any) -> Self:
         """`value` converted to this type."""
-        raise NotImplementedError
 
     @property
     def dtype(self) -> DataType:
