@@ -9,7 +9,7 @@ import numpy as np
 
 from npucore.contract.errors import UsageError, did_you_mean
 from npucore.contract.findings import Kind, Location, Site
-from npucore.contract.hardware import CoreSlot, Pipe, Position, Space
+from npucore.contract.hardware import CoreSlot, Pipe, Position, Space, core_name
 from npucore.contract.instructions import Atomic, Effect, Flow, Instruction
 from npucore.contract.operands import ADDRESS_LIMIT, POISON, Access, Region, Storage
 from npucore.machine.chip import Chip
@@ -34,7 +34,7 @@ class Core:
         self.sub_block = slot.sub_block
         self.task_ratio = slot.task_ratio
         self.block_index = block * slot.task_ratio + slot.sub_block
-        self.name = f"{slot.prefix}_{self.block_index}"
+        self.name = core_name(slot, block)
         self.site: Site = launch.spec.site
         self.variants = launch.chip.variants
         # Call an instruction as `core.ops[name](core, *operands)`.

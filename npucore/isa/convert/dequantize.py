@@ -7,17 +7,10 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from npucore.contract.findings import Kind
-from npucore.contract.hardware import Pipe
+from npucore.contract.hardware import BLOCK_BYTES, Pipe
 from npucore.contract.instructions import Effect, Flow, Op
 from npucore.contract.operands import Access, Pointer
-from npucore.isa.vector.addressing import (
-    BLOCK_BYTES,
-    DENSE,
-    Form,
-    Stride,
-    require_unified_buffer,
-    select_lanes,
-)
+from npucore.isa.vector.addressing import DENSE, Form, Stride, require_unified_buffer, select_lanes
 from npucore.isa.vector.lanewise import Formula, checked_strides, lanewise_op
 from npucore.machine.core import Core
 from npucore.numerics.dtypes import FLOAT16, INT8, INT16, INT32, UINT8, UINT64, Array

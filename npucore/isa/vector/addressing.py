@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from npucore.contract.findings import Kind, Location, Site
-from npucore.contract.hardware import Space
+from npucore.contract.hardware import BLOCK_BYTES, Space
 from npucore.contract.instructions import Effect
 from npucore.contract.layout import Layout
 from npucore.contract.operands import Access, Pointer
@@ -25,7 +25,6 @@ from npucore.machine.registers import Resets
 from npucore.numerics.dtypes import Array, DType
 from npucore.numerics.saturation import saturating
 
-BLOCK_BYTES = 32
 REPEAT_BLOCKS = 8
 REPEAT_BYTES = BLOCK_BYTES * REPEAT_BLOCKS
 MASK_BITS = 128

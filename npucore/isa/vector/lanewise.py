@@ -8,11 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from npucore.contract.findings import Kind
-from npucore.contract.hardware import Pipe
+from npucore.contract.hardware import BLOCK_BYTES, Pipe
 from npucore.contract.instructions import Effect, Flow, Op, Traced, wholly_unknown
 from npucore.contract.operands import Access, Pointer
 from npucore.isa.vector.addressing import (
-    BLOCK_BYTES,
     Form,
     Lanes,
     MaskRegister,
