@@ -34,6 +34,10 @@ class Chip:
 
     def where_else(self, available: Callable[["Chip"], bool]) -> str:
         """A sentence that names the installed SoCs on which `available` holds."""
+        having = self.socs_where(available)
+        return f"these SoCs have it: {', '.join(having)}" if having else "no installed SoC has it"
+
+    def socs_where(self, available: Callable[["Chip"], bool]) -> list[str]:
         having = []
         for soc in self.registry.socs():
             try:
@@ -45,7 +49,7 @@ class Chip:
                     )
             except BackendError:
                 continue  # another backend's fault must not hide this finding
-        return f"these SoCs have it: {', '.join(having)}" if having else "no installed SoC has it"
+        return having
 
     def _answer(self, hook: str) -> Any:
         answer = getattr(self.hooks, hook)(soc=self.soc)

@@ -281,7 +281,9 @@ class _Ops(dict[str, Callable[..., Any]]):
     def __missing__(self, name: str) -> Callable[..., Any]:
         op = self._chip.ops.get(name)
         if op is None:
-            hint = did_you_mean(name, self._chip.ops).removeprefix("; ")
+            # A name that another SoC has is no typo, and its neighbour here does something else.
+            spelt_right = self._chip.socs_where(lambda chip: chip.has(name))
+            hint = "" if spelt_right else did_you_mean(name, self._chip.ops).removeprefix("; ")
             self._core.unsupported(name, lambda chip: chip.has(name), hint)
         if op.pipe is None or op.pipe in self._core.kind.pipes:
             self[name] = op.run

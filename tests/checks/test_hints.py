@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from kernel_kit import findings_of, kinds, marked
+from kernel_kit import V200, findings_of, kinds, marked, run_plain
 
 from npucore import asc
 from npucore.asc.runtime.config import KernelType
@@ -119,3 +119,9 @@ def test_a_set_on_the_other_cores_pipe_suggests_the_guard():
     found = findings_of(lambda: hand_over[1](2, True))
     assert "bad-parameter" in kinds(found)
     assert "ascend_is_aic()" in next(f.hint for f in found if f.kind == "bad-parameter")
+
+
+def test_a_call_of_another_generation_is_not_taken_for_a_typo():
+    (lack,) = run_plain(lambda: asc.set_atomic_max(F32), soc=V200)
+    assert (lack.kind, lack.hint) == ("unsupported", "")
+    assert "Ascend910B1" in lack.message
