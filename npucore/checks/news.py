@@ -57,9 +57,10 @@ class Newsroom:
         """`sent` is None, or a message that holds all of `news`."""
         # After a barrier every core has the same messages, its own among them.
         if messages != self._last_merge[0]:
-            together = None
+            together = previous = None
             for message in messages:
-                together = _merge(together, message, len(self._shifts))
+                together = _merge(together, message, len(self._shifts), previous)
+                previous = message
             self._last_merge = (messages, together)
         if id(sent) in map(id, messages):
             return self._last_merge[1]
@@ -135,17 +136,18 @@ class Archive:
         return np.array(clocks).reshape(-1, len(NOTHING))[which, lanes]
 
 
-def _merge(old: News, new: News, depth: int) -> News:
+def _merge(old: News, new: News, depth: int, included: News = None) -> News:
+    """`included` is a tree that `old` already holds, so what `new` shares with it is no news."""
     if old is None or old is new:
         return new
     if new is None:
         return old
     if depth:
         # Most branches are shared or empty, and are not worth a call.
-        branches = list(old)
+        branches, known = list(old), included or _NO_BRANCHES
         for place, branch in enumerate(new):
-            if branch is not None and branch is not old[place]:
-                branches[place] = _merge(old[place], branch, depth - 1)
+            if branch is not None and branch is not old[place] and branch is not known[place]:
+                branches[place] = _merge(old[place], branch, depth - 1, known[place])
         both = tuple(branches)
     else:
         both = tuple(map(max, old, new))
