@@ -9,6 +9,8 @@ from onnx import AttributeProto, GraphProto, NodeProto
 from npucore.contract.errors import UsageError
 
 MAX_NESTING = 16
+# The doc string of a node whose name is not the model's own.
+_RENAMED = "named by npucore"
 
 
 class Names:
@@ -90,7 +92,13 @@ def name_nodes(graph: GraphProto) -> None:
         stem = " ".join(node.name.strip().splitlines())
         if not stem or stem != node.name or stem in seen:
             node.name = names.fresh(stem or f"{node.op_type}_{index}")
+            node.doc_string = _RENAMED
         seen.add(node.name)
+
+
+def invented_names(graph: GraphProto) -> set[str]:
+    """The names that `name_nodes` gave."""
+    return {node.name for node in all_nodes(graph) if node.doc_string == _RENAMED}
 
 
 def sort_nodes(graph: GraphProto, outer: tuple[Set[str], ...] = ()) -> set[str]:

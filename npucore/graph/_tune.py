@@ -13,8 +13,10 @@ from npucore.graph._compare import difference, worst
 from npucore.graph._engine import NodePlan, Precision, Program
 from npucore.graph._graph import Feeds, Graph
 from npucore.graph._lists import KeepList
+from npucore.graph._messages import warn
 from npucore.graph._pair import Pair, Progress
 from npucore.graph._search import grow, prune
+from npucore.graph._structure import invented_names
 
 DEFAULT_TOLERANCE = 0.01
 # A count and not a time, so that the same call always gives the same list.
@@ -62,6 +64,11 @@ def tune(
     chosen = [] if trials.passes([]) else _search(pair, candidates, trials)
     kept = set(chosen or ())
     added = tuple(name for name in candidates if name in kept)
+    if invented := sorted(kept & invented_names(graph.model.graph)):
+        warn(
+            f"the model has no usable name for {len(invented)} of the nodes to keep, such as "
+            f"{invented[0]}; ATC will not know npucore's names, so name the nodes and tune again"
+        )
     return TuneResult(
         met=chosen is not None,
         keep=pair.precision.keep | KeepList(added),

@@ -66,6 +66,14 @@ def test_a_plot_ignores_the_scripts_style_and_takes_any_name(tmp_path):
     assert "#123456" not in (tmp_path / "error.svg").read_text(encoding="utf-8")
 
 
+@pytest.mark.parametrize(("unnamed", "warned"), [("[square] ", True), ("[relu] ", False)])
+def test_tune_warns_of_a_name_in_its_list_that_the_model_lacks(files, unnamed, warned):
+    onnx.save(model(NORM.replace(unnamed, "")), "norm.onnx")
+    done = npucore("tune", *GIVEN, "--precision", "fp16", "--output", "keep.cfg")
+    assert done.exit_code == 0
+    assert ("such as Mul_0; ATC will not know" in done.stderr) == warned
+
+
 def test_the_error_sees_the_scale_that_cosine_misses():
     exact = np.float32([3, 4, -np.inf])
     halved = difference(np.float32([1.5, 2, 0]), exact)
