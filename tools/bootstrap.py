@@ -1,6 +1,6 @@
 """Install this clone and its backends into a virtual environment, then run a command there.
 
-`test` runs pytest. Any other command is npucore's, as in `run examples/add.py`.
+`test` runs pytest on all cores. Any other command is npucore's, as in `run examples/add.py`.
 """
 
 import argparse
@@ -13,6 +13,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 PROJECTS = [ROOT / "pyproject.toml", *sorted(ROOT.glob("backends/*/pyproject.toml"))]
+PYTEST = ("pytest", "--numprocesses=auto", "--maxprocesses=8")
 
 
 def install(environment: Path, extras: str) -> Path:
@@ -27,17 +28,13 @@ def install(environment: Path, extras: str) -> Path:
     if not any(programs.glob("pip*")):
         venv.create(environment, with_pip=True, symlinks=os.name != "nt")
     targets = [f"{ROOT}{extras}", *(path.parent for path in PROJECTS[1:])]
-    pip = [
-        str(programs / "python"),
-        "-m",
-        "pip",
-        "install",
-        "--quiet",
-        "--disable-pip-version-check",
-    ]
-    subprocess.run(
-        [*pip, *(f"--editable={path}" for path in targets)], stdout=sys.stderr, check=True
-    )
+    pip = ["pip", "install", "--quiet", "--disable-pip-version-check"]
+    for step in (
+        [*pip, *(f"--editable={path}" for path in targets)],
+        # pip leaves an editable install uncompiled, and Python may be told to cache nothing.
+        ["compileall", "-q", str(ROOT / "npucore"), str(ROOT / "backends")],
+    ):
+        subprocess.run([str(programs / "python"), "-m", *step], stdout=sys.stderr, check=True)
     stamp.write_bytes(digest)
     return programs
 
@@ -55,10 +52,10 @@ def main() -> int:
         programs = install(options.venv.resolve(), "[test]" if testing else "")
     except (OSError, subprocess.CalledProcessError) as error:
         parser.exit(2, f"cannot install into {options.venv}: {error}\n")
-    command = [programs / "pytest"] if testing else [programs / "npucore", options.command]
+    program, *arguments = PYTEST if testing else ("npucore", options.command)
     search_path = os.pathsep.join([str(programs), os.environ.get("PATH", os.defpath)])
     return subprocess.call(
-        [*command, *options.arguments],
+        [programs / program, *arguments, *options.arguments],
         cwd=ROOT if testing else None,
         env={**os.environ, "PATH": search_path},
     )
