@@ -1,4 +1,5 @@
 import os
+import signal
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -7,6 +8,9 @@ from npucore.device import Device
 
 # Some tests load onnxruntime before npucore can set this.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+
+# A shell's background jobs ignore SIGINT, and the processes that tests start would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 settings.register_profile(
     "seeded",

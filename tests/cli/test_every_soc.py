@@ -136,8 +136,6 @@ def test_an_interrupt_ends_the_child_and_keeps_the_report(script, tmp_path, ctrl
         stderr=subprocess.PIPE,
         text=True,
         start_new_session=True,
-        # A shell's background jobs ignore SIGINT, and their children inherit that.
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # noqa: PLW1509
     )
     pid = tmp_path / "pid"
     while process.poll() is None and not (pid.exists() and pid.read_text()):

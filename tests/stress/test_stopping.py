@@ -58,7 +58,6 @@ def run(tmp_path):
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,
-            # A shell's background jobs ignore SIGINT, and their children inherit that.
             preexec_fn=(lambda: signal.signal(signal.SIGINT, sigint))  # noqa: PLW1509
             if os.name == "posix"
             else None,
