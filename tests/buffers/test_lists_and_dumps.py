@@ -22,6 +22,7 @@ def test_a_list_gives_each_tensors_shape_and_data():
     assert seen == [(0, 2, (2, 3), 7), (1, 2, (4, 1), 9)]
 
 
+@pytest.mark.filterwarnings("ignore:.*of the enclosing function")
 def test_the_table_has_the_vendors_layout():
     words = []
 
