@@ -8,6 +8,8 @@ from functools import lru_cache
 from itertools import islice
 from types import CodeType, FrameType
 
+from npucore.contract import syntax
+
 # A call's file, and the line and column at which it ends.
 Place = tuple[str, int | None, int | None]
 
@@ -48,7 +50,7 @@ def _end_of(code: CodeType, instruction: int) -> tuple[int | None, int | None]:
 @lru_cache(maxsize=64)
 def _calls_in(file: str, _length: int) -> dict[object, tuple[str | None, str | None]]:
     try:
-        nodes = list(ast.walk(ast.parse("".join(linecache.getlines(file)))))
+        nodes = list(ast.walk(syntax.parse("".join(linecache.getlines(file)))))
     except SyntaxError:
         return {}  # a notebook's cell, say: findings then name addresses
     targets = {value: target for node in nodes for target, value in _assignments(node)}

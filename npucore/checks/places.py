@@ -5,6 +5,7 @@ import linecache
 from functools import lru_cache
 from pathlib import PurePath
 
+from npucore.contract import syntax
 from npucore.contract.findings import Site
 
 
@@ -30,7 +31,7 @@ def in_two_functions(first: Site, second: Site) -> bool:
 @lru_cache(maxsize=16)
 def _functions_in(text: str) -> list[tuple[int, int, str]]:
     try:
-        nodes = ast.walk(ast.parse(text))
+        nodes = ast.walk(syntax.parse(text))
     except SyntaxError:
         return []  # a notebook's cell, say
     functions = (node for node in nodes if isinstance(node, ast.FunctionDef))

@@ -1,7 +1,9 @@
 """Host threads that launch at once, each on its own device."""
 
+import gc
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 
@@ -12,6 +14,7 @@ from kernel_kit import V100, V200, V220
 
 from npucore.asc.lib import runtime
 from npucore.asc.runtime.config import set_platform
+from npucore.contract import syntax
 from npucore.contract.errors import KernelError
 from npucore.contract.options import Options
 from npucore.device import Device, current_device
@@ -77,3 +80,16 @@ def test_a_thread_that_has_not_chosen_follows_the_main_one():
         for soc, number in [(V200, 3), (V100, 1)]:
             set_platform("Model", soc, device_id=number)
             assert pool.submit(current_device).result() is current_device()
+
+
+def test_threads_parse_sources_at_once_while_the_collector_switches_them():
+    def parse_at(depth):
+        return parse_at(depth - 1) if depth else syntax.parse("x = [1, 2]\n" * 1000)
+
+    gc.callbacks.append(lambda *_: time.sleep(0.0005))
+    try:
+        with ThreadPoolExecutor(4) as pool:
+            trees = list(pool.map(parse_at, range(8)))
+    finally:
+        gc.callbacks.pop()
+    assert [len(tree.body) for tree in trees] == [1000] * 8

@@ -16,6 +16,7 @@ from npucore.asc._front.constants import ConstExpr, require_constant
 from npucore.asc._front.names import assigned
 from npucore.asc._front.source import Source
 from npucore.asc._front.spinning import LoopState
+from npucore.contract import syntax
 from npucore.machine.core import current_core
 from npucore.machine.polling import LoopWatch
 
@@ -61,7 +62,7 @@ def _compile(tree: ast.FunctionDef, source: Source, free: Iterable[str]) -> Code
     tree.name, tree.decorator_list = "@kernel", []
     qualified = source.function.__qualname__
     owner = qualified.rpartition(".")[0].rpartition(".")[2]
-    module: Any = ast.parse("def outer():\n class Owner: pass")
+    module: Any = syntax.parse("def outer():\n class Owner: pass")
     outer = module.body[0]
     outer.args.args = [ast.arg(name) for name in free]
     if owner.isidentifier():

@@ -11,6 +11,7 @@ from types import FunctionType, ModuleType
 from typing import Any, get_args, get_origin
 
 from npucore.asc._front.constants import ConstExpr
+from npucore.contract import syntax
 from npucore.contract.errors import UsageError
 
 UNKNOWN: Any = object()
@@ -108,7 +109,7 @@ class Source:
 def _parse(text: str, first_line: int, name: str) -> ast.FunctionDef:
     # Nesting an indented definition, rather than dedenting it, keeps its columns and strings.
     indented = text[:1].isspace()
-    module = ast.parse("if True:\n" * indented + text)
+    module = syntax.parse("if True:\n" * indented + text)
     for node in ast.walk(module):
         if isinstance(node, ast.FunctionDef) and node.name == name:
             return ast.increment_lineno(node, first_line - 1 - indented)
