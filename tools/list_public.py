@@ -126,7 +126,8 @@ def _class(name: str, owner: type) -> Iterator[str]:
         return
     if owner.__name__ in OPAQUE:
         return
-    ours = [base for base in owner.__mro__ if base.__module__.startswith("npucore.")]
+    # Before Python 3.12, a class from make_dataclass does not know its module.
+    ours = [b for b in owner.__mro__ if b.__module__.startswith("npucore.") or is_dataclass(b)]
     constructor = inspect.getattr_static(owner, "__init__")
     if owner.__name__ not in HANDED_OUT and name not in REACHED and inspect.isfunction(constructor):
         yield from describe(name, constructor)
