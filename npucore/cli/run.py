@@ -87,7 +87,7 @@ def command(
 
     if timeout is not None and not 0 < timeout <= LONGEST_TIMEOUT:
         limits = f"above 0 and at most {LONGEST_TIMEOUT:,}"
-        raise UsageError(f"--timeout takes a number of seconds {limits}, not {timeout:g}")
+        raise UsageError(f"--timeout takes a number of seconds {limits}, not {timeout:,.15g}")
     several = several_socs(soc, backend)
     chosen = None if several else chosen_soc(soc, backend)
     ignored = known_kinds(ignore)

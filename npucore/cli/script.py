@@ -87,8 +87,26 @@ class Module:
 
 def wait_for_threads() -> None:
     """Let the script's threads finish, as the interpreter does when the main one ends."""
-    # Joining them would hang on an idle thread pool, which only this call tells to stop.
-    threading._shutdown()  # type: ignore[attr-defined]
+    interrupted = False
+    usual_hook = sys.unraisablehook
+
+    # From Python 3.13 on, the wait hands a Ctrl-C to this hook and returns as if all were well.
+    def catch_interrupt(unraisable: "sys.UnraisableHookArgs") -> None:
+        nonlocal interrupted
+        on_main = threading.current_thread() is threading.main_thread()
+        if on_main and isinstance(unraisable.exc_value, KeyboardInterrupt):
+            interrupted = True
+        else:
+            usual_hook(unraisable)
+
+    sys.unraisablehook = catch_interrupt
+    try:
+        # Joining them would hang on an idle thread pool, which only this call tells to stop.
+        threading._shutdown()  # type: ignore[attr-defined]
+    finally:
+        sys.unraisablehook = usual_hook
+    if interrupted:
+        raise KeyboardInterrupt
 
 
 def _find_module(name: str) -> ModuleSpec:

@@ -42,7 +42,7 @@ CALLERS = {
     "daemon": "threading.Thread(target=launch, daemon=True).start(); time.sleep(60)",
     "pool": "with ThreadPoolExecutor(1) as pool: pool.submit(launch).result()",
 }
-QUICK = ("main", "pool")
+QUICK = ("main", "left", "pool")
 slow = pytest.mark.slow
 posix = pytest.mark.skipif(os.name != "posix", reason="sends POSIX signals")
 
@@ -114,6 +114,7 @@ def assert_told_where(folder, output):
 def test_ctrl_c(run, tmp_path, caller):
     status, output = run(CALLERS[caller], ctrl_c=True)
     assert status == 130, output
+    assert "_on_ctrl_c" not in output
     assert_told_where(tmp_path, output)
 
 
@@ -170,3 +171,7 @@ def test_a_bad_timeout_is_refused(seconds):
 
     done = CliRunner().invoke(main, ["run", f"--timeout={seconds}", "absent.py"])
     assert (done.exit_code, "--timeout" in done.output) == (2, True)
+
+
+def test_a_timeout_just_too_long_is_not_rounded_to_the_limit(run):
+    assert run("", "--timeout=1000001")[1].endswith("at most 1,000,000, not 1,000,001\n")
