@@ -1,6 +1,7 @@
 """Holds the public surface to docs/public-api.txt, whose lines are promises."""
 
 import re
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -41,3 +42,21 @@ def test_the_manual_and_the_examples_import_only_public_names():
     }
     assert imported
     assert sorted(imported - {line.partition("(")[0] for line in PROMISED}) == []
+
+
+def test_the_manual_and_the_examples_use_no_internal_member():
+    internal = runpy.run_path(str(ROOT / "tools" / "list_public.py"))["INTERNAL"]
+    # asc's classes are left out: their members share names with onnx's, which the examples use.
+    owners = [owner for owner in internal if f"asc.{owner}" not in PROMISED]
+    members = [(owner, name) for owner in owners for name in internal[owner].split()]
+    public = {word for line in PROMISED for word in re.findall(r"\.(\w+)", line)}
+    # A name that another class has in public counts only where its own class is written out.
+    forms = [rf"\b{owner}\.{name}\b" for owner, name in members]
+    forms += [rf"(?<!self)\.{name}\b|`{name}\(" for _, name in members if name not in public]
+    files = [*ROOT.glob("docs/*.md"), *ROOT.glob("examples/**/*.py"), ROOT / "README.md"]
+    used = [
+        (file.name, use)
+        for file in files
+        for use in re.findall("|".join(forms), file.read_text("utf-8"))
+    ]
+    assert used == []
