@@ -14,13 +14,11 @@ from npucore.graph import _options as keys
 from npucore.graph._engine import Overflow, Precision, Program, graph_rules, resolve_mode
 from npucore.graph._graph import Graph
 from npucore.graph._lists import KeepList
-from npucore.graph._messages import warn
+from npucore.graph._messages import MAX_NAMES_SHOWN, some_names, warn
 from npucore.graph._options import Settings
 from npucore.graph._profiling import idle_profiling
 from npucore.graph._variables import Arrays
 from npucore.graph._verdicts import Verdicts
-
-MAX_NAMES_SHOWN = 10
 
 
 def precision_for(settings: Settings, device: Device) -> Precision:
@@ -145,6 +143,6 @@ class Compiled:
 
     def _warn_unmatched(self, entries: Iterable[str], source: str) -> None:
         if names := list(entries):
-            shown = ", ".join(repr(name[:200]) for name in names[:MAX_NAMES_SHOWN])
-            more = f" and {len(names) - MAX_NAMES_SHOWN} more" if names[MAX_NAMES_SHOWN:] else ""
-            warn(f"no node of graph {self._graph.name!r} matches {shown}{more}, from {source}")
+            warn(
+                f"no node of graph {self._graph.name!r} matches {some_names(names)}, from {source}"
+            )

@@ -4,12 +4,13 @@ import sys
 import threading
 import warnings
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from npucore.contract.errors import NpuError
 
 MAX_MESSAGES = 100
+MAX_NAMES_SHOWN = 10
 
 
 class GraphWarning(UserWarning):
@@ -67,3 +68,10 @@ def _take(messages: deque[str]) -> str:
     text = "\n".join(messages)
     messages.clear()
     return text
+
+
+def some_names(names: Sequence[str]) -> str:
+    """The first few names, for a message, and a count of the rest."""
+    shown = ", ".join(repr(name[:200]) for name in names[:MAX_NAMES_SHOWN])
+    rest = len(names) - MAX_NAMES_SHOWN
+    return f"{shown} and {rest} more" if rest > 0 else shown

@@ -7,7 +7,7 @@ from npucore.contract.graph import CustomOp
 from npucore.device import Device, current_device
 from npucore.graph._engine import NodeTrace, Precision, Program
 from npucore.graph._graph import Feeds, Graph
-from npucore.graph._messages import warn
+from npucore.graph._messages import some_names, warn
 
 # Hears the name of a stage, its steps done, and their total, or 0 if that is unknown.
 Progress = Callable[[str, int, int], object]
@@ -40,7 +40,7 @@ class Pair:
         )
         self.reference = self.program.with_precision(None)
         if program is None and (unmatched := self.program.unmatched):
-            warn(f"no node matches {', '.join(unmatched[:5])}{' ...' * (len(unmatched) > 5)}")
+            warn(f"no node matches {some_names(unmatched)}")
 
     def steps(self, program: Program, stage: str) -> Iterator[tuple[NodeTrace, NodeTrace]]:
         """Each node of the top graph, as `program` and as float32 compute it."""

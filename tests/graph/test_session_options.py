@@ -9,7 +9,16 @@ from graph.session_kit import FP16, Recorder, floats, session_on, square
 
 from npucore.contract.errors import NpuError
 from npucore.device import current_device
-from npucore.graph import GraphBuilder, GraphWarning, KeepList, MixList, Session, plugin_init
+from npucore.graph import (
+    GraphBuilder,
+    GraphWarning,
+    KeepList,
+    MixList,
+    Precision,
+    Session,
+    check,
+    plugin_init,
+)
 from npucore.scopes import current_scope
 
 pytestmark = pytest.mark.filterwarnings("ignore::npucore.device.FindingWarning")
@@ -75,6 +84,14 @@ def test_a_fused_scope_rounds_once():
 def test_a_kept_name_that_matches_no_node_is_reported():
     with pytest.warns(GraphWarning, match="'mull'"):
         assert result(FP16 | {"keep_dtype": KeepList(["mull"])}) == np.inf
+
+
+def test_a_session_and_a_check_both_name_ten_unmatched_entries():
+    keep = KeepList([f"n{number}" for number in range(13)])
+    with pytest.warns(GraphWarning, match="'n9' and 3 more"):
+        result(FP16 | {"keep_dtype": keep})
+    with pytest.warns(GraphWarning, match="'n9' and 3 more"):
+        check(square(), [floats(3)], Precision(keep=keep))
 
 
 @pytest.mark.parametrize(
