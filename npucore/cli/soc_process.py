@@ -8,7 +8,6 @@ from contextlib import suppress
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
-from textwrap import shorten
 
 import click
 
@@ -97,7 +96,9 @@ def run_on(soc: str, arguments: Sequence[str], folder: Path) -> Outcome:
         verdict, cause = Verdict.INTERRUPTED, _kinds(faults)
     else:
         verdict, cause = _judge(soc, child.returncode, report, mailbox)
-    cause = shorten(cause.removeprefix(f"{soc} "), LONGEST_CAUSE, placeholder=" ...")
+    cause = " ".join(cause.removeprefix(f"{soc} ").split())
+    if len(cause) > LONGEST_CAUSE:
+        cause = f"{cause[: LONGEST_CAUSE - 4]} ..."
     return Outcome(soc, verdict, cause, child.returncode, report, mailbox.output.read_bytes())
 
 

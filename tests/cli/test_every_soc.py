@@ -78,6 +78,11 @@ def test_each_soc_gets_its_own_picture(npucore, script, tmp_path):
     assert len(set(pictures.values())) == 2
 
 
+def test_a_long_cause_keeps_its_start_even_within_a_word(npucore, script):
+    done = npucore("run", f"--soc={OLD},{NEW}", script("raise ValueError('x' * 500)"))
+    assert rows(done.stdout)[0] == [OLD, "failed", "ValueError: ".ljust(196, "x") + " ..."]
+
+
 def test_a_sudden_end_spoils_no_other_soc(npucore, script):
     name = script("print('on', SOC)", "if SOC == 'Ascend910A': os._exit(7)")
     done = npucore("run", f"--soc={OLD},{NEW}", name)
