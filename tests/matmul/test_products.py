@@ -288,6 +288,15 @@ def test_batches_repeat_the_smaller_operand(mode, in_a, in_b, bias_rows):
     assert_array_equal(c, a.repeat(4 // in_a, 0).astype(float) @ b.repeat(4 // in_b, 0) + bias)
 
 
+def test_a_layout_that_is_too_large_is_told_the_limit():
+    a, b, c, _ = operands(16, 16, 16)
+    plan = tiling(16, 16, 16, **{f"a_layout_info_{axis}": 512 for axis in "bsngd"})
+    types = layouts("BSNGD")
+    (found,) = run(lambda mm, a, b, c: mm.iterate_batch(c, 1, 1, False), plan, a, b, c, **types)
+    assert found.kind == "bad-parameter"
+    assert "from 1 to 2^40 elements" in found.message
+
+
 @pytest.mark.parametrize(("layout", "axes"), [("BSNGD", "b{}nd"), ("SBNGD", "{}bnd")])
 def test_attention_layouts(layout, axes):
     sizes = {"b": 2, "n": 3, "d": 16, "s": 32, "t": 48}

@@ -118,7 +118,7 @@ def _check_layouts(engine: Engine, call: str) -> None:
             core.fail(
                 Kind.BAD_PARAMETER,
                 f"layout {kind.layout} of {name.upper()} needs the ND format and its five sizes, "
-                f"which are {tuple(axes)}",
+                f"which are {tuple(axes)}, to give from 1 to 2^40 elements",
                 f"call set_{name}_layout before get_tiling",
             )
     grouped = max(tiling.a_axes.g, tiling.b_axes.g) > 1
