@@ -48,13 +48,20 @@ REACHED = {
     "backend.SessionView.options": "contract.sessions.SessionOptions",
     "backend.SessionView.options.dump": "contract.sessions.DumpOptions",
     "backend.SessionView.options.profiling": "contract.sessions.ProfilingOptions",
+    "dump.CoreFile.global_memory[]": "dump._core_file.GlobalBlock",
+    "graph.CheckResult.constants[]": "graph._engine.constants.ConstantOutOfRange",
+    "graph.CheckResult.nodes[]": "graph._check.NodeError",
+    "graph.CheckResult.outputs[]": "graph._compare.Difference",
+    "graph.CheckResult.overflows[]": "graph._engine.program.Overflow",
     "plugins.registry()": "plugins.Registry",
 }
 
-_TENSOR_WORKINGS = "address dense element indexed moved offset region shaped space strided traits"
+_TENSOR_WORKINGS = (
+    "address at dense element indexed moved offset region shaped space strided traits"
+)
 # Members that npucore's other layers need, and that are no part of the promise.
 INTERNAL = {
-    "Access": "alignment byte_offsets in_bounds layout load runs storage store",
+    "Access": "alignment byte_offsets in_bounds layout runs storage store",
     "CheckResult": "graph",
     "DataType": "element of",
     "Device": "chip launch options",
@@ -65,16 +72,18 @@ INTERNAL = {
     "GlobalTensor": _TENSOR_WORKINGS,
     "Graph": "assignments check_feeds model weights",
     "Instruction": "chained effect",
+    "JITFunction": "source",
     "KeepList": "select",
     "ListTensorDesc": "count first_pointer rank words",
     "LocalTensor": _TENSOR_WORKINGS,
     "LocalTensorAuto": _TENSOR_WORKINGS,
     "MixList": "colour",
+    "Pointer": "shaped",
     "Region": "accesses enqueued_at freed_at lease leased_at storage unrestricted",
     "Registry": "backends failures hooks socs",
     "ShapeInfo": "dims original_dims",
     "StructField": "attribute ctype",
-    "TensorDesc": "data dims",
+    "TensorDesc": "data dims position",
 }
 # Classes whose objects a program is handed, and never makes.
 HANDED_OUT = """

@@ -125,6 +125,10 @@ class Access:
         return self.region.address + self.start - self.region.start
 
     @property
+    def space(self) -> Space:
+        return self.storage.space
+
+    @property
     def in_bounds(self) -> bool:
         region = self.region
         return self.start == self.stop or region.start <= self.start <= self.stop <= region.stop

@@ -82,7 +82,7 @@ class GraphView:
 class GraphBuild:
     """A graph that has just been compiled.
 
-    `plan` holds a dataclass for each node, with its Ascend op type, dtypes and stored layouts.
+    `plan` holds a dataclass for each node, to be shown or logged: its fields may change.
     The two models are made on request, and have their large weights as inputs.
     """
 
