@@ -10,6 +10,7 @@ Clock = list[int]
 
 _S = Pipe.S
 _PIPES = len(Pipe)
+_LANES = tuple(range(_PIPES))
 
 
 class Clocks:
@@ -40,23 +41,37 @@ class Clocks:
 
     def wait(self, pipe: int, token: Clock) -> None:
         """`pipe` learns of `token`. S issues everything, so all pipes learn what it waits for."""
+        if not pipe:
+            self._wait_on_scalar(token)
+            return
         # Unrolled: this runs more often than any instruction, and a loop takes twice as long.
+        clock = self.known[pipe]
         s, v, m, mte1, mte2, mte3, fix = token
-        for clock in (self.known[pipe],) if pipe else self._in_use:
-            if s > clock[0]:
-                clock[0] = s
-            if v > clock[1]:
-                clock[1] = v
+        if s > clock[0]:
+            clock[0] = s
+        if v > clock[1]:
+            clock[1] = v
+        if mte2 > clock[4]:
+            clock[4] = mte2
+        if mte3 > clock[5]:
+            clock[5] = mte3
+        if m or mte1 or fix:
             if m > clock[2]:
                 clock[2] = m
             if mte1 > clock[3]:
                 clock[3] = mte1
-            if mte2 > clock[4]:
-                clock[4] = mte2
-            if mte3 > clock[5]:
-                clock[5] = mte3
             if fix > clock[6]:
                 clock[6] = fix
+
+    def _wait_on_scalar(self, token: Clock) -> None:
+        scalar = self.known[0]
+        for lane in _LANES:
+            stamp = token[lane]
+            # What S knows of other pipes, all pipes know. Only its own work is news to them.
+            if stamp > scalar[lane] or not lane:
+                for clock in self._in_use:
+                    if stamp > clock[lane]:
+                        clock[lane] = stamp
 
     def barrier(self, pipe: int | None) -> None:
         if pipe is None:

@@ -6,7 +6,7 @@ overlaps are worked out once. After that, a check is one comparison per rival.
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from operator import attrgetter
 
 from npucore.checks.clocks import Clock
@@ -34,6 +34,7 @@ class Use:
         "rivals",
         "sleepers",
         "stamp",
+        "untidy",
         "writes",
     )
     instruction: Instruction
@@ -48,26 +49,34 @@ class Use:
         self.rivals: list[Use] = []
         # Those that have dropped this use from their rivals until it runs again.
         self.sleepers: list[Use] = []
+        # Whether it has sleepers, or a crowd of rivals.
+        self.untidy = False
 
-    def thin_out(self, clock: Clock) -> None:
-        """Stop looking at rivals that are finished."""
-        rivals, self.rivals = self.rivals, []
-        for rival in rivals:
-            if rival.stamp > clock[rival.pipe]:
-                self.rivals.append(rival)
-            else:
-                rival.sleepers.append(self)
+    def add_rival(self, rival: "Use") -> None:
+        self.rivals.append(rival)
+        self.untidy |= len(self.rivals) > CROWD
 
-    def wake_sleepers(self) -> None:
+    def tidy(self, clock: Clock) -> None:
+        """It has just run: wake its sleepers, and in a crowd stop looking at finished rivals."""
         for sleeper in self.sleepers:
-            sleeper.rivals.append(self)
+            sleeper.add_rival(self)
         self.sleepers.clear()
+        self.untidy = False
+        if len(self.rivals) > CROWD:
+            rivals, self.rivals = self.rivals, []
+            for rival in rivals:
+                if rival.stamp > clock[rival.pipe]:
+                    self.add_rival(rival)
+                else:
+                    rival.sleepers.append(self)
+                    rival.untidy = True
 
 
 class OnChip:
-    """One core's uses."""
+    """One core's uses. On a `serial` pipe, those that share a byte are always in order."""
 
-    def __init__(self) -> None:
+    def __init__(self, serial: Container[int]) -> None:
+        self._serial = serial
         # By pipe: the use behind each access that it has read, and each that it has written.
         self.cached: list[tuple[dict[Access, Use], dict[Access, Use]]] = [({}, {}) for _ in Pipe]
         self._uses: dict[object, Use] = {}
@@ -121,15 +130,17 @@ class OnChip:
     def _introduce(self, use: Use, clock: Clock) -> None:
         storage, footprint = use.region.storage, use.footprint
         self._shelves[storage, use.writes].add(use)
+        exempt = use.pipe if use.pipe in self._serial else None
         for writes in (True, False) if use.writes else (True,):
             for other in self._shelves[storage, writes].near(footprint):
-                if footprint.overlaps(other.footprint):
-                    use.rivals.append(other)
+                if other.pipe != exempt and footprint.overlaps(other.footprint):
+                    use.add_rival(other)
                     if other is not use:
-                        other.rivals.append(use)
+                        other.add_rival(use)
         for (pipe, writes), touched in self._folded[storage].items():
-            if (writes or use.writes) and (rival := touched.latest(footprint, clock[pipe])):
-                use.rivals.append(rival)
+            may_clash = pipe != exempt and (writes or use.writes)
+            if may_clash and (rival := touched.latest(footprint, clock[pipe])):
+                use.add_rival(rival)
         # Squared, so that nested ranges, which all rival one another, are folded early.
         self._weight += _USE_WEIGHT + len(use.rivals) ** 2
 

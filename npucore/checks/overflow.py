@@ -10,11 +10,13 @@ from npucore.contract.findings import Kind
 from npucore.contract.hardware import Pipe
 from npucore.contract.instructions import Flow, Instruction, lines_up
 from npucore.contract.launch import CoreView
+from npucore.contract.observer import WhileDue
 from npucore.contract.operands import Access
 from npucore.numerics.dtypes import Array
 from npucore.numerics.saturation import limits
 
 _INVALID = "invalid value"
+_NOT_LISTENING = "not listening yet"
 _ZEROED = "makes NaN from finite inputs and clamps it to 0"
 # Only these make NaN from finite inputs in one step, which matters once an input is overwritten.
 _PARTIAL_FUNCTIONS = frozenset({"div", "ln", "rsqrt", "sqrt"})
@@ -30,20 +32,22 @@ class Signals(set[str]):
 class Overflows:
     """Looks at the results of one core's instructions during which NumPy signalled an error."""
 
-    def __init__(self, core: CoreView, signals: Signals, unwritten: Unwritten) -> None:
+    def __init__(self, core: CoreView, unwritten: Unwritten) -> None:
         self._core = core
-        self._signals = signals
         self._unwritten = unwritten
-        self._listening = False
+        self._signals = Signals({_NOT_LISTENING})
 
-    def after(self, instruction: Instruction) -> None:
-        if not self._listening:
+    def watcher(self) -> WhileDue:
+        return WhileDue(self._signals, self._after)
+
+    def _after(self, instruction: Instruction) -> None:
+        if _NOT_LISTENING in self._signals:
             # A core's error state is its own, and is put back when it ends. Its first instruction
             # has no data on chip to compute with.
             np.seterrcall(self._signals)
             np.seterr(over="call", divide="call", invalid="call")
-            self._listening = True
-        if self._signals and instruction.writes:
+            self._signals.clear()
+        elif instruction.writes:
             self._examine(instruction, set(self._signals))
 
     def _examine(self, instruction: Instruction, signals: set[str]) -> None:

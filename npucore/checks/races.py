@@ -13,15 +13,20 @@ from npucore.checks.cross_core import races_between_cores
 from npucore.checks.global_log import PACKING, SCALAR_ACCESSES, GlobalLog, Role, StorageLog, Trail
 from npucore.checks.memory_reports import MemoryReports
 from npucore.checks.news import NOTHING, Archive, Inbox, News, Newsroom
-from npucore.checks.on_chip import CROWD, OnChip, Use
+from npucore.checks.on_chip import OnChip, Use
 from npucore.checks.polls import Polls
 from npucore.checks.race_reports import Party, RaceReports
 from npucore.checks.sweep import races_within_cores
 from npucore.contract.hardware import CoreKind, Pipe, Space
 from npucore.contract.instructions import Instruction
 from npucore.contract.launch import CoreView, LaunchView
-from npucore.contract.observer import CoreObserver, LineMove, Observer
+from npucore.contract.observer import CoreObserver, LineMove, Observer, WhileDue
 from npucore.contract.operands import Access
+
+# An access to global memory: its log, its origin there, itself, and whether it writes.
+_Logged = tuple[StorageLog, int, Access, bool]
+_GM, _pack = Space.GM, PACKING.pack
+_OVERWRITES, _POLLS = "overwrites", "polls"
 
 
 class RaceObserver(Observer):
@@ -94,7 +99,8 @@ class _CoreRaces(CoreObserver):
         self._first_stamp = next(shared.stamps)
         self._synced = shared.synced[kind]
         self._clocks = clocks = Clocks(kind)
-        self._on_chip = OnChip()
+        # The compiler's barrier between two vector instructions tells no other pipe anything.
+        self._on_chip = OnChip({Pipe.S} | {Pipe.V} & self._synced[Pipe.V])
         self._trails: dict[StorageLog, Trail] = {}
         self._inbox = Inbox(shared.newsroom)
         # How many polling loops the core is in, and the writes of flags that it has seen.
@@ -103,16 +109,22 @@ class _CoreRaces(CoreObserver):
         self._echo: tuple[int, ...] = NOTHING
         self._cache = CacheTraffic(shared.log, number, shared.cache_line)
         self._overwritten = shared.overwritten
+        # Why `after` has work.
+        self._due: set[str] = set()
         # The machine calls these straight, with no method of ours in between.
         vars(self).update(
-            before=self._checker(), signal=clocks.signal, wait=clocks.wait, barrier=clocks.barrier
+            before=self._checker(),
+            after=WhileDue(self._due, self._follow_up),
+            signal=clocks.signal,
+            wait=clocks.wait,
+            barrier=clocks.barrier,
         )
 
-    def after(self, instruction: Instruction) -> None:
-        if self._overwritten:
-            for log, row, access, old in self._overwritten:
-                log.changes.note(row, old, _bytes_of(access), access.element.size)
-            self._overwritten.clear()
+    def _follow_up(self, instruction: Instruction) -> None:
+        for log, row, access, old in self._overwritten:
+            log.changes.note(row, old, _bytes_of(access), access.element.size)
+        self._overwritten.clear()
+        self._due.discard(_OVERWRITES)
         if self._polling:
             for storage in {access.storage for access in instruction.reads}:
                 if (polled := self._shared.log.logs.get(storage)) is not None:
@@ -122,6 +134,7 @@ class _CoreRaces(CoreObserver):
         if self._shared.core_count == 1:
             return
         self._polling += 1
+        self._due.add(_POLLS)
         if primed:
             logs = [log for log in self._shared.log.logs.values() if self._last_stamp(log)]
             if logs:
@@ -129,6 +142,8 @@ class _CoreRaces(CoreObserver):
 
     def end_polling(self) -> None:
         self._polling = max(self._polling - 1, 0)
+        if not self._polling:
+            self._due.discard(_POLLS)
 
     def send(self, pipe: Pipe | None) -> News:
         clocks = self._clocks
@@ -162,62 +177,62 @@ class _CoreRaces(CoreObserver):
         self._on_chip.drop_uses()
         self._trails.clear()
         self._inbox.read()
-        # The closure refers back to this object.
-        del vars(self)["before"]
+        # These refer back to this object.
+        del vars(self)["before"], vars(self)["after"]
 
     def _checker(self) -> Callable[[Instruction], None]:
         """`before`, as a closure over all that it needs: it runs for every instruction."""
-        known, issued, synced = self._clocks.known, self._clocks.issued, self._synced
-        on_chip, cached, number = self._on_chip, self._on_chip.cached, self._number
-        shared = self._shared
-        stamps, entries, enter = shared.stamps, shared.log.entries, shared.log.enter
-        pack, global_memory = PACKING.pack, Space.GM
-        overwritten, has_peers = self._overwritten, shared.core_count > 1
+        issued, on_chip, stamps = self._clocks.issued, self._on_chip, self._shared.stamps
+        known, synced = self._clocks.known, self._synced
+        # A plain int indexes a list in a quarter of the time that a Pipe takes.
+        lanes = [(pipe, known[pipe], *on_chip.cached[pipe]) for pipe in range(len(known))]
+        entries, enter = self._shared.log.entries, self._shared.log.enter
+
+        def logged_as(instruction: Instruction, access: Access, writes: bool) -> _Logged:
+            key = (
+                instruction.site,
+                instruction.name,
+                instruction.pipe,
+                writes,
+                instruction.atomic,
+                access.region,
+                access.layout,
+            )
+            log, origin = entries.get(key) or enter(key, instruction, access, writes)
+            return log, origin, access, writes
 
         def before(instruction: Instruction) -> None:
-            pipe = instruction.pipe
-            clock, caches = known[pipe], cached[pipe]
+            pipe, clock, read_uses, write_uses = lanes[instruction.pipe]
             uses: list[Use] = []
-            logged: list[tuple[StorageLog, int, Access, bool]] = []
-            conflicts: list[tuple[Use, Use]] = []
-            awaited: tuple[int, ...] = ()
-            grown = writes = False
-            reads = len(instruction.reads)
-            cache = caches[0]
-            for access in instruction.reads + instruction.writes:
-                if not reads:
-                    writes, cache = True, caches[1]
-                reads -= 1
-                if access in cache:
-                    use = cache[access]
-                elif access.storage.space is global_memory:
-                    key = (
-                        instruction.site,
-                        instruction.name,
-                        pipe,
-                        writes,
-                        instruction.atomic,
-                        access.region,
-                        access.layout,
-                    )
-                    log, origin = entries.get(key) or enter(key, instruction, access, writes)
-                    logged.append((log, origin, access, writes))
-                    if log.auto_synced and synced[pipe]:
-                        awaited += self._awaited_in(log, origin, access, pipe)
-                    continue
+            logged: tuple[_Logged, ...] = ()
+            grown = False
+            for access in instruction.reads:
+                if access in read_uses:
+                    uses.append(read_uses[access])
+                elif access.storage.space is _GM:
+                    logged += (logged_as(instruction, access, False),)
                 else:
-                    use, grown = on_chip.use(access, pipe, writes, clock), True
-                uses.append(use)
-                rivals = use.rivals
-                for rival in rivals:
+                    uses.append(on_chip.use(access, pipe, False, clock))
+                    grown = True
+            for access in instruction.writes:
+                if access in write_uses:
+                    uses.append(write_uses[access])
+                elif access.storage.space is _GM:
+                    logged += (logged_as(instruction, access, True),)
+                else:
+                    uses.append(on_chip.use(access, pipe, True, clock))
+                    grown = True
+
+            conflicts: list[tuple[Use, Use]] = []
+            for use in uses:
+                for rival in use.rivals:
                     if rival.stamp > clock[rival.pipe]:
-                        if rival.pipe == pipe and pipe in synced[pipe]:
-                            # The compiler's barrier: by far the commonest of its edges.
-                            clock[pipe] = issued[pipe]
-                        else:
-                            conflicts.append((rival, use))
-                if len(rivals) > CROWD:
-                    use.thin_out(clock)
+                        conflicts.append((rival, use))
+            awaited: tuple[int, ...] = ()
+            if logged:
+                for log, origin, access, _ in logged:
+                    if log.auto_synced and synced[pipe]:
+                        awaited += self._awaited_in(log, origin, access, instruction.pipe)
             if conflicts or awaited:
                 self._settle(instruction, conflicts, awaited)
 
@@ -225,20 +240,20 @@ class _CoreRaces(CoreObserver):
             for use in uses:
                 use.stamp = stamp
                 use.instruction = instruction
-                if use.sleepers:
-                    use.wake_sleepers()
-            for log, origin, access, writes in logged:
-                if writes:
-                    if access.start >= log.frontier:
-                        log.frontier = access.stop
-                    elif has_peers:
-                        log.frontier = max(log.frontier, access.stop)
-                        if log.origins[origin].role is Role.DIRECT and not instruction.atomic:
-                            overwritten.append((log, len(log), access, _bytes_of(access)))
+                if use.untidy:
+                    use.tidy(clock)
+            if logged:
                 s, v, m, mte1, mte2, mte3, fix = clock
-                log.packed += pack(
-                    access.start, access.stop, stamp, number, origin, s, v, m, mte1, mte2, mte3, fix
-                )
+                for log, origin, access, writes in logged:
+                    if writes:
+                        if access.start >= log.frontier:
+                            log.frontier = access.stop
+                        else:
+                            self._note_overwrite(log, origin, access, instruction)
+                    log.packed += _pack(
+                        access.start, access.stop, stamp, self._number, origin,
+                        s, v, m, mte1, mte2, mte3, fix,
+                    )  # fmt: skip
             # Pipe 0 is S, the one serial pipe.
             if not pipe:
                 clock[0] = stamp
@@ -250,6 +265,16 @@ class _CoreRaces(CoreObserver):
                 on_chip.fold()
 
         return before
+
+    def _note_overwrite(
+        self, log: StorageLog, origin: int, access: Access, instruction: Instruction
+    ) -> None:
+        """Keep the old bytes of a write that may repeat another core's."""
+        if self._shared.core_count > 1:
+            log.frontier = max(log.frontier, access.stop)
+            if log.origins[origin].role is Role.DIRECT and not instruction.atomic:
+                self._overwritten.append((log, len(log), access, _bytes_of(access)))
+                self._due.add(_OVERWRITES)
 
     def _through_cache(self, instruction: Instruction, stamp: int) -> None:
         clock = self._clocks.known[Pipe.S]

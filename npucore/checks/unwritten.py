@@ -1,7 +1,8 @@
 """Following unwritten bytes through instructions, to where they start to matter."""
 
 from collections import defaultdict
-from functools import reduce
+from functools import partial, reduce
+from types import BuiltinFunctionType, FunctionType
 
 import numpy as np
 
@@ -31,6 +32,8 @@ class Unwritten:
         # Accesses known to hold data throughout, each with its region's lease at the time.
         self._written: dict[Access, int] = {}
         self._written_in: defaultdict[Region, set[Access]] = defaultdict(set)
+        # Those of them that cover their region.
+        self._whole: set[Access] = set()
         self._leases: dict[Region, int] = {}
         self._allocations = bool(ALLOCATIONS)
         # The mark that the reading half of a relay last met.
@@ -44,17 +47,25 @@ class Unwritten:
             if (self._allocations or read.storage.space is not _GM) and not self._holds_data(read):
                 self._follow(instruction)
                 return
-        writes, flow, effect = instruction.writes, instruction.flow, instruction.effect
-        if issubclass(type(effect), _SPECIAL) or flow is _SPOIL or instruction.atomic:
+        writes, flow = instruction.writes, instruction.flow
+        if (
+            (type(instruction.effect) not in _PLAIN and isinstance(instruction.effect, _SPECIAL))
+            or flow is _SPOIL
+            or instruction.atomic is not None
+        ):
             self._follow(instruction)
             return
         if len(writes) > 1 and (flow is _LANES or flow is _REDUCE):
             self._spoil(writes[1:], SCRATCH, instruction.site)
             writes = writes[:1]
         for write in writes:
-            if written.get(write) == write.region.lease:
-                continue
-            if self._allocations or write.storage.space is not _GM:
+            region = write.region
+            if write in self._whole:
+                # A tile that replaces the last one, byte for byte, changes no mark.
+                written[write] = self._leases[region] = region.lease
+            elif (self._allocations or write.storage.space is not _GM) and (
+                written.get(write) != region.lease
+            ):
                 self._fill(write)
 
     def lanes(self, access: Access) -> Array:
@@ -94,8 +105,12 @@ class Unwritten:
         if access.storage.space is not _GM:
             if len(self._written) >= _REMEMBERED_ACCESSES:
                 self._forget_all()
-            self._written[access] = access.region.lease
-            self._written_in[access.region].add(access)
+            region, layout = access.region, access.layout
+            self._written[access] = region.lease
+            self._written_in[region].add(access)
+            spans = access.start == region.start and access.stop == region.stop
+            if spans and (layout is None or not layout.has_gaps):
+                self._whole.add(access)
 
     def _forget(self, region: Region) -> None:
         """Some bytes of the region have lost their data, in every region that shares them."""
@@ -104,12 +119,14 @@ class Unwritten:
         storage, start, stop = region.storage, region.start, region.stop
         for other, accesses in self._written_in.items():
             if other.storage is storage and other.start < stop and start < other.stop:
+                self._whole -= accesses
                 while accesses:
                     del self._written[accesses.pop()]
 
     def _forget_all(self) -> None:
         self._written.clear()
         self._written_in.clear()
+        self._whole.clear()
 
     def _load(self, access: Access) -> Array | None:
         if self._written.get(access) == access.region.lease or self._holds_data(access):
@@ -118,12 +135,7 @@ class Unwritten:
         return None if marks is None else marks.load(access)
 
     def _fill(self, write: Access) -> None:
-        region, layout = write.region, write.layout
-        whole = write.start == region.start and write.stop == region.stop
-        if whole and write in self._written and (layout is None or not layout.has_gaps):
-            # A tile that replaces the last one, byte for byte, changes no mark.
-            self._written[write] = self._leases[region] = region.lease
-        elif marks := self._marks(write):
+        if marks := self._marks(write):
             marks.fill(write, 0)
             self._remember(write)
 
@@ -231,6 +243,8 @@ class Unwritten:
 
 
 _SPECIAL = (TracedEffect, PaddingEffect)
+# Nearly every effect is one of these, and an `isinstance` that fails is slow.
+_PLAIN = frozenset({FunctionType, BuiltinFunctionType, partial, np.ufunc})
 
 
 def _byte_shape(access: Access) -> tuple[int, ...]:

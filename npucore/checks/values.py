@@ -1,7 +1,7 @@
 """The observer of values: unwritten data, and overflow in the lanes that hold data."""
 
 from npucore.checks.marks import ALLOCATIONS, NEVER_WRITTEN, Marks
-from npucore.checks.overflow import Overflows, Signals
+from npucore.checks.overflow import Overflows
 from npucore.checks.trails import Trails
 from npucore.checks.unwritten import Unwritten
 from npucore.contract.launch import ArgKind, ArgRole, CoreView, LaunchView
@@ -13,7 +13,6 @@ class ValueObserver(Observer):
 
     def __init__(self, launch: LaunchView) -> None:
         self._trails = Trails()
-        self._signals = Signals()
         for argument in launch.spec.arguments:
             region = argument.region
             # Any other workspace may have been filled by the host, with zeros for instance.
@@ -24,8 +23,7 @@ class ValueObserver(Observer):
 
     def watch(self, core: CoreView) -> CoreObserver:
         unwritten = Unwritten(core, self._trails)
-        overflows = Overflows(core, self._signals, unwritten)
         observer = CoreObserver()
         # Bound directly, since a forwarding method would cost a call for each instruction.
-        vars(observer).update(before=unwritten.before, after=overflows.after)
+        vars(observer).update(before=unwritten.before, after=Overflows(core, unwritten).watcher())
         return observer

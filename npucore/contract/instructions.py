@@ -138,27 +138,16 @@ class Instruction:
         "writes",
     )
 
-    def __init__(
-        self,
-        name: str,
-        site: Site,
-        pipe: Pipe,
-        flow: Flow,
-        effect: Effect,
-        reads: tuple[Access, ...],
-        writes: tuple[Access, ...],
-        atomic: Atomic | None,
-        chained: bool,
-    ) -> None:
-        self.name = name
-        self.site = site
-        self.pipe = pipe
-        self.flow = flow
-        self.effect = effect
-        self.reads = reads
-        self.writes = writes
-        self.atomic = atomic
-        # The hardware itself keeps later instructions of this pipe behind this one.
-        self.chained = chained
-        # Whether it earned an `overflow` warning. Set before any other observer's `after`.
-        self.overflowed = False
+    # No constructor: `Core.issue` fills the fields in half the time that calling one takes.
+    name: str
+    site: Site
+    pipe: Pipe
+    flow: Flow
+    effect: Effect
+    reads: tuple[Access, ...]
+    writes: tuple[Access, ...]
+    atomic: Atomic | None
+    # The hardware itself keeps later instructions of this pipe behind this one.
+    chained: bool
+    # Whether it earned an `overflow` warning. Set before any other observer's `after`.
+    overflowed: bool

@@ -1,5 +1,6 @@
 """Watching a launch. Override only the methods you need: the others cost nothing."""
 
+from collections.abc import Callable, Sized
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
@@ -41,6 +42,18 @@ class LineMove:
 
     def __call__(self) -> None:
         """The cache has already moved the bytes."""
+
+
+@dataclass(frozen=True)
+class WhileDue:
+    """An `after` that has work only while `due` holds something. The machine spares it the call."""
+
+    due: Sized
+    work: Callable[[Instruction], None]
+
+    def __call__(self, instruction: Instruction) -> None:
+        if self.due:
+            self.work(instruction)
 
 
 class CoreObserver:

@@ -52,7 +52,7 @@ class Core:
         self.watchers = Watchers([observer.watch(self) for observer in launch.observers])
         self._before, self._after = self.watchers.before, self.watchers.after
         if launch.spec.sequential:
-            self._after = (*self._after, lambda _: self._drain(None))
+            self._after = [*self._after, (True, lambda _: self._drain(None))]
 
     def issue(
         self,
@@ -70,12 +70,37 @@ class Core:
         `atomic` only informs the observers: combining old and new values is the effect's job.
         On a stalled pipe the effect runs later, so it must not read the core's registers.
         """
-        instruction = Instruction(
-            name, self.site, pipe, flow, effect, reads, writes, atomic, chained
-        )
+        instruction = Instruction()
+        instruction.name = name
+        instruction.site = self.site
+        instruction.pipe = pipe
+        instruction.flow = flow
+        instruction.effect = effect
+        instruction.reads = reads
+        instruction.writes = writes
+        instruction.atomic = atomic
+        instruction.chained = chained
+        instruction.overflowed = False
         if self._held:
             self._issue_carefully(instruction)
             return
+        # Most instructions have one read and one write, and are spared the loop below.
+        if len(reads) == 1 and len(writes) == 1:
+            (read,), (write,) = reads, writes
+            source, destination = read.view, write.view
+            if (
+                source is not None
+                and destination is not None
+                and read.region.unrestricted
+                and write.region.unrestricted
+            ):
+                for watch in self._before:
+                    watch(instruction)
+                effect(source, destination)
+                for due, watch in self._after:
+                    if due:
+                        watch(instruction)
+                return
         views = []
         for access in reads + writes:
             view = access.view
@@ -86,8 +111,9 @@ class Core:
         for watch in self._before:
             watch(instruction)
         effect(*views)
-        for watch in self._after:
-            watch(instruction)
+        for due, watch in self._after:
+            if due:
+                watch(instruction)
 
     def barrier(self, pipe: Pipe | None = None) -> None:
         """Drain one pipe, or all of them."""
@@ -262,8 +288,9 @@ class Core:
         for watch in self._before:
             watch(instruction)
         apply_carefully(instruction)
-        for watch in self._after:
-            watch(instruction)
+        for due, watch in self._after:
+            if due:
+                watch(instruction)
         return True
 
     def _drain(self, pipe: Pipe | None) -> None:

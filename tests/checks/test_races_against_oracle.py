@@ -9,7 +9,7 @@ import pytest
 from checks.race_oracle import RaceOracle
 from kernel_kit import V100, V220, findings_of
 
-from npucore.checks import on_chip, races, sweep
+from npucore.checks import on_chip, sweep
 from npucore.contract.hardware import KernelMode, Pipe, Space
 from npucore.contract.instructions import Atomic, Flow
 from npucore.contract.launch import LaunchSpec
@@ -96,7 +96,7 @@ def run(seed, remedy=None):
 @pytest.mark.parametrize("cramped", [False, True])
 def test_the_checker_names_exactly_the_oracles_nearest_pairs(cramped, monkeypatch):
     if cramped:
-        monkeypatch.setattr(races, "CROWD", 1)
+        monkeypatch.setattr(on_chip, "CROWD", 1)
         monkeypatch.setattr(on_chip, "_WEIGHT_LIMIT", 100)
         monkeypatch.setattr(on_chip, "_CACHED_ACCESSES", 2)
         monkeypatch.setattr(sweep, "_BATCH", 4)
