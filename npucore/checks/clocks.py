@@ -21,6 +21,8 @@ class Clocks:
         self.known: list[Clock] = [[0] * _PIPES for _ in range(_PIPES)]
         # Each pipe's latest instruction.
         self.issued: Clock = [0] * _PIPES
+        # What all of the core's own pipes have learnt through S.
+        self._common: Clock = [0] * _PIPES
         self._in_use = [self.known[pipe] for pipe in kind.pipes | {_S}]
         # A pipe that the core lacks shows work that another core does for it, such as a Matmul.
         self._remote = [pipe for pipe in Pipe if pipe not in kind.pipes | {_S}]
@@ -64,11 +66,10 @@ class Clocks:
                 clock[6] = fix
 
     def _wait_on_scalar(self, token: Clock) -> None:
-        scalar = self.known[0]
+        common = self._common
         for lane in _LANES:
-            stamp = token[lane]
-            # What S knows of other pipes, all pipes know. Only its own work is news to them.
-            if stamp > scalar[lane] or not lane:
+            if token[lane] > common[lane]:
+                common[lane] = stamp = token[lane]
                 for clock in self._in_use:
                     if stamp > clock[lane]:
                         clock[lane] = stamp

@@ -88,6 +88,13 @@ class Event:
         else:
             wait(self.destination, raised.pop(flag)[0])
 
+    def pulse(self) -> None:
+        """Set a free flag and wait for it at once, as the library's routines do."""
+        if self._held or self._taken or self._raised:
+            self.consume(self.post())
+        else:
+            self._wait(self.destination, self._signal(self.source))
+
     def pending(self) -> list[tuple[int, Site]]:
         """The flags that a set_flag has raised and no wait has cleared."""
         return [(flag, site) for flag, (_, site) in self._raised.items() if flag not in self._taken]
@@ -195,6 +202,9 @@ class InertEvent(Event):
 
     def post(self) -> int:
         return 0
+
+    def pulse(self) -> None:
+        self.wait(0)
 
 
 class BarrierEvent(InertEvent):

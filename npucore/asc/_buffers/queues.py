@@ -18,7 +18,7 @@ from npucore.machine.queues import Queue, UnsyncedQueue
 
 __all__ = ["TBuf", "TQue", "TQueBind"]
 
-_tensor_at = LocalTensor.at
+_new = object.__new__
 
 # GetQueEvt of kernel_event.h. What leaves L0C differs by generation, and comes from the backend.
 _BOUND_EVENTS: dict[tuple[Space, Space], PipePair] = {
@@ -96,8 +96,11 @@ class TQueBind:
                 buffer = self._queue.alloc()
                 target.region, target.offset, target.traits = buffer, buffer.start, self._traits
                 return None
-        buffer = self._queue.alloc()
-        return _tensor_at(buffer, buffer.start, dtype.element, self._traits)
+        # `LocalTensor.at`, written out here and in `deque`: the call costs as much as the rest.
+        taken = _new(LocalTensor)
+        taken.region = buffer = self._queue.alloc()
+        taken.offset, taken.element, taken.traits = buffer.start, dtype.element, self._traits
+        return taken
 
     def enque(
         self,
@@ -130,8 +133,10 @@ class TQueBind:
             if target is not None:
                 self._queue.deque_in_place(target.region, event)
                 return None
-        buffer = self._queue.deque(event)
-        return _tensor_at(buffer, buffer.start, dtype.element, self._traits)
+        taken = _new(LocalTensor)
+        taken.region = buffer = self._queue.deque(event)
+        taken.offset, taken.element, taken.traits = buffer.start, dtype.element, self._traits
+        return taken
 
     def free_tensor(self, tensor: LocalTensor) -> None:
         """Give a buffer back."""
@@ -260,7 +265,7 @@ class TBuf(TQueBind):
                 f"get_with_offset starts {offset} bytes into {self._region.name}",
                 f"buf_offset is in bytes, and must be a multiple of {BLOCK_BYTES}",
             )
-        tensor = _tensor_at(self._region, self._region.start + offset, element, self._traits)
+        tensor = LocalTensor.at(self._region, self._region.start + offset, element, self._traits)
         if size:
             tensor.set_size(size)
         return tensor

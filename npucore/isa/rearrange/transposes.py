@@ -164,8 +164,7 @@ def load_row_addresses(core: Core, dst: Pointer, src: Pointer) -> list[list[int]
         for place, word in enumerate(np.array(blocks, np.uint16).view(np.uint64)):
             core.ops["set_value"](core, table, place, word)
         tables.append(addresses)
-    event = core.events[Pipe.S, Pipe.V]
-    event.consume(event.post())
+    core.events[Pipe.S, Pipe.V].pulse()
     packed = (dst.dense(ROWS // 4), src.dense(ROWS // 4))
     core.issue(_5HD, Pipe.V, Flow.OPAQUE, lambda *_: None, packed, ())
     return tables

@@ -92,8 +92,7 @@ def reduce_total(
     register.counter, register.bits = False, routine.mask
     core.issue(name, _VECTOR, _REDUCE, effect, reads, writes)
     if routine.waits:
-        event = core.events[_VECTOR_TO_SCALAR]
-        event.consume(event.post())
+        core.events[_VECTOR_TO_SCALAR].pulse()
 
 
 def _accumulates(core: Core, form: Form) -> bool:

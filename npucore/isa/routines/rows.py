@@ -181,8 +181,7 @@ def rmsnorm(
     clamp = FLOAT32 if FLOAT32 in core.saturating else None
     if not basic_block or rows <= max(_BASIC_ROWS, width // _LANES):
         # The scalar unit fetches each row's factor, so it waits for the vector work so far.
-        event = core.events[Pipe.V, Pipe.S]
-        event.consume(event.post())
+        core.events[Pipe.V, Pipe.S].pulse()
 
     def row_effects() -> tuple[Effect, Effect]:
         factor: Any = None
