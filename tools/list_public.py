@@ -71,7 +71,7 @@ INTERNAL = {
     "GlobalMemory": "bytes_at find mapped",
     "GlobalTensor": _TENSOR_WORKINGS,
     "Graph": "assignments check_feeds model weights",
-    "Instruction": "chained effect",
+    "Instruction": "chained effect reused",
     "JITFunction": "source",
     "KeepList": "select",
     "ListTensorDesc": "count first_pointer rank words",

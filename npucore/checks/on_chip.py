@@ -79,6 +79,8 @@ class OnChip:
         self._serial = serial
         # By pipe: the use behind each access that it has read, and each that it has written.
         self.cached: list[tuple[dict[Access, Use], dict[Access, Use]]] = [({}, {}) for _ in Pipe]
+        # The uses of each instruction that is issued again and again.
+        self.repeated: dict[Instruction, list[Use]] = {}
         self._uses: dict[object, Use] = {}
         self._shelves: defaultdict[tuple[Storage, bool], _Shelf] = defaultdict(_Shelf)
         self._folded: defaultdict[Storage, dict[tuple[int, bool], LastTouch[Use]]]
@@ -105,6 +107,11 @@ class OnChip:
         cache[access] = use
         return use
 
+    def remember(self, instruction: Instruction, uses: list[Use]) -> None:
+        if len(self.repeated) >= _CACHED_ACCESSES:
+            self.repeated.clear()
+        self.repeated[instruction] = uses
+
     def fold(self) -> None:
         """Keep only the latest use of each byte, for kernels whose accesses never repeat."""
         for use in sorted(self._uses.values(), key=attrgetter("stamp")):
@@ -123,6 +130,7 @@ class OnChip:
         for reads, writes in self.cached:
             reads.clear()
             writes.clear()
+        self.repeated.clear()
         self._uses.clear()
         self._shelves.clear()
         self._weight = 0

@@ -183,7 +183,7 @@ class _CoreRaces(CoreObserver):
     def _checker(self) -> Callable[[Instruction], None]:
         """`before`, as a closure over all that it needs: it runs for every instruction."""
         issued, on_chip, stamps = self._clocks.issued, self._on_chip, self._shared.stamps
-        known, synced = self._clocks.known, self._synced
+        known, synced, repeated = self._clocks.known, self._synced, on_chip.repeated
         # A plain int indexes a list in a quarter of the time that a Pipe takes.
         lanes = [(pipe, known[pipe], *on_chip.cached[pipe]) for pipe in range(len(known))]
         entries, enter = self._shared.log.entries, self._shared.log.enter
@@ -203,25 +203,30 @@ class _CoreRaces(CoreObserver):
 
         def before(instruction: Instruction) -> None:
             pipe, clock, read_uses, write_uses = lanes[instruction.pipe]
-            uses: list[Use] = []
             logged: tuple[_Logged, ...] = ()
             grown = False
-            for access in instruction.reads:
-                if access in read_uses:
-                    uses.append(read_uses[access])
-                elif access.storage.space is _GM:
-                    logged += (logged_as(instruction, access, False),)
-                else:
-                    uses.append(on_chip.use(access, pipe, False, clock))
-                    grown = True
-            for access in instruction.writes:
-                if access in write_uses:
-                    uses.append(write_uses[access])
-                elif access.storage.space is _GM:
-                    logged += (logged_as(instruction, access, True),)
-                else:
-                    uses.append(on_chip.use(access, pipe, True, clock))
-                    grown = True
+            if instruction in repeated:
+                uses = repeated[instruction]
+            else:
+                uses = []
+                for access in instruction.reads:
+                    if access in read_uses:
+                        uses.append(read_uses[access])
+                    elif access.storage.space is _GM:
+                        logged += (logged_as(instruction, access, False),)
+                    else:
+                        uses.append(on_chip.use(access, pipe, False, clock))
+                        grown = True
+                for access in instruction.writes:
+                    if access in write_uses:
+                        uses.append(write_uses[access])
+                    elif access.storage.space is _GM:
+                        logged += (logged_as(instruction, access, True),)
+                    else:
+                        uses.append(on_chip.use(access, pipe, True, clock))
+                        grown = True
+                if instruction.reused and not logged:
+                    on_chip.remember(instruction, uses)
 
             conflicts: list[tuple[Use, Use]] = []
             for use in uses:

@@ -123,7 +123,10 @@ class Op:
 
 
 class Instruction:
-    """An issued instruction. Only the machine makes these."""
+    """An issued instruction. Only the machine makes these.
+
+    A line that repeats its work on the same on-chip bytes may show the same object each time.
+    """
 
     __slots__ = (
         "atomic",
@@ -134,6 +137,7 @@ class Instruction:
         "overflowed",
         "pipe",
         "reads",
+        "reused",
         "site",
         "writes",
     )
@@ -151,3 +155,5 @@ class Instruction:
     chained: bool
     # Whether it earned an `overflow` warning. Set before any other observer's `after`.
     overflowed: bool
+    # Whether this object will be issued again, so that an observer may cache by identity.
+    reused: bool

@@ -7,20 +7,36 @@ from npucore.contract.instructions import Flow, Op
 from npucore.contract.operands import Pointer
 from npucore.machine.cache import ScalarCache
 from npucore.machine.core import Core
+from npucore.machine.repeatable import Repeatable
 from npucore.numerics.dtypes import Array
 
 _SCALAR, _OPAQUE, _GM = Pipe.S, Flow.OPAQUE, Space.GM
+_REMEMBERED_LOADS = 64
+
+
+class _Loads(dict[object, Repeatable]):
+    """A core's loads of a tensor's first element, which is where a reduction leaves its result."""
+
+    def __init__(self, core: Core) -> None:
+        super().__init__()
 
 
 def get_value(core: Core, source: Pointer, index: int) -> Any:
+    loaded: list[Array] = []
+    loads, key = core.state(_Loads), (source.region, source.offset, source.element)
+    if not index and (known := loads.get(key)):
+        core.repeat(known, loaded.append)
+        return loaded[0].item()
     size = source.element.size
     if index:
         source = source.moved(index * size)
     if not _reaches(core, "get_value", source):
         return 0
     place = source.dense(1, size)
-    loaded: list[Array] = []
-    if place.storage.space is _GM and place.view is not None and core.launch.rules.cache_line:
+    if place.storage.space is not _GM:
+        if not index and len(loads) < _REMEMBERED_LOADS:
+            loads[key] = Repeatable("get_value", core.site, _SCALAR, _OPAQUE, (place,), ())
+    elif place.view is not None and core.launch.rules.cache_line:
         loaded.append(core.state(ScalarCache).element(source))
     core.issue("get_value", _SCALAR, _OPAQUE, loaded.append, (place,), ())
     return loaded[0].item()

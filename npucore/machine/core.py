@@ -15,6 +15,7 @@ from npucore.contract.operands import ADDRESS_LIMIT, POISON, Access, Region, Sto
 from npucore.machine.chip import Chip
 from npucore.machine.events import Events
 from npucore.machine.faults import apply_carefully, report_faults
+from npucore.machine.repeatable import Repeatable
 from npucore.machine.stalls import Stalls, Step
 from npucore.machine.watchers import Watchers
 
@@ -80,7 +81,7 @@ class Core:
         instruction.writes = writes
         instruction.atomic = atomic
         instruction.chained = chained
-        instruction.overflowed = False
+        instruction.overflowed = instruction.reused = False
         if self._held:
             self._issue_carefully(instruction)
             return
@@ -111,6 +112,28 @@ class Core:
         for watch in self._before:
             watch(instruction)
         effect(*views)
+        for due, watch in self._after:
+            if due:
+                watch(instruction)
+
+    def repeat(self, work: Repeatable, effect: Effect) -> None:
+        """As `issue`, for on-chip work that a loop is likely to do again."""
+        instruction = work.instruction
+        if instruction.site is not self.site:
+            instruction = work.move_to(self.site)
+        ready = work.sound and not self._held
+        for region in work.regions:
+            if not region.unrestricted:
+                ready = False
+        if not ready:
+            name, pipe, flow = instruction.name, instruction.pipe, instruction.flow
+            self.issue(name, pipe, flow, effect, instruction.reads, instruction.writes)
+            return
+        instruction.effect = effect
+        instruction.overflowed = False
+        for watch in self._before:
+            watch(instruction)
+        effect(*work.views)
         for due, watch in self._after:
             if due:
                 watch(instruction)

@@ -26,6 +26,7 @@ from npucore.isa.vector.addressing import (
     select_lanes,
 )
 from npucore.machine.core import Core
+from npucore.machine.repeatable import Repeatable
 from npucore.numerics.dtypes import UNSIGNED_OF_SIZE, Array, DType
 from npucore.numerics.saturation import saturate
 
@@ -41,8 +42,7 @@ class _Call(NamedTuple):
 
     routine: Routine
     effect: Effect
-    reads: tuple[Access, ...]
-    writes: tuple[Access, ...]
+    fold_all: Repeatable
 
 
 class _Calls(dict[object, _Call]):
@@ -76,7 +76,7 @@ def reduce_total(
             "call set_mask_norm first"
         )
     key = (
-        name, form, indexed, core.saturating,
+        name, form, indexed,
         dst.region, dst.offset, dst.element,
         src.region, src.offset, src.element,
         work.region, work.offset, work.element,
@@ -88,9 +88,9 @@ def reduce_total(
             return
         if isinstance(form, int) and len(calls) < _REMEMBERED_CALLS:
             calls[key] = call
-    routine, effect, reads, writes = call
+    routine, effect, fold_all = call
     register.counter, register.bits = False, routine.mask
-    core.issue(name, _VECTOR, _REDUCE, effect, reads, writes)
+    core.repeat(fold_all, effect)
     if routine.waits:
         core.events[_VECTOR_TO_SCALAR].pulse()
 
@@ -139,7 +139,8 @@ def _prepare(
         _check_index_range(core, name, read)
     result = dst.dense(2, 2 * size) if indexed else dst.dense(1, size)
     spoilt = (work.dense(routine.work, BLOCK_BYTES),) if routine.work else ()
-    return _Call(routine, effect, (read,), (result, *spoilt))
+    writes = (result, *spoilt)
+    return _Call(routine, effect, Repeatable(name, core.site, _VECTOR, _REDUCE, (read,), writes))
 
 
 def _check_index_range(core: Core, name: str, read: Access) -> None:

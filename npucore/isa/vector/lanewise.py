@@ -23,6 +23,7 @@ from npucore.isa.vector.addressing import (
 )
 from npucore.isa.vector.overlap import Overlap, find_overlap
 from npucore.machine.core import Core
+from npucore.machine.repeatable import Repeatable
 from npucore.numerics.dtypes import FLOAT16, FLOAT32, INT32, Array, DType
 from npucore.numerics.saturation import saturating
 
@@ -62,9 +63,7 @@ class Formula:
 
 
 class _Plan(NamedTuple):
-    reads: tuple[Access, ...]
-    writes: tuple[Access, ...]
-    flow: Flow
+    work: Repeatable
     # Set if the repeats must run one by one.
     overlap: Overlap | None
     # The findings that every such call earns, as (kind, message, hint).
@@ -124,15 +123,17 @@ def lanewise_op(name: str, formula: Formula) -> Op:
             plans[key] = plan
         elif isinstance(extent, int):
             plans.mask.after_count(extent, max(element.size, first.element.size))
-        reads, writes, flow, overlap, findings = plan
-        for finding in findings:
-            core.report(*finding)
+        work, overlap, findings = plan
+        if findings:
+            for finding in findings:
+                core.report(*finding)
         effect = clamping(element) if element in core.saturating else plain
         if scalar is not None:
             effect = bind_scalar(core, name, effect, scalar)
         if overlap is not None:
-            effect = Traced(overlap.in_turn(effect), partial(_follow_in_turn, overlap, writes[0]))
-        core.issue(name, _V, flow, effect, reads, writes)
+            (write,) = work.instruction.writes
+            effect = Traced(overlap.in_turn(effect), partial(_follow_in_turn, overlap, write))
+        core.repeat(work, effect)
 
     return Op(name, run, _V)
 
@@ -199,7 +200,8 @@ def _plan(
         findings.append((Kind.BAD_PARAMETER, message, "1 writes the blocks side by side"))
     overlap = find_overlap(lanes, reads, write)
     if overlap is None:
-        return _Plan(reads, (write,), Flow.LANES, None, tuple(findings))
+        work = Repeatable(name, core.site, _V, Flow.LANES, reads, (write,))
+        return _Plan(work, None, tuple(findings))
     may_fold = (
         formula.folds
         and dst.element in (FLOAT16, FLOAT32, INT32)
@@ -215,7 +217,8 @@ def _plan(
     fed = any(overlap.fed)
     flow = Flow.REDUCE if fed else Flow.LANES
     ordered = fed or overlap.rewrites
-    return _Plan(reads, (write,), flow, overlap if ordered else None, tuple(findings))
+    work = Repeatable(name, core.site, _V, flow, reads, (write,))
+    return _Plan(work, overlap if ordered else None, tuple(findings))
 
 
 def _variant(
