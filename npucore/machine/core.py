@@ -51,6 +51,8 @@ class Core:
         self._states: dict[Any, Any] = {}
         self._paths: dict[tuple[Space, Space], Pipe] = {}
         self.watchers = Watchers([observer.watch(self) for observer in launch.observers])
+        self._screens: tuple[Callable[[Instruction], None], ...] = ()
+        # The screens and then the observers, for an instruction that runs as soon as it is issued.
         self._before, self._after = self.watchers.before, self.watchers.after
         if launch.spec.sequential:
             self._after = [*self._after, (True, lambda _: self._drain(None))]
@@ -138,6 +140,11 @@ class Core:
             if due:
                 watch(instruction)
 
+    def screen(self, look: Callable[[Instruction], None]) -> None:
+        """Show `look` every instruction from now on, as it is issued."""
+        self._screens += (look,)
+        self._before = self._screens + self.watchers.before
+
     def barrier(self, pipe: Pipe | None = None) -> None:
         """Drain one pipe, or all of them."""
         if pipe is None:
@@ -171,7 +178,8 @@ class Core:
         # These refer back to the core. Left to the cycle collector, they slow down small blocks.
         for parts in (self._states, self._storages, self.events):
             parts.clear()
-        del self.watchers, self._before, self._after, self.ops, self.events, self.stalls
+        del self.watchers, self._screens, self._before, self._after
+        del self.ops, self.events, self.stalls
 
     def state(self, factory: Callable[["Core"], State]) -> State:
         """This core's one object from `factory`, such as a set of registers."""
@@ -298,6 +306,8 @@ class Core:
             if abs(access.start) >= ADDRESS_LIMIT or abs(access.stop) >= ADDRESS_LIMIT:
                 farthest = max(access.start, access.stop, key=abs)
                 self.beyond_addresses(instruction.name, access.region, farthest)
+        for look in self._screens:
+            look(instruction)
         if instruction.pipe is Pipe.S and self.stalls.blocks(instruction):
             self.stalls.deadlock()
         report_faults(self, instruction)
@@ -308,7 +318,7 @@ class Core:
             execute()
 
     def _execute_carefully(self, instruction: Instruction) -> bool:
-        for watch in self._before:
+        for watch in self.watchers.before:
             watch(instruction)
         apply_carefully(instruction)
         for due, watch in self._after:

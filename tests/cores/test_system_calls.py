@@ -110,3 +110,20 @@ def test_a_watch_covers_its_end_but_not_its_start(block, hit):
         asc.duplicate(ub, 0, 64)
 
     assert kinds(run_plain(body)) == ["out-of-bounds"] * hit
+
+
+@pytest.mark.parametrize("watched", ["is_mte_write", "is_vector_write", "is_scalar_read"])
+def test_a_watch_sees_work_that_was_done_before_it_began_too(watched):
+    def body(source):
+        ub = asc.LocalTensor(asc.float32, asc.TPosition.VECIN, 64, 8)
+        for i in range(3):
+            if i == 2:
+                watch = asc.CheckLocalMemoryIAParam(0, 1, 3, is_enable=True, **{watched: True})
+                asc.check_local_memory_ia(watch)
+            asc.data_copy(ub, source, 8)
+            asc.pipe_barrier(asc.PipeID.PIPE_ALL)
+            asc.abs(ub, ub, 8)
+            asc.pipe_barrier(asc.PipeID.PIPE_ALL)
+            ub.get_value(0)
+
+    assert kinds(run_plain(body, np.ones(8, np.float32))) == ["out-of-bounds"]

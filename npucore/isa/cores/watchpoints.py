@@ -1,11 +1,10 @@
 """Registers that make an access to a range of UB a fault."""
 
 from dataclasses import dataclass
-from typing import Any
 
 from npucore.contract.findings import Kind, Site
 from npucore.contract.hardware import BLOCK_BYTES, Pipe, Space
-from npucore.contract.instructions import Effect, Flow, Op
+from npucore.contract.instructions import Instruction, Op
 from npucore.contract.operands import Access
 from npucore.machine.core import Core
 
@@ -23,30 +22,19 @@ class _Watchpoint:
 
 
 class _Watchpoints(dict[int, _Watchpoint]):
-    """Stands in front of `Core.issue`, so that kernels without watchpoints pay nothing."""
+    """A core's watchpoints, by register. Kernels without any pay nothing."""
 
     def __init__(self, core: Core) -> None:
         self._core = core
-        self._issue = core.issue
-        vars(core).update(issue=self._checked_issue)
+        core.screen(self._screen)
 
-    def _checked_issue(
-        self,
-        name: str,
-        pipe: Pipe,
-        flow: Flow,
-        effect: Effect,
-        reads: tuple[Access, ...],
-        writes: tuple[Access, ...],
-        *more: Any,
-        **named: Any,
-    ) -> None:
+    def _screen(self, instruction: Instruction) -> None:
+        name, pipe = instruction.name, instruction.pipe
         for point in self.values():
-            for writing, accesses in ((False, reads), (True, writes)):
+            for writing, accesses in ((False, instruction.reads), (True, instruction.writes)):
                 if (pipe, writing) in point.accesses:
                     for access in accesses:
                         self._check(point, name, pipe, access, writing)
-        self._issue(name, pipe, flow, effect, reads, writes, *more, **named)
 
     def _check(
         self, point: _Watchpoint, name: str, pipe: Pipe, access: Access, writing: bool
