@@ -8,6 +8,7 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Container, Iterator
 from operator import attrgetter
+from typing import Any
 
 from npucore.checks.clocks import Clock
 from npucore.checks.footprints import Footprint, LastTouch
@@ -21,6 +22,10 @@ CROWD = 12
 _WEIGHT_LIMIT = 1 << 19
 _USE_WEIGHT = 16
 _CACHED_ACCESSES = 1 << 14
+# A use's last plain copy to or from global memory: its line and name, the region and layout at
+# the far end, and the log and origin index there. A plain tuple, which unpacks fastest.
+Stream = tuple[Any, ...]
+_NO_STREAM: Stream = (None,) * 6
 
 
 class Use:
@@ -34,6 +39,7 @@ class Use:
         "rivals",
         "sleepers",
         "stamp",
+        "stream",
         "untidy",
         "writes",
     )
@@ -51,6 +57,7 @@ class Use:
         self.sleepers: list[Use] = []
         # Whether it has sleepers, or a crowd of rivals.
         self.untidy = False
+        self.stream = _NO_STREAM
 
     def add_rival(self, rival: "Use") -> None:
         self.rivals.append(rival)

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from itertools import count
 
 from npucore.checks.cache_traffic import CacheTraffic
-from npucore.checks.clocks import Clocks
+from npucore.checks.clocks import Clock, Clocks
 from npucore.checks.cross_core import races_between_cores
 from npucore.checks.global_log import PACKING, SCALAR_ACCESSES, GlobalLog, Role, StorageLog, Trail
 from npucore.checks.memory_reports import MemoryReports
@@ -25,7 +25,7 @@ from npucore.contract.operands import Access
 
 # An access to global memory: its log, its origin there, itself, and whether it writes.
 _Logged = tuple[StorageLog, int, Access, bool]
-_GM, _pack = Space.GM, PACKING.pack
+_GM, _M, _pack = Space.GM, int(Pipe.M), PACKING.pack
 _OVERWRITES, _POLLS = "overwrites", "polls"
 
 
@@ -187,6 +187,7 @@ class _CoreRaces(CoreObserver):
         # A plain int indexes a list in a quarter of the time that a Pipe takes.
         lanes = [(pipe, known[pipe], *on_chip.cached[pipe]) for pipe in range(len(known))]
         entries, enter = self._shared.log.entries, self._shared.log.enter
+        number = self._number
 
         def logged_as(instruction: Instruction, access: Access, writes: bool) -> _Logged:
             key = (
@@ -201,12 +202,62 @@ class _CoreRaces(CoreObserver):
             log, origin = entries.get(key) or enter(key, instruction, access, writes)
             return log, origin, access, writes
 
+        def streams_on(
+            instruction: Instruction,
+            pipe: int,
+            clock: Clock,
+            read_uses: dict[Access, Use],
+            write_uses: dict[Access, Use],
+        ) -> bool:
+            """Record a copy that differs from its buffer's last only in the offset, if it is safe.
+
+            Most copies are such. Any other is left untouched, for `before` to check in full.
+            """
+            try:
+                (read,), (write,) = instruction.reads, instruction.writes
+            except ValueError:
+                return False
+            if write in write_uses:
+                use, far = write_uses[write], read
+            elif read in read_uses:
+                use, far = read_uses[read], write
+            else:
+                return False
+            site, name, region, layout, log, origin = use.stream
+            if (
+                far.region is not region
+                or far.layout is not layout
+                or instruction.site is not site
+                or instruction.name is not name
+                or instruction.atomic is not None
+                or instruction.chained
+                or log.auto_synced
+                or use.untidy
+            ):
+                return False
+            for rival in use.rivals:
+                if rival.stamp > clock[rival.pipe]:
+                    return False
+            if far is write:
+                if far.start < log.frontier:
+                    return False
+                log.frontier = far.stop
+            issued[pipe] = use.stamp = stamp = next(stamps)
+            use.instruction = instruction
+            s, v, m, mte1, mte2, mte3, fix = clock
+            log.packed += _pack(
+                far.start, far.stop, stamp, number, origin, s, v, m, mte1, mte2, mte3, fix
+            )
+            return True
+
         def before(instruction: Instruction) -> None:
             pipe, clock, read_uses, write_uses = lanes[instruction.pipe]
             logged: tuple[_Logged, ...] = ()
             grown = False
             if instruction in repeated:
                 uses = repeated[instruction]
+            elif pipe > _M and streams_on(instruction, pipe, clock, read_uses, write_uses):
+                return
             else:
                 uses = []
                 for access in instruction.reads:
@@ -227,6 +278,11 @@ class _CoreRaces(CoreObserver):
                         grown = True
                 if instruction.reused and not logged:
                     on_chip.remember(instruction, uses)
+                elif len(uses) == len(logged) == 1 and instruction.atomic is None:
+                    log, origin, far, writes = logged[0]
+                    if writes is not uses[0].writes:
+                        site, name = instruction.site, instruction.name
+                        uses[0].stream = (site, name, far.region, far.layout, log, origin)
 
             conflicts: list[tuple[Use, Use]] = []
             for use in uses:
@@ -256,7 +312,7 @@ class _CoreRaces(CoreObserver):
                         else:
                             self._note_overwrite(log, origin, access, instruction)
                     log.packed += _pack(
-                        access.start, access.stop, stamp, self._number, origin,
+                        access.start, access.stop, stamp, number, origin,
                         s, v, m, mte1, mte2, mte3, fix,
                     )  # fmt: skip
             # Pipe 0 is S, the one serial pipe.

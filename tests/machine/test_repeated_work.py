@@ -98,3 +98,50 @@ def test_a_late_repeat_may_not_write_to_an_enqueued_tensor():
         queue.free_tensor(queue.deque(F32))
 
     assert kinds(run_plain(write_too_late, floats(0))) == ["use-after-free"]
+
+
+def test_a_race_in_a_late_copy_of_a_stream_is_found():
+    @asc.jit
+    def overwrite_early(source):
+        x = asc.LocalTensor(F32, asc.TPosition.VECIN, 0, 64)
+        y = asc.LocalTensor(F32, asc.TPosition.VECIN, 256, 64)
+        for i in range(5):
+            asc.data_copy(x, source[i * 64 :], 64)  # here
+            asc.pipe_barrier(asc.PipeID.PIPE_ALL)
+            asc.abs(y, x, 64)  # here
+            if i < 3:
+                asc.pipe_barrier(asc.PipeID.PIPE_ALL)
+
+    (finding,) = run_plain(overwrite_early, np.ones(5 * 64, np.float32))
+    assert (finding.kind, lines(finding)) == ("race", marked(overwrite_early))
+
+
+def test_a_race_in_global_memory_names_the_line_that_took_over_a_stream():
+    @asc.jit
+    def store_twice(out):
+        x = asc.LocalTensor(F32, asc.TPosition.VECIN, 0, 64)
+        y = asc.LocalTensor(F32, asc.TPosition.VECIN, 256, 64)
+        asc.duplicate(x, 1.0, 64)
+        asc.pipe_barrier(asc.PipeID.PIPE_ALL)
+        for i in range(3):
+            asc.data_copy(out[i * 64 :], x, 64)
+        for i in range(3, 6):
+            asc.data_copy(out[i * 64 :], x, 64)  # here
+        asc.data_copy(y, out[5 * 64 :], 64)  # here
+
+    (finding,) = run_plain(store_twice, np.zeros(6 * 64, np.float32))
+    assert (finding.kind, lines(finding)) == ("race", marked(store_twice))
+
+
+def test_a_stream_that_runs_off_its_array_is_reported():
+    @asc.jit
+    def one_too_many(out):
+        x = asc.LocalTensor(F32, asc.TPosition.VECIN, 0, 64)
+        asc.duplicate(x, 1.0, 64)
+        asc.pipe_barrier(asc.PipeID.PIPE_ALL)
+        for i in range(4):
+            asc.data_copy(out[i * 64 :], x, 64)
+
+    memory = np.zeros(4 * 64, np.float32)
+    assert kinds(run_plain(one_too_many, memory[: 3 * 64])) == ["out-of-bounds"]
+    assert memory.tolist() == [1] * 3 * 64 + [0] * 64

@@ -23,7 +23,8 @@ from npucore.machine.core import Core
 from npucore.numerics.dtypes import DType
 
 _NAME = "data_copy"
-_COPY = Flow.COPY
+_COPY, _GM = Flow.COPY, Space.GM
+_REMEMBERED_STREAMS = 1024
 _MAX_FIELD = 0xFFFF
 # The bytes in a unit of length and of destination gap. The cube's own buffers are absent:
 # they are filled and emptied by instructions that know their fractal layout.
@@ -55,8 +56,41 @@ class _Routes(dict[tuple[Space, DType, Space, DType], _Route]):
         super().__init__()
 
 
+class _Streams(dict[object, tuple[Access, int, int, Pipe, Callable[..., None]]]):
+    """The sound copies of a count between GM and the chip, by all but their offset in GM.
+
+    Each has its access on chip, its length and alignment in GM, its pipe and how to issue it.
+    """
+
+    def __init__(self, core: Core) -> None:
+        super().__init__()
+
+
 def data_copy(core: Core, dst: Pointer, src: Pointer, extent: int | Bursts) -> None:
     """Copy a number of elements, or bursts whose length and gaps are counted in blocks."""
+    streams = core.state(_Streams)
+    if outward := dst.region.storage.space is _GM:
+        near, far = src, dst
+    else:
+        near, far = dst, src
+    region, element = far.region, far.element
+    key = (near.region, near.offset, near.element, region, element, extent, outward)
+    stream = streams.get(key)
+    if stream is None:
+        _copy_anew(core, dst, src, extent, key)
+        return
+    on_chip, length, alignment, pipe, issue = stream
+    start = far.offset
+    in_memory = Access(region, start, start + length, element, None, alignment)
+    if outward:
+        issue(_NAME, pipe, _COPY, move, (on_chip,), (in_memory,))
+    else:
+        issue(_NAME, pipe, _COPY, move, (in_memory,), (on_chip,))
+
+
+def _copy_anew(
+    core: Core, dst: Pointer, src: Pointer, extent: int | Bursts, stream_key: object
+) -> None:
     routes = core.state(_Routes)
     key = (dst.region.storage.space, dst.element, src.region.storage.space, src.element)
     route = routes.get(key)
@@ -71,11 +105,18 @@ def data_copy(core: Core, dst: Pointer, src: Pointer, extent: int | Bursts) -> N
         return
     if isinstance(extent, int):
         length = extent * src.element.size
-        if length % unit or not 0 < length <= _MAX_FIELD * unit:
+        sound = not length % unit and 0 < length <= _MAX_FIELD * unit
+        if not sound:
             extent = _count_moved(core, extent, src.element, unit)
             if not extent:
                 return
         read, write = src.dense(extent, src_alignment), dst.dense(extent, dst_alignment)
+        if sound and _GM in (read.space, write.space):
+            streams = core.state(_Streams)
+            if len(streams) >= _REMEMBERED_STREAMS:
+                streams.clear()
+            near, far = (read, write) if write.space is _GM else (write, read)
+            streams[stream_key] = (near, length, far.alignment, pipe, issue)
     else:
         count, length = extent.block_count, extent.block_len * unit
         if not (bursts_fit(core, _NAME, extent, _MAX_FIELD, _MAX_FIELD) and count and length):
