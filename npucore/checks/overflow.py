@@ -20,6 +20,11 @@ _NOT_LISTENING = "not listening yet"
 _ZEROED = "makes NaN from finite inputs and clamps it to 0"
 # Only these make NaN from finite inputs in one step, which matters once an input is overwritten.
 _PARTIAL_FUNCTIONS = frozenset({"div", "ln", "rsqrt", "sqrt"})
+# Quantisation to a byte clamps its outliers on purpose. A wrong scale or zero point clamps more
+# than this share of a tile, and at least this many elements...
+_CLAMPED_SHARE, _CLAMPED_COUNT = 1 / 3, 8
+# ...or meets a value that is this many times too large.
+_FAR_OUT = 4
 
 
 class Signals(set[str]):
@@ -85,6 +90,8 @@ class Overflows:
                     source = intact[0].load().astype(np.float64)
                     beyond = (source < lowest) | (source > highest)
                 clamped &= beyond
+            if element.size == 1:
+                clamped = _beyond_quantisation(instruction, intact, clamped, sound)
             outcomes.append((f"saturates {element}", clamped))
         knowable = len(intact) == len(instruction.reads) > 0 and instruction.flow is not Flow.LANES
         if _INVALID in signals and (knowable or instruction.name in _PARTIAL_FUNCTIONS):
@@ -113,9 +120,33 @@ class Overflows:
         self._core.report(
             Kind.OVERFLOW,
             f"{instruction.name} {does} in {count} of {lanes.size} elements, the first at {first}",
-            "keep the inputs within the function's domain, scale them, or use a wider type",
+            "check the scale and the zero point; to clamp this much on purpose, use mins and maxs"
+            if write.element.size == 1
+            else "keep the inputs within the function's domain, scale them, or use a wider type",
             locations=[self._core.locate(instruction.site, instruction.pipe)],
         )
+
+
+def _beyond_quantisation(
+    instruction: Instruction, intact: list[Access], clamped: Array, sound: Array
+) -> Array:
+    """The lanes of a result in bytes that were clamped, or none if they are only outliers."""
+    write = instruction.writes[0]
+    lowest, highest = limits(write.element)
+    at_limit: Array = clamped & sound
+    if instruction.name == "cast" and intact:
+        source = intact[0].load().astype(np.float64)
+        at_limit &= (source < lowest) | (source > highest)
+        if (np.abs(source[at_limit]) > _FAR_OUT * highest).any():
+            return at_limit
+        # A scale of 128 / peak leaves the peak one step too high.
+        at_limit &= (source < lowest - 1) | (source > highest + 1)
+    else:
+        # Without the value before the clamp, an unsigned 0 may well be a true one.
+        at_limit &= write.load() != 0
+    count = np.count_nonzero(at_limit)
+    many = count >= _CLAMPED_COUNT and count > _CLAMPED_SHARE * np.count_nonzero(sound)
+    return at_limit if many else np.zeros_like(at_limit)
 
 
 def _overlaps(first: Access, second: Access) -> bool:

@@ -46,12 +46,42 @@ def test_nan_counts_only_from_finite_inputs_even_in_place(value, expected):
     assert kinds(found) == expected
 
 
-@pytest.mark.parametrize(("value", "expected"), [(127, []), (128, ["overflow"])])
-def test_a_cast_that_saturates(value, expected):
+@pytest.mark.parametrize(
+    ("values", "dtype", "expected"),
+    [
+        ([127] * 64, np.int8, []),
+        # A scale of 128 / peak, and outliers beyond a calibrated range.
+        ([128] * 64, np.int8, []),
+        ([140, -300, 200, 180], np.int8, []),
+        ([-3, 260, 300], np.uint8, []),
+        # No scale at all, one wild value, and no zero point.
+        ([200, -200] * 16, np.int8, ["overflow"]),
+        ([1000], np.int8, ["overflow"]),
+        ([-40, 40] * 32, np.uint8, ["overflow"]),
+    ],
+)
+def test_quantisation_may_clamp_its_outliers(values, dtype, expected):
     def body(x, y):
         asc.cast(y, x, asc.RoundMode.CAST_RINT, 64)
 
-    assert kinds(in_ub(body, halves(value), np.zeros(64, np.int8))) == expected
+    assert kinds(in_ub(body, halves(*values), np.zeros(64, dtype))) == expected
+
+
+@pytest.mark.parametrize(("scale", "expected"), [(40.0, []), (400.0, ["overflow"])])
+def test_a_fused_cast_follows_the_same_rule(scale, expected):
+    x, y = np.linspace(-3.5, 3.5, 64).astype(np.float16), np.zeros(64, np.int8)
+    scales = np.full(64, scale, np.float16)
+    found = in_ub(lambda x, scales, y: asc.mul_cast(y, x, scales, 64), x, scales, y)
+    assert (kinds(found), y.max()) == (expected, 127)
+
+
+@pytest.mark.parametrize(("value", "expected"), [(32767, []), (32768, ["overflow"])])
+def test_one_element_saturates_a_wider_integer(value, expected):
+    def body(x, y):
+        asc.cast(y, x, asc.RoundMode.CAST_RINT, 64)
+
+    x = np.array([value, *[1] * 63], np.float32)
+    assert kinds(in_ub(body, x, np.zeros(64, np.int16))) == expected
 
 
 @pytest.mark.parametrize(("tail", "expected"), [(16, []), (64, ["overflow"])])
