@@ -38,6 +38,8 @@ class TensorComparison:
     file: str = ""
     golden_file: str = ""
     metrics: Metrics | None = None
+    #: The kernel's name for the argument, if a dump gives it.
+    name: str = ""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,7 +62,9 @@ class Comparison:
         """Write a row for each tensor, with every digit of each figure."""
         names = [each.name for each in (*fields(TensorComparison), *fields(Metrics))]
         text = io.StringIO()
-        writer = csv.DictWriter(text, [name for name in names if name != "metrics"])
+        # Columns keep their places from release to release, so the newest is the last.
+        columns = [name for name in names if name not in ("metrics", "name")]
+        writer = csv.DictWriter(text, [*columns, "name"])
         writer.writeheader()
         for tensor in self.tensors:
             row = asdict(tensor)
@@ -212,6 +216,7 @@ def _row(entry: _Entry, outcome: _Outcome, file: object, golden_file: object) ->
         file=str(file),
         golden_file=str(golden_file),
         metrics=metrics,
+        name=tensor.name,
     )
 
 
@@ -225,8 +230,16 @@ def _with_dumps(
     steps, their_steps = ({step_of(dump) for dump in side} for side in (ours, theirs))
     by_step = None not in steps | their_steps and bool(steps & their_steps)
 
+    def named(dump: DumpFile, tensor: DumpTensor) -> tuple[str, str, str]:
+        return op_name_of(dump), tensor.role, tensor.name
+
+    # An argument's index shifts when another one changes its role, but its name does not.
+    names, their_names = ({named(*entry) for entry in _entries(side)} for side in (ours, theirs))
+    in_both = names & their_names
+
     def key(dump: DumpFile, tensor: DumpTensor) -> tuple[object, ...]:
-        return op_name_of(dump), tensor.role, tensor.index, by_step and step_of(dump)
+        which = tensor.name if tensor.name and named(dump, tensor) in in_both else tensor.index
+        return op_name_of(dump), tensor.role, which, by_step and step_of(dump)
 
     waiting: dict[Any, deque[_Entry]] = defaultdict(deque)
     for entry in _entries(theirs):
@@ -241,13 +254,27 @@ def _with_dumps(
         yield from (_row(entry, _ONLY_GOLDEN, "", entry[0].path) for entry in queue)
 
 
+def _targets_by_name(dumps: list[DumpFile]) -> dict[str, tuple[str, str, int]]:
+    """What `OP.NAME` stands for, and `NAME` where one op has it. An output wins over an input."""
+    targets, owners = {}, defaultdict(set)
+    for dump, tensor in _entries(dumps[::-1]):
+        if tensor.name:
+            op = safe_name(op_name_of(dump))
+            targets[f"{op}.{tensor.name}"] = op, tensor.role, tensor.index
+            owners[tensor.name].add(op)
+    unique = ((name, *ops) for name, ops in owners.items() if len(ops) == 1)
+    return targets | {name: targets[f"{op}.{name}"] for name, op in unique}
+
+
 def _with_arrays(
     ours: list[DumpFile], arrays: list[GoldenArray], judge: _Judge
 ) -> Iterator[TensorComparison]:
     ops = {safe_name(op_name_of(dump)) for dump in ours}
     waiting: dict[tuple[str, str, int], deque[GoldenArray]] = defaultdict(deque)
+    by_name = _targets_by_name(ours)
     for array in sorted(arrays, key=lambda array: array.target(ops)[1]):
-        waiting[array.target(ops)[0]].append(array)
+        target = array.target(ops)[0]
+        waiting[target if target[0] in ops else by_name.get(array.name, target)].append(array)
     for entry in _entries(ours):
         dump, tensor = entry
         if queue := waiting[safe_name(op_name_of(dump)), tensor.role, tensor.index]:

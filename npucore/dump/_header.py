@@ -1,6 +1,8 @@
 """The protobuf message at the start of a dump file."""
 
+import json
 import struct
+from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import Any
 
@@ -12,6 +14,11 @@ MAX_TENSORS = 20_000
 
 # The header's list for each role, in the order of the payloads.
 LISTS = {"input": "input", "output": "output", "buffer": "buffer", "workspace": "space"}
+
+# The header has no field for a tensor's name, so the names are an attribute: a JSON list in the
+# order of the payloads. The vendor's msaccucmp takes the first attribute for a description of FFTS+
+# slices, and stops unless that is JSON with their keys or with none. So an empty one goes first.
+_NAMES, _NO_SLICES = "npucore.names", "npucore.slices"
 
 # Each field's number and type; a list marks a repeated field. Enums are read as integers and text
 # as bytes, so that neither a new type nor a name in another encoding fails a file.
@@ -80,6 +87,26 @@ def header_class() -> Any:
     pool = descriptor_pool.DescriptorPool()
     pool.Add(file)
     return message_factory.GetMessageClass(pool.FindMessageTypeByName("Header"))
+
+
+def with_names(attrs: Mapping[str, str], names: Sequence[str]) -> dict[str, str]:
+    """The attributes to write for tensors of these names."""
+    if not any(names):
+        return dict(attrs)
+    return {**(attrs or {_NO_SLICES: "{}"}), _NAMES: json.dumps(names)}
+
+
+def take_names(attrs: dict[str, str], count: int) -> list[str]:
+    """Remove from `attrs` what `with_names` added, and give the names of `count` tensors."""
+    try:
+        names = json.loads(attrs.get(_NAMES, ""))
+    except (ValueError, RecursionError):
+        names = None
+    if not isinstance(names, list) or [type(name) for name in names] != [str] * count:
+        return [""] * count
+    del attrs[_NAMES]
+    attrs.pop(_NO_SLICES, None)
+    return names
 
 
 def join_format_word(format: int, sub_format: int, c0: int) -> int:

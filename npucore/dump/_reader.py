@@ -77,14 +77,15 @@ def read_dump(path: PathName) -> DumpFile:
             length = _header_length(path, file.read(_header.LENGTH.size), status.st_size)
             header = _parse(path, file.read(length))
 
-    tensors = []
+    tensors: list[DumpTensor] = []
+    attrs = {_text(attr.name): _text(attr.value) for attr in header.attr}
+    names = _header.take_names(attrs, _count(header))
     absolute, offset = path.absolute(), _header.LENGTH.size + length
     for role, list_name in _header.LISTS.items():
         for index, entry in enumerate(getattr(header, list_name)):
             payload = _InFile(absolute, _identity(status), offset, entry.size)
-            tensors.append(
-                DumpTensor(role=cast(Role, role), index=index, payload=payload, **_fields(entry))
-            )
+            fields = _fields(entry) | {"index": index, "name": names[len(tensors)]}
+            tensors.append(DumpTensor(role=cast(Role, role), payload=payload, **fields))
             offset += entry.size
     if offset > status.st_size:
         raise UsageError(
@@ -97,7 +98,7 @@ def read_dump(path: PathName) -> DumpFile:
         version=_text(header.version),
         dump_time=header.dump_time,
         tensors=tuple(tensors),
-        attrs={_text(attr.name): _text(attr.value) for attr in header.attr},
+        attrs=attrs,
         dfx_message=_text(header.dfx_message),
     )
 
@@ -130,12 +131,16 @@ def _parse(path: Path, data: bytes) -> Any:
         header = _header.header_class().FromString(data)
     except DecodeError as error:
         raise UsageError(f"{path} is damaged or not a dump: its header does not parse") from error
-    count = sum(len(getattr(header, name)) for name in _header.LISTS.values())
+    count = _count(header)
     if not (count or header.version):
         raise UsageError(f"{path} is not a dump: its header has no version and no tensor")
     if count > _header.MAX_TENSORS:
         raise UsageError(f"{path} claims {count} tensors; the limit is {_header.MAX_TENSORS}")
     return header
+
+
+def _count(header: Any) -> int:
+    return sum(len(getattr(header, name)) for name in _header.LISTS.values())
 
 
 def _fields(entry: Any) -> dict[str, Any]:

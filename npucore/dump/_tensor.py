@@ -76,6 +76,8 @@ class DumpTensor:
     arg_index: int = 0
     #: For inputs of exception dumps: 1 general, 2 input, 7 tiling data.
     input_type: int = 0
+    #: The kernel's name for the argument, such as `x` or `xs[1]`; empty if the file has none.
+    name: str = ""
 
     def __post_init__(self) -> None:
         if self.role not in LISTS:
