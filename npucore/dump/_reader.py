@@ -84,7 +84,8 @@ def read_dump(path: PathName) -> DumpFile:
     for role, list_name in _header.LISTS.items():
         for index, entry in enumerate(getattr(header, list_name)):
             payload = _InFile(absolute, _identity(status), offset, entry.size)
-            fields = _fields(entry) | {"index": index, "name": names[len(tensors)]}
+            fields = _fields(entry)
+            fields.update(index=index, name=names[len(tensors)])
             tensors.append(DumpTensor(role=cast(Role, role), payload=payload, **fields))
             offset += entry.size
     if offset > status.st_size:
