@@ -1,12 +1,15 @@
 """The scalar unit's conversion and bit counts. They touch no memory."""
 
+import math
+
 import numpy as np
 
 from npucore.contract.instructions import Op
 from npucore.machine.core import Core
+from npucore.machine.scalar_overflows import report_conversion
 from npucore.numerics.dtypes import DType
 from npucore.numerics.rounding import Rounding, convert
-from npucore.numerics.saturation import saturate
+from npucore.numerics.saturation import limits, saturate
 
 _BITS = 64
 _WORD = (1 << _BITS) - 1
@@ -15,10 +18,15 @@ _WORD = (1 << _BITS) - 1
 def scalar_cast(core: Core, value: float, target: DType, rounding: Rounding | None) -> float:
     """`value`, taken as a float32, in another type."""
     core.require("scalar_cast", f"{target}:{rounding or 'none'}")
-    result = convert(np.array([value], np.float32), target, rounding or Rounding.RINT)
+    # NumPy's error callback would blame the next vector instruction.
+    with np.errstate(call=lambda *_: None):
+        result = convert(np.array([value], np.float32), target, rounding or Rounding.RINT)
     if target in core.saturating:
         saturate(result, target)
     converted: float = result.item()
+    lowest, highest = map(float, limits(target))
+    if math.isfinite(value) and not lowest <= float(value) <= highest:
+        report_conversion(core, core.site, value, converted, target)
     return converted
 
 

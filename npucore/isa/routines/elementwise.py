@@ -24,6 +24,7 @@ from npucore.isa.routines.functions import UNARY, Function
 from npucore.isa.vector.addressing import checked_count, in_field
 from npucore.machine.core import Core
 from npucore.numerics.dtypes import FLOAT16, FLOAT32, INT8, INT32, Array
+from npucore.numerics.rounding import convert
 from npucore.numerics.saturation import limits
 
 
@@ -184,7 +185,7 @@ def quant(
     def compute(values: Array) -> Any:
         scaled = fit(fit(values, FLOAT16) * np.float16(scale), FLOAT16)
         shifted = fit(scaled + np.float16(offset), FLOAT16)
-        return np.nan_to_num(np.clip(np.rint(shifted), *limits(INT8)))
+        return convert(shifted, INT8)
 
     _issue(core, name, compute, dst, (src,), count, scratch, in_place=True)
 
