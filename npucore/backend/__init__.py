@@ -43,6 +43,7 @@ from npucore.contract.launch import (
     LaunchView,
     dense_operands,
 )
+from npucore.contract.library import RoutineRules, VectorLibrary
 from npucore.contract.observer import CoreObserver, Observer
 from npucore.contract.operands import Access, Pointer, Region
 from npucore.contract.rates import Rates
@@ -105,6 +106,7 @@ __all__ = [
     "PrecisionMode",
     "Rates",
     "Region",
+    "RoutineRules",
     "SaturationMode",
     "SessionListener",
     "SessionView",
@@ -115,6 +117,7 @@ __all__ = [
     "TableBackend",
     "TensorInfo",
     "TensorType",
+    "VectorLibrary",
     "WrittenDump",
     "dense_operands",
     "hookimpl",

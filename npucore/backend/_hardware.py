@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from npucore.backend._table import Parser, Table, member_of, one_of, pair_of
+from npucore.backend._vector_library import read_vector_library
 from npucore.contract.errors import UsageError, did_you_mean
 from npucore.contract.hardware import (
     CoreKind,
@@ -61,6 +62,7 @@ class Hardware:
             cache_line=top.number("cache_line", 0),
             dump_chip_type=top.number("dump_chip_type", 0),
             dump_vector_base=top.number("dump_vector_base", 0),
+            vector_library=read_vector_library(path.with_name("vector_library.toml")),
         )
         self.ffts = _ffts_rules(top.table("ffts"), kinds) if "ffts" in top else None
         self._read_memories(top.table("memories"))

@@ -29,7 +29,8 @@ class TableBackend:
     """A backend that answers the hooks from a folder of tables.
 
     The folder holds `socs.toml`, `hardware.toml` and `instructions/*.toml`; to run models,
-    `graph.toml`; and to estimate times, `rates.toml`. Subclass it for what a table cannot say.
+    `graph.toml`; to estimate times, `rates.toml`; and for what the vendor's library does behind a
+    vector call, `vector_library.toml`. Subclass it for what a table cannot say.
     """
 
     def __init__(self, folder: str | os.PathLike[str], info: BackendInfo) -> None:

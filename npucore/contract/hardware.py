@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum, StrEnum
 
+from npucore.contract.library import VectorLibrary
+
 BLOCK_BYTES = 32
 FRACTAL_ROWS = 16
 MAX_BLOCKS = 65535
@@ -148,6 +150,7 @@ class CoreRules:
     # In a core file: the driver's number for the chip, and the number of the first vector core.
     dump_chip_type: int = 0
     dump_vector_base: int = 0
+    vector_library: VectorLibrary = field(default_factory=VectorLibrary)
 
 
 @dataclass(frozen=True, kw_only=True)

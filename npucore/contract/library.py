@@ -1,0 +1,59 @@
+"""What a generation's build of the vendor's library does behind a vector call."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True, kw_only=True)
+class RoutineRules:
+    """How an element-wise routine of `asc.adv` works for one data type.
+
+    It cuts its temporary buffer into equal parts, and takes as many elements at a time as one part
+    holds. So it writes at the start of each part.
+    """
+
+    # 0 means that it needs no temporary memory.
+    parts: int = 1
+    # How many of the last parts it never writes.
+    idle_parts: int = 0
+    # A part's length is a multiple of this many bytes.
+    part_unit: int = 128
+    # The bytes of a part that one element takes.
+    element_bytes: int = 4
+    # A part is no longer than the call's elements need.
+    packed: bool = False
+    # It lays the buffer out in another way, and may write anywhere in it.
+    scattered: bool = False
+    # The least size in bytes that the reference allows, by its GetXxxMaxMinTmpSize.
+    advised_bytes: int = 0
+    # Its code gives the right result when dst is a source.
+    works_in_place: bool = False
+    # It overwrites the compare register.
+    compares: bool = False
+    # The scalar unit waits for the vector unit.
+    waits: bool = False
+    # It takes a reciprocal with the instruction of that name.
+    uses_reciprocal: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class VectorLibrary:
+    """The defaults describe exact arithmetic, and a library that borrows nothing."""
+
+    # The bytes of UB that the library keeps for itself: TMP_UB_OFFSET and TMP_UB_SIZE.
+    reserved_start: int = 0
+    reserved_bytes: int = 0
+    # The bits in the estimates of reciprocal and rsqrt. 0 means that both are exact.
+    estimate_bits: int = 0
+    # select stages its scalar, or the address of its selector, in the reserved bytes.
+    staged_select: bool = False
+    # add_deq_relu is a routine, which works in the reserved bytes and in both its sources.
+    software_add_deq_relu: bool = False
+    # brcb is a routine, which works in the reserved bytes or through the scalar unit.
+    software_brcb: bool = False
+    # With a count, bitwise_and and bitwise_or take 32-bit types, but count 16-bit elements.
+    logic_counts_halves: bool = False
+    # softmax broadcasts through the scalar unit if a row has fewer elements than this.
+    softmax_waits_below: int = 0
+    # By call, such as `adv.sin`, and then by variant. `float32:reuse` has is_reuse_source.
+    routines: Mapping[str, Mapping[str, RoutineRules]] = field(default_factory=dict)
