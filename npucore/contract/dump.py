@@ -57,6 +57,8 @@ class TensorInfo:
     # The argument's place among the kernel's run-time arguments. A dump renumbers extra tensors.
     arg_index: int = 0
     is_tiling: bool = False
+    # What the kernel calls the argument.
+    name: str = ""
 
 
 @dataclass(frozen=True, kw_only=True)
