@@ -51,7 +51,8 @@ class Finding:
     """One fault. `count` is how often it occurred; the message describes the first time.
 
     `kind` is a `Kind`, or any other string when a plugin reports it. A fault in a model names its
-    `node`, and has no `kernel`.
+    `node`, and has no `kernel`. `available_on` names the installed SoCs that have what an
+    `unsupported` finding misses; it is None where nobody looked.
     """
 
     kind: str
@@ -64,3 +65,4 @@ class Finding:
     node: str | None = None
     vendor_code: str | None = None
     locations: tuple[Location, ...] = ()
+    available_on: tuple[str, ...] | None = None
