@@ -44,6 +44,7 @@ from npucore.contract.launch import (
     dense_operands,
 )
 from npucore.contract.library import RoutineRules, VectorLibrary
+from npucore.contract.matmul import MatmulRules, MatmulServer
 from npucore.contract.observer import CoreObserver, Observer
 from npucore.contract.operands import Access, Pointer, Region
 from npucore.contract.rates import Rates
@@ -95,6 +96,8 @@ __all__ = [
     "LaunchSpec",
     "LaunchView",
     "Location",
+    "MatmulRules",
+    "MatmulServer",
     "MemoryMap",
     "NotModelledError",
     "Observer",

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TypeVar
 
+from npucore.backend._matmul import read_matmul_rules
 from npucore.backend._table import Parser, Table, member_of, one_of, pair_of
 from npucore.backend._vector_library import read_vector_library
 from npucore.contract.errors import UsageError, did_you_mean
@@ -42,7 +43,7 @@ class Hardware:
     def __init__(self, path: Path) -> None:
         top = Table.read(path).only(
             "arch_version event_ids cache_line dump_chip_type dump_vector_base "
-            "saturation cores blocks ffts memories paths queue_events"
+            "saturation cores blocks ffts memories paths queue_events matmul"
         )
         self._path = path
         cores = top.table("cores")
@@ -63,6 +64,7 @@ class Hardware:
             dump_chip_type=top.number("dump_chip_type", 0),
             dump_vector_base=top.number("dump_vector_base", 0),
             vector_library=read_vector_library(path.with_name("vector_library.toml")),
+            matmul=read_matmul_rules(top.table("matmul", optional=True)),
         )
         self.ffts = _ffts_rules(top.table("ffts"), kinds) if "ffts" in top else None
         self._read_memories(top.table("memories"))

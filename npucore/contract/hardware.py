@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from enum import IntEnum, StrEnum
 
 from npucore.contract.library import VectorLibrary
+from npucore.contract.matmul import MatmulRules
 
 BLOCK_BYTES = 32
 FRACTAL_ROWS = 16
@@ -151,6 +152,7 @@ class CoreRules:
     dump_chip_type: int = 0
     dump_vector_base: int = 0
     vector_library: VectorLibrary = field(default_factory=VectorLibrary)
+    matmul: MatmulRules = field(default_factory=MatmulRules)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -68,6 +68,8 @@ class Ffts:
         # By core and flag. A counter's value is its length.
         self._counters: defaultdict[tuple[str, int], deque[_Count]] = defaultdict(deque)
         self._delivered: Counter[tuple[str, int]] = Counter()
+        # By core and flag: the line of the first set that reached it.
+        self._first_sets: dict[tuple[str, int], Location] = {}
         launch.scheduler.at_end.append(self._report_leftovers)
 
     def message(self, mode: int, flag: int) -> int:
@@ -126,6 +128,14 @@ class Ffts:
         if not counter:
             del self._counters[core.name, flag]
 
+    def taken(self, core: Core, flag: int) -> int:
+        """How often this core has waited for the flag so far."""
+        return core.state(_Waits)[core.name, flag]
+
+    def received(self, name: str, flag: int) -> tuple[int, Location | None]:
+        """How often the flag has reached the core of this name, and the first set's line."""
+        return self._delivered[name, flag], self._first_sets.get((name, flag))
+
     def _arrive(
         self,
         core: Core,
@@ -153,6 +163,7 @@ class Ffts:
             # An overflowing count is kept all the same, which spares a follow-on deadlock.
             self._counters[key].append(count)
             self._delivered[key] += 1
+            self._first_sets.setdefault(key, count.sets[0].place)
             # Were the receiver as slow as the flags allow, it would have taken only the known.
             highest = self._delivered[key] - count.waits[key]
             if self._launch.scheduler.ordered_by_memory:
