@@ -8,7 +8,7 @@ from npucore.checks.places import function_at, in_two_functions, line_beside
 from npucore.contract.findings import Kind, Location, Site
 from npucore.contract.hardware import CoreKind, Pipe
 from npucore.contract.launch import LaunchView
-from npucore.contract.operands import Region
+from npucore.contract.operands import Borrowed, Region
 
 
 class Party(NamedTuple):
@@ -31,7 +31,7 @@ class RaceReports:
 
     def __init__(self, launch: LaunchView) -> None:
         self._launch = launch
-        self._firsts: dict[tuple[Site, Site, bool], tuple[str, list[Location]]] = {}
+        self._firsts: dict[tuple[Site, Site, bool], tuple[Kind, str, list[Location]]] = {}
         self._repeats: Counter[tuple[Site, Site, bool]] = Counter()
 
     def repeated(self, earlier: Site, later: Site, writes: bool, count: int = 1) -> bool:
@@ -58,11 +58,18 @@ class RaceReports:
             Location(*earlier.site, core, earlier.pipe.name, f"{earlier.verb} first"),
             Location(*later.site, core, later.pipe.name, f"{later.verb} without waiting for it"),
         ]
-        self._firsts[earlier.site, later.site, later.writes] = (message, locations)
+        fault, hint = Kind.RACE, _hint(kind, earlier, later)
+        for library, own in ((earlier.region, region), (region, earlier.region)):
+            if isinstance(library, Borrowed):
+                fault, hint = Kind.CAPACITY, library.remedy
+                message = f"{own.name} reaches into {library.name}: {message}"
+                if own.site:
+                    locations.append(Location(*own.site, core, note="the buffer is placed here"))
+        self._firsts[earlier.site, later.site, later.writes] = (fault, message, locations)
         self._launch.report(
-            Kind.RACE,
+            fault,
             message,
-            _hint(kind, earlier, later),
+            hint,
             locations=locations,
             vendor_code=vendor_code(later.writes),
             count=count,
@@ -70,11 +77,9 @@ class RaceReports:
 
     def add_repeats(self) -> None:
         for key, count in self._repeats.items():
-            message, locations = self._firsts[key]
+            fault, message, locations = self._firsts[key]
             code = vendor_code(key[2])
-            self._launch.report(
-                Kind.RACE, message, locations=locations, vendor_code=code, count=count
-            )
+            self._launch.report(fault, message, locations=locations, vendor_code=code, count=count)
 
 
 def vendor_code(later_writes: bool) -> str:

@@ -36,6 +36,7 @@ class Region:
         "lease",
         "leased_at",
         "name",
+        "site",
         "start",
         "stop",
         "storage",
@@ -52,11 +53,14 @@ class Region:
         *,
         address: int | None = None,
         writable: bool = True,
+        site: Site | None = None,
     ) -> None:
         self.storage = storage
         self.start = start
         self.stop = stop
         self.name = name
+        # The line that placed an on-chip buffer.
+        self.site = site
         # The device address of `start`.
         self.address = start if address is None else address
         self.writable = writable
@@ -75,6 +79,19 @@ class Region:
     def describe(self, offset: int) -> str:
         """A storage offset as this region's name plus a distance in bytes."""
         return f"{self.name}{offset - self.start:+d}"
+
+
+class Borrowed(Region):
+    """On-chip bytes that the vendor's library writes, though the call was not given them.
+
+    A kernel whose own data there comes to harm has run out of room: that is a `capacity` error.
+    """
+
+    __slots__ = ("remedy",)
+
+    def __init__(self, storage: Storage, start: int, stop: int, name: str, remedy: str) -> None:
+        super().__init__(storage, start, stop, name)
+        self.remedy = remedy
 
 
 class Access:

@@ -98,7 +98,8 @@ class FixedRegions:
             )
         key = (space, start, stop, core.site)
         if key not in self._known:
-            self._known[key] = Region(storage, start, stop, name() or f"{space}[{start}:{stop}]")
+            label = name() or f"{space}[{start}:{stop}]"
+            self._known[key] = Region(storage, start, stop, label, site=core.site)
             for listener in core.launch.on_claim:
                 claim = Claim(self._known[key].name, core.site, start, 1, whole_blocks(size))
                 listener(core, space, claim)

@@ -12,6 +12,8 @@ from npucore.machine.registers import Resets
 
 MAX_BUFFERS = 64
 MAX_POOL_BUFFERS = 16
+# The size of the KfcMsg that a SoC with separate cube cores keeps at the end of UB.
+_MESSAGE_BYTES = 128
 
 
 class Supplier(ABC):
@@ -31,7 +33,7 @@ class Supplier(ABC):
     def plain_buffer(self, space: Space, name: str, size: int) -> Region:
         arena = self.arena(space)
         claim = self._claim(arena, name, 1, size)
-        return Region(arena.storage, claim.start, claim.start + claim.size, name)
+        return Region(arena.storage, claim.start, claim.start + claim.size, name, site=claim.site)
 
     def fill_queue(self, space: Space, queue: Queue, count: int, size: int) -> None:
         arena = self.arena(space)
@@ -109,6 +111,11 @@ class Pipeline(Supplier):
         self._open = False
         core.at_exit.append(self.close)
 
+    @property
+    def is_open(self) -> bool:
+        """Whether the kernel has a TPipe."""
+        return self._open
+
     def open(self) -> None:
         self._open = True
         for pipes, count in self._core.kind.preset_events.items():
@@ -119,6 +126,12 @@ class Pipeline(Supplier):
         if space not in self._arenas:
             self._arenas[space] = Arena.whole(self._core, space)
         return self._arenas[space]
+
+    def stack(self) -> tuple[int, int]:
+        """The start and stop of the stack buffer: all of UB that has not been given out."""
+        arena = self.arena(Space.UB)
+        reserves = self._core.launch.chip.has("pop_stack_buffer", "message_reserved")
+        return arena.next, arena.stop - _MESSAGE_BYTES * reserves
 
     def reset(self) -> None:
         """Forget every buffer. Nothing waits for the instructions that still use them."""

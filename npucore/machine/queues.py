@@ -68,6 +68,8 @@ class Queue:
             Buffer(self, storage, start, start + claim.size, f"{self.name}[{index}]")
             for index, start in enumerate(starts)
         ]
+        for buffer in self.buffers:
+            buffer.site = claim.site
         self.holds_ids = True
         self._turn = 0
 

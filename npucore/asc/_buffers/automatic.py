@@ -22,8 +22,6 @@ from npucore.machine.pipeline import Pipeline
 __all__ = ["LocalMemAllocator", "LocalTensorAuto", "pop_stack_buffer"]
 
 _SPACES = {"BIAS": Space.BT, "FIXBUF": Space.FB}
-# The size of the KfcMsg that a SoC with separate cube cores keeps at the end of UB.
-_MESSAGE_BYTES = 128
 
 
 class LocalTensorAuto(LocalTensor):
@@ -83,15 +81,13 @@ def pop_stack_buffer(dtype: DataType, position: TPosition = TPosition.VECCALC) -
     core, element = current_core(), element_of(dtype)
     if core.local_space(position_of(position)) is not Space.UB:
         raise UsageError(f"the stack buffer is in UB, and {position.name} is not")
-    arena = core.state(Pipeline).arena(Space.UB)
-    reserves = core.launch.chip.has("pop_stack_buffer", "message_reserved")
-    stop = arena.stop - _MESSAGE_BYTES * reserves
-    if arena.next >= stop:
+    start, stop = core.state(Pipeline).stack()
+    if start >= stop:
         core.fail(
             Kind.CAPACITY,
-            f"pop_stack_buffer finds no room: the buffers take {arena.next} of {stop} bytes of UB",
+            f"pop_stack_buffer finds no room: the buffers take {start} of {stop} bytes of UB",
             "use smaller tiles or fewer buffers",
         )
     name = result_name("pop_stack_buffer") or "the stack buffer"
-    region = Region(arena.storage, arena.next, stop, name)
+    region = Region(core.storage(Space.UB), start, stop, name, site=core.site)
     return LocalTensor.at(region, region.start, element, Traits(position))
