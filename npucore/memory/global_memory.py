@@ -2,13 +2,14 @@
 
 import threading
 from bisect import bisect_left, bisect_right, insort
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from npucore.contract.errors import NpuError, Status, UsageError
+from npucore.contract.findings import Finding
 from npucore.contract.hardware import Space
 from npucore.contract.operands import POISON, Region, Storage
 from npucore.memory.aliasing import place
@@ -94,8 +95,15 @@ class _Block:
 class GlobalMemory:
     """At most `capacity` bytes, at guarded, 512-byte-aligned addresses. Thread-safe."""
 
-    def __init__(self, capacity: int | None = None, hooks: Any = None) -> None:
+    def __init__(
+        self,
+        capacity: int | None = None,
+        hooks: Any = None,
+        report: Callable[[Finding], None] | None = None,
+    ) -> None:
         self._hooks = hooks
+        # Hears of the host's reads of unwritten bytes.
+        self._report = report
         self.capacity = capacity
         self._used = 0
         self._lock = threading.RLock()
