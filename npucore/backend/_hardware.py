@@ -21,6 +21,7 @@ from npucore.contract.hardware import (
     MemoryMap,
     Pipe,
     Position,
+    Register,
     SaturationMode,
     Soc,
     Space,
@@ -34,6 +35,7 @@ _PIPE = member_of(Pipe, "pipe")
 _SPACE = member_of(Space, "memory")
 _POSITION = member_of(Position, "position")
 _MODE = member_of(KernelMode, "kernel mode")
+_REGISTER = member_of(Register, "register")
 _EVENT = pair_of(_PIPE, "_")
 
 
@@ -43,6 +45,7 @@ class Hardware:
     def __init__(self, path: Path) -> None:
         top = Table.read(path).only(
             "arch_version event_ids cache_line dump_chip_type dump_vector_base "
+            "system_event_ids prints destroy_flushes "
             "saturation cores blocks ffts memories paths queue_events matmul"
         )
         self._path = path
@@ -59,6 +62,9 @@ class Hardware:
             arch_version=top.number("arch_version", 0),
             kinds=tuple(kinds.values()),
             event_ids=top.number("event_ids", least=1),
+            system_event_ids=top.number("system_event_ids", 0),
+            prints=top.get("prints", bool, True),
+            destroy_flushes=top.get("destroy_flushes", bool, False),
             saturation=_saturation(top),
             cache_line=top.number("cache_line", 0),
             dump_chip_type=top.number("dump_chip_type", 0),
@@ -91,20 +97,24 @@ class Hardware:
             alignment=self._alignment,
             paths=self._paths,
             queue_events=self._queue_events,
+            pipe_reserve=self._pipe_reserve,
         )
 
     def _read_memories(self, memories: Table) -> None:
         self._positions: dict[Position, Space] = {}
         self._sizes: dict[Space, str] = {}
         self._alignment: dict[Space, int] = {}
+        self._pipe_reserve: dict[Space, int] = {}
         for space, key in memories.keyed(_SPACE).items():
-            row = memories.table(key).only("size alignment positions")
+            row = memories.table(key).only("size alignment positions pipe_reserve")
             if "positions" in row:
                 _assign(self._positions, row, "positions", _POSITION, space)
             if "size" in row:
                 self._sizes[space] = row.get("size", str)
             if "alignment" in row:
                 self._alignment[space] = row.number("alignment", least=1)
+            if "pipe_reserve" in row:
+                self._pipe_reserve[space] = row.number("pipe_reserve")
 
     def _figure(self, soc: Soc, query: str, key: str) -> int:
         # The SoC may come from the user's own platform file, so the backend need not be at fault.
@@ -142,7 +152,10 @@ def _saturation(top: Table) -> dict[SaturationMode, frozenset[str]]:
 
 
 def _core_kind(name: str, row: Table) -> CoreKind:
-    row.only("count pipes memories events auto_synced preset_events")
+    row.only(
+        "count pipes memories events auto_synced preset_events "
+        "unguarded_events unguarded_barriers initialized"
+    )
     presets = row.table("preset_events", optional=True)
     return CoreKind(
         name=name,
@@ -151,6 +164,9 @@ def _core_kind(name: str, row: Table) -> CoreKind:
         events=frozenset(row.words("events", _EVENT)),
         auto_synced=frozenset(row.words("auto_synced", _EVENT, "")),
         preset_events={event: presets.number(key) for event, key in presets.keyed(_EVENT).items()},
+        unguarded_events=frozenset(row.words("unguarded_events", _EVENT, "")),
+        unguarded_barriers=frozenset(row.words("unguarded_barriers", _PIPE, "")),
+        initialized=frozenset(row.words("initialized", _REGISTER, " ".join(Register.__members__))),
     )
 
 

@@ -66,6 +66,16 @@ class KernelMode(StrEnum):
     MIX_AIC_1_2 = "MIX_AIC_1_2"
 
 
+class Register(StrEnum):
+    """A setting that a core keeps from one kernel to the next."""
+
+    ATOMIC_MODE = "atomic mode"
+    MASK = "vector mask"
+    MASK_MODE = "mask mode"
+    LOAD_BOUNDARY = "load_data boundary"
+    LOAD_PADDING = "load_data padding value"
+
+
 class SaturationMode(IntEnum):
     """What arithmetic does with a result that its float type cannot hold."""
 
@@ -110,6 +120,11 @@ class CoreKind:
     auto_synced: frozenset[PipePair] = frozenset()
     # How many ids of an event a TPipe takes for itself and leaves set.
     preset_events: Mapping[PipePair, int] = field(default_factory=dict)
+    # Another kind's flags and barriers that the library does not drop here. Using one is a fault.
+    unguarded_events: frozenset[PipePair] = frozenset()
+    unguarded_barriers: frozenset[Pipe] = frozenset()
+    # The registers that InitSocState, and so a TPipe, puts back to their defaults.
+    initialized: frozenset[Register] = frozenset(Register)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -144,6 +159,12 @@ class CoreRules:
     arch_version: int = 0
     kinds: tuple[CoreKind, ...]
     event_ids: int
+    # How many of the highest ids the system keeps: a kernel may get them only from its TPipe.
+    system_event_ids: int = 0
+    # Whether a kernel can print.
+    prints: bool = True
+    # Whether destroying a TPipe flushes the scalar cache.
+    destroy_flushes: bool = False
     # Each mode on offer, the default first, with the dtypes that it clamps.
     saturation: Mapping[SaturationMode, frozenset[str]]
     # The bytes in a line of the scalar unit's cache of global memory. 0 means no cache.
@@ -204,3 +225,5 @@ class MemoryMap:
     paths: Mapping[tuple[Space, Space], Pipe]
     # The event that a queue at each position sets on enque. Freeing sets the reverse.
     queue_events: Mapping[Position, PipePair]
+    # The bytes at the end of a memory that a TPipe is not meant to give out.
+    pipe_reserve: Mapping[Space, int] = field(default_factory=dict)
