@@ -9,7 +9,7 @@ from npucore.contract.findings import Kind, Site
 from npucore.contract.hardware import Pipe, Space
 from npucore.contract.instructions import Flow, Instruction
 from npucore.contract.launch import CoreView
-from npucore.contract.operands import Access
+from npucore.contract.operands import Access, Borrowed
 from npucore.numerics.dtypes import Array
 
 _FILL = "write it first, for instance with duplicate, or shorten the count or mask to the data"
@@ -22,6 +22,7 @@ class Cause(NamedTuple):
     hint: str
     # What happened at the line that left them so.
     note: str = ""
+    kind: Kind = Kind.UNINITIALIZED
 
 
 NEVER = Cause("which nothing has written", _FILL)
@@ -32,7 +33,7 @@ STALE = Cause(
 )
 SCRATCH = Cause(
     "which a routine has used as scratch memory",
-    "give the routine a work buffer of its own",
+    "give the routine a work buffer of its own, and a copy of a source that it overwrites",
     "used as scratch memory here",
 )
 PADDING = Cause(
@@ -43,6 +44,11 @@ PADDING = Cause(
 REGISTER = Cause(
     "where they stand for idle or unwritten lanes", "compare all the lanes that are used later"
 )
+
+
+def overwritten(call: str, region: Borrowed) -> Cause:
+    clause = f"which {call} has overwritten, since it lies in {region.name}"
+    return Cause(clause, region.remedy, f"{call} overwrites them", Kind.CAPACITY)
 
 
 class _Step(NamedTuple):
@@ -96,7 +102,10 @@ class Trails:
                 cause = trail.cause
                 if cause is NEVER and read.storage.space is Space.GM and not trail.source:
                     cause = cause._replace(hint="fill the allocation from the host or a kernel")
-                longer = self._add(key, _Trail(cause, (*trail.steps, step), source, folds))
+                steps = (*trail.steps, step)
+                if cause.kind is Kind.CAPACITY and not trail.source and read.region.site:
+                    steps += (_Step(read.region.site, None, "the buffer is placed here"),)
+                longer = self._add(key, _Trail(cause, steps, source, folds))
             marks = np.where(own, marks & ALL_BITS | longer << TRAIL_SHIFT, marks)
         return marks
 
@@ -104,7 +113,7 @@ class Trails:
         trail = self._trails[mark >> TRAIL_SHIFT]
         earlier = [step for step in trail.steps if step.site != instruction.site]
         core.report(
-            Kind.UNINITIALIZED,
+            trail.cause.kind,
             f"{instruction.name} {does}; they come from {trail.source}, {trail.cause.clause}",
             trail.cause.hint,
             locations=[

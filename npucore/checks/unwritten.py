@@ -7,13 +7,13 @@ from types import BuiltinFunctionType, FunctionType
 import numpy as np
 
 from npucore.checks.marks import ALL_BITS, ALLOCATIONS, TRAIL_SHIFT, Marks
-from npucore.checks.trails import PADDING, REGISTER, SCRATCH, STALE, Cause, Trails
+from npucore.checks.trails import PADDING, REGISTER, SCRATCH, STALE, Cause, Trails, overwritten
 from npucore.contract.findings import Site
 from npucore.contract.hardware import Pipe, Space
 from npucore.contract.instructions import Flow, Instruction, PaddingEffect, TracedEffect, lines_up
 from npucore.contract.launch import CoreView
 from npucore.contract.observer import HANDSHAKES
-from npucore.contract.operands import Access, Region, Storage
+from npucore.contract.operands import Access, Borrowed, Region, Storage
 from npucore.numerics.dtypes import Array
 
 _COPY, _LANES, _REDUCE, _SPOIL, _GM = Flow.COPY, Flow.LANES, Flow.REDUCE, Flow.SPOIL, Space.GM
@@ -151,7 +151,9 @@ class Unwritten:
         """The slow path: marks are read, or the instruction may make some."""
         writes, flow, effect = instruction.writes, instruction.flow, instruction.effect
         if flow is _SPOIL:
-            self._spoil(writes, SCRATCH, instruction.site)
+            region = writes[0].region
+            borrowed = isinstance(region, Borrowed) and overwritten(instruction.name, region)
+            self._spoil(writes, borrowed or SCRATCH, instruction.site)
             return
         found = [self._load_along(instruction, read) for read in instruction.reads]
         results: list[Array | None] = [None] * len(writes)
