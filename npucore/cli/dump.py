@@ -17,7 +17,7 @@ from npucore.contract.files import require_writable
 from npucore.contract.report import printable
 
 if TYPE_CHECKING:
-    from npucore.dump import Comparison
+    from npucore.dump import Comparison, TensorComparison
 
 DIVERGED_STATUS = 3
 
@@ -107,7 +107,10 @@ def compare(
         context.exit(DIVERGED_STATUS)
     if all(row.verdict in ("skipped", "unmatched") for row in result.tensors):
         unmatched = all(row.verdict == "unmatched" for row in result.tensors)
-        advice = "; name a golden array after its op, as OP or OP.INDEX" * unmatched
+        advice = (
+            "; name a golden array after its op, as OP or OP.INDEX, or after its argument"
+            * unmatched
+        )
         raise UsageError(f"no tensor could be compared{advice}")
     if result.unreadable or any(row.verdict == "skipped" for row in result.tensors):
         say("the comparison is incomplete")
@@ -144,13 +147,13 @@ def _print_comparison(result: "Comparison") -> None:
             None if (figure := getattr(row.metrics, name, None)) is None else format(figure, form)
             for name, form in columns.values()
         ]
-        rows.append((row.op_name, f"{row.role} {row.index}", row.verdict, *figures, row.note))
+        rows.append((row.op_name, _label(row), row.verdict, *figures, row.note))
     print_table(("Op", "Tensor", "Verdict", *columns, "Note"), rows)
     counts = Counter(row.verdict for row in result.tensors)
     click.echo("\n" + ", ".join(f"{count} {verdict}" for verdict, count in counts.items()))
     if first := result.first_divergence:
-        click.echo(
-            printable(
-                f"The first op that diverges is {first.op_name}, in {first.role} {first.index}."
-            )
-        )
+        click.echo(printable(f"The first op that diverges is {first.op_name}, in {_label(first)}."))
+
+
+def _label(row: "TensorComparison") -> str:
+    return f"{row.role} {row.index}" + f" ({row.name})" * bool(row.name)

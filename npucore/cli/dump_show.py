@@ -53,6 +53,7 @@ def _dump(path: Path) -> Description:
             {
                 "role": tensor.role,
                 "index": tensor.index,
+                "name": tensor.name or None,
                 "dtype": tensor.dtype_name if typed else None,
                 "format": tensor.format_name if typed else None,
                 "shape": list(tensor.shape) if typed else None,

@@ -1,5 +1,6 @@
 """Saving the tensors of dumps as .npy files."""
 
+import json
 from pathlib import Path
 
 import numpy as np
@@ -25,6 +26,7 @@ def export(
     """Save each tensor of a dump, or of a folder of them, in its logical or its `stored` layout.
 
     Gives each file written, with the reason if it could not take the form that was asked for.
+    Where a dump names its tensors, `{dump}.names.json` gives the name that each file holds.
     `original_format` is the axis order of the tensors whose files leave it open.
     """
     order = None if original_format is None else as_format(original_format)
@@ -41,6 +43,7 @@ def export(
         stem = dump.path.name
         if len(stem.encode(errors="replace")) > _MAX_STEM_BYTES:
             stem = f"{stem[:50]}~{number}"
+        names = {}
         for tensor in dump.tensors:
             values, suffix, note = _best_form(tensor, stored, order)
             path = place / f"{stem}.{tensor.role}.{tensor.index}{suffix}"
@@ -49,7 +52,10 @@ def export(
                     file.writelines(tensor.chunks())
             else:
                 _save(path, values)
-            written[path] = note
+            written[path], names[path.name] = note, tensor.name
+        if any(names.values()):
+            with atomic_write(place / f"{stem}.names.json") as file:
+                file.write(json.dumps(names, indent=2).encode() + b"\n")
     return written
 
 

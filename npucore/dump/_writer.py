@@ -35,7 +35,8 @@ def write_dump(
             op_name=_bytes(op_name),
             dfx_message=_bytes(dfx_message),
         )
-        for name, value in (attrs or {}).items():
+        names = [tensor.name for tensor in ordered]
+        for name, value in _header.with_names(attrs or {}, names).items():
             header.attr.add(name=_bytes(name), value=_bytes(value))
         for tensor in ordered:
             entries = getattr(header, _header.LISTS[tensor.role])
