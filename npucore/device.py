@@ -7,17 +7,19 @@ import warnings
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from enum import Enum
+from functools import partial
 from typing import Any, Self
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, ref
 
 from npucore import isa
 from npucore.contract.dump_config import DumpConfig, with_environment
 from npucore.contract.errors import KernelError, NpuError, Status, UsageError
-from npucore.contract.findings import Finding, Kind, Location, Severity
+from npucore.contract.findings import Finding, Kind, Location, Severity, Site
 from npucore.contract.hardware import MAX_BLOCKS, SaturationMode, Soc
 from npucore.contract.launch import LaunchSpec
 from npucore.contract.options import CheckMode, Options, known_kinds
 from npucore.contract.report import format_finding
+from npucore.contract.silencing import silences
 from npucore.journal import Journal
 from npucore.machine.chip import Chip
 from npucore.machine.core import Core
@@ -81,7 +83,9 @@ class Device:
         self.options: Options = replace(scope.options, ignore=ignored, **changed)
         self.chip = Chip(self.soc, registry(), isa.BUILTIN_OPS)
         self.memory = GlobalMemory(
-            int(self.soc.device.get("MEMORY_SIZE") or 0) or None, self.chip.hooks
+            int(self.soc.device.get("MEMORY_SIZE") or 0) or None,
+            self.chip.hooks,
+            partial(_report_on, ref(self)),
         )
         self._pinned_by = scope.pinned_by if soc is None else "the enclosing Device"
         self._saturation_mode = next(iter(self.chip.rules.saturation))
@@ -157,7 +161,7 @@ class Device:
             raise self._failure(launch, findings, errors or findings)
         if self._run_journal is None:
             for finding in findings:
-                _warn(finding, spec)
+                _warn(finding, spec.site)
 
     def _snapshot(self) -> Self:
         """This device, with its memory and journal, fixed in its present saturation mode."""
@@ -176,6 +180,24 @@ class Device:
         for journal in filter(None, (self._journal, self._run_journal)):
             journal.record(self.soc.name, findings, quiet)
         return findings if self._run_journal is None else []
+
+    def _record_host_finding(self, finding: Finding) -> None:
+        """Treat what the host's own code did, outside any launch, like a launch's finding."""
+        if self.options.check is CheckMode.OFF:
+            return
+        found = [replace(finding, soc=self.soc.name)]
+        quiet = finding.kind in self.options.ignore or silences(finding.kind, finding.locations)
+        for journal in filter(None, (self._journal, self._run_journal)):
+            journal.record(self.soc.name, [] if quiet else found, found if quiet else [])
+        if quiet:
+            return
+        if finding.severity is Severity.ERROR and self.options.check is CheckMode.ERROR:
+            failure = KernelError(f"{finding.kind}: {finding.message}", found)
+            if self._run_journal is None:
+                failure.add_note(format_finding(found[0]))
+            raise failure
+        if self._run_journal is None:
+            _warn(found[0])
 
     def _record(self, launch: Launch) -> list[Finding]:
         findings, silenced = launch.findings, launch.silenced
@@ -197,9 +219,14 @@ class Device:
         return failure
 
 
-def _warn(finding: Finding, spec: LaunchSpec) -> None:
+def _report_on(device: ref[Device], finding: Finding) -> None:
+    """A device's memory may outlive it, and must not keep it for the cycle collector."""
+    (device() or current_device())._record_host_finding(finding)
+
+
+def _warn(finding: Finding, otherwise: Site = ("npucore", 0)) -> None:
     places = finding.locations
-    file, line = (places[0].file, places[0].line) if places else spec.site
+    file, line = (places[0].file, places[0].line) if places else otherwise
     warnings.warn_explicit(
         format_finding(finding), FindingWarning, file, line, registry=_shown_warnings
     )
