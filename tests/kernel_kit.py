@@ -61,6 +61,7 @@ def run_plain(body, *arrays, soc=V220, mode=KernelMode.AIV_ONLY, blocks=1, auto_
                     tensor.set_global_buffer(
                         asc.GlobalAddress(region, region.start, buffer.element)
                     )
+                asc.init_soc_state()
                 body(*tensors)
 
             device.launch(spec, on_core)

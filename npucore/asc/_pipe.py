@@ -13,6 +13,7 @@ from npucore.asc._tensors import position_of
 from npucore.contract.errors import UsageError
 from npucore.machine.core import Core, current_core
 from npucore.machine.pipeline import Pipeline
+from npucore.machine.registers import Registers
 
 __all__ = ["TPipe", "get_tpipe_ptr"]
 
@@ -32,6 +33,7 @@ class TPipe:
             raise UsageError("a kernel has one TPipe; get_tpipe_ptr() gives the existing one")
         created.pipe = self
         self._pipeline = core.state(Pipeline)
+        core.state(Registers).initialize()
         self._pipeline.open()
 
     @overloaded

@@ -3,7 +3,6 @@
 from operator import index
 
 from npucore.asc._enums import HardEvent, PipeID
-from npucore.contract.findings import Kind
 from npucore.contract.hardware import Pipe, PipePair
 from npucore.machine.core import current_core
 
@@ -43,12 +42,4 @@ def wait_flag(event: HardEvent, event_id: int = 0) -> None:
 
 def pipe_barrier(pipe: PipeID) -> None:
     """Make a pipe finish its earlier work before it starts any later work."""
-    core, drained = current_core(), pipe_of(pipe)
-    if drained is Pipe.S:
-        core.report(
-            Kind.BAD_PARAMETER,
-            "pipe_barrier does not take PIPE_S",
-            "drop the call: the scalar pipe always runs in order",
-        )
-    else:
-        core.barrier(drained)
+    current_core().pipe_barrier(pipe_of(pipe))

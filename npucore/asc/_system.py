@@ -6,12 +6,13 @@ from inspect import signature
 from operator import index
 from typing import Any
 
+from npucore.asc._guards import tested_branches
 from npucore.asc._scalars import Bit, Int32, Int64, UInt64
 from npucore.contract.findings import Kind
 from npucore.contract.hardware import BLOCK_BYTES, Pipe
 from npucore.isa import BUILTIN_OPS
 from npucore.machine.core import current_core
-from npucore.machine.registers import Resets
+from npucore.machine.registers import Registers
 
 __all__ = [
     "ascend_is_aic",
@@ -53,17 +54,26 @@ def get_data_block_size_in_bytes() -> int:
 
 def ascend_is_aic() -> int:
     """Whether this is a cube core. As in Ascend C, a unified core is neither that nor an AIV."""
-    return Bit(Pipe.V not in current_core().kind.pipes)
+    return _lacks(Pipe.V)
 
 
 def ascend_is_aiv() -> int:
     """Whether this is a vector core."""
-    return Bit(Pipe.M not in current_core().kind.pipes)
+    return _lacks(Pipe.M)
+
+
+def _lacks(pipe: Pipe) -> int:
+    core = current_core()
+    answer, skips = pipe not in core.kind.pipes, core.launch.skips
+    skips.guard(core)
+    if not skips.busy and (branches := tested_branches()) and any(branches):
+        skips.branch(core, admitted=branches[answer])
+    return Bit(answer)
 
 
 def init_soc_state() -> None:
-    """Put the mask, the atomic mode and the other mode registers back to their defaults."""
-    current_core().state(Resets).run()
+    """Give the atomic mode, and on some SoCs the mask and other registers, their defaults."""
+    current_core().state(Registers).initialize()
 
 
 class _Extensions:

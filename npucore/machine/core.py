@@ -154,6 +154,34 @@ class Core:
         elif pipe in self.kind.pipes:
             self.when_reached(pipe, partial(self._drain, pipe))
 
+    def pipe_barrier(self, pipe: Pipe | None) -> None:
+        """A barrier that the kernel itself asks for, perhaps on a pipe that this core lacks."""
+        if pipe is Pipe.S:
+            self.report(
+                Kind.BAD_PARAMETER,
+                "pipe_barrier does not take PIPE_S",
+                "drop the call: the scalar pipe always runs in order",
+            )
+        elif pipe is None or pipe in self.kind.pipes:
+            self.barrier(pipe)
+        elif self.launch.spec.sequential:
+            return  # the compiler has deleted it
+        elif pipe in self.kind.unguarded_barriers:
+            self.report_unguarded(f"a barrier on PIPE_{pipe.name}")
+        elif not any(pipe in kind.pipes for kind in self.launch.rules.kinds):
+            self.unsupported(
+                f"PIPE_{pipe.name}",
+                lambda chip: any(pipe in kind.pipes for kind in chip.rules.kinds),
+            )
+
+    def report_unguarded(self, what: str) -> None:
+        self.report(
+            Kind.BAD_PARAMETER,
+            f"an {self.kind.name} core has no pipe for {what}, and Ascend C does not drop the "
+            "call there, so it can hang the card",
+            "remove it, or keep it from this kind of core with ascend_is_aic() or ascend_is_aiv()",
+        )
+
     def when_reached(self, pipe: Pipe, action: Callable[[], object]) -> None:
         """Do `action` once `pipe` gets there: now, unless the pipe is stalled."""
         if pipe not in self._held:
@@ -230,15 +258,12 @@ class Core:
         self.skip(f"{name} from {source} to {destination}")
         return None
 
-    def skip(self, what: str) -> None:
-        """This core ignores `what`. That is a trap unless another type of core does the work."""
-        if all(slot.kind is self.kind for slot in self.launch.plan.slots):
-            self.report(
-                Kind.NOT_PORTABLE,
-                f"{what} does nothing on an {self.kind.name} core, and a kernel of type "
-                f"{self.launch.spec.mode} has no other",
-                "give the kernel a kernel_type with the cores that it needs",
-            )
+    def skip(self, what: str, *, harmless: bool = False) -> None:
+        """This core ignores `what`. That is a fault unless another kind of core does the work.
+
+        It is `harmless` if no result would have changed.
+        """
+        self.launch.skips.skip(self, what, harmless=harmless)
 
     def require(self, name: str, variant: str) -> None:
         """End the launch with an `unsupported` finding unless the SoC has this variant."""
@@ -345,11 +370,18 @@ class _Ops(dict[str, Callable[..., Any]]):
             spelt_right = self._chip.socs_where(lambda chip: chip.has(name))
             hint = "" if spelt_right else did_you_mean(name, self._chip.ops).removeprefix("; ")
             self._core.unsupported(name, lambda chip: chip.has(name), hint)
-        if op.pipe is None or op.pipe in self._core.kind.pipes:
-            self[name] = op.run
+        kind, skips = self._core.kind, self._core.launch.skips
+        skips.busy = True
+        if op.pipe is not None and op.pipe not in kind.pipes:
+            self[name] = partial(_skip, name)
         else:
-            self[name] = lambda core, *_, **__: core.skip(name)
+            self[name] = skips.noting(kind, op.run) if skips.mixed else op.run
         return self[name]
+
+
+def _skip(name: str, core: Core, *_: object, **__: object) -> None:
+    # No instruction of this core reads the register that such a call would set.
+    core.skip(name, harmless=name.startswith(("set_", "reset_")))
 
 
 def _shared_words(first: str, second: str) -> int:

@@ -19,6 +19,7 @@ from npucore.machine.core import Core
 from npucore.machine.interrupts import TRAFFIC
 from npucore.machine.products import Product
 from npucore.machine.scheduler import Scheduler
+from npucore.machine.skips import Skips
 from npucore.memory.global_memory import GlobalMemory
 from npucore.numerics.dtypes import DTYPES
 
@@ -47,6 +48,7 @@ class Launch:
     """Runs `body` on every core of every block."""
 
     plan: CorePlan
+    skips: Skips
 
     def __init__(
         self,
@@ -93,6 +95,7 @@ class Launch:
         error: BaseException | None = None
         try:
             self.plan = self._plan()
+            self.skips = Skips(self)
             self.observers = self.chip.hooks.npucore_observer(launch=self)
             self._run_cores()
         except Aborted as abort:
@@ -177,6 +180,7 @@ class Launch:
             if TRAFFIC.closed:
                 raise KeyboardInterrupt
             self.scheduler.run()
+            self.skips.judge()
         finally:
             TRAFFIC.finishing.add(thread)
             TRAFFIC.running.discard(thread)

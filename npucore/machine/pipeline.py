@@ -8,7 +8,7 @@ from npucore.contract.operands import Region
 from npucore.machine.arena import Arena, Claim, whole_blocks
 from npucore.machine.core import Core
 from npucore.machine.queues import Queue
-from npucore.machine.registers import Resets
+from npucore.machine.registers import Registers
 
 MAX_BUFFERS = 64
 MAX_POOL_BUFFERS = 16
@@ -136,7 +136,7 @@ class Pipeline(Supplier):
     def reset(self) -> None:
         """Forget every buffer. Nothing waits for the instructions that still use them."""
         self._release()
-        self._core.state(Resets).run()
+        self._core.state(Registers).initialize()
         self.open()
 
     def close(self) -> None:

@@ -18,6 +18,7 @@ from npucore.contract.operands import Region
 from npucore.machine.arena import FixedRegions
 from npucore.machine.core import current_core
 from npucore.machine.pipeline import Pipeline
+from npucore.machine.registers import Registers
 
 __all__ = ["LocalMemAllocator", "LocalTensorAuto", "pop_stack_buffer"]
 
@@ -35,6 +36,8 @@ class LocalTensorAuto(LocalTensor):
         dims = dimensions(shape)
         size = prod(dims) * self.element.size
         pipeline = core.state(Pipeline)
+        if not pipeline.automatic:
+            core.state(Registers).initialize()
         # pyasc inlines every call and unrolls static_range, then gives each copy its own buffer.
         copy = (*call_path(), *core.state(Unrolling).indices)
         region = pipeline.automatic.get(copy)

@@ -40,7 +40,7 @@ def _dump(
     core.require(name, space)
     core.require(name, tensor.element.name)
     if space is not Space.GM and space not in core.kind.spaces:
-        core.skip(f"{name} in {space}")
+        core.skip(f"{name} in {space}", harmless=True)
         return
     core.barrier()
     if space is not Space.GM and tensor.offset % BLOCK_BYTES:
