@@ -6,11 +6,11 @@ import numpy as np
 
 from npucore.contract.errors import NotModelledError
 from npucore.contract.findings import Kind, Site
-from npucore.contract.hardware import Pipe
+from npucore.contract.hardware import Pipe, Register
 from npucore.contract.instructions import Atomic, Effect, Flow, Op
 from npucore.contract.operands import Access
 from npucore.machine.core import Core
-from npucore.machine.registers import Resets
+from npucore.machine.registers import Registers
 from npucore.numerics.dtypes import Array, DType
 from npucore.numerics.saturation import saturate
 
@@ -29,7 +29,7 @@ class AtomicMode:
         self.site: Site | None = None
         # The lines that have written under it.
         self._writers: dict[Site, Pipe] = {}
-        core.state(Resets).append(self.clear)
+        core.state(Registers).add(Register.ATOMIC_MODE, self.clear)
         core.at_exit.append(self._report_left_on)
 
     def clear(self) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 
 from npucore.contract.errors import NotModelledError
 from npucore.contract.findings import Kind
-from npucore.contract.hardware import BLOCK_BYTES, FRACTAL_ROWS, Pipe, Space
+from npucore.contract.hardware import BLOCK_BYTES, FRACTAL_ROWS, Pipe, Register, Space
 from npucore.contract.instructions import Flow, Op
 from npucore.contract.layout import Layout
 from npucore.contract.operands import Pointer
@@ -15,6 +15,7 @@ from npucore.isa.copy.operands import fields_fit, fits, move, require_ends, requ
 from npucore.isa.load.fractals import FRACTAL_BYTES
 from npucore.isa.load.windows import OUTSIDE, FeatureMap, Window, in_fractals, sources
 from npucore.machine.core import Core
+from npucore.machine.registers import Registers
 from npucore.numerics.dtypes import Array, DType
 from npucore.numerics.sizes import round_up
 
@@ -80,8 +81,11 @@ class _Registers:
     def __init__(self, core: Core) -> None:
         self.image: FeatureMap | None = None
         self.padding: Array | None = None
-        self.boundary = 0
+        self.boundary: int | None = None
         self.repeat = Repeat()
+        registers = core.state(Registers)
+        registers.add(Register.LOAD_BOUNDARY, lambda: setattr(self, "boundary", 0))
+        registers.add(Register.LOAD_PADDING, lambda: setattr(self, "padding", np.zeros((), "u4")))
 
 
 class _Moves(NamedTuple):
@@ -127,7 +131,7 @@ def load_data_3d_v1(
     rows = y * across + x + row + repeat * FRACTAL_ROWS * walk.repeat_mode
     columns = (point + walk.fetch_filter_w + repeat * (1 - walk.repeat_mode)) * c0 + lane
     targets = repeat * walk.jump_stride * FRACTAL_BYTES + row * BLOCK_BYTES + lane * size
-    room = _room(core, src, registers.boundary * BLOCK_BYTES)
+    room = _room(core, src, _boundary(core) * BLOCK_BYTES)
     _issue(core, dst, src, _moves(sources(image, window, c0, rows, columns), targets, size, room))
 
 
@@ -179,8 +183,15 @@ def load_data_3d_v2(
             f"load_data writes a tile that is larger than all of {dst.space}",
             "make m_extension and k_extension smaller",
         )
-    room = _room(core, src, registers.boundary)
+    room = _room(core, src, _boundary(core))
     _issue(core, dst, src, _tile_moves(image, window, tile, repeat, size, to_right, room))
+
+
+def _boundary(core: Core) -> int:
+    boundary = core.state(_Registers).boundary
+    if boundary is None:
+        core.state(Registers).report_assumed(_NAME, Register.LOAD_BOUNDARY)
+    return boundary or 0
 
 
 def set_load_data_boundary(core: Core, boundary: int) -> None:
