@@ -28,6 +28,8 @@ class RoutineRules:
     advised_bytes: int = 0
     # Its code gives the right result when dst is a source.
     works_in_place: bool = False
+    # Its last instruction is followed by a barrier of pipe V.
+    ends_with_barrier: bool = True
     # It overwrites the compare register.
     compares: bool = False
     # The scalar unit waits for the vector unit.
@@ -51,8 +53,6 @@ class VectorLibrary:
     software_add_deq_relu: bool = False
     # brcb is a routine, which works in the reserved bytes or through the scalar unit.
     software_brcb: bool = False
-    # With a count, bitwise_and and bitwise_or take 32-bit types, but count 16-bit elements.
-    logic_counts_halves: bool = False
     # softmax broadcasts through the scalar unit if a row has fewer elements than this.
     softmax_waits_below: int = 0
     # By call, such as `adv.sin`, and then by variant. `float32:reuse` has is_reuse_source.

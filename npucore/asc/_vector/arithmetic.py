@@ -44,9 +44,9 @@ __all__ = [
 abs = unary("abs", "dst = |src|")
 exp = unary("exp", "dst = e ** src")
 ln = unary("ln", "dst = ln(src)")
-reciprocal = unary("reciprocal", "dst = 1 / src")
+reciprocal = unary("reciprocal", "dst = an 8-bit estimate of 1 / src")
 relu = unary("relu", "dst = max(src, 0)")
-rsqrt = unary("rsqrt", "dst = 1 / sqrt(src)")
+rsqrt = unary("rsqrt", "dst = an 8-bit estimate of 1 / sqrt(src)")
 sqrt = unary("sqrt", "dst = sqrt(src)")
 bitwise_not = unary("bitwise_not", "dst = ~src")
 

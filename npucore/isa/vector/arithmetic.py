@@ -5,15 +5,17 @@ tables and worked examples show.
 """
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
 from npucore.contract.findings import Kind
-from npucore.contract.instructions import Effect, Traced
+from npucore.contract.hardware import Pipe
+from npucore.contract.instructions import Effect, Op, Traced
 from npucore.isa.vector.lanewise import Fit, Formula, lanewise_op
 from npucore.machine.core import Core
+from npucore.numerics import estimates
 from npucore.numerics.dtypes import Array
 
 
@@ -48,6 +50,20 @@ def _leaky_relu(slope: Any, src: Array, out: Array) -> None:
 
 def _rsqrt(src: Array, out: Array) -> None:
     out[...] = 1 / np.sqrt(src, dtype=np.float64)
+
+
+def _estimating_op(name: str, estimate: estimates.Estimate, exact: Effect) -> Op:
+    """An instruction that is as coarse as the backend says."""
+
+    @cache
+    def run_with(bits: int) -> Callable[..., None]:
+        compute = partial(estimates.looked_up, estimate, bits) if bits else exact
+        return lanewise_op(name, _step(compute)).run
+
+    def run(core: Core, *operands: Any) -> None:
+        run_with(core.launch.rules.vector_library.estimate_bits)(core, *operands)
+
+    return Op(name, run, Pipe.V)
 
 
 def _fill(value: Any, out: Array) -> None:
@@ -144,9 +160,7 @@ FORMULAS = {
     "abs": _step(np.abs),
     "exp": _step(np.exp),
     "ln": _step(np.log),
-    "reciprocal": _step(np.reciprocal),
     "relu": _step(_relu),
-    "rsqrt": _step(_rsqrt),
     "sqrt": _step(np.sqrt),
     "add": _step(np.add, folds=True),
     "sub": _step(np.subtract, folds=True),
@@ -173,4 +187,8 @@ FORMULAS = {
     "duplicate": _bitwise(_fill),
 }
 
-OPS = tuple(lanewise_op(name, formula) for name, formula in FORMULAS.items())
+OPS = (
+    *(lanewise_op(name, formula) for name, formula in FORMULAS.items()),
+    _estimating_op("reciprocal", estimates.reciprocal, np.reciprocal),
+    _estimating_op("rsqrt", estimates.rsqrt, _rsqrt),
+)
