@@ -132,7 +132,6 @@ def test_select_takes_an_operand_from_the_register(body):
 
 def test_the_register_must_be_set_and_not_overwritten():
     def overwritten(bits, data):
-        asc.set_cmp_mask(bits)
         asc.select(data, bits, data, 0.0, Sel.VSEL_TENSOR_SCALAR_MODE, 64)
         asc.get_cmp_mask(bits)
 

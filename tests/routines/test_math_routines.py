@@ -101,14 +101,14 @@ def test_quant_config_replaces_the_count(soc, done):
 
 def test_availability_and_overlap():
     apply(adv.sin, [1], soc=V100, found=["unsupported"])
-    apply(lambda _, src: adv.sin(src, src), [1], found=["bad-parameter"])
+    apply(lambda _, src: adv.asin(src, src), [1], found=["bad-parameter"])
     apply(lambda _, src: adv.trunc(src, src), [1])
     apply(lambda dst, src: adv.sin(dst, src, 32, src), [1], found=["bad-parameter"])
 
 
 @pytest.mark.parametrize("reuse", [False, True])
 def test_scratch_and_a_reused_source_are_overwritten(reuse):
-    y, x, temp = np.zeros(64, np.float32), np.ones(64, np.float32), np.zeros(512, np.uint8)
+    y, x, temp = np.zeros(64, np.float32), np.ones(64, np.float32), np.zeros(768, np.uint8)
     assert in_ub(lambda d, s, t: adv.cos(d, s, 64, t, reuse), y, x, temp) == []
     np.testing.assert_allclose(y, math.cos(1), rtol=1e-7)
     assert temp[:256].all()

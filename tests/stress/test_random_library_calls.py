@@ -48,7 +48,8 @@ ROUTINES = [
     ),
     (
         "rmsnorm(ub.f16, ub.f16, ub.f16, 0.01, RmsNormTiling(h_length=64, original_h_length=60, "
-        "reciprocal_of_h_length=0.5, main_bsh_length=256, main_bs_length=4, loop_round=2), ub.u8)"
+        "reciprocal_of_h_length=0.5, main_bsh_length=256, main_bs_length=4, "
+        "main_bs_length_align=8, loop_round=2), ub.u8)"
     ),
     f"get_matmul_api_tiling(get_basic_config(16, 16, 16), {KIND}, {KIND}, {KIND}, {KIND}, 4096)",
     (

@@ -135,8 +135,8 @@ def count_to(count):
         (lambda _: (count_to(6), asc.set_mask_norm()), [1, 2]),
         (lambda _: (count_to(150), current_core().state(Resets).run()), range(64)),
         (lambda x: asc.abs(x, x, 7, 1, UNARY()), range(7)),
-        (lambda x: (count_to(150), asc.abs(x, x, 9)), range(64)),
-        (lambda x: (asc.abs(x, x, 9), count_to(150), asc.abs(x, x, count=9)), range(64)),
+        (lambda x: (asc.abs(x, x, 7, 1, UNARY()), asc.abs(x, x, 9)), range(64)),
+        (lambda x: (asc.abs(x, x, 9), asc.abs(x, x, 7, 1, UNARY()), asc.abs(x, x, 9)), range(64)),
     ],
 )
 def test_the_mask_register_outlives_the_call_that_set_it(prepare, expected):

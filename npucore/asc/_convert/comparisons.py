@@ -14,6 +14,7 @@ from npucore.asc._vector.forms import (
     strides,
     wrong_type,
 )
+from npucore.contract.findings import Kind
 from npucore.contract.operands import Pointer
 from npucore.isa.convert.selection import Selection
 from npucore.isa.vector.addressing import Form, Repeats
@@ -118,8 +119,8 @@ def select(
 ) -> None:
     """Take each lane from `src0` where its bit of `sel_mask` is set, and else from `src1`.
 
-    Instead of `count`, give `mask, repeat_times, repeat_params, is_set_mask=True`. The two forms
-    with `repeat_times` and no mask take `sel_mask`, or a scalar `src1`, from the compare register.
+    Instead of `count`, give `mask, repeat_times, repeat_params`. The two forms with
+    `repeat_times` and no mask take `sel_mask`, or a scalar `src1`, from the compare register.
     """
     _select(dst, sel_mask, src0, src1, sel_mode, int(count), None)
 
@@ -136,7 +137,14 @@ def _select_masked(
     repeat_params: BinaryRepeatParams,
     is_set_mask: bool = True,
 ) -> None:
-    form = repeats("select", mask, repeat_times, is_set_mask)
+    form = repeats("select", mask, repeat_times)
+    if not is_set_mask:
+        # A mask of 0 is the usual placeholder, and selects nothing.
+        current_core().report(
+            Kind.BAD_PARAMETER if form.mask in (0, (0, 0)) else Kind.NOT_PORTABLE,
+            f"the library's select ignores is_set_mask=False, and sets the mask {mask}",
+            "pass the real mask, or use a form of select that has no mask",
+        )
     _select(dst, sel_mask, src0, src1, sel_mode, form, repeat_params)
 
 

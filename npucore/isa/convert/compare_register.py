@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from npucore.contract.errors import NotModelledError
-from npucore.contract.findings import Kind
+from npucore.contract.findings import Kind, Site
 from npucore.contract.hardware import Pipe
 from npucore.contract.instructions import Flow, Op, TracedEffect
 from npucore.contract.operands import Access, Pointer
@@ -31,24 +31,39 @@ class CompareRegister:
     def __init__(self, core: Core) -> None:
         self._core = core
         self._contents: Contents | None = None
-        self._spoiled = False
+        self._site = core.site
+        self._spoiled_by: tuple[str, Site] | None = None
 
     def renew(self) -> Contents:
-        self._contents, self._spoiled = Contents(), False
+        self._contents, self._spoiled_by = Contents(), None
+        self._site = self._core.site
         return self._contents
 
-    def spoil(self) -> None:
-        """The library has used the register for its own ends."""
-        self._spoiled = True
+    def spoil(self, name: str) -> None:
+        """The library's `name` has used the register for its own ends."""
+        self._spoiled_by = (name, self._core.site)
 
     def read(self, name: str) -> Contents:
-        if self._spoiled:
-            raise NotModelledError(
-                f"{name} reads the compare register after a select with a count or a mask, which "
-                "overwrites it; fill it again with set_cmp_mask or compare"
+        core = self._core
+        if self._spoiled_by:
+            other, site = self._spoiled_by
+            hint = "fill it with set_cmp_mask, or compare without a dst, just before this call"
+            if self._contents is None:
+                raise NotModelledError(
+                    f"{name} reads what {other} has left in the compare register; {hint}"
+                )
+            core.report(
+                Kind.UNINITIALIZED,
+                f"{name} reads the compare register, which the library's {other} has overwritten",
+                hint,
+                locations=[
+                    core.locate(),
+                    core.locate(self._site, note="register set here"),
+                    core.locate(site, note="overwritten here"),
+                ],
             )
         if self._contents is None:
-            self._core.fail(
+            core.fail(
                 Kind.UNINITIALIZED,
                 f"{name} reads the compare register, which this core has not set",
                 "call set_cmp_mask, or compare without a dst, first",

@@ -28,6 +28,7 @@ from npucore.isa.vector.addressing import (
     whole_repeats,
 )
 from npucore.isa.vector.lanewise import checked_strides
+from npucore.isa.vector.overlap import check_no_feeding
 from npucore.machine.core import Core
 from npucore.numerics.dtypes import UINT8, Array
 
@@ -129,7 +130,10 @@ def _compare(
     if lanes.count:
         effect = _IntoMemory(_RELATIONS[relation], () if scalar is None else (scalar,))
         write = dst.moved(0, UINT8).dense(lanes.count // 8)
-        core.issue(name, Pipe.V, Flow.OPAQUE, effect, lanes.accesses(*operands), (write,))
+        reads = lanes.accesses(*operands)
+        for label, read in zip(("src0", "src1"), reads, strict=False):
+            check_no_feeding(core, name, label, read, write, (width, width // 8))
+        core.issue(name, Pipe.V, Flow.OPAQUE, effect, reads, (write,))
 
 
 def _repeat_count(core: Core, name: str, form: Form, width: int) -> int:

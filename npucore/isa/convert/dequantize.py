@@ -10,8 +10,20 @@ from npucore.contract.findings import Kind
 from npucore.contract.hardware import BLOCK_BYTES, Pipe
 from npucore.contract.instructions import Effect, Flow, Op
 from npucore.contract.operands import Access, Pointer
-from npucore.isa.vector.addressing import DENSE, Form, Stride, require_unified_buffer, select_lanes
+from npucore.isa.borrowing import spoil, use_reserved
+from npucore.isa.vector.addressing import (
+    DENSE,
+    REPEAT_BYTES,
+    Form,
+    Lanes,
+    Repeats,
+    Stride,
+    require_normal_mode,
+    require_unified_buffer,
+    select_lanes,
+)
 from npucore.isa.vector.lanewise import Formula, checked_strides, lanewise_op
+from npucore.isa.vector.overlap import check_no_feeding
 from npucore.machine.core import Core
 from npucore.numerics.dtypes import FLOAT16, INT8, INT16, INT32, UINT8, UINT64, Array
 from npucore.numerics.rounding import convert
@@ -19,6 +31,7 @@ from npucore.numerics.rounding import convert
 # One entry for each int16 of a block.
 TABLE_ENTRIES = BLOCK_BYTES // INT16.size
 _OFFSET_BIT, _SIGNED_BIT = 37, 46
+_OFFSETS = range(-256, 256)
 # Of a float32 scale, the hardware keeps the sign, the exponent and 10 bits of the mantissa.
 _SCALE_BITS = 0xFFFFE000
 
@@ -55,11 +68,25 @@ def set_deq_scale(
     core: Core, setting: np.float16 | Quantization | Pointer, table: Sequence[Quantization] = ()
 ) -> None:
     """With a pointer, the scalar unit first stores `table` there."""
+    for entry in (setting,) if isinstance(setting, Quantization) else table:
+        if entry.offset not in _OFFSETS:
+            core.report(
+                Kind.BAD_PARAMETER,
+                f"set_deq_scale has offset {entry.offset}, outside {_OFFSETS[0]} to "
+                f"{_OFFSETS[-1]}; the card keeps only its low 9 bits",
+            )
     if isinstance(setting, Pointer):
         require_unified_buffer(core, "set_deq_scale", setting)
         if setting.element is not UINT64:
             core.fail(
                 Kind.BAD_PARAMETER, f"set_deq_scale needs a vdeq of uint64, not {setting.element}"
+            )
+        if setting.address % BLOCK_BYTES:
+            core.report(
+                Kind.MISALIGNED,
+                f"set_deq_scale has its vdeq at {setting.region.describe(setting.offset)}, but the "
+                "register holds only the address of a block",
+                f"start vdeq at a multiple of {BLOCK_BYTES} bytes",
             )
         for position, entry in enumerate(table):
             core.ops["set_value"](core, setting, position, entry.word)
@@ -100,6 +127,59 @@ def _scaling_op(name: str, effect: Effect, qualifier: str = "") -> Op:
 
 _SCALED_CAST = _scaling_op("cast", _scale, ":scaled").run
 _SCALED_CAST_DEQ = _scaling_op("cast_deq", _scale).run
+_ADD_DEQ_RELU = _scaling_op("add_deq_relu", _add_scale_relu).run
+
+
+def add_deq_relu(
+    core: Core,
+    dst: Pointer,
+    sources: tuple[Pointer, ...],
+    form: Form,
+    strides: tuple[Stride, ...] = (),
+) -> None:
+    """As a routine, it adds in the reserved bytes, scales in src0 and narrows into src1."""
+    name, library = "add_deq_relu", core.launch.rules.vector_library
+    if not library.software_add_deq_relu:
+        _ADD_DEQ_RELU(core, dst, sources, form, strides)
+        return
+    if not isinstance(form, int):
+        require_normal_mode(core, name)
+        if form.mask is None:
+            core.report(
+                Kind.BAD_PARAMETER,
+                f"{name} has is_set_mask=False, but the library's routine resets the mask before "
+                "its last step, so that step writes 128 elements in each repeat",
+                "pass the mask, and leave is_set_mask out",
+            )
+    lanes = select_lanes(core, name, form, INT32.size)
+    if not lanes.count:
+        return
+    narrow = Stride.packed(FLOAT16.size, INT32.size)
+    steps = checked_strides(core, name, strides) if strides else (narrow, DENSE, DENSE)
+    counted = isinstance(form, int)
+    used = lanes.count * INT32.size if counted else lanes.repeats * REPEAT_BYTES
+    used = min(used, library.reserved_bytes)
+    # Its first step writes there while it reads the sources, and its last while it writes dst.
+    use_reserved(core, name, used)
+    _ADD_DEQ_RELU(core, dst, sources, form if counted else Repeats(None, lanes.repeats), steps)
+    core.barrier(Pipe.V)
+    use_reserved(core, name, used)
+    result = lanes.access(dst, steps[0])
+    for source, step, element in zip(sources, steps[1:], (INT32, FLOAT16), strict=True):
+        lost = _worked_in(source.moved(0, element), step, lanes, library.reserved_bytes)
+        if lost.start < result.stop and result.start < lost.stop:
+            offsets = np.setdiff1d(lost.byte_offsets(), result.byte_offsets())
+            lost = source.moved(0, UINT8).indexed(offsets - source.offset)
+        core.issue(name, Pipe.V, Flow.SPOIL, spoil, (), (lost,), chained=True)
+
+
+def _worked_in(source: Pointer, step: Stride, lanes: Lanes, piece_bytes: int) -> Access:
+    """The routine packs its values from the start of each piece, whatever the strides are."""
+    size, piece_repeats = source.element.size, piece_bytes // REPEAT_BYTES
+    if lanes.repeats <= piece_repeats:
+        return lanes.access(source, Stride.packed(size, INT32.size))
+    piece, lane = np.divmod(np.flatnonzero(lanes.active), piece_repeats * lanes.width)
+    return source.indexed(piece * piece_repeats * step.repeat * BLOCK_BYTES + lane * size)
 
 
 def scaled_cast(
@@ -133,6 +213,8 @@ def cast_deq(
     block, within = np.divmod(as_wide.byte_offsets()[..., 0] - dst.offset, BLOCK_BYTES)
     lane = within // INT16.size
     write = dst.indexed(block * BLOCK_BYTES + upper_half * TABLE_ENTRIES + lane)
+    per_repeat = lanes.bits.bit_count()
+    check_no_feeding(core, "cast_deq", "src", read, write, (per_repeat, per_repeat))
     effect: Effect = _quantize
     reads: tuple[Access, ...] = (read,)
     if per_lane:
@@ -165,5 +247,5 @@ def _quantize(words: Array, src: Array, out: Array) -> None:
 OPS = (
     Op("set_deq_scale", set_deq_scale, Pipe.V),
     Op("cast_deq", cast_deq, Pipe.V),
-    _scaling_op("add_deq_relu", _add_scale_relu),
+    Op("add_deq_relu", add_deq_relu, Pipe.V),
 )

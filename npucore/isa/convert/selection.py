@@ -11,22 +11,30 @@ import numpy as np
 from npucore.contract.errors import NotModelledError
 from npucore.contract.findings import Kind
 from npucore.contract.hardware import Pipe, Space
-from npucore.contract.instructions import Flow, Op, TracedEffect
+from npucore.contract.instructions import Flow, Op, Traced, TracedEffect
 from npucore.contract.operands import Access, Pointer, Region
-from npucore.isa.convert.bitwise import unpack
+from npucore.isa.borrowing import use_reserved
+from npucore.isa.convert.bitwise import pack, unpack
 from npucore.isa.convert.compare_register import CompareRegister, Contents
 from npucore.isa.vector.addressing import (
     DENSE,
+    REPEAT_BYTES,
     Form,
     Lanes,
     Stride,
+    require_normal_mode,
     require_unified_buffer,
     select_lanes,
 )
 from npucore.isa.vector.lanewise import checked_strides, overlap_findings
-from npucore.isa.vector.overlap import find_overlap
+from npucore.isa.vector.overlap import check_no_feeding, find_overlap
 from npucore.machine.core import Core
-from npucore.numerics.dtypes import UINT8, Array
+from npucore.numerics.dtypes import UINT8, UINT32, Array
+
+# How many copies the library makes of the scalar, or of the selector's address.
+_STAGED_ELEMENTS = 32
+# Reads bits and uses none of them yet.
+_LOOK = Traced(lambda _: None, lambda _, unknown: np.zeros_like(unknown[0]))
 
 
 class Selection(StrEnum):
@@ -101,7 +109,8 @@ def select(
     if selector is None or src1 is None:
         held = register.read("select")
     else:
-        register.spoil()
+        register.spoil("select")
+        _load_register(core, selector, mode, form, dst.element.size)
     if held is not None and mode is Selection.TENSOR:
         selector = _addressed_by(core, held)
     lanes = select_lanes(core, "select", form, dst.element.size)
@@ -119,8 +128,27 @@ def select(
     else:
         used, places = _selector_use(lanes, mode)
         effect = _Pick(places, None, scalar)
-        reads = (_selector_bytes(core, selector, used), *reads)
+        bits = _selector_bytes(core, selector, used)
+        reads = (bits, *reads)
+        if mode is not Selection.REPEATED:
+            sizes = (_selector_bytes_per_repeat(lanes), lanes.bits.bit_count())
+            check_no_feeding(core, "select", "sel_mask", bits, write, sizes)
     core.issue("select", Pipe.V, Flow.OPAQUE, effect, reads, (write,))
+
+
+def _load_register(core: Core, selector: Pointer, mode: Selection, form: Form, size: int) -> None:
+    """The library fills the compare register, and drains pipe V before it selects."""
+    if mode is Selection.REPEATED:
+        if not core.launch.spec.auto_sync:
+            # The selector is read before the barrier, so that does not protect it.
+            read = _selector_bytes(core, selector, np.arange(REPEAT_BYTES // size // 8))
+            core.issue("select", Pipe.V, Flow.OPAQUE, _LOOK, (read,), (), chained=True)
+    elif core.launch.rules.vector_library.staged_select:
+        if not isinstance(form, int):
+            require_normal_mode(core, "select")
+        staged = size if mode is Selection.SCALAR else UINT32.size
+        use_reserved(core, "select", _STAGED_ELEMENTS * staged)
+        core.barrier(Pipe.V)
 
 
 def _check_operands(
@@ -161,6 +189,11 @@ def _selector_bytes(core: Core, selector: Pointer, used: Array) -> Access:
 def _bit_numbers(lanes: Lanes, mode: Selection) -> Array:
     numbers = np.flatnonzero(lanes.active)
     return numbers % lanes.width if mode is Selection.REPEATED else numbers
+
+
+@lru_cache(maxsize=64)
+def _selector_bytes_per_repeat(lanes: Lanes) -> int:
+    return int(np.count_nonzero(pack(lanes.active[0])))
 
 
 @lru_cache(maxsize=64)

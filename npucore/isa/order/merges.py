@@ -52,13 +52,18 @@ def mrg_sort4(core: Core, dst: Pointer, merge: Merge) -> None:
     _merge(core, "mrg_sort4", dst, merge, record, record.size)
 
 
+def forget_merge(core: Core) -> None:
+    """Another merge has run, so the last one's counts are gone."""
+    core.state(_Taken).counts = None
+
+
 def get_mrg_sort_result(core: Core) -> list[int]:
     counts = core.state(_Taken).counts
     if counts is None:
         core.fail(
             Kind.BAD_PARAMETER,
             "get_mrg_sort_result is defined only after a merge that stops when a list runs out",
-            "merge with exhausted suspension first",
+            "merge with exhausted suspension first, and put no other merge or full sort between",
         )
     return counts
 
@@ -80,7 +85,7 @@ def _merge(
     order = np.argsort(np.concatenate(keys, 1), kind="stable")
     # For each list, where in the output its records go.
     places = np.split(np.argsort(order), np.cumsum(lengths)[:-1], 1)
-    core.state(_Taken).counts = None
+    forget_merge(core)
     if merge.suspends:
         if not all(lengths):
             raise NotModelledError(

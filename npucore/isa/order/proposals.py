@@ -15,17 +15,24 @@ from npucore.isa.order.records import (
 )
 from npucore.isa.rearrange.moves import check_operands, keep_apart, move, peek
 from npucore.isa.vector.addressing import in_field
+from npucore.isa.vector.overlap import check_no_feeding
 from npucore.machine.core import Core
 
 
 def proposal_concat(core: Core, dst: Pointer, src: Pointer, times: int, field: int) -> None:
     if count := checked_proposals(core, "proposal_concat", dst, src, times, field):
-        move(core, "proposal_concat", src.dense(count), field_of(dst, count, field))
+        move_field(core, "proposal_concat", src.dense(count), field_of(dst, count, field))
 
 
 def proposal_extract(core: Core, dst: Pointer, src: Pointer, times: int, field: int) -> None:
     if count := checked_proposals(core, "proposal_extract", dst, src, times, field):
-        move(core, "proposal_extract", field_of(src, count, field), dst.dense(count))
+        move_field(core, "proposal_extract", field_of(src, count, field), dst.dense(count))
+
+
+def move_field(core: Core, name: str, read: Access, write: Access) -> None:
+    """Move one element for each proposal."""
+    check_no_feeding(core, name, "src", read, write, (PROPOSALS_PER_REPEAT, PROPOSALS_PER_REPEAT))
+    move(core, name, read, write)
 
 
 def rp_sort16(core: Core, dst: Pointer, src: Pointer, times: int) -> None:

@@ -1,6 +1,7 @@
 """Sorting scores with their indices, and the library's routines on either side of that."""
 
 from collections.abc import Sequence
+from math import prod
 
 import numpy as np
 
@@ -8,7 +9,8 @@ from npucore.contract.findings import Kind
 from npucore.contract.hardware import Pipe
 from npucore.contract.instructions import Flow, Op, Traced, wholly_unknown
 from npucore.contract.operands import Access, Pointer
-from npucore.isa.order.proposals import checked_proposals, field_of, sort_proposals
+from npucore.isa.order.merges import forget_merge
+from npucore.isa.order.proposals import checked_proposals, field_of, move_field, sort_proposals
 from npucore.isa.order.records import (
     LABEL,
     PAIR_BYTES,
@@ -21,14 +23,17 @@ from npucore.isa.order.records import (
     falling_order,
     uses_proposals,
 )
+from npucore.isa.rearrange.compaction import after_own_gather
 from npucore.isa.rearrange.moves import (
     check_operands,
     check_type,
     keep_apart,
     move,
+    report_overlap,
     scratch_bytes,
 )
 from npucore.isa.vector.addressing import in_field, require_unified_buffer
+from npucore.isa.vector.overlap import check_no_feeding
 from npucore.machine.core import Core
 from npucore.numerics.dtypes import FLOAT16, FLOAT32, UINT32, UNSIGNED_OF_SIZE, Array
 
@@ -52,6 +57,11 @@ def sort(
         fields = _INDEX_FIELDS[dst.element]
         pieces = _as_bits(indices, dst).dense(count * len(fields))
         move(core, "sort", pieces, field_of(_as_bits(src, dst), count, fields))
+        if dst.element is FLOAT16:
+            # It splits the indices in dst, on their way to src.
+            after_own_gather(core, "sort")
+            if dst.offset == src.offset:
+                report_overlap(core, "sort")
         core.barrier(Pipe.V)
         sort_proposals(core, "sort", dst, src, count, count if full else PROPOSALS_PER_REPEAT)
         length = count * PROPOSAL_FIELDS
@@ -66,6 +76,8 @@ def sort(
         core.barrier(Pipe.V)
         move(core, "sort", read, write)
         core.barrier(Pipe.V)
+        if times > 1:
+            forget_merge(core)
 
 
 def concat(core: Core, src: Pointer, work: Pointer, times: int) -> Pointer:
@@ -74,7 +86,7 @@ def concat(core: Core, src: Pointer, work: Pointer, times: int) -> Pointer:
         check_operands(core, "concat", src)
         return src
     if count := checked_proposals(core, "concat", work, src, times):
-        move(core, "concat", src.dense(count), field_of(work, count, SCORE))
+        move_field(core, "concat", src.dense(count), field_of(work, count, SCORE))
     return work
 
 
@@ -94,7 +106,16 @@ def extract(core: Core, values: Pointer, indices: Pointer, src: Pointer, times: 
         write = indices.dense(count)
         if src.element is FLOAT16:
             scratch = _surplus_indices(core, indices, count)
-    move(core, "extract", scores, values.dense(count))
+    if src.element is FLOAT16 or not uses_proposals(core, "extract"):
+        after_own_gather(core, "extract")
+    found = values.dense(count)
+    # The indices are read only once all the scores are stored.
+    keep_apart(core, "extract", found, read, write)
+    per_repeat = PROPOSALS_PER_REPEAT if uses_proposals(core, "extract") else PAIRS_PER_REPEAT
+    check_no_feeding(core, "extract", "src", scores, found, (per_repeat, per_repeat))
+    per_repeat = per_repeat * prod(write.shape) // count
+    check_no_feeding(core, "extract", "src", read, write, (per_repeat, per_repeat))
+    move(core, "extract", scores, found)
     core.barrier(Pipe.V)
     move(core, "extract", read, write, scratch=scratch)
 

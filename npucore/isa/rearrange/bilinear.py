@@ -16,6 +16,7 @@ from npucore.isa.rearrange.moves import (
     check_type,
     covers_twice,
     scratch_bytes,
+    share_bytes,
 )
 from npucore.isa.vector.addressing import (
     REPEAT_BLOCKS,
@@ -80,7 +81,25 @@ def bilinear_interpolation(
     if stride.block and covers_twice(write):
         core.report(Kind.BAD_PARAMETER, f"in {_NAME}, the rows of dst overlap", "raise v_r_offset")
 
+    if (
+        share_bytes(values, factors)
+        or share_bytes(entries, values)
+        or share_bytes(entries, factors)
+    ):
+        core.report(
+            Kind.NOT_PORTABLE,
+            f"in {_NAME}, two sources overlap, which the reference does not allow",
+            "give each memory of its own",
+        )
     if core.launch.chip.has(_NAME, "in-software"):
+        used_weights = term.size * (REPEAT_BLOCKS if shape.weight_per_block else 1)
+        if shape.weights_length // REPEAT_BLOCKS * REPEAT_BLOCKS < used_weights:
+            core.report(
+                Kind.BAD_PARAMETER,
+                f"{_NAME} needs {used_weights} weights, but the library takes them from src1 in "
+                f"whole groups of {REPEAT_BLOCKS}, and src1 has {shape.weights_length}",
+                f"round the length of src1 up to a multiple of {REPEAT_BLOCKS}",
+            )
         in_field(core, _NAME, "h_repeat * v_repeat", term.size, 8)
         used = (term.size + shape.weights_length // REPEAT_BLOCKS) * REPEAT_BYTES
     else:
@@ -102,7 +121,7 @@ def bilinear_interpolation(
         spoilt = (unknown[0] != 0) | (unknown[1] != 0) | (unknown[2] != 0)
         return wholly_unknown(spoilt.any(axis=1), size)
 
-    writes = (write, scratch_bytes(core, _NAME, work, used))
+    writes = (write, scratch_bytes(core, _NAME, work, used, values, factors))
     core.issue(
         _NAME, Pipe.V, Flow.REDUCE, Traced(effect, follow), (values, factors, entries), writes
     )

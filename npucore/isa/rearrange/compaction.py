@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from npucore.contract.findings import Kind
+from npucore.contract.findings import Kind, Site
 from npucore.contract.hardware import BLOCK_BYTES, Pipe
 from npucore.contract.instructions import Flow, Op, Traced
 from npucore.contract.operands import Pointer
@@ -36,6 +36,7 @@ class _Kept:
 
     def __init__(self, core: Core) -> None:
         self.count: int | None = None
+        self.spoiled_by: tuple[str, Site] | None = None
 
 
 def gather_mask(
@@ -77,17 +78,30 @@ def gather_mask(
         if (dst.offset + np.arange(offsets.size) * size > src.offset + offsets).any():
             keep_apart(core, _NAME, write, read)
         move(core, _NAME, read, write)
-    register = core.state(MaskRegister)
-    register.counter, register.bits = False, counter or 0
-    core.state(_Kept).count = offsets.size
+    core.state(MaskRegister).leave(core, _NAME, counter or 0)
+    core.state(_Kept).count, core.state(_Kept).spoiled_by = offsets.size, None
     return int(offsets.size)
 
 
+def after_own_gather(core: Core, name: str) -> None:
+    """The library's `name` has run a gather_mask of its own."""
+    core.state(MaskRegister).leave(core, name, 0)
+    core.state(_Kept).spoiled_by = (name, core.site)
+
+
 def get_gather_mask_remain_count(core: Core) -> int:
-    count = core.state(_Kept).count
-    if count is None:
+    kept = core.state(_Kept)
+    if kept.spoiled_by:
+        other, site = kept.spoiled_by
+        core.report(
+            Kind.UNINITIALIZED,
+            f"get_gather_mask_remain_count reads a count that {other} has overwritten",
+            "read the count straight after gather_mask",
+            locations=[core.locate(), core.locate(site, note="overwritten here")],
+        )
+    elif kept.count is None:
         core.report(Kind.UNINITIALIZED, "get_gather_mask_remain_count comes before any gather_mask")
-    return count or 0
+    return kept.count or 0
 
 
 def _built_in(core: Core, pattern: int, length: int) -> Array:

@@ -2,9 +2,11 @@
 
 import numpy as np
 
+from npucore.contract.findings import Kind
 from npucore.contract.hardware import BLOCK_BYTES, Pipe
 from npucore.contract.instructions import Flow, Op
-from npucore.contract.operands import Pointer
+from npucore.contract.operands import Pointer, Region
+from npucore.isa.borrowing import use_reserved
 from npucore.isa.rearrange.moves import (
     check_block_stride,
     check_operands,
@@ -16,6 +18,7 @@ from npucore.isa.rearrange.moves import (
 from npucore.isa.vector.addressing import (
     FULL_MASK,
     REPEAT_BLOCKS,
+    REPEAT_BYTES,
     MaskRegister,
     Repeats,
     Stride,
@@ -26,6 +29,10 @@ from npucore.isa.vector.addressing import (
 )
 from npucore.isa.vector.overlap import find_overlap
 from npucore.machine.core import Core
+from npucore.numerics.dtypes import UINT8
+
+# By element size: how many of the reserved bytes the library's brcb uses, and from where.
+_TRANSPOSED_IN = {2: (768, 1024), 4: (256, 0)}
 
 
 def copy(
@@ -71,13 +78,45 @@ def brcb(core: Core, dst: Pointer, src: Pointer, times: int, stride: Stride) -> 
         register.counter = False
     if not times:
         return
+    in_software = core.launch.rules.vector_library.software_brcb
+    if in_software and not stride.block:
+        core.report(
+            Kind.NOT_PORTABLE,
+            "brcb has dst block stride 0, which the reference does not allow; this SoC's library "
+            "takes it as 1",
+            "1 writes the blocks side by side",
+        )
+        stride = Stride(1, stride.repeat)
     check_block_stride(core, "brcb", stride)
     size = dst.element.size
     shape = (times, REPEAT_BLOCKS, BLOCK_BYTES // size)
     read = src.strided(shape, (REPEAT_BLOCKS * size, size, 0))
     write = dst.strided(shape, (stride.repeat * BLOCK_BYTES, stride.block * BLOCK_BYTES, size))
     keep_apart(core, "brcb", write, read)
-    move(core, "brcb", read, write)
+    if not in_software:
+        move(core, "brcb", read, write)
+    elif stride.block > 1:
+        # The scalar unit fetches each element, once every other pipe has caught up.
+        for pipe in (Pipe.MTE2, Pipe.V, Pipe.MTE3):
+            core.events[pipe, Pipe.S].pulse()
+        core.events[Pipe.S, Pipe.V].pulse()
+        move(core, "brcb", read, write)
+    else:
+        use_reserved(core, "brcb", *_TRANSPOSED_IN[size])
+        move(core, "brcb", read, write)
+        if size == 2:
+            _save_and_restore(core, dst, times, stride)
+        core.barrier(Pipe.V)
+
+
+def _save_and_restore(core: Core, dst: Pointer, times: int, stride: Stride) -> None:
+    """Each repeat transposes a tile of twice its length, and then puts back what lay after it."""
+    storage = dst.region.storage
+    name = f"the {REPEAT_BYTES} bytes that brcb saves and restores after each repeat, in UB"
+    after = Pointer(Region(storage, 0, len(storage.data), name), dst.offset + REPEAT_BYTES, UINT8)
+    kept = after.strided((times, REPEAT_BYTES), (stride.repeat * BLOCK_BYTES, 1))
+    core.barrier(Pipe.V)
+    core.issue("brcb", Pipe.V, Flow.COPY, lambda *_: None, (kept,), (kept,))
 
 
 OPS = (Op("copy", copy, Pipe.V), Op("brcb", brcb, Pipe.V))

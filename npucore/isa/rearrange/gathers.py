@@ -23,8 +23,10 @@ from npucore.isa.vector.addressing import (
     Stride,
     checked_stride,
     in_field,
+    require_normal_mode,
     select_lanes,
 )
+from npucore.isa.vector.overlap import check_no_feeding
 from npucore.machine.core import Core
 from npucore.numerics.dtypes import UINT32, Array
 
@@ -80,6 +82,8 @@ def gatherb(
     steps = (stride.repeat * BLOCK_BYTES, (stride.block or 1) * BLOCK_BYTES, size)
     write = dst.strided(read.shape, steps)
     keep_apart(core, "gatherb", write, read)
+    per_repeat = (REPEAT_BLOCKS, REPEAT_BYTES // size)
+    check_no_feeding(core, "gatherb", "its offsets", entries, write, per_repeat)
     move(core, "gatherb", read, write, steered_by=entries)
 
 
@@ -112,12 +116,14 @@ def _sides(
     base = in_field(core, name, "a base", base, 32)
     size = in_order.element.size
     width = REPEAT_BYTES // size
+    if isinstance(form, int) and form > 0:
+        require_normal_mode(core, name)
     lanes = select_lanes(core, name, form, size)
     if not lanes.count:
         return None
     if isinstance(form, int):
         # The library issues whole repeats, then the rest under a mask, which it leaves set.
-        core.state(MaskRegister).set_leading(core, name, form % width or width)
+        core.state(MaskRegister).leave(core, name, (1 << (form % width or width)) - 1)
         if form // width > _MAX_REPEATS:
             core.report(
                 Kind.NOT_PORTABLE,
@@ -128,7 +134,10 @@ def _sides(
     ordered, entries = lanes.accesses(
         (in_order, Stride(1, step)), (table, Stride.packed(UINT32.size, size))
     )
-    return ordered, by_table.indexed(read_offsets(core, name, entries, size, base)), entries
+    placed = by_table.indexed(read_offsets(core, name, entries, size, base))
+    write, per_repeat = ordered if name == "gather" else placed, lanes.bits.bit_count()
+    check_no_feeding(core, name, "its offsets", entries, write, (per_repeat, per_repeat))
+    return ordered, placed, entries
 
 
 OPS = (Op("gather", gather, Pipe.V), Op("scatter", scatter, Pipe.V), Op("gatherb", gatherb, Pipe.V))

@@ -74,10 +74,18 @@ def move(
     core.issue(name, Pipe.V, Flow.COPY if plain else Flow.LANES, effect, reads, writes)
 
 
-def scratch_bytes(core: Core, name: str, buffer: Pointer, size: int) -> Access:
-    """The part of a work buffer that a library routine overwrites."""
+def scratch_bytes(core: Core, name: str, buffer: Pointer, size: int, *operands: Access) -> Access:
+    """The part of a work buffer that a library routine overwrites while it needs `operands`."""
     require_unified_buffer(core, name, buffer)
-    return buffer.moved(0, UINT8).dense(size)
+    scratch = buffer.moved(0, UINT8).dense(size)
+    if any(share_bytes(scratch, operand) for operand in operands):
+        core.report(
+            Kind.BAD_PARAMETER,
+            f"in {name}, shared_tmp_buffer and an operand overlap, and the library writes {size} "
+            "bytes of the buffer",
+            "give each memory of its own",
+        )
+    return scratch
 
 
 def covers_twice(access: Access) -> bool:

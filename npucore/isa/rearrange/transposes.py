@@ -103,7 +103,8 @@ def _images(core: Core, dst: Pointer, src: Pointer, images: Images) -> None:
     if c > 1 and core.launch.chip.has("transpose", "work-buffer"):
         tiles = c + 2 if from_planar else 2 * c + 1
         rows = 2 * ROWS if size == 1 else ROWS
-        scratch = scratch_bytes(core, "transpose", images.work, tiles * rows * BLOCK_BYTES)
+        used = tiles * rows * BLOCK_BYTES
+        scratch = scratch_bytes(core, "transpose", images.work, used, read, write)
     move(core, "transpose", read, write, scratch=scratch)
 
 

@@ -21,6 +21,7 @@ from npucore.isa.vector.addressing import (
     in_field,
     select_lanes,
 )
+from npucore.isa.vector.overlap import check_no_feeding
 from npucore.machine.core import Core
 from npucore.numerics.dtypes import UINT32, UNSIGNED_OF_SIZE, Array, DType
 from npucore.numerics.saturation import saturate
@@ -80,7 +81,10 @@ def reduce_groups(
         partial(_fold_groups, fold, lanes, group, live, order, clamp),
         partial(_follow_groups, lanes, group, live, parts, dst.element.size),
     )
-    core.issue(name, Pipe.V, Flow.REDUCE, effect, (lanes.access(src, src_stride),), (write,))
+    read = lanes.access(src, src_stride)
+    results = lanes.width // group if live is None else int((live < lanes.width // group).sum())
+    check_no_feeding(core, name, "src", read, write, (lanes.bits.bit_count(), results * parts))
+    core.issue(name, Pipe.V, Flow.REDUCE, effect, (read,), (write,))
 
 
 @lru_cache(maxsize=256)

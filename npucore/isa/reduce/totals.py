@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 from functools import partial
+from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from npucore.contract.errors import NotModelledError
 from npucore.contract.findings import Kind
 from npucore.contract.hardware import BLOCK_BYTES, Pipe
 from npucore.contract.instructions import Effect, Flow, Op
@@ -20,11 +20,14 @@ from npucore.isa.vector.addressing import (
     Form,
     Lanes,
     MaskRegister,
+    MaskSetting,
     Stride,
     checked_count,
     in_field,
+    require_normal_mode,
     select_lanes,
 )
+from npucore.isa.vector.overlap import check_no_feeding
 from npucore.machine.core import Core
 from npucore.machine.repeatable import Repeatable
 from npucore.numerics.dtypes import UNSIGNED_OF_SIZE, Array, DType
@@ -43,6 +46,8 @@ class _Call(NamedTuple):
     routine: Routine
     effect: Effect
     fold_all: Repeatable
+    # The mask that it leaves, unless that is the one that the kernel gave.
+    left: MaskSetting | None
 
 
 class _Calls(dict[object, _Call]):
@@ -51,6 +56,9 @@ class _Calls(dict[object, _Call]):
     def __init__(self, core: Core) -> None:
         super().__init__()
         self.register = core.state(MaskRegister)
+        self.auto_sync = core.launch.spec.auto_sync
+        # The flags that follow the scalar unit's store of the result.
+        self.from_scalar = (core.events[Pipe.S, Pipe.V], core.events[Pipe.S, Pipe.MTE3])
 
 
 def reduce_total(
@@ -71,12 +79,9 @@ def reduce_total(
     calls = core.state(_Calls)
     register = calls.register
     if register.counter and not (fold is Fold.SUM and _accumulates(core, form)):
-        raise NotModelledError(
-            f"{name} sets bit masks of its own, which counter mode would read as counts; "
-            "call set_mask_norm first"
-        )
+        require_normal_mode(core, name)
     key = (
-        name, form, indexed,
+        name, form, indexed, core.site,
         dst.region, dst.offset, dst.element,
         src.region, src.offset, src.element,
         work.region, work.offset, work.element,
@@ -88,11 +93,15 @@ def reduce_total(
             return
         if isinstance(form, int) and len(calls) < _REMEMBERED_CALLS:
             calls[key] = call
-    routine, effect, fold_all = call
-    register.counter, register.bits = False, routine.mask
+    routine, effect, fold_all, left = call
+    register.counter, register.bits, register.left = False, routine.mask, left
     core.repeat(fold_all, effect)
     if routine.waits:
         core.events[_VECTOR_TO_SCALAR].pulse()
+        for event in calls.from_scalar:
+            # Under auto_sync these order nothing new, but may meet a flag of the kernel's.
+            if not calls.auto_sync or event.pending():
+                event.pulse()
 
 
 def _accumulates(core: Core, form: Form) -> bool:
@@ -120,6 +129,9 @@ def _prepare(
         lanes, per_repeat = None, REPEAT_BYTES // size
         read, routine = src.dense(form), over_count(fold, size, form, indexed)
     else:
+        # The library returns at once for a mask of 0, on every generation.
+        if form.mask in (0, (0, 0)):
+            return None
         lanes = select_lanes(core, name, form, size)
         if not lanes.count:
             return None
@@ -139,8 +151,41 @@ def _prepare(
         _check_index_range(core, name, read)
     result = dst.dense(2, 2 * size) if indexed else dst.dense(1, size)
     spoilt = (work.dense(routine.work, BLOCK_BYTES),) if routine.work else ()
-    writes = (result, *spoilt)
-    return _Call(routine, effect, Repeatable(name, core.site, _VECTOR, _REDUCE, (read,), writes))
+    if spoilt:
+        _check_work(core, name, fold, read, result, *spoilt, per_repeat, lanes is None)
+    fold_all = Repeatable(name, core.site, _VECTOR, _REDUCE, (read,), (result, *spoilt))
+    given = lanes is not None and lanes.bits == routine.mask
+    left = None if given else MaskSetting(name, core.site, routine.mask)
+    return _Call(routine, effect, fold_all, left)
+
+
+def _check_work(
+    core: Core,
+    name: str,
+    fold: Fold,
+    read: Access,
+    result: Access,
+    work: Access,
+    per_repeat: int,
+    counted: bool,
+) -> None:
+    """The operands may share memory, unless the routine overwrites what it has yet to read."""
+    size, count = read.element.size, prod(read.shape)
+    repeats, rest = divmod(count, per_repeat)
+    each = 1 if fold is Fold.SUM else 2
+    check_no_feeding(core, name, "src", read, work, (per_repeat, each), "shared_tmp_buffer")
+    rounds, spare = divmod(repeats, REPEAT_BYTES // size)
+    if counted and repeats and read.stop - rest * size <= result.start < read.stop:
+        lost = "elements at the end of src"
+    elif fold is Fold.SUM and spare and 0 <= result.start - work.start < rounds * size:
+        lost = "a partial sum in shared_tmp_buffer"
+    else:
+        return
+    core.report(
+        Kind.BAD_PARAMETER,
+        f"the library's {name} keeps a first result in dst, which overwrites {lost}",
+        "give dst memory of its own",
+    )
 
 
 def _check_index_range(core: Core, name: str, read: Access) -> None:

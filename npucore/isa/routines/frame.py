@@ -1,31 +1,21 @@
-"""What every routine does besides its arithmetic: it checks operands and uses up scratch memory."""
-
-from collections.abc import Sequence
-from typing import NamedTuple
+"""What every routine does besides its arithmetic: it checks operands and rounds results."""
 
 from npucore.contract.findings import Kind
-from npucore.contract.hardware import BLOCK_BYTES, Pipe
-from npucore.contract.instructions import Flow
-from npucore.contract.operands import POISON, Access, Pointer
+from npucore.contract.operands import Access, Pointer
 from npucore.isa.vector.addressing import MaskRegister, require_unified_buffer
 from npucore.machine.core import Core
 from npucore.numerics.dtypes import UINT8, Array, DType
 from npucore.numerics.saturation import saturate
 
 
-class Scratch(NamedTuple):
-    """A caller's temporary buffer, `size` bytes long."""
-
-    at: Pointer
-    size: int
-
-
-def begin(core: Core, name: str, dst: Pointer, *sources: Pointer) -> None:
-    """End the launch unless `name` takes these operands. Routines leave a full, normal mask."""
+def begin(core: Core, name: str, dst: Pointer, *sources: Pointer) -> str:
+    """Give the variant, or end the launch if it is lacking. Routines leave a full, normal mask."""
     require_unified_buffer(core, name, dst, *sources)
     source = same_type(core, name, "its sources", *sources)
-    core.require(name, source.name if source is dst.element else f"{source}>{dst.element}")
+    variant = source.name if source is dst.element else f"{source}>{dst.element}"
+    core.require(name, variant)
     core.state(MaskRegister).reset()
+    return variant
 
 
 def same_type(core: Core, name: str, what: str, first: Pointer, *others: Pointer) -> DType:
@@ -54,36 +44,6 @@ def report_overlap(core: Core, name: str, which: str) -> None:
 
 def raw_bytes(pointer: Pointer, size: int) -> Access:
     return pointer.moved(0, UINT8).dense(size)
-
-
-def spoil(memory: Array) -> None:
-    memory.fill(POISON)
-
-
-def use_scratch(
-    core: Core,
-    name: str,
-    scratch: Scratch | None,
-    used: int,
-    operands: Sequence[Access],
-    least: int = BLOCK_BYTES,
-) -> None:
-    """Overwrite the first `used` bytes of the buffer, or all of a shorter one."""
-    if scratch is None:
-        return
-    require_unified_buffer(core, name, scratch.at)
-    if scratch.size < least:
-        core.report(
-            Kind.BAD_PARAMETER,
-            f"{name} has a temp_buffer of {scratch.size} bytes, and cannot work in under {least}",
-            "give it a larger buffer, or none",
-        )
-        return
-    write = raw_bytes(scratch.at, min(scratch.size, used))
-    if any(overlaps(write, operand) for operand in operands):
-        report_overlap(core, name, "temp_buffer and an operand")
-    else:
-        core.issue(name, Pipe.V, Flow.SPOIL, spoil, (), (write,))
 
 
 class Fit:

@@ -22,6 +22,7 @@ class Function(NamedTuple):
     reuses_source: bool = False
     # It rounds to whole numbers, which some generations do by way of int32.
     rounds: bool = False
+    # The reference lets dst be the source.
     in_place: bool = False
 
 
@@ -62,7 +63,7 @@ UNARY = {
     "frac": Function(lambda x: x - np.trunc(x), rounds=True),
     "lgamma": Function(_each(_lgamma), reuses_source=True),
     "log": Function(np.log),
-    "round": Function(np.rint, rounds=True),
+    "round": Function(np.rint, rounds=True, in_place=True),
     # The library compares with zero, so NaN gives 0.
     "sign": Function(lambda x: (x > 0) * 1.0 - (x < 0)),
     "sin": Function(np.sin, _HALF_MAX, reuses_source=True),

@@ -15,13 +15,13 @@ from npucore.contract.operands import Access, Pointer
 from npucore.isa.reduce.folds import tree_sums
 from npucore.isa.routines.frame import (
     Fit,
-    Scratch,
     begin,
     overlaps,
+    raw_bytes,
     report_overlap,
     same_type,
-    use_scratch,
 )
+from npucore.isa.routines.temporary import Scratch, overwrite, temporary_buffer
 from npucore.isa.vector.addressing import REPEAT_BYTES, checked_count, require_unified_buffer
 from npucore.machine.core import Core
 from npucore.numerics.dtypes import FLOAT32, Array, DType
@@ -39,6 +39,8 @@ class Matrix(NamedTuple):
     valid: int
     # For the NZ format, the rows in each strip of 16 columns; 0 for row-major.
     strip_rows: int = 0
+    # How many rows the tiling takes at a time. 0 leaves that to the library.
+    split: int = 0
 
     def part(self, at: Pointer, row: int, start: int, stop: int) -> Access:
         """The columns `start:stop` of one row."""
@@ -56,7 +58,7 @@ class Matrix(NamedTuple):
 
 def _checked(core: Core, name: str, matrix: Matrix, element: DType, basic_from: int) -> Matrix:
     """`basic_from` is the least width of a basic block, or 0 if the caller promised none."""
-    rows, width, valid, strip_rows = matrix
+    rows, width, valid, strip_rows, _ = matrix
     unit = _NZ_WIDTH if strip_rows else BLOCK_BYTES // element.size
     if rows < 1 or not 0 < valid <= width or width % unit:
         core.fail(
@@ -113,14 +115,18 @@ def softmax(
         same_type(core, name, "src and sum, unless sum is float32", src, sums)
     basic_from = REPEAT_BYTES // element.size if basic_block and not matrix.strip_rows else 0
     matrix = _checked(core, name, matrix, element, basic_from)
-    rows, width, valid, strip_rows = matrix
+    rows, width, valid, strip_rows, _ = matrix
     per_block = BLOCK_BYTES // kept.size
     operands = [
         *map(matrix.whole, (dst, src)),
         *(t.dense(rows * per_block) for t in (sums, maxima)),
     ]
     _check_in_place(core, name, *operands[:2])
-    use_scratch(core, name, scratch, width * element.size, operands)
+    if any(overlaps(operands[own], other) for own in (2, 3) for other in operands[:2]):
+        report_overlap(core, name, "sum or max, and dst or src,")
+    scratch, used = _softmax_memory(core, matrix, element, per_block, scratch)
+    if valid < core.launch.rules.vector_library.softmax_waits_below and not strip_rows:
+        core.events[Pipe.V, Pipe.S].pulse()
     by_reciprocal = core.launch.chip.has(name, "reciprocal")
 
     def row_effects() -> tuple[Effect, Effect]:
@@ -154,6 +160,32 @@ def softmax(
         if valid < width:
             read, write = (matrix.part(at, row, valid, width) for at in (src, dst))
             core.issue(name, Pipe.V, Flow.LANES, padding, (read,), (write,))
+    if scratch and used:
+        overwrite(core, name, scratch, raw_bytes(scratch.at, used), operands)
+
+
+def _softmax_memory(
+    core: Core, matrix: Matrix, element: DType, per_block: int, given: Scratch | None
+) -> tuple[Scratch | None, int]:
+    """The temporary buffer, and how many of its bytes are written."""
+    # In float32 elements a row: a copy of the row, its result, and a repeat to fold a long row in.
+    copy = matrix.width if matrix.strip_rows or element is not FLOAT32 else 0
+    if matrix.strip_rows:
+        planned = written = copy + _NZ_WIDTH
+    else:
+        planned = copy + per_block + _LANES
+        narrows = per_block * FLOAT32.size > BLOCK_BYTES
+        written = copy + per_block * narrows + _LANES * (matrix.valid >= _LANES)
+    planned, written = planned * FLOAT32.size, written * FLOAT32.size
+    advised = (matrix.width + per_block + _LANES) * FLOAT32.size
+    least = matrix.split * written if matrix.split else planned
+    scratch = temporary_buffer(core, "adv.softmax", given, least, advised)
+    if scratch is None:
+        return None, 0
+    split = matrix.split or min(scratch.size // planned, matrix.rows)
+    if not matrix.split and _BASIC_ROWS < split < matrix.rows:
+        split -= split % _BASIC_ROWS
+    return scratch, split * written
 
 
 def rmsnorm(
@@ -164,19 +196,32 @@ def rmsnorm(
     epsilon: Any,
     matrix: Matrix,
     reciprocal: float,
+    factors: int,
     scratch: Scratch | None,
     basic_block: bool,
 ) -> None:
-    """`reciprocal` turns a row's sum of squares into their mean."""
+    """`reciprocal` turns a row's sum of squares into their mean.
+
+    The temporary buffer starts with room for `factors` rows' factors.
+    """
     name, element, fit = "adv.rmsnorm", src.element, Fit(core)
     begin(core, name, dst, src, gamma)
     matrix = _checked(core, name, matrix, element, _LANES if basic_block else 0)
-    rows, width, valid, _ = matrix
+    rows, width, valid, *_ = matrix
+    # A single factor is fetched before anything overwrites it.
+    if max(factors, 1) < matrix.split or factors * FLOAT32.size % BLOCK_BYTES:
+        core.report(
+            Kind.BAD_PARAMETER,
+            f"{name} has a tiling with main_bs_length_align {factors}, for {matrix.split} rows at "
+            "a time, so the library's temporary values overlap or are misaligned",
+            f"set it to main_bs_length, rounded up to a multiple of {BLOCK_BYTES // FLOAT32.size}",
+        )
     operands = [matrix.whole(dst), matrix.whole(src), gamma.dense(width)]
     _check_in_place(core, name, *operands[:2])
     if overlaps(operands[0], operands[2]):
         report_overlap(core, name, "dst and gamma")
-    use_scratch(core, name, scratch, width * FLOAT32.size, operands)
+    used = (factors + matrix.split * width * (1 if element is FLOAT32 else 2)) * FLOAT32.size
+    scratch = temporary_buffer(core, name, scratch, used, used)
     add_up = _sum_of_repeats if basic_block else _sum_of_trees
     clamp = FLOAT32 if FLOAT32 in core.saturating else None
     if not basic_block or rows <= max(_BASIC_ROWS, width // _LANES):
@@ -207,6 +252,8 @@ def rmsnorm(
             if start < stop:
                 reads = (matrix.part(src, row, start, stop), matrix.part(gamma, 0, start, stop))
                 core.issue(name, Pipe.V, flow, effect, reads, (matrix.part(dst, row, start, stop),))
+    if scratch:
+        overwrite(core, name, scratch, raw_bytes(scratch.at, used), operands)
 
 
 OPS = (Op("adv.softmax", softmax, Pipe.V), Op("adv.rmsnorm", rmsnorm, Pipe.V))

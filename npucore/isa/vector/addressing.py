@@ -109,10 +109,19 @@ class Lanes:
         return tuple([at.shaped(layout) for (at, _), layout in zip(operands, layouts, strict=True)])
 
 
+class MaskSetting(NamedTuple):
+    """What one call put in the mask register."""
+
+    name: str
+    site: Site
+    bits: int
+    counts: bool = False
+
+
 class MaskRegister:
     """A core's mask and its mode. Get it with `core.state(MaskRegister)`."""
 
-    __slots__ = ("bits", "counter", "counter_site", "has_counter", "narrowed")
+    __slots__ = ("asked", "bits", "counter", "counter_site", "has_counter", "left", "narrowed")
 
     def __init__(self, core: Core) -> None:
         # Where counter mode was last turned on.
@@ -121,12 +130,25 @@ class MaskRegister:
         self.narrowed: tuple[Site, int] | None = None
         core.at_exit.append(lambda: self._report_left_set(core))
         self.has_counter = "set_mask_count" in core.variants
+        # The set_vector_mask on which a call with no mask relies, until the kernel sets another.
+        self.asked: MaskSetting | None = None
+        # The last mask that the library set for its own ends and did not take back.
+        self.left: MaskSetting | None = None
         self.reset()
-        core.state(Resets).append(self.reset)
+        core.state(Resets).append(self._start_afresh)
 
     def reset(self) -> None:
         self.counter = False
         self.bits = FULL_MASK
+
+    def _start_afresh(self) -> None:
+        self.reset()
+        self.asked = self.left = None
+
+    def leave(self, core: Core, name: str, bits: int) -> None:
+        """The library's routine `name` ends in normal mode, with a mask of its own."""
+        self.counter, self.bits = False, bits
+        self.left = MaskSetting(name, core.site, bits)
 
     def in_counter_mode(self, core: Core) -> list[Location]:
         """The current line, and the one that turned counter mode on."""
@@ -176,14 +198,18 @@ def select_lanes(core: Core, name: str, form: Form, size: int) -> Lanes:
         register.after_count(form, size)
         return _counted(width, checked_count(core, name, form))
     mask = form.mask
-    if isinstance(mask, tuple):
+    if mask is not None:
+        register.asked = register.left = None
+    if mask is None:
+        _check_inherited_mask(core, name, register, width)
+    elif isinstance(mask, tuple):
         register.set_words(*mask)
         if not (register.bits or register.counter):
             _check_empty_mask(core, name)
-    elif mask is not None and register.counter:
+    elif register.counter:
         _report_plain_mask(core, name, mask, form.times, width)
         register.set_words(checked_count(core, name, mask), 0)
-    elif mask is not None:
+    else:
         register.set_leading(core, name, mask)
         if mask > width:
             core.report(
@@ -205,6 +231,48 @@ def select_lanes(core: Core, name: str, form: Form, size: int) -> Lanes:
             locations=register.in_counter_mode(core),
         )
     return _counted(width, register.bits & _WORD)
+
+
+def _check_inherited_mask(core: Core, name: str, register: MaskRegister, width: int) -> None:
+    """Report it if the library has replaced the mask on which this call relies."""
+    asked, left = register.asked, register.left
+    if left and left.bits != register.bits:
+        left = None
+    if asked and asked.counts and not register.counter:
+        fault = f"a count of {asked.bits & _WORD} elements, but the core is not in counter mode"
+        hint = "call set_mask_count and set_vector_mask just before this call"
+    elif (asked or left) and not register.counter:
+        lanes = (1 << width) - 1
+        wanted, found = (asked.bits if asked else FULL_MASK) & lanes, register.bits & lanes
+        if wanted == found:
+            return
+        fault = (
+            f"a mask of {wanted.bit_count()} lanes, but {left.name if left else 'a later call'} "
+            f"has changed the mask, which now has {found.bit_count()}"
+        )
+        hint = "call set_vector_mask or reset_mask just before this call"
+    else:
+        return
+    notes = ((asked, "mask set here"), (left, "the library changes it here"))
+    core.report(
+        Kind.LEAK,
+        f"{name} sets no mask and relies on {fault}",
+        f"{hint}: each call with a count, and each routine, sets the mask for itself",
+        locations=[core.locate(), *(core.locate(by.site, note=note) for by, note in notes if by)],
+    )
+
+
+def require_normal_mode(core: Core, name: str) -> None:
+    """End the launch if a routine that sets bit masks of its own runs in counter mode."""
+    register = core.state(MaskRegister)
+    if register.counter:
+        core.fail(
+            Kind.LEAK,
+            f"{name} sets bit masks of its own, but counter mode is still on, so the card reads "
+            "them as counts",
+            "call set_mask_norm before this call",
+            locations=register.in_counter_mode(core),
+        )
 
 
 def _check_empty_mask(core: Core, name: str) -> None:
@@ -242,6 +310,7 @@ def lanes_under_mask(core: Core, name: str, count: int, size: int) -> Lanes:
     if register.has_counter:
         return select_lanes(core, name, Repeats(None, 1), size)
     width = REPEAT_BYTES // size
+    _check_inherited_mask(core, name, register, width)
     times = -(-checked_count(core, name, count) // width)
     return _masked(width, times, register.bits & (1 << width) - 1)
 

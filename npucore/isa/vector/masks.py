@@ -2,7 +2,13 @@
 
 from npucore.contract.hardware import Pipe
 from npucore.contract.instructions import Op
-from npucore.isa.vector.addressing import FULL_MASK, REPEAT_BYTES, MaskRegister, checked_count
+from npucore.isa.vector.addressing import (
+    FULL_MASK,
+    REPEAT_BYTES,
+    MaskRegister,
+    MaskSetting,
+    checked_count,
+)
 from npucore.machine.core import Core
 
 
@@ -23,11 +29,15 @@ def set_vector_mask(core: Core, mask: int | tuple[int, int], as_count: bool, siz
     whole = (1 << REPEAT_BYTES // size) - 1 & FULL_MASK
     narrows = not (as_count or register.counter) and register.bits & whole != whole
     register.narrowed = (core.site, register.bits) if narrows else None
+    counts = as_count or register.counter
+    register.asked = MaskSetting("set_vector_mask", core.site, register.bits, counts)
+    register.left = None
 
 
 def reset_mask(core: Core) -> None:
     register = core.state(MaskRegister)
     register.bits, register.narrowed = FULL_MASK, None
+    register.asked = register.left = None
 
 
 def set_mask_count(core: Core) -> None:
@@ -36,7 +46,10 @@ def set_mask_count(core: Core) -> None:
 
 
 def set_mask_norm(core: Core) -> None:
-    core.state(MaskRegister).counter = False
+    register = core.state(MaskRegister)
+    register.counter = False
+    if register.asked and register.asked.counts:
+        register.asked = None
 
 
 OPS = tuple(

@@ -6,10 +6,12 @@ from math import gcd
 
 import numpy as np
 
+from npucore.contract.findings import Kind
 from npucore.contract.instructions import Effect
 from npucore.contract.layout import Layout
 from npucore.contract.operands import Access
 from npucore.isa.vector.addressing import Lanes
+from npucore.machine.core import Core
 from npucore.numerics.dtypes import UNSIGNED_OF_SIZE, Array
 
 
@@ -58,6 +60,54 @@ def find_overlap(lanes: Lanes, reads: tuple[Access, ...], write: Access) -> Over
     return _study(
         lanes, tuple((at.start - write.start, at.layout, at.element.size) for at in (*reads, write))
     )
+
+
+def check_no_feeding(
+    core: Core,
+    name: str,
+    label: str,
+    read: Access,
+    write: Access,
+    per_repeat: tuple[int, int],
+    written: str = "dst",
+) -> None:
+    """Report it if a repeat reads what an earlier one wrote, for operands of different shapes.
+
+    `per_repeat` is how many elements of `read`, and of `write`, each repeat has. Work in place,
+    whose writes trail its reads, is fine: the library itself relies on that.
+    """
+    if read.stop <= write.start or write.stop <= read.start:
+        return
+    if _feeds(
+        (read.start - write.start, read.stop - read.start, read.layout, read.element.size),
+        (0, write.stop - write.start, write.layout, write.element.size),
+        per_repeat,
+    ):
+        core.report(
+            Kind.BAD_PARAMETER,
+            f"in {name}, a repeat reads through {label} what an earlier repeat wrote to {written}, "
+            "which the reference does not allow",
+            f"give {written} memory of its own",
+        )
+
+
+# An access without its memory: its start, its extent, its layout and its element size.
+_Shape = tuple[int, int, Layout | None, int]
+
+
+@lru_cache(maxsize=128)
+def _feeds(read: _Shape, write: _Shape, per_repeat: tuple[int, int]) -> bool:
+    def bytes_by_repeat(shape: _Shape, elements: int) -> tuple[Array, Array]:
+        start, extent, layout, size = shape
+        offsets = np.arange(0, extent, size) if layout is None else layout.offsets.reshape(-1)
+        places = np.add.outer(offsets + start, np.arange(size)).reshape(-1)
+        return places, np.arange(places.size) // (elements * size)
+
+    (taken, reader), (stored, writer) = map(bytes_by_repeat, (read, write), per_repeat)
+    # The repeats rise, so the first mention of a byte is its first write.
+    written, first = np.unique(stored, return_index=True)
+    found = np.minimum(np.searchsorted(written, taken), written.size - 1)
+    return bool(((written[found] == taken) & (writer[first][found] < reader)).any())
 
 
 def _independent(read: Access, write: Access) -> bool:

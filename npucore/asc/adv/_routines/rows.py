@@ -81,10 +81,11 @@ def softmax(
         )
     stored, width = prod(shape.dims[:-1]), shape.dims[-1]
     rows, valid = prod(shape.original_dims[:-1]), shape.original_dims[-1]
+    split = 0
     if (index(tiling.src_m), index(tiling.src_k)) == (rows if data_format_nz else stored, width):
-        stored = index(tiling.src_m)
+        stored, split = index(tiling.src_m), index(tiling.split_m)
         rows = _tiled_rows(core, tiling, BLOCK_BYTES // sum.element.size, data_format_nz)
-    matrix = Matrix(rows, width, valid, stored if data_format_nz else 0)
+    matrix = Matrix(rows, width, valid, stored if data_format_nz else 0, split)
     scratch = scratch_of(temp_buffer)
     core.ops["adv.softmax"](core, dst, sum, max, src, matrix, scratch, basic_block)
 
@@ -131,8 +132,9 @@ def rmsnorm(
         src,
         gamma,
         to_element(epsilon, src.element),
-        Matrix(body + tail, width, index(tiling.original_h_length)),
+        Matrix(body + tail, width, index(tiling.original_h_length), split=max(main, tail)),
         float(tiling.reciprocal_of_h_length),
+        index(tiling.main_bs_length_align),
         scratch_of(temp_buffer),
         basic_block,
     )

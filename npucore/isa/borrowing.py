@@ -1,0 +1,119 @@
+"""Memory that the vendor's library overwrites without being given it.
+
+The write is an instruction like any other. So the checks for races and for unwritten data decide
+whether the kernel's own data comes to harm.
+"""
+
+import numpy as np
+
+from npucore.contract.findings import Kind, Severity, Site
+from npucore.contract.hardware import Pipe, Space
+from npucore.contract.instructions import Flow, Instruction
+from npucore.contract.operands import POISON, Access, Borrowed, Pointer
+from npucore.machine.core import Core
+from npucore.machine.pipeline import Pipeline
+from npucore.numerics.dtypes import UINT8, Array
+
+
+def spoil(memory: Array) -> None:
+    memory.fill(POISON)
+
+
+def use_reserved(core: Core, name: str, size: int, offset: int = 0, pipe: Pipe = Pipe.V) -> None:
+    """Overwrite `size` of the bytes that the library keeps for itself at the top of UB.
+
+    The caller adds the barrier that follows in the library's code.
+    """
+    reserved = core.state(_Reserved)
+    write = reserved.start.moved(offset).dense(size)
+    reserved.watch_the_rest(name, write)
+    core.issue(name, pipe, Flow.SPOIL, spoil, (), (write,))
+
+
+def stack_buffer(core: Core) -> Pointer | None:
+    """What a routine takes when it has no temporary buffer. None if the kernel has no TPipe."""
+    pipeline = core.state(Pipeline)
+    start, stop = pipeline.stack()
+    if not (start or pipeline.is_open):
+        return None
+    stacks = core.state(_Stacks)
+    if start not in stacks:
+        stacks[start] = Borrowed(
+            core.storage(Space.UB),
+            start,
+            max(start, stop),
+            "the stack buffer",
+            f"a routine with no temp_buffer works in UB from byte {start} on, which the TPipe has "
+            "not given out; pass a temp_buffer, or take this buffer from the TPipe before the call",
+        )
+    return Pointer(stacks[start], start, UINT8)
+
+
+class _Stacks(dict[int, Borrowed]):
+    def __init__(self, core: Core) -> None:
+        super().__init__()
+
+
+class _Reserved:
+    """The reserved bytes. The reference claims them all, though a call writes only a few."""
+
+    def __init__(self, core: Core) -> None:
+        library, storage = core.launch.rules.vector_library, core.storage(Space.UB)
+        size = library.reserved_bytes
+        # An edited platform file may give less UB than the library was built for.
+        start = max(min(library.reserved_start, len(storage.data) - size), 0)
+        self._core = core
+        self._bytes = storage.data[start : start + size]
+        self._region = Borrowed(
+            storage,
+            start,
+            start + len(self._bytes),
+            f"the library's top {size // 1024} KiB of UB",
+            f"keep every buffer below byte {start} of UB, with smaller tiles or fewer buffers",
+        )
+        self.start = Pointer(self._region, start, UINT8)
+        # The latest call that met data here, and the bytes that have kept that data since.
+        self._call: tuple[str, Site, Access] | None = None
+        self._kept = np.zeros(len(self._bytes), bool)
+
+    def watch_the_rest(self, name: str, write: Access) -> None:
+        """From now on, warn if data that lies beside `write` is read."""
+        if self._bytes.min() == POISON:
+            return
+        if self._call is None:
+            self._core.screen(self._look)
+        self._call = (name, self._core.site, write)
+        self._kept = self._bytes != POISON
+
+    def _look(self, instruction: Instruction) -> None:
+        for read in instruction.reads:
+            if any(self._kept[part].any() for part in self._parts(read)):
+                self._warn(read)
+        for write in instruction.writes:
+            for part in self._parts(write):
+                self._kept[part] = False
+
+    def _parts(self, access: Access) -> list[slice]:
+        base = self._region.start
+        if access.stop <= base or access.storage is not self._region.storage:
+            return []
+        starts, stops = (np.maximum(edges - base, 0) for edges in access.runs())
+        return list(map(slice, starts, stops))
+
+    def _warn(self, read: Access) -> None:
+        assert self._call is not None
+        (name, site, write), core, buffer = self._call, self._core, read.region
+        if buffer.start < write.stop and write.start < buffer.stop:
+            return  # any harm to this buffer is an error
+        core.launch.report(
+            Kind.CAPACITY,
+            f"{buffer.name} keeps data in {self._region.name}, which the reference reserves for "
+            f"{name}; the library's code writes only bytes {write.start} to {write.stop}, so this "
+            "data is not harmed",
+            self._region.remedy,
+            locations=[
+                core.locate(site),
+                core.locate(buffer.site, note="the buffer is placed here"),
+            ],
+            severity=Severity.WARNING,
+        )
