@@ -9,7 +9,6 @@ from kernel_kit import V100, V200, V220, in_ub, kinds, noise, run_plain
 from npucore import asc
 from npucore.isa.vector.addressing import Repeats, Stride, select_lanes
 from npucore.machine.core import current_core
-from npucore.machine.registers import Resets
 
 UNARY, BINARY = asc.UnaryRepeatParams, asc.BinaryRepeatParams
 words = st.one_of(st.integers(0, 2**64 - 1), st.sampled_from([0, 0x5555555555555555, 2**64 - 1]))
@@ -133,7 +132,7 @@ def count_to(count):
         (lambda _: (set_mask(5), asc.reset_mask()), range(64)),
         (lambda _: count_to(150), range(150)),
         (lambda _: (count_to(6), asc.set_mask_norm()), [1, 2]),
-        (lambda _: (count_to(150), current_core().state(Resets).run()), range(64)),
+        (lambda _: (count_to(150), asc.init_soc_state()), range(64)),
         (lambda x: asc.abs(x, x, 7, 1, UNARY()), range(7)),
         (lambda x: (asc.abs(x, x, 7, 1, UNARY()), asc.abs(x, x, 9)), range(64)),
         (lambda x: (asc.abs(x, x, 9), asc.abs(x, x, 7, 1, UNARY()), asc.abs(x, x, 9)), range(64)),

@@ -16,12 +16,12 @@ from typing import NamedTuple
 import numpy as np
 
 from npucore.contract.findings import Kind, Location, Site
-from npucore.contract.hardware import BLOCK_BYTES, Space
+from npucore.contract.hardware import BLOCK_BYTES, Register, Space
 from npucore.contract.instructions import Effect
 from npucore.contract.layout import Layout
 from npucore.contract.operands import Access, Pointer
 from npucore.machine.core import Core
-from npucore.machine.registers import Resets
+from npucore.machine.registers import Registers
 from npucore.numerics.dtypes import Array, DType
 from npucore.numerics.saturation import saturating
 
@@ -118,6 +118,13 @@ class MaskSetting(NamedTuple):
     counts: bool = False
 
 
+class _Unset(int):
+    """A mask that equals the full one, so that the kernel can go on, but is told apart by `is`."""
+
+
+UNSET_MASK: int = _Unset(FULL_MASK)
+
+
 class MaskRegister:
     """A core's mask and its mode. Get it with `core.state(MaskRegister)`."""
 
@@ -134,16 +141,21 @@ class MaskRegister:
         self.asked: MaskSetting | None = None
         # The last mask that the library set for its own ends and did not take back.
         self.left: MaskSetting | None = None
-        self.reset()
-        core.state(Resets).append(self._start_afresh)
+        # Both hold what the last kernel left, until anything assigns to them.
+        self.bits = UNSET_MASK
+        self.counter: bool | None = None if self.has_counter else False
+        registers = core.state(Registers)
+        registers.add(Register.MASK, self.fill)
+        registers.add(Register.MASK_MODE, lambda: setattr(self, "counter", False))
 
     def reset(self) -> None:
         self.counter = False
         self.bits = FULL_MASK
 
-    def _start_afresh(self) -> None:
-        self.reset()
-        self.asked = self.left = None
+    def fill(self) -> None:
+        """The kernel itself enables every lane."""
+        self.bits = FULL_MASK
+        self.asked = self.left = self.narrowed = None
 
     def leave(self, core: Core, name: str, bits: int) -> None:
         """The library's routine `name` ends in normal mode, with a mask of its own."""
@@ -221,6 +233,11 @@ def select_lanes(core: Core, name: str, form: Form, size: int) -> Lanes:
         elif not mask:
             _check_empty_mask(core, name)
     if not register.counter:
+        if register.bits is UNSET_MASK:
+            core.state(Registers).report_unset(name, Register.MASK, "set_vector_mask")
+        elif register.counter is None:
+            core.state(Registers).report_assumed(name, Register.MASK_MODE)
+            register.counter = False  # one warning is enough
         times = in_field(core, name, "repeat_times", form.times, 8)
         return _masked(width, times, register.bits & (1 << width) - 1)
     if register.bits & _WORD > MAX_COUNT:
@@ -309,6 +326,8 @@ def lanes_under_mask(core: Core, name: str, count: int, size: int) -> Lanes:
     register = core.state(MaskRegister)
     if register.has_counter:
         return select_lanes(core, name, Repeats(None, 1), size)
+    if register.bits is UNSET_MASK:
+        core.state(Registers).report_unset(name, Register.MASK, "set_vector_mask")
     width = REPEAT_BYTES // size
     _check_inherited_mask(core, name, register, width)
     times = -(-checked_count(core, name, count) // width)

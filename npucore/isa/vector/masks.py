@@ -29,15 +29,13 @@ def set_vector_mask(core: Core, mask: int | tuple[int, int], as_count: bool, siz
     whole = (1 << REPEAT_BYTES // size) - 1 & FULL_MASK
     narrows = not (as_count or register.counter) and register.bits & whole != whole
     register.narrowed = (core.site, register.bits) if narrows else None
-    counts = as_count or register.counter
+    counts = as_count or bool(register.counter)
     register.asked = MaskSetting("set_vector_mask", core.site, register.bits, counts)
     register.left = None
 
 
 def reset_mask(core: Core) -> None:
-    register = core.state(MaskRegister)
-    register.bits, register.narrowed = FULL_MASK, None
-    register.asked = register.left = None
+    core.state(MaskRegister).fill()
 
 
 def set_mask_count(core: Core) -> None:
