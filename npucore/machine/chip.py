@@ -1,12 +1,19 @@
 """What the hooks say about one SoC, gathered once per device."""
 
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 from npucore.contract.errors import BackendError
 from npucore.contract.hardware import CoreRules, MemoryMap, Soc
 from npucore.contract.instructions import Op
 from npucore.plugins import Registry
+
+
+class Lack(NamedTuple):
+    """Something that a SoC does not have."""
+
+    message: str
+    available_on: tuple[str, ...]
 
 
 class Chip:
@@ -32,21 +39,29 @@ class Chip:
     def has(self, name: str, variant: str | None = None) -> bool:
         return name in self.variants and (variant is None or variant in self.variants[name])
 
+    def lack(self, what: str, available: Callable[["Chip"], bool]) -> Lack:
+        """That this SoC lacks `what`, and the installed SoCs on which `available` holds."""
+        having = self.socs_where(available)
+        return Lack(f"{self.soc.name} lacks {what}; {self._naming(having)}", tuple(having))
+
     def where_else(self, available: Callable[["Chip"], bool]) -> str:
         """A sentence that names the installed SoCs on which `available` holds."""
-        having = self.socs_where(available)
-        return f"these SoCs have it: {', '.join(having)}" if having else "no installed SoC has it"
+        return self._naming(self.socs_where(available))
+
+    def _naming(self, having: list[str]) -> str:
+        # Only an edited platform file lacks what the SoC of its own name has.
+        names = [
+            f"the stock {name} (not this edited one)" if name == self.soc.name else name
+            for name in having
+        ]
+        return f"these SoCs have it: {', '.join(names)}" if names else "no installed SoC has it"
 
     def socs_where(self, available: Callable[["Chip"], bool]) -> list[str]:
         having = []
         for soc in self.registry.socs():
             try:
                 if available(Chip(soc, self.registry)):
-                    # Only an edited platform file lacks what the SoC of its own name has.
-                    edited = soc.name == self.soc.name
-                    having.append(
-                        f"the stock {soc.name} (not this edited one)" if edited else soc.name
-                    )
+                    having.append(soc.name)
             except BackendError:
                 continue  # another backend's fault must not hide this finding
         return having

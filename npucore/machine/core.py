@@ -280,10 +280,7 @@ class Core:
 
     def unsupported(self, what: str, available: Callable[[Chip], bool], hint: str = "") -> NoReturn:
         """End the launch, naming the SoCs on which `available` holds."""
-        chip = self.launch.chip
-        self.fail(
-            Kind.UNSUPPORTED, f"{chip.soc.name} lacks {what}; {chip.where_else(available)}", hint
-        )
+        self.launch.unsupported(what, available, hint, locations=[self.locate()])
 
     def report(
         self,

@@ -172,6 +172,23 @@ class Launch:
             )
         raise Aborted(message)
 
+    def unsupported(
+        self,
+        what: str,
+        available: Callable[[Chip], bool],
+        hint: str = "",
+        *,
+        locations: Sequence[Location],
+    ) -> NoReturn:
+        """End the launch for want of `what`, naming the SoCs on which `available` holds."""
+        message, having = self.chip.lack(what, available)
+        try:
+            self.fail(Kind.UNSUPPORTED, message, hint, locations=locations)
+        except Aborted:
+            key = _key(Kind.UNSUPPORTED, None, locations)
+            self._findings[key] = replace(self._findings[key], available_on=having)
+            raise
+
     def _run_cores(self) -> None:
         """`Device.launch` takes the thread off `TRAFFIC.finishing`, once the findings are safe."""
         thread = get_ident()
@@ -197,10 +214,9 @@ class Launch:
 
         plan = plan_on(self.chip)
         if plan is None:
-            elsewhere = self.chip.where_else(lambda chip: plan_on(chip) is not None)
-            self.fail(
-                Kind.UNSUPPORTED,
-                f"{self.soc.name} lacks kernels of type {mode}; {elsewhere}",
+            self.unsupported(
+                f"kernels of type {mode}",
+                lambda chip: plan_on(chip) is not None,
                 locations=[Location(*self.spec.site)],
             )
         return plan
