@@ -18,7 +18,6 @@ from npucore.isa.vector.addressing import (
     DENSE,
     REPEAT_BYTES,
     Form,
-    MaskRegister,
     Repeats,
     Stride,
     checked_count,
@@ -28,6 +27,7 @@ from npucore.isa.vector.addressing import (
     whole_repeats,
 )
 from npucore.isa.vector.lanewise import checked_strides
+from npucore.isa.vector.mask_register import MaskRegister
 from npucore.isa.vector.overlap import check_no_feeding
 from npucore.machine.core import Core
 from npucore.numerics.dtypes import UINT8, Array

@@ -18,11 +18,11 @@ from npucore.isa.vector.addressing import (
     Lanes,
     Repeats,
     Stride,
-    require_normal_mode,
     require_unified_buffer,
     select_lanes,
 )
 from npucore.isa.vector.lanewise import Formula, checked_strides, lanewise_op
+from npucore.isa.vector.mask_register import require_normal_mode
 from npucore.isa.vector.overlap import check_no_feeding
 from npucore.machine.core import Core
 from npucore.numerics.dtypes import FLOAT16, INT8, INT16, INT32, UINT8, UINT64, Array

@@ -22,11 +22,11 @@ from npucore.isa.vector.addressing import (
     Form,
     Lanes,
     Stride,
-    require_normal_mode,
     require_unified_buffer,
     select_lanes,
 )
 from npucore.isa.vector.lanewise import checked_strides, overlap_findings
+from npucore.isa.vector.mask_register import require_normal_mode
 from npucore.isa.vector.overlap import check_no_feeding, find_overlap
 from npucore.machine.core import Core
 from npucore.numerics.dtypes import UINT8, UINT32, Array

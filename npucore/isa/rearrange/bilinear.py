@@ -21,13 +21,13 @@ from npucore.isa.rearrange.moves import (
 from npucore.isa.vector.addressing import (
     REPEAT_BLOCKS,
     REPEAT_BYTES,
-    MaskRegister,
     Repeats,
     Stride,
     in_field,
     saturated,
     select_lanes,
 )
+from npucore.isa.vector.mask_register import MaskRegister
 from npucore.machine.core import Core
 from npucore.numerics.dtypes import UINT32, Array
 

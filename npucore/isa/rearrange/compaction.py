@@ -16,12 +16,12 @@ from npucore.isa.rearrange.moves import (
 )
 from npucore.isa.vector.addressing import (
     REPEAT_BYTES,
-    MaskRegister,
     Stride,
     checked_count,
     checked_stride,
     in_field,
 )
+from npucore.isa.vector.mask_register import MaskRegister
 from npucore.machine.core import Core
 from npucore.numerics.dtypes import UINT8, UNSIGNED_OF_SIZE, Array
 from npucore.numerics.sizes import ceil_div

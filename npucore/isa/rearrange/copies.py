@@ -16,10 +16,8 @@ from npucore.isa.rearrange.moves import (
     report_overlap,
 )
 from npucore.isa.vector.addressing import (
-    FULL_MASK,
     REPEAT_BLOCKS,
     REPEAT_BYTES,
-    MaskRegister,
     Repeats,
     Stride,
     checked_count,
@@ -27,6 +25,7 @@ from npucore.isa.vector.addressing import (
     in_field,
     select_lanes,
 )
+from npucore.isa.vector.mask_register import FULL_MASK, MaskRegister
 from npucore.isa.vector.overlap import find_overlap
 from npucore.machine.core import Core
 from npucore.numerics.dtypes import UINT8

@@ -15,17 +15,15 @@ from npucore.isa.rearrange.moves import (
     peek,
 )
 from npucore.isa.vector.addressing import (
-    FULL_MASK,
     REPEAT_BLOCKS,
     REPEAT_BYTES,
     Form,
-    MaskRegister,
     Stride,
     checked_stride,
     in_field,
-    require_normal_mode,
     select_lanes,
 )
+from npucore.isa.vector.mask_register import FULL_MASK, MaskRegister, require_normal_mode
 from npucore.isa.vector.overlap import check_no_feeding
 from npucore.machine.core import Core
 from npucore.numerics.dtypes import UINT32, Array

@@ -14,18 +14,20 @@ from npucore.contract.operands import Access, Pointer
 from npucore.isa.reduce.folds import FIND, Fold, check_operands, running_sum, tree_sums
 from npucore.isa.reduce.routines import Routine, over_count, over_repeats
 from npucore.isa.vector.addressing import (
-    FULL_MASK,
     REPEAT_BLOCKS,
     REPEAT_BYTES,
     Form,
     Lanes,
-    MaskRegister,
-    MaskSetting,
     Stride,
     checked_count,
     in_field,
-    require_normal_mode,
     select_lanes,
+)
+from npucore.isa.vector.mask_register import (
+    FULL_MASK,
+    MaskRegister,
+    MaskSetting,
+    require_normal_mode,
 )
 from npucore.isa.vector.overlap import check_no_feeding
 from npucore.machine.core import Core

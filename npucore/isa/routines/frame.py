@@ -2,7 +2,8 @@
 
 from npucore.contract.findings import Kind
 from npucore.contract.operands import Access, Pointer
-from npucore.isa.vector.addressing import MaskRegister, require_unified_buffer
+from npucore.isa.vector.addressing import require_unified_buffer
+from npucore.isa.vector.mask_register import MaskRegister
 from npucore.machine.core import Core
 from npucore.numerics.dtypes import UINT8, Array, DType
 from npucore.numerics.saturation import saturate

@@ -14,13 +14,13 @@ from npucore.contract.operands import Access, Pointer
 from npucore.isa.vector.addressing import (
     Form,
     Lanes,
-    MaskRegister,
     Stride,
     checked_stride,
     lanes_under_mask,
     require_unified_buffer,
     select_lanes,
 )
+from npucore.isa.vector.mask_register import MaskRegister
 from npucore.isa.vector.overlap import Overlap, find_overlap
 from npucore.machine.core import Core
 from npucore.machine.repeatable import Repeatable
@@ -68,6 +68,8 @@ class _Plan(NamedTuple):
     overlap: Overlap | None
     # The findings that every such call earns, as (kind, message, hint).
     findings: tuple[tuple[Kind, str, str], ...]
+    # The lanes in a repeat.
+    width: int
 
 
 class _Plans(dict[object, _Plan]):
@@ -121,9 +123,9 @@ def lanewise_op(name: str, formula: Formula) -> Op:
             if len(plans) >= _REMEMBERED_PLANS:
                 plans.clear()
             plans[key] = plan
-        elif isinstance(extent, int):
-            plans.mask.after_count(extent, max(element.size, first.element.size))
-        work, overlap, findings = plan
+        work, overlap, findings, width = plan
+        if isinstance(extent, int):
+            plans.mask.after_count(extent, width)
         if findings:
             for finding in findings:
                 core.report(*finding)
@@ -201,7 +203,7 @@ def _plan(
     overlap = find_overlap(lanes, reads, write)
     if overlap is None:
         work = Repeatable(name, core.site, _V, Flow.LANES, reads, (write,))
-        return _Plan(work, None, tuple(findings))
+        return _Plan(work, None, tuple(findings), lanes.width)
     may_fold = (
         formula.folds
         and dst.element in (FLOAT16, FLOAT32, INT32)
@@ -218,7 +220,7 @@ def _plan(
     flow = Flow.REDUCE if fed else Flow.LANES
     ordered = fed or overlap.rewrites
     work = Repeatable(name, core.site, _V, flow, reads, (write,))
-    return _Plan(work, overlap if ordered else None, tuple(findings))
+    return _Plan(work, overlap if ordered else None, tuple(findings), lanes.width)
 
 
 def _variant(

@@ -2,13 +2,8 @@
 
 from npucore.contract.hardware import Pipe
 from npucore.contract.instructions import Op
-from npucore.isa.vector.addressing import (
-    FULL_MASK,
-    REPEAT_BYTES,
-    MaskRegister,
-    MaskSetting,
-    checked_count,
-)
+from npucore.isa.vector.addressing import REPEAT_BYTES, checked_count
+from npucore.isa.vector.mask_register import FULL_MASK, MaskRegister, MaskSetting
 from npucore.machine.core import Core
 
 
