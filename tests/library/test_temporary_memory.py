@@ -240,3 +240,14 @@ def test_softmax_keeps_its_sums_apart_from_its_rows():
 def test_the_range_of_an_exponent(soc, exponent, expected):
     arrays = np.zeros(8, np.float32), np.ones(8, np.float32), np.full(8, exponent, np.float32)
     assert kinds(in_ub(adv.power, *arrays, soc=soc)) == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "inside", "outside"), [("acos", -1, -1.5), ("asin", 1, 1.5), ("acosh", 1, 0.5)]
+)
+def test_the_domain_of_a_function(name, inside, outside):
+    def found(value):
+        arrays = np.zeros(8, np.float32), np.full(8, value, np.float32)
+        return kinds(in_ub(getattr(adv, name), *arrays))
+
+    assert (found(inside), found(outside)) == ([], WARNING)

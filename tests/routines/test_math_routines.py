@@ -50,7 +50,7 @@ def test_special_values():
     assert apply(adv.digamma, [1])[0] == pytest.approx(-np.euler_gamma)
     assert apply(adv.cosh, [20], dtype=np.float16) == [np.inf]
     assert apply(adv.cosh, [20], dtype=np.float16, soc=V200) == [65504]
-    assert apply(adv.acos, [2], soc=V200) == [0]
+    assert apply(adv.acos, [2], soc=V200, found=["not-portable"]) == [0]
 
 
 def test_inputs_beyond_the_reference_are_reported():

@@ -121,18 +121,20 @@ def unary(
     scratch: Scratch | None,
     reuse: bool,
 ) -> None:
-    limit, place = function.limit, core.locate()
+    (low, high), place = function.domain, core.locate()
     if function.rounds and core.launch.chip.has(name, "through-int32"):
-        limit = float(limits(INT32)[1])
+        high = limits(INT32)[1]
+        low = -high
     coarse = _rules(core, name, src.element.name).uses_reciprocal
     bits = core.launch.rules.vector_library.estimate_bits * coarse
 
     def compute(values: Array) -> Array:
         x = values.astype(np.float64)
-        if (np.abs(x) > limit).any():
+        if ((x < low) | (x > high)).any():
             core.report(
                 Kind.NOT_PORTABLE,
-                f"{name} has an input beyond ±{limit:.10g}, where the reference promises no result",
+                f"{name} has an input outside {low:.10g} to {high:.10g}, where the reference "
+                "promises no result",
                 "clamp or reduce the input first",
                 locations=[place],
             )

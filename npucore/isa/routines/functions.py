@@ -8,7 +8,7 @@ import numpy as np
 
 from npucore.numerics.dtypes import Array
 
-_HALF_MAX = 65504.0
+_HALF_RANGE = (-65504.0, 65504.0)
 # digamma(x) - ln(x) + 1/2x as a polynomial in 1/x^2. From 10 up it is good to 13 digits.
 _DIGAMMA_SERIES = (-1 / 132, 1 / 240, -1 / 252, 1 / 120, -1 / 12, 0.0)
 _DIGAMMA_SHIFT = 10
@@ -16,8 +16,8 @@ _DIGAMMA_SHIFT = 10
 
 class Function(NamedTuple):
     compute: Callable[..., Array]
-    # The reference promises no result for an input of greater magnitude.
-    limit: float = math.inf
+    # The reference promises no result for an input outside this range.
+    domain: tuple[float, float] = (-math.inf, math.inf)
     # With is_reuse_source, it works in a float32 source's memory.
     reuses_source: bool = False
     # It rounds to whole numbers, which some generations do by way of int32.
@@ -47,14 +47,14 @@ def _digamma(x: Array) -> Array:
 
 
 UNARY = {
-    "acos": Function(np.arccos),
-    "acosh": Function(np.arccosh, _HALF_MAX),
-    "asin": Function(np.arcsin),
-    "asinh": Function(np.arcsinh, _HALF_MAX),
+    "acos": Function(np.arccos, (-1, 1)),
+    "acosh": Function(np.arccosh, (1, _HALF_RANGE[1])),
+    "asin": Function(np.arcsin, (-1, 1)),
+    "asinh": Function(np.arcsinh, _HALF_RANGE),
     "atan": Function(np.arctan),
-    "atanh": Function(np.arctanh, 0.99),
+    "atanh": Function(np.arctanh, (-0.99, 0.99)),
     "ceil": Function(np.ceil, rounds=True),
-    "cos": Function(np.cos, _HALF_MAX, reuses_source=True),
+    "cos": Function(np.cos, _HALF_RANGE, reuses_source=True),
     "cosh": Function(np.cosh),
     "digamma": Function(_digamma, reuses_source=True),
     "erf": Function(_each(math.erf)),
@@ -66,9 +66,9 @@ UNARY = {
     "round": Function(np.rint, rounds=True, in_place=True),
     # The library compares with zero, so NaN gives 0.
     "sign": Function(lambda x: (x > 0) * 1.0 - (x < 0)),
-    "sin": Function(np.sin, _HALF_MAX, reuses_source=True),
+    "sin": Function(np.sin, _HALF_RANGE, reuses_source=True),
     "sinh": Function(np.sinh),
-    "tan": Function(np.tan, _HALF_MAX),
+    "tan": Function(np.tan, _HALF_RANGE),
     "tanh": Function(np.tanh),
     "trunc": Function(np.trunc, rounds=True, in_place=True),
 }
