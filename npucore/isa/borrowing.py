@@ -64,6 +64,7 @@ class _Reserved:
         start = max(min(library.reserved_start, len(storage.data) - size), 0)
         self._core = core
         self._bytes = storage.data[start : start + size]
+        self._blank = bytes([POISON]) * len(self._bytes)
         self._region = Borrowed(
             storage,
             start,
@@ -78,7 +79,7 @@ class _Reserved:
 
     def watch_the_rest(self, name: str, write: Access) -> None:
         """From now on, warn if data that lies beside `write` is read."""
-        if self._bytes.min() == POISON:
+        if self._bytes.tobytes() == self._blank:
             return
         if self._call is None:
             self._core.screen(self._look)
