@@ -71,6 +71,7 @@ class Arguments:
                 address=argument.region.address if argument.region else 0,
                 arg_index=index,
                 is_tiling=argument.kind is ArgKind.TILING,
+                name=argument.name,
             )
             for place, (index, argument) in enumerate(self._indexed)
             for kind in self._types(argument, twice=bool(before))
@@ -142,6 +143,7 @@ def typed(info: TensorInfo) -> DumpTensor:
         address=info.address,
         arg_index=info.arg_index,
         input_type=_TILING if info.is_tiling else 0,
+        name=info.name,
     )
     return replace(
         tensor,
@@ -161,6 +163,7 @@ def untyped(info: TensorInfo) -> DumpTensor:
         shape=() if info.is_tiling else tensor.shape,
         arg_index=info.arg_index,
         input_type=_TILING if info.is_tiling else _INPUT,
+        name=info.name,
     )
 
 

@@ -48,6 +48,11 @@ def tensor(data, size_field):
     }
 
 
+def attribute(data):
+    found = fields(data)
+    return {"name": b"".join(found[1]).decode(), "value": b"".join(found[2]).decode()}
+
+
 def decode_header(parser):
     found = fields(Path(parser.dump_file_path).read_bytes()[8 : 8 + parser.header_length])
     parser.dump_json_data = {
@@ -57,7 +62,7 @@ def decode_header(parser):
         "input": [tensor(each, 5) for each in found[4]],
         "buffer": [{"size": str(sum(fields(each)[3]))} for each in found[5]],
         "op_name": b"".join(found[6]).decode(),
-        "attr": [],
+        "attr": [attribute(each) for each in found[7]],
         "space": [{"size": str(sum(fields(each)[3]))} for each in found[8]],
     }
 

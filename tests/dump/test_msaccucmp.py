@@ -40,8 +40,8 @@ def sample(shape, seed=0):
 def dump(folder, name, source, result, order, format):
     fields = {"format": format, "original_shape": source.shape, "original_format": order}
     tensors = [
-        DumpTensor.from_array(to_stored(source, order, format), "input", **fields),
-        DumpTensor.from_array(to_stored(result, order, format), "output", **fields),
+        DumpTensor.from_array(to_stored(source, order, format), "input", name="x", **fields),
+        DumpTensor.from_array(to_stored(result, order, format), "output", name="z", **fields),
     ]
     path = dump_path(folder, "Relu", name, TASK, STREAM, TIME)
     write_dump(path, name, tensors, dump_time=TIME)
