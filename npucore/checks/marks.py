@@ -5,13 +5,11 @@ rest is the number of a trail.
 """
 
 from bisect import bisect_left, bisect_right
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from npucore.contract.hardware import Space
 from npucore.contract.layout import Layout
-from npucore.contract.operands import Access, Storage
+from npucore.contract.operands import Access
 from npucore.numerics.dtypes import Array
 
 ALL_BITS = 0xFF
@@ -24,7 +22,7 @@ _FEW_RUNS = 32
 
 
 class Marks:
-    """One storage's marks as stretches. Only a stretch that is not uniform costs memory."""
+    """An on-chip memory's marks as stretches. Only a stretch that is not uniform costs memory."""
 
     __slots__ = ("_bytes", "_edges", "_size", "_states")
 
@@ -40,6 +38,11 @@ class Marks:
         if states.count(mark) == len(states):
             return True
         return _MIXED in states and bool((self._window(start, stop) == mark).all())
+
+    def holds_data(self, access: Access) -> bool:
+        if self.all_are(access.start, access.stop, 0):
+            return True
+        return access.layout is not None and access.layout.has_gaps and not self.load(access).any()
 
     def assign(self, start: int, stop: int, mark: int) -> None:
         if start >= stop:
@@ -80,7 +83,7 @@ class Marks:
             self.assign(start, stop, mark)
         elif start >= stop or self.all_are(start, stop, mark):
             return
-        elif access.storage.space is not Space.GM and access.in_bounds and _is_scattered(layout):
+        elif access.in_bounds and _is_scattered(layout):
             self.store(access, mark)
         else:
             base = access.start
@@ -121,7 +124,3 @@ class Marks:
 
 def _is_scattered(layout: Layout) -> bool:
     return len(layout.runs[0]) > _FEW_RUNS
-
-
-# Device allocations keep their marks from launch to launch. Host arrays have none.
-ALLOCATIONS: WeakKeyDictionary[Storage, Marks] = WeakKeyDictionary()

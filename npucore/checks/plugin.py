@@ -2,7 +2,6 @@
 
 from npucore.contract.launch import LaunchView
 from npucore.contract.observer import Observer
-from npucore.contract.operands import Region
 from npucore.contract.options import CheckMode
 from npucore.hookspecs import hookimpl
 
@@ -22,22 +21,11 @@ def npucore_observer(launch: LaunchView) -> Observer | None:
 def npucore_value_observer(launch: LaunchView) -> Observer | None:
     dump = launch.options.dump
     if launch.options.check is CheckMode.OFF and not (dump and dump.overflow):
+        from npucore.checks.global_marks import forget_arguments
+
+        # A later launch may be checked, and must not miss what this one wrote.
+        forget_arguments(launch.spec)
         return None
     from npucore.checks.values import ValueObserver
 
     return ValueObserver(launch)
-
-
-@hookimpl
-def npucore_allocated(region: Region) -> None:
-    from npucore.checks.marks import ALLOCATIONS, Marks
-
-    ALLOCATIONS[region.storage] = Marks(region.storage.data.size)
-
-
-@hookimpl
-def npucore_host_wrote(region: Region, start: int, stop: int) -> None:
-    from npucore.checks.marks import ALLOCATIONS
-
-    if marks := ALLOCATIONS.get(region.storage):
-        marks.assign(start, stop, 0)

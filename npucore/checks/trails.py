@@ -5,11 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from npucore.checks.marks import ALL_BITS, TRAIL_SHIFT
-from npucore.contract.findings import Kind, Site
-from npucore.contract.hardware import Pipe, Space
+from npucore.contract.findings import Kind, Location, Severity, Site
+from npucore.contract.hardware import Pipe
 from npucore.contract.instructions import Flow, Instruction
-from npucore.contract.launch import CoreView
+from npucore.contract.launch import CoreView, LaunchView
 from npucore.contract.operands import Access, Borrowed
+from npucore.memory.shadow import Origin
 from npucore.numerics.dtypes import Array
 
 _FILL = "write it first, for instance with duplicate, or shorten the count or mask to the data"
@@ -63,12 +64,16 @@ class _Trail(NamedTuple):
     # The place from which the bytes were first read; empty until they are.
     source: str = ""
     folded: bool = False
+    # What the host and earlier launches did with them.
+    history: tuple[Location, ...] = ()
 
 
 class Trails:
     """A launch's trails. They grow with the kernel's lines, not with its data."""
 
-    def __init__(self) -> None:
+    def __init__(self, launch: LaunchView) -> None:
+        self._launch = launch
+        self._origins: dict[int, Origin] = {}
         self._trails = [_Trail(NEVER)]
         self._numbers: dict[object, int] = {}
 
@@ -82,6 +87,26 @@ class Trails:
                 trail = _Trail(cause, (_Step(site, None, cause.note),))
             number = self._add((cause, site), trail)
         return number << TRAIL_SHIFT | ALL_BITS
+
+    def resume(self, origin: Origin) -> int:
+        """The mark of a byte that is read from global memory."""
+        number = self._numbers.get(origin)
+        if number is None:
+            made = f"which the host made from {origin.source}, " * bool(origin.source)
+            cause = Cause(made + origin.clause, origin.hint)
+            number = self._add(origin, _Trail(cause, history=origin.locations))
+            self._origins[number] = origin
+        return number << TRAIL_SHIFT | ALL_BITS
+
+    def suspend(self, mark: int) -> Origin:
+        """The reverse of `resume`. An origin outlives the launch, which a mark does not."""
+        number = mark >> TRAIL_SHIFT
+        if number not in self._origins:
+            cause, steps, *_ = self._trails[number]
+            places = tuple(Location(*step.site, note=step.note) for step in steps)
+            self._origins[number] = origin = Origin(cause.clause, cause.hint, places)
+            self._numbers[origin] = number
+        return self._origins[number]
 
     def extend(self, marks: Array, instruction: Instruction, read: Access) -> Array:
         """The marks of a read, now with this instruction on their trails if it is a milestone."""
@@ -100,30 +125,45 @@ class Trails:
                 step = _Step(instruction.site, instruction.pipe, f"{instruction.name} {does}")
                 source = trail.source or read.region.describe(int(read.byte_offsets()[own].min()))
                 cause = trail.cause
-                if cause is NEVER and read.storage.space is Space.GM and not trail.source:
-                    cause = cause._replace(hint="fill the allocation from the host or a kernel")
                 steps = (*trail.steps, step)
                 if cause.kind is Kind.CAPACITY and not trail.source and read.region.site:
                     steps += (_Step(read.region.site, None, "the buffer is placed here"),)
-                longer = self._add(key, _Trail(cause, steps, source, folds))
+                longer = self._add(key, _Trail(cause, steps, source, folds, trail.history))
             marks = np.where(own, marks & ALL_BITS | longer << TRAIL_SHIFT, marks)
         return marks
 
     def report(self, core: CoreView, instruction: Instruction, mark: int, does: str) -> None:
         trail = self._trails[mark >> TRAIL_SHIFT]
-        earlier = [step for step in trail.steps if step.site != instruction.site]
         core.report(
             trail.cause.kind,
             f"{instruction.name} {does}; they come from {trail.source}, {trail.cause.clause}",
             trail.cause.hint,
-            locations=[
-                core.locate(instruction.site, instruction.pipe),
-                *(core.locate(*step) for step in earlier),
-            ],
+            locations=_locations(core, instruction, trail),
             vendor_code="ErrorRead2",
         )
+
+    def report_padding(self, core: CoreView, instruction: Instruction, mark: int, does: str) -> int:
+        """Warn of a store that ends in padding, and give the mark that the padding keeps."""
+        hint = "store the exact length with data_copy_pad, or fill the padding first"
+        # With the vendor's code, a later error at these lines would be counted as this warning.
+        self._launch.report(
+            Kind.UNINITIALIZED,
+            f"{instruction.name} {does}; they only round the store up to 32 bytes",
+            hint,
+            locations=_locations(core, instruction, self._trails[mark >> TRAIL_SHIFT]),
+            severity=Severity.WARNING,
+        )
+        # The line is no location, or a comment that silences the warning would hide the error.
+        kernel, line = self._launch.spec.kernel, instruction.site[1]
+        clause = f"where kernel {kernel} stored padding without data, at line {line}"
+        return self.resume(Origin(clause, f"leave the padding out, or {hint}"))
 
     def _add(self, key: object, trail: _Trail) -> int:
         self._trails.append(trail)
         number = self._numbers[key] = len(self._trails) - 1
         return number
+
+
+def _locations(core: CoreView, instruction: Instruction, trail: _Trail) -> list[Location]:
+    earlier = (core.locate(*step) for step in trail.steps if step.site != instruction.site)
+    return [core.locate(instruction.site, instruction.pipe), *earlier, *trail.history]

@@ -6,10 +6,11 @@ from types import BuiltinFunctionType, FunctionType
 
 import numpy as np
 
-from npucore.checks.marks import ALL_BITS, ALLOCATIONS, TRAIL_SHIFT, Marks
+from npucore.checks.global_marks import GlobalMarks, GlobalState
+from npucore.checks.marks import ALL_BITS, TRAIL_SHIFT, Marks
 from npucore.checks.trails import PADDING, REGISTER, SCRATCH, STALE, Cause, Trails, overwritten
 from npucore.contract.findings import Site
-from npucore.contract.hardware import Pipe, Space
+from npucore.contract.hardware import BLOCK_BYTES, Pipe, Space
 from npucore.contract.instructions import Flow, Instruction, PaddingEffect, TracedEffect, lines_up
 from npucore.contract.launch import CoreView
 from npucore.contract.observer import HANDSHAKES
@@ -25,7 +26,7 @@ _SEARCHED_REGIONS = 32
 class Unwritten:
     """The marks of one core's memories."""
 
-    def __init__(self, core: CoreView, trails: Trails) -> None:
+    def __init__(self, core: CoreView, trails: Trails, in_global: GlobalState) -> None:
         self._core = core
         self._trails = trails
         self._on_chip: dict[Storage, Marks] = {}
@@ -35,7 +36,7 @@ class Unwritten:
         # Those of them that cover their region.
         self._whole: set[Access] = set()
         self._leases: dict[Region, int] = {}
-        self._allocations = bool(ALLOCATIONS)
+        self._global, self._plain = in_global, in_global.plain
         # The mark that the reading half of a relay last met.
         self._taken_in = 0
 
@@ -44,7 +45,7 @@ class Unwritten:
         for read in instruction.reads:
             if written.get(read) == read.region.lease:
                 continue
-            if (self._allocations or read.storage.space is not _GM) and not self._holds_data(read):
+            if read.storage not in self._plain and not self._holds_data(read):
                 self._follow(instruction)
                 return
         writes, flow = instruction.writes, instruction.flow
@@ -63,9 +64,7 @@ class Unwritten:
             if write in self._whole:
                 # A tile that replaces the last one, byte for byte, changes no mark.
                 written[write] = self._leases[region] = region.lease
-            elif (self._allocations or write.storage.space is not _GM) and (
-                written.get(write) != region.lease
-            ):
+            elif write.storage not in self._plain and written.get(write) != region.lease:
                 self._fill(write)
 
     def lanes(self, access: Access) -> Array:
@@ -73,11 +72,11 @@ class Unwritten:
         marks = self._load(access)
         return np.zeros(access.shape, bool) if marks is None else np.asarray(marks.any(axis=-1))
 
-    def _marks(self, access: Access) -> Marks | None:
-        """The marks of the access's storage, up to date for its region. None for a host array."""
+    def _marks(self, access: Access) -> Marks | GlobalMarks | None:
+        """The marks of the access's storage, up to date for its region. None if it needs none."""
         storage, region = access.storage, access.region
         if storage.space is _GM:
-            return ALLOCATIONS.get(storage)
+            return self._global.marks(storage)
         marks = self._on_chip.get(storage)
         if marks is None:
             marks = self._on_chip[storage] = Marks(storage.data.size)
@@ -94,10 +93,8 @@ class Unwritten:
         marks = self._marks(access)
         if marks is None or not access.in_bounds or access.start == access.stop:
             return True
-        if not marks.all_are(access.start, access.stop, 0):
-            layout = access.layout
-            if layout is None or not layout.has_gaps or marks.load(access).any():
-                return False
+        if not marks.holds_data(access):
+            return False
         self._remember(access)
         return True
 
@@ -143,7 +140,8 @@ class Unwritten:
         mark = self._trails.start(cause, site)
         for access in accesses:
             marks = self._marks(access)
-            if marks and access.in_bounds and not marks.all_are(access.start, access.stop, mark):
+            known = isinstance(marks, Marks) and marks.all_are(access.start, access.stop, mark)
+            if marks and access.in_bounds and not known:
                 marks.fill(access, mark)
                 self._forget(access.region)
 
@@ -172,33 +170,39 @@ class Unwritten:
         # Reducing a row with no data at all is work on padding, whose result may be dropped.
         folds = flow is _REDUCE and not all(marks is not None and marks.all() for marks in found)
         for write, result in zip(writes, results, strict=False):
-            if result is None or not result.any() or self._ends(instruction, write, result, folds):
+            if result is None or not result.any():
                 self._fill(write)
                 continue
-            marks = self._marks(write)
-            if marks is None:
-                marks = ALLOCATIONS[write.storage] = Marks(write.storage.data.size, 0)
-                self._allocations = True
-            marks.store(write, result)
+            kept = self._kept_by(instruction, write, result, folds)
+            if kept is None:
+                self._fill(write)
+                continue
+            (self._marks(write) or self._global.follow(write.storage)).store(write, kept)
             self._forget(write.region)
 
     def _load_along(self, instruction: Instruction, read: Access) -> Array | None:
         marks = self._load(read)
         return None if marks is None else self._trails.extend(marks, instruction, read)
 
-    def _ends(self, instruction: Instruction, write: Access, result: Array, folds: bool) -> bool:
-        """Whether the marks go no further. Where that is because they matter, report them."""
+    def _kept_by(
+        self, instruction: Instruction, write: Access, result: Array, folds: bool
+    ) -> Array | None:
+        """The marks that a write keeps. Where they end because they matter, report them."""
         if not write.in_bounds:
-            return True
+            return None
         if write.storage.space is _GM and instruction.flow is not Flow.STAGE:
             first = write.region.describe(int(write.byte_offsets()[result != 0].min()))
-            self._report(instruction, result, "stores {} bytes without data, the first at ", first)
-            return True
+            does = f"stores {np.count_nonzero(result)} bytes without data, the first at {first}"
+            if not _only_rounds_up(instruction, write, result):
+                self._trails.report(self._core, instruction, int(result.max()), does)
+                return None
+            mark = self._trails.report_padding(self._core, instruction, int(result.max()), does)
+            return np.where(result & ALL_BITS == ALL_BITS, mark, 0)
         # While some results are sound, the others may belong to padding.
         if folds and result.any(axis=-1).all():
             self._report(instruction, result, "folds unwritten bytes into ", write.region.name)
-            return True
-        return False
+            return None
+        return result
 
     def _report(self, instruction: Instruction, marks: Array, does: str, place: str = "") -> None:
         does = does.format(np.count_nonzero(marks)) + place
@@ -247,6 +251,20 @@ class Unwritten:
 _SPECIAL = (TracedEffect, PaddingEffect)
 # Nearly every effect is one of these, and an `isinstance` that fails is slow.
 _PLAIN = frozenset({FunctionType, BuiltinFunctionType, partial, np.ufunc})
+
+
+def _only_rounds_up(instruction: Instruction, write: Access, result: Array) -> bool:
+    """Whether each burst of a store has data up to some point inside its last block."""
+    layout, size = write.layout, write.element.size
+    in_bursts = layout is None or (layout.strides or (0,))[-1] == size
+    length = write.shape[-1] * size
+    if instruction.flow is not _COPY or not in_bursts or length % BLOCK_BYTES:
+        return False
+    bursts = result.reshape(-1, length)
+    last = bursts[:, -BLOCK_BYTES:]
+    empty = last & ALL_BITS == ALL_BITS
+    data_follows = (last[:, :-1] != 0) & ~empty[:, 1:]
+    return not (bursts[:, :-BLOCK_BYTES].any() or empty[:, 0].any() or data_follows.any())
 
 
 def _byte_shape(access: Access) -> tuple[int, ...]:

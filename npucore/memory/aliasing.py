@@ -6,6 +6,7 @@ from typing import NamedTuple
 from npucore.contract.hardware import Space
 from npucore.contract.operands import Storage
 from npucore.memory.host import HostBuffer
+from npucore.memory.shadow import HOMES
 from npucore.memory.window import window
 from npucore.numerics.dtypes import Array
 
@@ -40,6 +41,9 @@ def place(buffers: Mapping[str, HostBuffer]) -> tuple[dict[str, Placement], int]
             writable = any(span.data.flags.writeable for span in group)
             data = window(base, stop - base, group, writable=writable)
         storage = Storage(Space.GM, data)
+        # Tensors that overlap are views of one torch storage, so the first speaks for them all.
+        if (home := buffers[group[0].name].home) and data.size:
+            HOMES[storage] = home
         total += data.size
         for span in group:
             placements[span.name] = Placement(

@@ -9,13 +9,16 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from npucore.contract.errors import NpuError, Status, UsageError
-from npucore.contract.findings import Finding
+from npucore.contract.findings import Finding, Severity
 from npucore.contract.hardware import Space
 from npucore.contract.operands import POISON, Region, Storage
 from npucore.memory.aliasing import place
 from npucore.memory.allocation import Address, Allocation, plain_address, whole_number
+from npucore.memory.holes import host_finding, host_site, trace
 from npucore.memory.host import HostBuffer, bytes_to_write
-from npucore.numerics.dtypes import Array
+from npucore.memory.poison import poisoned
+from npucore.memory.shadow import FROM_HOST, HOMES, SHADOWS, WRITTEN, Shadow
+from npucore.numerics.dtypes import UINT8, Array
 
 if TYPE_CHECKING:
     from npucore.memory.sharing import Segment
@@ -75,18 +78,25 @@ class _Block:
     def region(self) -> Region:
         if self._region is None:
             own = self.allocation
-            shared = self.segment or self.loan
-            storage = Storage(Space.GM, shared.data if shared else self._fresh())
+            data, shadow = self._contents()
+            storage = Storage(Space.GM, data)
+            if shadow is not None:
+                SHADOWS[storage] = shadow
             self._region = Region(storage, 0, own.size, own.name, address=own.address)
-            # What other processes write to shared memory cannot be seen from here.
-            if self._hooks is not None and shared is None:
+            if self._hooks is not None and not (self.segment or self.loan):
                 self._hooks.npucore_allocated(region=self._region)
         return self._region
 
-    def _fresh(self) -> Array:
+    def _contents(self) -> tuple[Array, Shadow | None]:
         own = self.allocation
+        if self.loan is not None:
+            return self.loan.data, None
+        if self.segment is not None:
+            # The second half of the segment tells every process which bytes are written.
+            data, codes = np.split(self.segment.data, 2)
+            return data, Shadow(codes, holds_poison=True, shared=True)
         try:
-            return np.full(own.size, POISON, np.uint8)
+            return poisoned(own.size), Shadow.fresh(own.size)
         except MemoryError:
             message = f"the host has no room for the {own.size} bytes of {own.name}"
             raise NpuError(message, Status.OUT_OF_MEMORY) from None
@@ -128,8 +138,8 @@ class GlobalMemory:
             if shared:
                 from npucore.memory.sharing import Segment  # multiprocessing is slow to load
 
-                segment = Segment.create(size)
-                segment.data.fill(POISON)
+                segment = Segment.create(2 * size)
+                segment.data[:size] = POISON
             return self._add(size, size, name, segment)
 
     def share(self, address: Address) -> str:
@@ -154,7 +164,9 @@ class GlobalMemory:
                 if block.segment is not None and block.segment.key == key:
                     raise UsageError(f"this device already has {key}, as {block.allocation.name}")
             segment = Segment.attach(key)
-            return self._add(segment.data.size, 0, name, segment)
+            if segment.data.size % 2:
+                raise UsageError(f"{key!r} is not a key from share()")
+            return self._add(segment.data.size // 2, 0, name, segment)
 
     def free(self, address: Address) -> None:
         """Give back an allocation. A second free, or any other address, is refused."""
@@ -216,15 +228,40 @@ class GlobalMemory:
 
     def read(self, address: Address, size: int | None = None) -> Array:
         """A copy of `size` bytes, by default up to the allocation's end, in its element type."""
-        data = self.bytes_at(address, size, writing=False)
-        if not isinstance(address, Allocation):
-            return data.copy()
-        if data.size % address.element.size:
-            raise UsageError(f"{data.size} bytes are no whole number of {address.element}")
-        return data.copy().view(address.element.numpy)
+        element = address.element if isinstance(address, Allocation) else UINT8
+        region, span = self._locate(address, size)
+        data = region.storage.data[span]
+        if data.size % element.size:
+            raise UsageError(f"{data.size} bytes are no whole number of {element}")
+        self._check_read(region, span, "read", element.size)
+        return data.copy().view(element.numpy)
+
+    def _copy(self, destination: Address, source: Address, size: int) -> None:
+        """Copy within the device. Unwritten bytes stay unwritten, and earn no finding yet."""
+        region, span = self._locate(source, size)
+        shadow = SHADOWS.get(region.storage)
+        codes = None if shadow is None else shadow.codes[span].copy()
+        self.bytes_at(destination, size)[...] = region.storage.data[span]
+        target, place = self._locate(destination, size)
+        if shadow is None or codes is None or codes.min(initial=WRITTEN) >= FROM_HOST:
+            return
+        origin = trace(shadow, span.start, codes, region.name)
+        if (kept := SHADOWS.get(target.storage)) is not None:
+            kept.codes[place][codes < FROM_HOST] = kept.code_for(origin, place.start)
 
     def bytes_at(self, address: Address, size: int | None = None, *, writing: bool = True) -> Array:
-        """A window on part of an allocation. If `writing`, its bytes count as written."""
+        """A window on part of an allocation, for a memcpy that writes it or else reads it."""
+        region, span = self._locate(address, size)
+        if not writing:
+            self._check_read(region, span, "memcpy")
+            return region.storage.data[span]
+        if (shadow := SHADOWS.get(region.storage)) is not None:
+            shadow.codes[span] = WRITTEN
+        if self._hooks is not None:
+            self._hooks.npucore_host_wrote(region=region, start=span.start, stop=span.stop)
+        return region.storage.data[span]
+
+    def _locate(self, address: Address, size: int | None) -> tuple[Region, slice]:
         first = plain_address(address)
         with self._lock:
             block = self._block_around(first)
@@ -233,16 +270,26 @@ class GlobalMemory:
             room = _bytes_from(block, first)
             size = room if size is None else whole_number(size, "a size in bytes")
             own = block.allocation
+            start = first - own.address
             if not 0 <= size <= room:
                 raise UsageError(
-                    f"cannot copy {size} bytes at offset {first - own.address} of {own.name}, "
+                    f"cannot copy {size} bytes at offset {start} of {own.name}, "
                     f"which has {own.size}",
                     Status.RUNTIME_INVALID_PARAMETER,
                 )
-            region, start = block.region, first - own.address
-            if writing and self._hooks is not None:
-                self._hooks.npucore_host_wrote(region=region, start=start, stop=start + size)
-            return region.storage.data[start:][:size]
+            return block.region, slice(start, start + size)
+
+    def _check_read(self, region: Region, span: slice, call: str, size: int = 1) -> None:
+        """Only a warning, since nothing sees whether the program uses that part of its copy."""
+        shadow = SHADOWS.get(region.storage)
+        if shadow is None or self._report is None:
+            return
+        codes = shadow.codes[span]
+        if codes.min(initial=WRITTEN) < FROM_HOST and shadow.confirm(
+            codes, region.storage.data[span]
+        ):
+            origin = trace(shadow, span.start, codes, region.name, size)
+            self._report(host_finding(f"{call} copies", origin, Severity.WARNING, host_site()))
 
     def find(self, address: int) -> Region | None:
         """The allocation or mapped argument that holds `address`."""
@@ -270,6 +317,7 @@ class GlobalMemory:
                         self._forget(region.address)
                     # A launch's objects wait for the cycle collector; the caller's arrays must not.
                     region.storage.data = _NOTHING
+                    HOMES.pop(region.storage, None)
 
         try:
             with self._lock:

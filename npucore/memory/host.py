@@ -9,7 +9,11 @@ from typing import Any
 import numpy as np
 
 from npucore.contract.errors import UsageError
+from npucore.contract.operands import POISON
 from npucore.memory.allocation import Allocation, element_named
+from npucore.memory.fresh_arrays import is_fresh
+from npucore.memory.poison import FILLED_AT_ONCE
+from npucore.memory.shadow import SHADOWS, Home
 from npucore.memory.window import address_of, window
 from npucore.numerics.dtypes import UINT8, Array, DType
 
@@ -24,6 +28,8 @@ class HostBuffer:
     # The argument's own bytes, flat. None if `address` is a device address.
     data: Array | None
     address: int
+    # The array or torch storage that `data` is part of.
+    home: Home | None = None
 
 
 def host_buffer(name: str, value: object) -> HostBuffer:
@@ -65,8 +71,14 @@ def _from_array(name: str, array: Array) -> HostBuffer:
             f"argument {name} is not C-contiguous (shape {array.shape}, strides {array.strides}); "
             f"pass np.ascontiguousarray({name})"
         )
-    data = np.asarray(array).reshape(-1).view(np.uint8)
-    return HostBuffer(element, array.shape, data, address_of(data))
+    data = owner = np.asarray(array).reshape(-1).view(np.uint8)
+    while isinstance(owner.base, np.ndarray):
+        owner = owner.base
+    home = Home(owner, data.size, blank=is_fresh(array))
+    # Leftovers are often an earlier, right result, which would hide a hole from the program.
+    if home.blank and data.size <= FILLED_AT_ONCE:
+        data.fill(POISON)
+    return HostBuffer(element, array.shape, data, address_of(data), home)
 
 
 @lru_cache(maxsize=64)
@@ -88,4 +100,13 @@ def _from_tensor(name: str, tensor: Any) -> HostBuffer:
     address, size = tensor.data_ptr(), tensor.numel() * element.size
     if size and not address:
         raise UsageError(f"argument {name} has no data behind it; pass a real CPU tensor")
-    return HostBuffer(element, tuple(tensor.shape), window(address, size, tensor), address)
+    data = window(address, size, tensor)
+    return HostBuffer(element, tuple(tensor.shape), data, address, _tensor_home(tensor, address))
+
+
+def _tensor_home(tensor: Any, address: int) -> Home | None:
+    if not hasattr(tensor, "untyped_storage"):
+        return None
+    storage = tensor.untyped_storage()
+    watched = storage in SHADOWS or getattr(tensor, "is_npu", False)
+    return Home(storage, storage.nbytes(), address - storage.data_ptr(), watched)

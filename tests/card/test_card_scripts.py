@@ -10,7 +10,6 @@ import pytest
 
 from npucore.asc._alias import install_alias
 from npucore.contract.errors import NotModelledError, UsageError
-from npucore.device import Device
 
 slow = pytest.mark.slow
 
@@ -22,15 +21,6 @@ def run(tmp_path, text):
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stderr
     return done
-
-
-@pytest.fixture
-def torch():
-    module = pytest.importorskip("torch")
-    undo = install_alias()
-    with Device():
-        yield module
-    undo()
 
 
 def test_torch_is_not_loaded_unasked(tmp_path):

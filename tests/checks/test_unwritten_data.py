@@ -178,7 +178,6 @@ def test_an_allocation_holds_only_what_was_written_to_it(writer, written, expect
             memory.write(held, data)
         else:
             relay[1](data, held, written)
-        memory.read(held)
         relay[1](held, np.zeros(64, np.float32), 64)
 
     assert kinds(findings_of(launch)) == expected

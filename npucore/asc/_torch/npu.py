@@ -10,7 +10,7 @@ from typing import Any, Self
 import torch
 
 from npucore.asc._torch import refuse_other_names
-from npucore.asc._torch.placement import NPU, card_id
+from npucore.asc._torch.places import NPU, UNORDERED, card_id
 from npucore.asc.lib import runtime
 from npucore.contract.errors import UsageError
 from npucore.device import device_with_id
@@ -165,15 +165,22 @@ def current_stream(device: Any = None) -> Stream:
 
 
 def set_stream(stream: Stream) -> None:
+    _note_choice(stream)
     _chosen.set(stream)
 
 
 @contextmanager
 def stream(stream: Stream | None) -> Iterator[None]:
     """Select a stream, and its device, for the length of a `with` block."""
+    _note_choice(stream)
     token = _chosen.set(stream or _chosen.get())
     try:
         with device(stream and stream.device):
             yield
     finally:
         _chosen.reset(token)
+
+
+def _note_choice(stream: Stream | None) -> None:
+    if stream is not None and stream != default_stream(stream.device):
+        current_scope().say_once(UNORDERED)

@@ -10,7 +10,8 @@ import torch
 from torch.overrides import _get_current_function_mode_stack, _pop_mode, _push_mode
 
 from npucore.asc._torch import npu
-from npucore.asc._torch.placement import NPU, CardMode, card_id, mark, names_card, place_of
+from npucore.asc._torch.placement import CardMode
+from npucore.asc._torch.places import NPU, ON_HOST, card_id, mark, names_card, place_of, storage_of
 
 _ABSENT = object()
 _CpuGenerator = torch.Generator
@@ -28,6 +29,7 @@ def patch_torch(changes: ExitStack) -> None:
         (torch, "npu", npu),
         (torch, "Generator", _Generator),
         (torch, "get_default_device", _with_card_id(torch.get_default_device)),
+        (torch, "from_numpy", _on_host(torch.from_numpy)),
         (torch, "load", _loading_to_card(torch.load)),
         (torch.Tensor, "npu", _tensor_to_card),
         (torch.Tensor, "is_npu", property(lambda tensor: place_of(tensor) is not None)),
@@ -120,6 +122,17 @@ def _with_card_id(get_default_device: Callable[[], Any]) -> Callable[[], Any]:
         return get_default_device() if place is None else torch.device(NPU, place)
 
     return get
+
+
+def _on_host(from_numpy: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """No mode sees this call."""
+
+    def make(array: Any, /) -> Any:
+        tensor = from_numpy(array)
+        ON_HOST.add(storage_of(tensor))
+        return tensor
+
+    return make
 
 
 def _loading_to_card(load: Callable[..., Any]) -> Callable[..., Any]:

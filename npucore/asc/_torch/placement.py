@@ -1,112 +1,151 @@
-"""Which CPU tensors stand for tensors on a card, and the torch calls that decide it.
+"""The torch calls that decide where a tensor is, and those that make or show unwritten ones."""
 
-The mark is on the storage, so views share it. A place is a device id, or None for the host.
-"""
-
-from collections.abc import Callable, Iterator
+import sys
+from collections.abc import Callable
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import torch
 from torch.overrides import TorchFunctionMode, _get_current_function_mode_stack
 from torch.utils._device import DeviceContext, _device_constructors
 
-from npucore.asc.lib.runtime._devices import use_npu
-from npucore.contract.errors import UsageError
-from npucore.scopes import checked_device_id, current_scope
+from npucore.asc._torch.operators import OperatorMode
+from npucore.asc._torch.places import (
+    ON_HOST,
+    PLACES,
+    UNORDERED,
+    card_id,
+    mark,
+    names_card,
+    place_of,
+    storage_of,
+    storages_in,
+)
+from npucore.asc._torch.refusals import devices_of, refuse_numpy
+from npucore.asc._torch.unwritten import Holes, follow_growth, leave_unwritten
+from npucore.contract.findings import Severity
+from npucore.memory.shadow import SHADOWS, forget
+from npucore.scopes import current_scope
 
-NPU = "npu"
-
-_places: WeakKeyDictionary[Any, int] = WeakKeyDictionary()
+_Tensor = torch.Tensor
 # These take their first argument's memory if they can, which they cannot across devices.
 _ADOPTING = (torch.as_tensor, torch.asarray)
+_EMPTY = frozenset(
+    {
+        torch.empty,
+        torch.empty_like,
+        torch.empty_strided,
+        torch.empty_permuted,
+        _Tensor.new_empty,
+        _Tensor.new_empty_strided,
+    }
+)
+# The result is where the first argument is, wherever the others are.
+_LIKE_THE_FIRST = frozenset({torch.tensor, _Tensor.new_tensor, _Tensor.reshape_as, *_ADOPTING})
+# These read a tensor's memory without any operator.
+_SHOWING = {
+    _Tensor.__repr__: "the host prints",
+    _Tensor.__format__: "the host prints",
+    _Tensor.tolist: "tolist copies",
+    _Tensor.numpy: "a NumPy array gets",
+    _Tensor.__array__: "a NumPy array gets",
+    _Tensor.__dlpack__: "another library gets",
+}
+_TO_NUMPY = frozenset({_Tensor.numpy, _Tensor.__array__})
+# What lies between a program's call and this mode.
+_FORWARDING = frozenset(
+    {
+        __name__,
+        "npucore.asc._torch.patches",
+        "torch._tensor",
+        "torch.functional",
+        "torch.nn.functional",
+        "torch.overrides",
+        "torch.utils._device",
+    }
+)
 
 
-def names_card(device: object) -> bool:
-    """Whether a `device` argument means the card. As in torch, a bare number does."""
-    if isinstance(device, str):
-        return device.partition(":")[0] == NPU
-    if isinstance(device, torch.device):
-        return bool(device.type == NPU)
-    return type(device) is int
+def _caller() -> str:
+    """The module whose call the mode is running."""
+    frame = sys._getframe(1)
+    while frame.f_back and frame.f_globals.get("__name__") in _FORWARDING:
+        frame = frame.f_back
+    return str(frame.f_globals.get("__name__"))
 
 
-def card_id(device: Any = None) -> int:
-    """The id that a `device` argument names, by default the selected one."""
-    if device is not None and not names_card(device):
-        raise UsageError(f"expected an npu device, not {device!r}")
-    index = device if device is None or isinstance(device, int) else torch.device(device).index
-    device_id = current_scope().device_id if index is None else checked_device_id(index)
-    use_npu()
-    return device_id
+def _called_by_torch() -> bool:
+    """torch's own code sees the CPU everywhere, so its "cpu" may well mean the card."""
+    return _caller().partition(".")[0] == "torch"
 
 
-def place_of(tensor: Any) -> int | None:
-    storage = _storage(tensor) if _places else None
-    return None if storage is None else _places.get(storage)
-
-
-def mark(storage: Any, place: int) -> Any:
-    _places[storage] = place
-    return storage
-
-
-def _storage(tensor: Any) -> Any:
-    with torch._C.DisableTorchFunction():
-        try:
-            return tensor.untyped_storage()
-        except (NotImplementedError, RuntimeError):  # sparse tensors and torch.func's wrappers
-            return None
-
-
-def _tensors(value: Any) -> Iterator[Any]:
-    if isinstance(value, torch.Tensor):
-        yield value
-    elif isinstance(value, tuple | list):
-        for each in value:
-            yield from _tensors(each)
-
-
-def _mark_new(result: Any, place: int | None, inputs: list[Any]) -> Any:
-    """Put at `place` the tensors of `result` that do not share an input's memory."""
-    if place is not None:
-        for storage in map(_storage, _tensors(result)):
-            if storage is not None and all(storage is not _storage(each) for each in inputs):
+def _mark_new(result: Any, place: int | None, inputs: list[Any], *, on_host: bool) -> Any:
+    """Put at `place` the tensors of `result` that do not share the memory of an input."""
+    for storage in storages_in(result):
+        if all(storage is not each for each in inputs):
+            if place is not None:
                 mark(storage, place)
+                ON_HOST.discard(storage)
+            elif on_host and storage not in PLACES:
+                ON_HOST.add(storage)
     return result
 
 
-def _arrive(result: Any, source: Any, place: int | None) -> Any:
+def _arrive(result: Any, source: Any, place: int | None, *, on_host: bool) -> Any:
     """Finish a move, which torch took for one from CPU to CPU and may have skipped."""
-    if isinstance(source, torch.Tensor):
-        if place_of(source) != place and _storage(result) is _storage(source):
+    if isinstance(source, _Tensor):
+        if place_of(source) != place and storage_of(result) is storage_of(source):
             result = result.clone()
     elif place is not None:
         result = result.clone()  # it may be a view of a NumPy array
-    return _mark_new(result, place, [])
+    return _mark_new(result, place, [], on_host=on_host)
 
 
 def _to(tensor: Any, *args: Any, **kwargs: Any) -> Any:
     target = args[0] if args else kwargs.get("device", kwargs.get("other", kwargs.get("tensor")))
+    model = tensor if target is None or isinstance(target, torch.dtype) else target
     if names_card(target):
-        place: int | None = card_id(target)
+        place = card_id(target)
         if args:
             args = ("cpu", *args[1:])
         else:
             kwargs["device"] = "cpu"
-    elif isinstance(target, torch.Tensor):
-        place = place_of(target)
-    else:
-        place = place_of(tensor) if target is None or isinstance(target, torch.dtype) else None
-    return _arrive(tensor.to(*args, **kwargs), tensor, place)
+        return _arrive(tensor.to(*args, **kwargs), tensor, place, on_host=False)
+    result = tensor.to(*args, **kwargs)
+    if isinstance(model, _Tensor):
+        return _arrive(result, tensor, place_of(model), on_host=storage_of(model) in ON_HOST)
+    on_host = not _called_by_torch()
+    if not on_host and (storage := storage_of(result)) is not None:
+        ON_HOST.discard(storage)
+    return _arrive(result, tensor, None, on_host=on_host)
+
+
+def _type(tensor: Any, dtype: Any = None, *args: Any, **kwargs: Any) -> Any:
+    """A type such as `torch.FloatTensor` names the host too."""
+    result = tensor.type(dtype, *args, **kwargs)
+    if dtype is None:
+        return result
+    if isinstance(dtype, torch.dtype):
+        return _arrive(result, tensor, place_of(tensor), on_host=storage_of(tensor) in ON_HOST)
+    return _arrive(result, tensor, None, on_host=False)
+
+
+def _resize(tensor: Any, *args: Any, **kwargs: Any) -> Any:
+    storage = storage_of(tensor)
+    before = None if place_of(tensor) is None else storage.nbytes()
+    tensor.resize_(*args, **kwargs)
+    if before is not None and storage.nbytes() > before:
+        follow_growth(storage, before)
+    return tensor
 
 
 _MOVES: dict[Any, Callable[..., Any]] = {
-    torch.Tensor.to: _to,
-    torch.Tensor.type_as: _to,
-    torch.Tensor.cpu: lambda tensor, **kwargs: _to(tensor, "cpu", **kwargs),
+    _Tensor.to: _to,
+    _Tensor.type: _type,
+    _Tensor.type_as: _to,
+    _Tensor.cpu: lambda tensor, **kwargs: _to(tensor, "cpu", **kwargs),
     # No memory needs pinning, but the result is a copy.
-    torch.Tensor.pin_memory: lambda tensor, device=None: tensor.clone(),
+    _Tensor.pin_memory: lambda tensor, device=None: tensor.clone(),
+    _Tensor.resize_: _resize,
 }
 
 
@@ -116,6 +155,52 @@ def _default_device() -> Any:
     return next((mode.device for mode in modes if isinstance(mode, DeviceContext)), None)
 
 
+def _show(func: Any, tensor: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    place = place_of(tensor)
+    if func in _TO_NUMPY and place is not None and not kwargs.get("force"):
+        refuse_numpy(place)
+    with torch._C.DisableTorchFunction():
+        if holes := Holes.of(tensor):
+            # Of several values, the program may still drop those that are padding.
+            used = tensor.numel() == 1 and func not in _TO_NUMPY
+            holes.report(_SHOWING[func], Severity.ERROR if used else Severity.WARNING)
+    result = func(tensor, *args, **kwargs)
+    if func in _TO_NUMPY and place is not None:
+        return result.copy()
+    if func in _TO_NUMPY or func is _Tensor.__dlpack__:
+        for storage in storages_in(tensor):
+            forget(storage)
+    return result
+
+
+def _run(func: Any, args: tuple[Any, ...], kwargs: dict[str, Any], inputs: list[Any]) -> Any:
+    """Run a call on the CPU, and mark its results."""
+    if func in _MOVES:
+        return _MOVES[func](*args, **kwargs)
+    if kwargs.get("pin_memory"):
+        kwargs["pin_memory"] = False
+    device = kwargs.get("device")
+    if device is None and func in _device_constructors():
+        device = _default_device()
+    first = args[0] if args else kwargs.get("data", kwargs.get("obj"))
+    place, on_host = None, False
+    if device is None:
+        models = inputs
+        if func in _LIKE_THE_FIRST:
+            models = storages_in(first) if isinstance(first, _Tensor) else []
+        place = next((PLACES[each] for each in models if each in PLACES), None)
+        made_anew = func in _device_constructors() and not isinstance(first, _Tensor)
+        on_host = all(each in ON_HOST for each in models) if models else made_anew
+    elif names_card(device):
+        place, kwargs["device"] = card_id(device), "cpu"
+    else:
+        on_host = not _called_by_torch()
+    result = func(*args, **kwargs)
+    if func in _ADOPTING:
+        return _arrive(result, first, place, on_host=on_host)
+    return _mark_new(result, place, inputs, on_host=on_host)
+
+
 class CardMode(TorchFunctionMode):  # type: ignore[misc]
     """Runs on the CPU what is meant for the card, and marks the results."""
 
@@ -123,27 +208,24 @@ class CardMode(TorchFunctionMode):  # type: ignore[misc]
         self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
     ) -> Any:
         kwargs = dict(kwargs or {})
-        if func in _MOVES:
-            return _MOVES[func](*args, **kwargs)
         if func is torch.device or func is torch._C._nn._parse_to:  # these only name a device
             return func(*args, **kwargs)
-        if kwargs.get("pin_memory"):
-            kwargs["pin_memory"] = False
-        device = kwargs.get("device")
-        if device is None and func in _device_constructors():
-            device = _default_device()
-        if device is None and not _places:
-            return func(*args, **kwargs)
-
-        inputs = list(_tensors([args, list(kwargs.values())]))
-        place = None
-        if device is None:
-            place = next((each for each in map(place_of, inputs) if each is not None), None)
-        elif names_card(device):
-            place, kwargs["device"] = card_id(device), "cpu"
-        result = func(*args, **kwargs)
-        if func in _ADOPTING:
-            return _arrive(
-                result, args[0] if args else kwargs.get("data", kwargs.get("obj")), place
-            )
-        return _mark_new(result, place, inputs)
+        if func in _SHOWING:
+            return _show(func, args[0], args[1:], kwargs)
+        inputs = storages_in([args, list(kwargs.values())])
+        if kwargs.get("non_blocking") and any(each in PLACES for each in inputs):
+            current_scope().say_once(UNORDERED)
+        # A layer mixes devices only if the program does; other code of torch's may do so unawares.
+        mixes = len(devices_of(inputs)) > 1 and (
+            not _called_by_torch() or _caller().startswith("torch.nn.modules.")
+        )
+        if mixes or any(each in SHADOWS for each in inputs):
+            with OperatorMode(refuses_mixing=mixes):
+                result = _run(func, args, kwargs, inputs)
+        else:
+            result = _run(func, args, kwargs, inputs)
+        made = func in _EMPTY and kwargs.get("out") is None
+        if made and (place_of(result) is not None or not _called_by_torch()):
+            with torch._C.DisableTorchFunction():
+                leave_unwritten(result)
+        return result

@@ -81,8 +81,20 @@ def memcpy(
     if isinstance(mem_dst_handle, bytes | str):
         raise UsageError("the destination is immutable; pass ctypes.create_string_buffer(size)")
     from_device, to_device = _ON_DEVICE[kind]
-    source = _bytes("source", mem_src_handle, size, from_device)
-    _bytes("destination", mem_dst_handle, size, to_device)[...] = source
+    memory = current_device().memory
+    if from_device and to_device:
+        memory._copy(
+            _address("destination", mem_dst_handle), _address("source", mem_src_handle), size
+        )
+    elif from_device:
+        destination = _host_bytes("destination", mem_dst_handle, size)
+        destination[...] = memory.bytes_at(_address("source", mem_src_handle), size, writing=False)
+    else:
+        source = _host_bytes("source", mem_src_handle, size)
+        if to_device:
+            memory.bytes_at(_address("destination", mem_dst_handle), size)[...] = source
+        else:
+            _host_bytes("destination", mem_dst_handle, size)[...] = source
 
 
 @names_errors
@@ -103,19 +115,21 @@ def copy_data_from_device(mem_dst_handle: Memory, mem_src_handle: Memory, nbytes
     memcpy(mem_dst_handle, nbytes, mem_src_handle, nbytes, MemcpyKind.RT_MEMCPY_DEVICE_TO_HOST)
 
 
-def _bytes(end: str, handle: Any, size: int, on_device: bool) -> Array:
+def _address(end: str, handle: Any) -> int:
     try:
         if isinstance(handle, str):  # ctypes would point at a copy in wide characters
             raise ctypes.ArgumentError
         pointer = handle.address if isinstance(handle, Allocation) else handle
-        address = ctypes.cast(pointer, ctypes.c_void_p).value or 0
+        return ctypes.cast(pointer, ctypes.c_void_p).value or 0
     except ctypes.ArgumentError:
         raise UsageError(
             f"the {end} is a {type(handle).__name__}; pass a ctypes pointer, such as "
             "array.ctypes.data_as(ctypes.c_void_p)"
         ) from None
-    if on_device:
-        return current_device().memory.bytes_at(address, size, writing=end == "destination")
+
+
+def _host_bytes(end: str, handle: Any, size: int) -> Array:
+    address = _address(end, handle)
     if not _FIRST_HOST_ADDRESS <= address < FIRST_ADDRESS:
         what = "a device address" if address >= FIRST_ADDRESS else address or "null"
         message = f"the {end} should be host memory, but is {what}"

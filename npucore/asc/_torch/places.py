@@ -1,0 +1,74 @@
+"""Which CPU tensors stand for tensors on a card.
+
+The mark is on the storage, so views share it. A place is a device id, or None for the host.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+from weakref import WeakKeyDictionary, WeakSet
+
+import torch
+
+from npucore.asc.lib.runtime._devices import use_npu
+from npucore.contract.errors import UsageError
+from npucore.scopes import checked_device_id, current_scope
+
+NPU = "npu"
+UNORDERED = (
+    "torch's work is done when its call returns, so a missing wait for another stream, or for a "
+    "non_blocking copy, is not checked"
+)
+
+PLACES: WeakKeyDictionary[Any, int] = WeakKeyDictionary()
+# The storages that are surely the host's. One that torch made unseen, say in `backward` or
+# `torch.load`, counts as the host's too, but a card might hold it. So nothing is refused for it.
+ON_HOST: WeakSet[Any] = WeakSet()
+
+
+def names_card(device: object) -> bool:
+    """Whether a `device` argument means the card. As in torch, a bare number does."""
+    if isinstance(device, str):
+        return device.partition(":")[0] == NPU
+    if isinstance(device, torch.device):
+        return bool(device.type == NPU)
+    return type(device) is int
+
+
+def card_id(device: Any = None) -> int:
+    """The id that a `device` argument names, by default the selected one."""
+    if device is not None and not names_card(device):
+        raise UsageError(f"expected an npu device, not {device!r}")
+    index = device if device is None or isinstance(device, int) else torch.device(device).index
+    device_id = current_scope().device_id if index is None else checked_device_id(index)
+    use_npu()
+    return device_id
+
+
+def place_of(tensor: Any) -> int | None:
+    storage = storage_of(tensor) if PLACES else None
+    return None if storage is None else PLACES.get(storage)
+
+
+def mark(storage: Any, place: int) -> Any:
+    PLACES[storage] = place
+    return storage
+
+
+def storage_of(tensor: Any) -> Any:
+    with torch._C.DisableTorchFunction():
+        try:
+            return tensor.untyped_storage()
+        except (NotImplementedError, RuntimeError):  # sparse tensors and torch.func's wrappers
+            return None
+
+
+def tensors_in(value: Any) -> Iterator[Any]:
+    if isinstance(value, torch.Tensor):
+        yield value
+    elif isinstance(value, tuple | list):
+        for each in value:
+            yield from tensors_in(each)
+
+
+def storages_in(value: Any) -> list[Any]:
+    return [storage for storage in map(storage_of, tensors_in(value)) if storage is not None]

@@ -1,0 +1,148 @@
+"""The unwritten elements of torch's tensors, and the findings when the host reads them."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+
+from npucore.asc._torch.places import PLACES, storage_of
+from npucore.contract.findings import Location, Severity
+from npucore.contract.operands import POISON
+from npucore.device import current_device
+from npucore.memory.holes import host_finding, host_site, trace
+from npucore.memory.poison import FILLED_AT_ONCE, poisoned
+from npucore.memory.shadow import SHADOWS, WRITTEN, Doubt, Origin, Shadow, forget
+from npucore.memory.window import window
+from npucore.numerics.dtypes import Array
+
+# NumPy has no wider integer in which to see an element's codes at once.
+_WIDEST = 8
+
+
+def leave_unwritten(tensor: Any) -> None:
+    """Fill a tensor that `torch.empty` has just made with poison, and give it a shadow."""
+    storage = storage_of(tensor)
+    if storage is None or not _has_memory(tensor, storage):
+        return
+    size = storage.nbytes()
+    if size <= FILLED_AT_ONCE:
+        _bytes(storage).fill(POISON)
+    else:
+        lazy = torch.frombuffer(poisoned(size), dtype=torch.uint8).untyped_storage()
+        tensor.data = torch.empty(0, dtype=tensor.dtype).set_(
+            lazy, 0, tensor.shape, tensor.stride()
+        )
+        if storage in PLACES:
+            PLACES[lazy] = PLACES[storage]
+        storage = lazy
+    SHADOWS[storage] = Shadow.fresh(size)
+
+
+def follow_growth(storage: Any, old_size: int) -> None:
+    """The storage has grown from `old_size`, and its new bytes are unwritten."""
+    old, grown = SHADOWS.get(storage), Shadow.fresh(storage.nbytes())
+    grown.codes[:old_size] = WRITTEN if old is None else old.codes
+    if old is not None:
+        grown.origins, grown.visits, grown.doubts = old.origins, old.visits, old.doubts
+    _bytes(storage)[old_size:] = POISON
+    SHADOWS[storage] = grown
+
+
+def shadow_of(tensor: Any) -> Shadow | None:
+    """The shadow of the tensor's storage, if some of that is unwritten."""
+    storage = storage_of(tensor)
+    shadow = None if storage is None else SHADOWS.get(storage)
+    if shadow is None:
+        return None
+    size = shadow.codes.size
+    if size == storage.nbytes() and tensor.element_size() <= _WIDEST and shadow.first_hole() < size:
+        return shadow
+    forget(storage)
+    return None
+
+
+def codes_of(tensor: Any, shadow: Shadow) -> Array:
+    """A window with one integer for each element, which is -1 if the element is written."""
+    size, shape = tensor.element_size(), tuple(tensor.shape)
+    if not tensor.numel():
+        return np.empty(shape, f"i{size}")
+    strides = tuple(step * size for step in tensor.stride())
+    return np.ndarray(shape, f"i{size}", shadow.codes, tensor.storage_offset() * size, strides)
+
+
+class Holes:
+    """The unwritten elements of a tensor that the host is reading."""
+
+    def __init__(self, tensor: Any, shadow: Shadow, mask: Array) -> None:
+        self.mask = mask
+        self._shadow = shadow
+        self._storage, self._size = storage_of(tensor), tensor.element_size()
+        self._start = tensor.storage_offset() * self._size
+        steps = zip(tensor.shape, tensor.stride(), strict=True)
+        extent = (sum((length - 1) * step for length, step in steps) + 1) * self._size
+        codes = codes_of(tensor, shadow)
+        self._codes = np.full(extent, WRITTEN, np.uint8)
+        np.ndarray(codes.shape, codes.dtype, self._codes, 0, codes.strides)[...] = codes
+
+    @classmethod
+    def of(cls, tensor: Any) -> "Holes | None":
+        shadow = shadow_of(tensor)
+        if shadow is None or not tensor.numel():
+            return None
+        mask = np.asarray(codes_of(tensor, shadow) != -1)
+        if not mask.any():
+            shadow.put_to_use()
+            return None
+        holes = cls(tensor, shadow, mask)
+        data = _bytes(holes._storage)[holes._start :][: holes._codes.size]
+        return holes if shadow.confirm(holes._codes, data) else None
+
+    def report(self, does: str, severity: Severity) -> None:
+        self._shadow.put_to_use()
+        if (origin := self._origin()).concerns_card:
+            current_device()._record_host_finding(host_finding(does, origin, severity, host_site()))
+
+    def drop(self) -> None:
+        """The program has got rid of these holes, or they are followed under another name."""
+        self._shadow.put_to_use()
+
+    def pass_to(self, target: Any, call: str) -> int | None:
+        """The integer that stands for these holes in the codes of `target`, which takes them in.
+
+        None if the target's memory belongs to NumPy, which writes unseen.
+        """
+        storage = storage_of(target)
+        if storage is None or not _has_memory(target, storage):
+            return None
+        origin, doubts = self._origin(), set(self._shadow.doubts)
+        if (shadow := shadow_of(target)) is None:
+            if not storage.resizable() and storage not in PLACES:
+                return None
+            shadow = SHADOWS[storage] = Shadow.written(storage.nbytes())
+        if origin not in self._shadow.origins:
+            site = host_site()
+            if origin.concerns_card:
+                finding = host_finding(f"{call} reads", origin, Severity.WARNING, site)
+                doubts.add(Doubt(partial(current_device()._record_host_finding, finding)))
+            first = Location(*site, note=f"{call} first reads them")
+            origin = origin._replace(locations=(first, *origin.locations))
+        shadow.doubts |= doubts
+        size = target.element_size()
+        code = shadow.code_for(origin, target.storage_offset() * size)
+        return int.from_bytes(bytes([code]) * size, signed=True)
+
+    def _origin(self) -> Origin:
+        origin = trace(self._shadow, self._start, self._codes, "a tensor", self._size)
+        # A host tensor that no kernel has seen is torch's own business.
+        concerns = origin.concerns_card or origin.kernel is not None or self._storage in PLACES
+        return origin._replace(concerns_card=concerns)
+
+
+def _has_memory(tensor: Any, storage: Any) -> bool:
+    plain = storage.device.type == "cpu" and not (tensor.is_quantized or tensor.is_nested)
+    return bool(plain and storage.nbytes() and tensor.element_size() <= _WIDEST)
+
+
+def _bytes(storage: Any) -> Array:
+    return window(storage.data_ptr(), storage.nbytes(), storage)
