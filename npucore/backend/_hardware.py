@@ -46,7 +46,8 @@ class Hardware:
         top = Table.read(path).only(
             "arch_version event_ids cache_line dump_chip_type dump_vector_base "
             "system_event_ids prints destroy_flushes "
-            "saturation cores blocks ffts memories paths queue_events matmul"
+            "saturation cores blocks ffts memories paths queue_events matmul "
+            "skips_empty_copies"
         )
         self._path = path
         cores = top.table("cores")
@@ -70,6 +71,7 @@ class Hardware:
             dump_chip_type=top.number("dump_chip_type", 0),
             dump_vector_base=top.number("dump_vector_base", 0),
             vector_library=read_vector_library(path.with_name("vector_library.toml")),
+            skips_empty_copies=top.get("skips_empty_copies", bool, True),
             matmul=read_matmul_rules(top.table("matmul", optional=True)),
         )
         self.ffts = _ffts_rules(top.table("ffts"), kinds) if "ffts" in top else None

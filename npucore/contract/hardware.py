@@ -173,6 +173,8 @@ class CoreRules:
     dump_chip_type: int = 0
     dump_vector_base: int = 0
     vector_library: VectorLibrary = field(default_factory=VectorLibrary)
+    # Whether the reference promises that a copy of no bytes does nothing.
+    skips_empty_copies: bool = True
     matmul: MatmulRules = field(default_factory=MatmulRules)
 
 
