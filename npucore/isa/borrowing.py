@@ -38,7 +38,7 @@ def stack_buffer(core: Core) -> Pointer | None:
         return None
     stacks = core.state(_Stacks)
     if start not in stacks:
-        stacks[start] = Borrowed(
+        stacks[start] = _ByAddress(
             core.storage(Space.UB),
             start,
             max(start, stop),
@@ -47,6 +47,15 @@ def stack_buffer(core: Core) -> Pointer | None:
             "not given out; pass a temp_buffer, or take this buffer from the TPipe before the call",
         )
     return Pointer(stacks[start], start, UINT8)
+
+
+class _ByAddress(Borrowed):
+    """The kernel has no name for it, so a distance from its start would say little."""
+
+    __slots__ = ()
+
+    def describe(self, offset: int) -> str:
+        return f"byte {offset}"
 
 
 class _Stacks(dict[int, Borrowed]):
@@ -65,7 +74,7 @@ class _Reserved:
         self._core = core
         self._bytes = storage.data[start : start + size]
         self._blank = bytes([POISON]) * len(self._bytes)
-        self._region = Borrowed(
+        self._region = _ByAddress(
             storage,
             start,
             start + len(self._bytes),

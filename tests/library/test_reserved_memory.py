@@ -138,6 +138,8 @@ def test_the_error_names_the_buffer_and_the_call(place, harm):
     (finding,) = findings_of(lambda: crowded[1](np.zeros(64, np.float32), place, harm))
     assert severities([finding]) == ["capacity error"]
     assert marked(crowded, f"# {place}") | marked(crowded, f"# {harm}") < lines(finding)
+    assert "the library's top 8 KiB of UB" in finding.message
+    assert "below byte 188416" in finding.hint
 
 
 @pytest.mark.parametrize("offset", [0, 4096])
