@@ -115,11 +115,12 @@ class _Reserved:
         (name, site, write), core, buffer = self._call, self._core, read.region
         if buffer.start < write.stop and write.start < buffer.stop:
             return  # any harm to this buffer is an error
+        some = write.start < write.stop
+        written = f"only bytes {write.start} to {write.stop}" if some else "none of it"
         core.launch.report(
             Kind.CAPACITY,
             f"{buffer.name} keeps data in {self._region.name}, which the reference reserves for "
-            f"{name}; the library's code writes only bytes {write.start} to {write.stop}, so this "
-            "data is not harmed",
+            f"{name}; the library's code writes {written}, so this data is not harmed",
             self._region.remedy,
             locations=[
                 core.locate(site),

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from npucore.contract.findings import Kind
+from npucore.contract.findings import Kind, Site
 from npucore.contract.hardware import BLOCK_BYTES, Pipe
 from npucore.contract.instructions import Effect, Flow, Op
 from npucore.contract.operands import Access, Pointer
@@ -55,6 +55,8 @@ class Quantization(NamedTuple):
 class _Register:
     def __init__(self, core: Core) -> None:
         self.setting: np.float16 | Quantization | Pointer | None = None
+        # The call that put a word of its own in its place, and that call's line.
+        self.taken_by: tuple[str, Site] | None = None
 
 
 _SET_BY: dict[type, str] = {
@@ -93,11 +95,25 @@ def set_deq_scale(
     core.state(_Register).setting = setting
 
 
+def overwrite_scale(core: Core, name: str) -> None:
+    """The library's routine `name` uses the register for a word of its own."""
+    register = core.state(_Register)
+    if register.setting is not None:
+        register.setting, register.taken_by = None, (name, core.site)
+
+
 def _setting(core: Core, name: str, kind: type[Setting]) -> Setting:
     setting = core.state(_Register).setting
     if isinstance(setting, kind):
         return setting
     hint = f"call {_SET_BY[kind]} first"
+    if setting is None and (taken_by := core.state(_Register).taken_by):
+        core.fail(
+            Kind.BAD_PARAMETER,
+            f"{name} uses a scale that {taken_by[0]} has replaced with its own",
+            f"call {_SET_BY[kind]} again after it",
+            locations=[core.locate(), core.locate(taken_by[1], note="replaced here")],
+        )
     if setting is None:
         core.fail(Kind.UNINITIALIZED, f"{name} uses a scale that this core has not set", hint)
     last = next(call for known, call in _SET_BY.items() if isinstance(setting, known))
