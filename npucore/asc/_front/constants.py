@@ -64,7 +64,7 @@ def static_assert(test: Any, message: str | None = None) -> None:
 
 def ceildiv(x: int, y: int) -> int:
     """`x / y`, rounded up for positive operands."""
-    try:
-        return (x + y - 1) // y
-    except ZeroDivisionError:
-        raise UsageError(f"asc.ceildiv: y is {y}, which is 0 in the type of x") from None
+    raised = x + y - 1
+    if not (raised.of(y) if isinstance(raised, Scalar) else y):
+        raise UsageError(f"asc.ceildiv: y is {y}, which is 0 in the type of x")
+    return raised // y
