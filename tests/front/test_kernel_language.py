@@ -215,7 +215,7 @@ def test_a_wrong_call_names_its_cause(attempt, message):
 def test_an_exception_shows_the_users_lines_and_the_core():
     @asc.jit
     def divide(n):
-        return 1 // n
+        return 1 // int(n)
 
     @asc.jit
     def kernel():
@@ -227,7 +227,7 @@ def test_an_exception_shows_the_users_lines_and_the_core():
     assert [frame.line for frame in frames] == [
         "kernel[2]()",
         "divide(asc.get_block_idx() - 1)",
-        "return 1 // n",
+        "return 1 // int(n)",
     ]
     assert "AIV_1" in raised.value.__notes__[0]
 
