@@ -141,7 +141,8 @@ def test_a_reallocation_voids_only_the_tensors_that_share_its_bytes(address, exp
         store(y, placed, 64)
         queue.free_tensor(tile)
 
-    assert kinds(run_plain(kernel, noise(64, np.float32), np.zeros(64, np.float32))) == expected
+    found = run_plain(kernel, noise(64, np.float32), np.zeros(64, np.float32))
+    assert [finding.kind for finding in found if finding.severity == "error"] == expected
 
 
 @pytest.mark.parametrize("rows", [3, 40])
