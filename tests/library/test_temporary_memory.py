@@ -187,8 +187,10 @@ def test_a_tensor_in_the_stack_buffer(as_operand):
 
 def test_routines_share_the_stack_buffer_without_a_barrier():
     def body():
-        asc.TPipe().init_buffer(asc.TBuf(UB), 4096)
-        x, y = filled(0), filled(1024)
+        buffer = asc.TBuf(UB)
+        asc.TPipe().init_buffer(buffer, 4096)
+        x, y = buffer.get(asc.float32), buffer.get(asc.float32)[256:]
+        asc.duplicate(x, 1.0, 512)
         asc.pipe_barrier(asc.PipeID.PIPE_V)
         adv.tanh(y, x, 64)
         adv.erf(x, y, 64)
