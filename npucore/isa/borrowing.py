@@ -83,7 +83,7 @@ class _Reserved:
         )
         self.start = Pointer(self._region, start, UINT8)
         # The latest call that met data here, and the bytes that have kept that data since.
-        self._call: tuple[str, Site, Access] | None = None
+        self._call: tuple[str, Site, set[Access]] | None = None
         self._kept = np.zeros(len(self._bytes), bool)
 
     def watch_the_rest(self, name: str, write: Access) -> None:
@@ -92,7 +92,9 @@ class _Reserved:
             return
         if self._call is None:
             self._core.screen(self._look)
-        self._call = (name, self._core.site, write)
+        if self._call is None or self._call[:2] != (name, self._core.site):
+            self._call = (name, self._core.site, set())
+        self._call[2].add(write)
         self._kept = self._bytes != POISON
 
     def _look(self, instruction: Instruction) -> None:
@@ -112,11 +114,12 @@ class _Reserved:
 
     def _warn(self, read: Access) -> None:
         assert self._call is not None
-        (name, site, write), core, buffer = self._call, self._core, read.region
-        if buffer.start < write.stop and write.start < buffer.stop:
+        (name, site, writes), core, buffer = self._call, self._core, read.region
+        spans = sorted((write.start, write.stop) for write in writes if write.start < write.stop)
+        if any(buffer.start < stop and start < buffer.stop for start, stop in spans):
             return  # any harm to this buffer is an error
-        some = write.start < write.stop
-        written = f"only bytes {write.start} to {write.stop}" if some else "none of it"
+        listed = " and ".join(f"{start} to {stop}" for start, stop in spans)
+        written = f"only bytes {listed}" if spans else "none of it"
         core.launch.report(
             Kind.CAPACITY,
             f"{buffer.name} keeps data in {self._region.name}, which the reference reserves for "
