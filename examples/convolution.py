@@ -34,8 +34,12 @@ def convolve(x: asc.GlobalAddress, w: asc.GlobalAddress, y: asc.GlobalAddress):
     pipe.init_buffer(sum_queue, 2, ROWS * FILTERS * 4)
 
     # Storing the pixels-by-channels matrix as NZ gives the (C1, H, W, C0) layout of an image.
-    image = load_as_nz(image_queue, x_gm, PIXELS, CHANNELS)
-    weights = load_as_nz(weight_queue, w_gm, FILTERS, DEPTH)
+    image, weights = image_queue.alloc_tensor(asc.float16), weight_queue.alloc_tensor(asc.float16)
+    load_as_nz(image, x_gm, PIXELS, CHANNELS)
+    load_as_nz(weights, w_gm, FILTERS, DEPTH)
+    image_queue.enque(image)
+    weight_queue.enque(weights)
+    image, weights = image_queue.deque(asc.float16), weight_queue.deque(asc.float16)
     right = right_queue.alloc_tensor(asc.float16)
     asc.load_data(right, weights, asc.LoadData2DParams(0, DEPTH * FILTERS // 256, 1))
     right_queue.enque(right)
@@ -51,11 +55,8 @@ def convolve(x: asc.GlobalAddress, w: asc.GlobalAddress, y: asc.GlobalAddress):
 
 
 @asc.jit
-def load_as_nz(queue: asc.TQue, source: asc.GlobalTensor, rows: int, columns: int):
-    tile = queue.alloc_tensor(asc.float16)
+def load_as_nz(tile: asc.LocalTensor, source: asc.GlobalTensor, rows: int, columns: int):
     asc.data_copy(tile, source, asc.Nd2NzParams(1, rows, columns, 0, columns, rows, 1, 0))
-    queue.enque(tile)
-    return queue.deque(asc.float16)
 
 
 @asc.jit

@@ -40,10 +40,21 @@ def matmul(
         row, column = tile // across * TILE_M, tile % across * TILE_N
         sums = results.alloc_tensor(asc.float32)
         for depth in range(0, k, TILE_K):
-            fetch(a_l1, a_gm[row * k + depth :], TILE_M, TILE_K, k)
-            fetch(b_l1, b_gm[depth * n + column :], TILE_K, TILE_N, n)
-            arrange(a_l0, a_l1, TILE_M, TILE_K, False)
-            arrange(b_l0, b_l1, TILE_K, TILE_N, True)
+            # pyasc builds a helper for one type of queue only, so the helpers take tensors.
+            a_tile, b_tile = a_l1.alloc_tensor(asc.float16), b_l1.alloc_tensor(asc.float16)
+            fetch(a_tile, a_gm[row * k + depth :], TILE_M, TILE_K, k)
+            a_l1.enque(a_tile)
+            fetch(b_tile, b_gm[depth * n + column :], TILE_K, TILE_N, n)
+            b_l1.enque(b_tile)
+
+            a_tile, left = a_l1.deque(asc.float16), a_l0.alloc_tensor(asc.float16)
+            arrange(left, a_tile, TILE_M, TILE_K, False)
+            a_l0.enque(left)
+            a_l1.free_tensor(a_tile)
+            b_tile, right = b_l1.deque(asc.float16), b_l0.alloc_tensor(asc.float16)
+            arrange(right, b_tile, TILE_K, TILE_N, True)
+            b_l0.enque(right)
+            b_l1.free_tensor(b_tile)
 
             left, right = a_l0.deque(asc.float16), b_l0.deque(asc.float16)
             step = asc.MmadParams(
@@ -68,22 +79,19 @@ def matmul(
 
 
 @asc.jit
-def fetch(queue: asc.TQue, source: asc.GlobalTensor, rows: int, columns: int, pitch: int):
+def fetch(tile: asc.LocalTensor, source: asc.GlobalTensor, rows: int, columns: int, pitch: int):
     """Cut a tile out of a row-major matrix. In L1 its fractals lie column by column."""
-    tile = queue.alloc_tensor(asc.float16)
     asc.data_copy(tile, source, asc.Nd2NzParams(1, rows, columns, 0, pitch, rows, 1, 0))
-    queue.enque(tile)
 
 
 @asc.jit
-def arrange(queue: asc.TQue, source: asc.TQue, rows: int, columns: int, transpose: bool):
+def arrange(
+    tile: asc.LocalTensor, staged: asc.LocalTensor, rows: int, columns: int, transpose: bool
+):
     """The cube wants the fractals row by row, and those of B each transposed."""
-    staged, tile = source.deque(asc.float16), queue.alloc_tensor(asc.float16)
     band = asc.LoadData2DParams(0, columns // SIDE, rows // SIDE, 0, 0, transpose, 0)
     for i in range(rows // SIDE):
         asc.load_data(tile[i * SIDE * columns :], staged[i * FRACTAL :], band)
-    queue.enque(tile)
-    source.free_tensor(staged)
 
 
 def main():

@@ -42,11 +42,16 @@ def top_k(
     pairs, work = pair_buffer.get(asc.float32), work_buffer.get(asc.float32)
 
     # Every row is sorted along with the same numbers 0, 1, 2 ...
-    load(column_queue, columns_gm)
+    numbers = column_queue.alloc_tensor(asc.uint32)
+    asc.data_copy(numbers, columns_gm, LENGTH)
+    column_queue.enque(numbers)
     numbers = column_queue.deque(asc.uint32)
 
     for row in range(asc.get_block_idx(), rows, asc.get_block_num()):
-        load(score_queue, scores_gm[row * LENGTH :])
+        row_scores = score_queue.alloc_tensor(asc.float32)
+        asc.data_copy(row_scores, scores_gm[row * LENGTH :], LENGTH)
+        score_queue.enque(row_scores)
+
         row_scores = score_queue.deque(asc.float32)
         asc.sort(pairs, row_scores, numbers, work, LENGTH // GROUP, is_full_sort=True)
         score_queue.free_tensor(row_scores)
@@ -55,24 +60,14 @@ def top_k(
         asc.adv.extract(best, places, pairs, K // GROUP)
         value_queue.enque(best)
         index_queue.enque(places)
-        store(values_gm[row * K :], value_queue)
-        store(indices_gm[row * K :], index_queue)
+
+        best, places = value_queue.deque(asc.float32), index_queue.deque(asc.uint32)
+        asc.data_copy(values_gm[row * K :], best, K)
+        asc.data_copy(indices_gm[row * K :], places, K)
+        value_queue.free_tensor(best)
+        index_queue.free_tensor(places)
 
     column_queue.free_tensor(numbers)
-
-
-@asc.jit
-def load(queue: asc.TQue, source: asc.GlobalTensor):
-    tile = queue.alloc_tensor(source.dtype)
-    asc.data_copy(tile, source, LENGTH)
-    queue.enque(tile)
-
-
-@asc.jit
-def store(target: asc.GlobalTensor, queue: asc.TQue):
-    tile = queue.deque(target.dtype)
-    asc.data_copy(target, tile, K)
-    queue.free_tensor(tile)
 
 
 def main():
