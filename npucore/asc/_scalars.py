@@ -7,23 +7,22 @@ The left run-time operand sets the type of an operation, and the other operand i
 import math
 import operator
 import struct
-import sys
 from abc import abstractmethod
 from collections.abc import Callable
 from typing import Any, ClassVar, NoReturn, Self
 
 import numpy as np
 
+from npucore.asc import _scalar_faults as faults
 from npucore.asc._dtypes import DataType
 from npucore.contract.errors import NotModelledError, UsageError
-from npucore.contract.findings import Kind
-from npucore.machine.core import current_core
 from npucore.numerics import dtypes
 from npucore.numerics.dtypes import DType
 
 Binary = Callable[[Any, Any], Any]
 _NUMBERS = (int, float, np.integer, np.floating, np.bool_)
 _COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
+_FITS_EVERY_FLOAT = 65504.0
 _BY_NAME: dict[str, type["Scalar"]] = {}
 
 
@@ -105,7 +104,12 @@ class Integer(Scalar, int):
         if not isinstance(value, int | np.integer):
             # As in the core's own conversions, a float saturates and NaN gives 0.
             real = _real(value)
-            return cls(0 if math.isnan(real) else min(max(real, cls.lowest), cls.highest))
+            if cls.lowest <= real <= cls.highest:
+                return cls(real)
+            kept = 0 if math.isnan(real) else cls.lowest if real < 0 else cls.highest
+            if math.isfinite(real) and int(real) != kept:
+                faults.narrowed(real, kept, cls.element)
+            return cls(kept)
         return cls((int(value) - cls.lowest) % (cls.highest - cls.lowest + 1) + cls.lowest)
 
     def ceildiv(self, other: Any) -> Self:
@@ -120,25 +124,36 @@ class Floating(Scalar, float):
     """Rounds after every operation. `//` divides without flooring."""
 
     __slots__ = ()
+    # Raises OverflowError at least where a finite number would become Inf. Faults are found by
+    # such exceptions, so sound arithmetic pays for no test.
     rounded: ClassVar[Callable[[float], float]]
 
     def __init_subclass__(cls, element: DType, rounded: Callable[[float], float]) -> None:
         cls.element, cls.type_name = element, element.name
         cls.rounded = staticmethod(rounded)
         _BY_NAME[cls.type_name] = cls
-        operations: dict[str, Binary] = {
-            **{op: getattr(float, f"__{op}__") for op in ("add", "sub", "mul")},
-            "truediv": _ratio,
-            "floordiv": _ratio,
+        operations: dict[str, tuple[str, Binary]] = {
+            "add": ("+", float.__add__),
+            "sub": ("-", float.__sub__),
+            "mul": ("*", float.__mul__),
+            "truediv": ("/", float.__truediv__),
+            "floordiv": ("/", float.__truediv__),
         }
-        for op, compute in operations.items():
-            _define(cls, op, *_float_methods(cls, compute, rounded))
+        for op, (symbol, compute) in operations.items():
+            _define(cls, op, *_float_methods(cls, symbol, compute))
         for op in _COMPARISONS:
             setattr(cls, f"__{op}__", _comparison(cls, float, op))
 
     @classmethod
     def of(cls, value: Any) -> Self:
-        return cls(cls.rounded(value if type(value) is float else _real(value)))
+        real = value if type(value) is float else _real(value)
+        try:
+            return cls(cls.rounded(real))
+        except OverflowError:
+            kept = math.copysign(math.inf, real)
+        if math.isfinite(real):
+            faults.narrowed(real, kept, cls.element)
+        return cls(kept)
 
     def __neg__(self) -> Self:
         return type(self)(float.__neg__(self))
@@ -160,12 +175,18 @@ def _real(value: Any) -> float:
 
 
 def _quotient(left: int, right: int) -> int:
-    quotient, rest = divmod(left, right)
+    try:
+        quotient, rest = divmod(left, right)
+    except ZeroDivisionError:
+        faults.divided_by_zero(int(left))
     return quotient + 1 if quotient < 0 and rest else quotient
 
 
 def _remainder(left: int, right: int) -> int:
-    quotient, rest = divmod(left, right)
+    try:
+        quotient, rest = divmod(left, right)
+    except ZeroDivisionError:
+        faults.divided_by_zero(int(left))
     return rest - int(right) if quotient < 0 and rest else rest
 
 
@@ -178,41 +199,19 @@ def _shift(shift: Binary, width: int) -> Binary:
     return checked
 
 
-def _ratio(left: float, right: float) -> float:
-    if right:
-        return float.__truediv__(left, right)
-    return float(left) * math.copysign(math.inf, right)
-
-
 def _define(cls: type, op: str, forward: Binary, reflected: Binary) -> None:
     setattr(cls, f"__{op}__", forward)
     setattr(cls, f"__r{op}__", reflected)
 
 
-def _report_wrap(exact: int, kept: Integer) -> None:
-    """Warn if the operator stands in a kernel, which calls it directly or through one function."""
-    # A statement without a call does not update the core's line, so the stack is asked.
-    caller = sys._getframe(3)
-    for frame in filter(None, (caller, caller.f_back)):
-        if "@core" in frame.f_code.co_varnames:
-            core = current_core()
-            core.report(
-                Kind.NOT_PORTABLE,
-                f"{exact} does not fit {kept.type_name}, and wraps to {int(kept)} here",
-                "widen the left operand first, as in .cast(asc.int64)",
-                locations=[core.locate((frame.f_code.co_filename, frame.f_lineno))],
-            )
-            return
-
-
 def _integer_methods(cls: type[Integer], compute: Binary) -> tuple[Binary, Binary]:
     lowest, highest, of = cls.lowest, cls.highest, cls.of
     # Unsigned types and shifts wrap by design.
-    watched = lowest < 0 and compute in (int.__add__, int.__sub__, int.__mul__)
+    watched = lowest < 0 and compute in (int.__add__, int.__sub__, int.__mul__, _quotient)
 
     def wrapped(result: int) -> Integer:
         if watched:
-            _report_wrap(result, of(result))
+            faults.wrapped(result, int(of(result)), cls.element)
         return of(result)
 
     def forward(self: Any, other: Any) -> Any:
@@ -235,20 +234,38 @@ def _integer_methods(cls: type[Integer], compute: Binary) -> tuple[Binary, Binar
     return forward, reflected
 
 
-def _float_methods(
-    cls: type[Floating], compute: Binary, rounded: Callable[[float], float]
-) -> tuple[Binary, Binary]:
+def _float_methods(cls: type[Floating], symbol: str, compute: Binary) -> tuple[Binary, Binary]:
+    rounded, of = cls.rounded, cls.of
+
+    def carefully(first: Any, second: Any) -> Any:
+        left, right = float(of(first)), float(of(second))
+        try:
+            return cls(rounded(compute(left, right)))
+        except OverflowError:
+            result = math.copysign(math.inf, compute(left, right))
+        except ZeroDivisionError:
+            result = left * math.copysign(math.inf, right)
+        if math.isfinite(left) and math.isfinite(right):
+            faults.overflowed(left, symbol, right, result, cls.element)
+        return cls(result)
+
     def forward(self: Any, other: Any) -> Any:
-        if type(other) is not cls:
-            if not isinstance(other, _NUMBERS):
-                return NotImplemented
-            other = rounded(float(other))
-        return cls(rounded(compute(self, other)))
+        try:
+            if type(other) is not cls:
+                if not isinstance(other, _NUMBERS):
+                    return NotImplemented
+                other = rounded(float(other))
+            return cls(rounded(compute(self, other)))
+        except ArithmeticError:
+            return carefully(self, other)
 
     def reflected(self: Any, other: Any) -> Any:
         if not isinstance(other, _NUMBERS):
             return NotImplemented
-        return cls(rounded(compute(rounded(float(other)), self)))
+        try:
+            return cls(rounded(compute(rounded(float(other)), self)))
+        except ArithmeticError:
+            return carefully(other, self)
 
     return forward, reflected
 
@@ -273,17 +290,20 @@ def _rounding(code: str) -> Callable[[float], float]:
     pack, unpack = packer.pack, packer.unpack
 
     def rounded(value: float) -> float:
-        try:
-            result: float = unpack(pack(value))[0]
-        except OverflowError:
-            return math.copysign(math.inf, value)
+        result: float = unpack(pack(value))[0]
         return result
 
     return rounded
 
 
 def _round_to_bfloat16(value: float) -> float:
-    return float(dtypes.BFLOAT16.numpy.type(value))
+    return _refuse_inf(float(dtypes.BFLOAT16.numpy.type(value)))
+
+
+def _refuse_inf(value: float) -> float:
+    if math.isinf(value):
+        raise OverflowError
+    return value
 
 
 class Bit(Integer, element=dtypes.UINT8, name="int1"):
@@ -340,7 +360,7 @@ class Float32(Floating, element=dtypes.FLOAT32, rounded=_rounding("f")):
     __slots__ = ()
 
 
-class Float64(Floating, element=dtypes.FLOAT64, rounded=float):
+class Float64(Floating, element=dtypes.FLOAT64, rounded=_refuse_inf):
     __slots__ = ()
 
 
@@ -371,5 +391,8 @@ def to_run_time(value: Any) -> Any:
 def to_element(value: Any, element: DType) -> Any:
     """`value` converted to a NumPy scalar of type `element`."""
     if element.kind == "float":
-        return element.numpy.type(float(value) if isinstance(value, float) else _real(value))
+        real = float(value) if isinstance(value, float) else _real(value)
+        if abs(real) > _FITS_EVERY_FLOAT:
+            real = float(scalar_type(element).of(real))
+        return element.numpy.type(real)
     return element.numpy.type(operator.index(scalar_type(element).of(value)))

@@ -24,7 +24,8 @@ from npucore.dump._stats import write_stats
 from npucore.dump._writer import write_dump
 from npucore.machine.core import Core
 from npucore.machine.launch import Launch
-from npucore.numerics.dtypes import FLOAT16, Array
+from npucore.machine.scalar_overflows import ScalarOverflows
+from npucore.numerics.dtypes import FLOAT16, Array, DType
 from npucore.scopes import current_scope
 
 # Launches run one after another, whatever stream they were given.
@@ -70,11 +71,13 @@ class LaunchDumper(Observer):
         observer = CoreObserver()
         vars(observer).update(before=self._arguments.observe)
         if self._config.overflow:
-            vars(observer).update(after=partial(self._note_overflow, core.name, core.block))
+            vars(observer).update(after=partial(self._after, core.name, core.block))
         return observer
 
     def finish(self, error: BaseException | None) -> None:
         launch = self._launch
+        if self._config.overflow:
+            self._note_scalar_overflows()
         errors = [found for found in launch.findings if found.severity is Severity.ERROR]
         if errors:
             self._on_finding(errors[0])
@@ -94,11 +97,22 @@ class LaunchDumper(Observer):
         # The launch refers to this observer, so only the cycle collector would free the copies.
         self._before, self._moment = [], None
 
-    def _note_overflow(self, core_name: str, block: int, instruction: Instruction) -> None:
+    def _after(self, core_name: str, block: int, instruction: Instruction) -> None:
         if instruction.overflowed:
-            self._overflow = self._overflow or _Overflow(core_name, block)
-            if self._overflow.core_name == core_name:
-                self._overflow.status |= _cause(instruction)
+            self._note_scalar_overflows()
+            self._note_overflow(core_name, block, _cause(instruction))
+
+    def _note_scalar_overflows(self) -> None:
+        overflows = self._launch.state(ScalarOverflows)
+        for (core_name, block), causes in overflows.items():
+            for result, narrows in causes:
+                self._note_overflow(core_name, block, _status(result, narrows))
+        overflows.clear()
+
+    def _note_overflow(self, core_name: str, block: int, cause: OverflowStatus) -> None:
+        self._overflow = self._overflow or _Overflow(core_name, block)
+        if self._overflow.core_name == core_name:
+            self._overflow.status |= cause
 
     def _on_finding(self, finding: Finding) -> None:
         names = [place.core for place in finding.locations if place.core]
@@ -193,7 +207,11 @@ def _cause(instruction: Instruction) -> OverflowStatus:
     # Matmul delivers its product by an instruction that reads nothing.
     if instruction.pipe is Pipe.M or not instruction.reads:
         return OverflowStatus.CUBE_ACCUMULATION
-    if result is FLOAT16 and instruction.reads[0].element.size > FLOAT16.size:
+    return _status(result, instruction.reads[0].element.size > result.size)
+
+
+def _status(result: DType, narrows: bool) -> OverflowStatus:
+    if result is FLOAT16 and narrows:
         return OverflowStatus.CAST_TO_FLOAT16
     if result.kind == "float":
         return OverflowStatus.FLOAT_ARITHMETIC

@@ -1,0 +1,57 @@
+"""The findings of scalar arithmetic. On the host there is no core, and so no finding."""
+
+import sys
+from types import FrameType
+from typing import NoReturn
+
+from npucore.contract.findings import Kind, Site
+from npucore.machine.core import Core, current_core
+from npucore.machine.scalar_overflows import report_arithmetic, report_conversion
+from npucore.numerics.dtypes import DType
+
+# Between a kernel's operator and the arithmetic lie only these.
+_OPERATORS = frozenset({__name__, "npucore.asc._scalars", "npucore.asc._front.support"})
+
+
+def wrapped(exact: int, kept: int, element: DType) -> None:
+    if site := _operator_site():
+        core = current_core()
+        core.report(
+            Kind.NOT_PORTABLE,
+            f"{exact} does not fit {element}, and wraps to {kept} here",
+            "widen the left operand first, as in .cast(asc.int64)",
+            locations=[core.locate(site)],
+        )
+
+
+def overflowed(left: float, symbol: str, right: float, result: float, element: DType) -> None:
+    if isinstance(core := current_core(), Core):
+        formula = f"{left:g} {symbol} {right:g}"
+        report_arithmetic(core, _operator_site() or core.site, formula, result, element)
+
+
+def narrowed(value: float, kept: float, element: DType) -> None:
+    if isinstance(core := current_core(), Core):
+        report_conversion(core, _operator_site() or core.site, value, kept, element)
+
+
+def divided_by_zero(dividend: int) -> NoReturn:
+    if not isinstance(core := current_core(), Core):
+        raise ZeroDivisionError("integer division by zero") from None
+    core.fail(
+        Kind.BAD_PARAMETER,
+        f"the integer {dividend} is divided by 0, which has no defined result",
+        "test the divisor in an `if` first; `and` and `or` always compute both sides",
+        locations=[core.locate(_operator_site())],
+    )
+
+
+def _operator_site() -> Site | None:
+    """The line of the running operator, if that stands in a kernel."""
+    # A statement without a call does not update the core's line, so the stack is asked.
+    frame: FrameType | None = sys._getframe()
+    while frame is not None and frame.f_globals.get("__name__") in _OPERATORS:
+        frame = frame.f_back
+    if frame is None or "@core" not in frame.f_code.co_varnames:
+        return None
+    return frame.f_code.co_filename, frame.f_lineno
