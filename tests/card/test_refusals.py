@@ -18,6 +18,7 @@ def test_an_operator_takes_its_tensors_from_one_device(torch):
         lambda: card @ torch.from_numpy(np.ones((2, 2), np.float32)),
         lambda: torch.cat([card, host * 2]),
         lambda: torch.allclose(card, card.cpu()),
+        lambda: torch.testing.assert_close(card, host),
         lambda: torch.neg(card, out=host),
         lambda: torch.nn.Linear(2, 2).npu()(host),
         lambda: host + card.sum(),

@@ -169,6 +169,15 @@ def test_padding_that_is_dropped_earns_nothing(torch, read):
     assert not findings_of(lambda: read(padded(torch)))
 
 
+def test_torchs_own_helpers_read_holes_too(torch, tmp_path):
+    with pytest.raises(KernelError, match="elements 56 to 63 of out"):
+        torch.testing.assert_close(padded(torch).cpu(), torch.full((64,), 3.0))
+    for count, expected in (56, []), (57, ["warning"]):
+        state = {"out": padded(torch)[:count]}
+        found = findings_of(lambda state=state: torch.save(state, tmp_path / "state"))
+        assert severities(found) == expected
+
+
 def test_a_kernel_meets_the_holes_that_torch_has_moved(torch):
     assert not findings_of(lambda: peek[1](padded(torch).flip(0), 8))
     (finding,) = findings_of(lambda: peek[1](padded(torch).flip(0), 7))

@@ -14,7 +14,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from npucore.asc._torch.places import storage_of, tensors_in
 from npucore.asc._torch.refusals import refuse_mixing
-from npucore.asc._torch.unwritten import Holes, codes_of, shadow_of
+from npucore.asc._torch.unwritten import USES, Holes, codes_of, shadow_of
 from npucore.contract.findings import Severity
 from npucore.memory.shadow import SHADOWS
 from npucore.numerics.dtypes import Array
@@ -118,7 +118,7 @@ class _Call:
         unread = self._outs | ({"self"} if name in _REPLACES_SELF else set())
         holes = self._holes_in(lambda parameter: parameter not in unread)
         if holes and name in _TO_PYTHON:
-            next(iter(holes.values())).report("the host uses a value from", Severity.ERROR)
+            next(iter(holes.values())).report(USES, Severity.ERROR)
             return self._apply()
         mask = self._spread(holes, unread) if holes else None
         if holes and mask is None:
@@ -253,4 +253,4 @@ class _Call:
 
     @property
     def _spelt(self) -> str:
-        return "a copy" if self._name in ("_to_copy", "copy") else f"torch's {self._name}"
+        return "a copy" if self._name in ("_to_copy", "clone", "copy") else f"torch's {self._name}"

@@ -4,14 +4,28 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import wraps
 from typing import Any
 
 import torch
 from torch.overrides import _get_current_function_mode_stack, _pop_mode, _push_mode
+from torch.utils._pytree import tree_leaves
 
 from npucore.asc._torch import npu
 from npucore.asc._torch.placement import CardMode
-from npucore.asc._torch.places import NPU, ON_HOST, card_id, mark, names_card, place_of, storage_of
+from npucore.asc._torch.places import (
+    NPU,
+    ON_HOST,
+    card_id,
+    mark,
+    names_card,
+    place_of,
+    storage_of,
+    tensors_in,
+)
+from npucore.asc._torch.refusals import refuse_mixing
+from npucore.asc._torch.unwritten import USES, report_read
+from npucore.contract.findings import Severity
 
 _ABSENT = object()
 _CpuGenerator = torch.Generator
@@ -31,6 +45,8 @@ def patch_torch(changes: ExitStack) -> None:
         (torch, "get_default_device", _with_card_id(torch.get_default_device)),
         (torch, "from_numpy", _on_host(torch.from_numpy)),
         (torch, "load", _loading_to_card(torch.load)),
+        (torch, "save", _checking_first(torch.save)),
+        (torch.testing, "assert_close", _comparing_as_on_card(torch.testing.assert_close)),
         (torch.Tensor, "npu", _tensor_to_card),
         (torch.Tensor, "is_npu", property(lambda tensor: place_of(tensor) is not None)),
         (torch.Tensor, "is_cpu", _as_scripts_see("is_cpu", lambda place: False)),
@@ -143,6 +159,31 @@ def _loading_to_card(load: Callable[..., Any]) -> Callable[..., Any]:
         return load(f, lambda storage, _: mark(storage, place), *args, **kwargs)
 
     return load_to
+
+
+def _checking_first(save: Callable[..., None]) -> Callable[..., None]:
+    @wraps(save)
+    def checked(obj: Any, *args: Any, **kwargs: Any) -> None:
+        for tensor in tensors_in(tree_leaves(obj)):
+            report_read(tensor, "torch.save copies", Severity.WARNING)
+        save(obj, *args, **kwargs)
+
+    return checked
+
+
+def _comparing_as_on_card(assert_close: Callable[..., None]) -> Callable[..., None]:
+    """torch's own code sees no card, and takes an error from within for a bug in torch."""
+
+    @wraps(assert_close)
+    def compare(actual: Any, expected: Any, *args: Any, **kwargs: Any) -> None:
+        __tracebackhide__ = True
+        if kwargs.get("check_device", True) and isinstance(actual, torch.Tensor):
+            refuse_mixing("assert_close", [actual, expected], [])
+        for tensor in tensors_in(tree_leaves([actual, expected])):
+            report_read(tensor, USES, Severity.ERROR)
+        assert_close(actual, expected, *args, **kwargs)
+
+    return compare
 
 
 class _AnyGenerator(type(_CpuGenerator)):  # type: ignore[misc]

@@ -21,7 +21,7 @@ from npucore.asc._torch.places import (
     storages_in,
 )
 from npucore.asc._torch.refusals import devices_of, refuse_numpy
-from npucore.asc._torch.unwritten import Holes, follow_growth, leave_unwritten
+from npucore.asc._torch.unwritten import follow_growth, leave_unwritten, report_read
 from npucore.contract.findings import Severity
 from npucore.memory.shadow import SHADOWS, forget
 from npucore.scopes import current_scope
@@ -159,11 +159,9 @@ def _show(func: Any, tensor: Any, args: tuple[Any, ...], kwargs: dict[str, Any])
     place = place_of(tensor)
     if func in _TO_NUMPY and place is not None and not kwargs.get("force"):
         refuse_numpy(place)
-    with torch._C.DisableTorchFunction():
-        if holes := Holes.of(tensor):
-            # Of several values, the program may still drop those that are padding.
-            used = tensor.numel() == 1 and func not in _TO_NUMPY
-            holes.report(_SHOWING[func], Severity.ERROR if used else Severity.WARNING)
+    # Of several values, the program may still drop those that are padding.
+    used = tensor.numel() == 1 and func not in _TO_NUMPY
+    report_read(tensor, _SHOWING[func], Severity.ERROR if used else Severity.WARNING)
     result = func(tensor, *args, **kwargs)
     if func in _TO_NUMPY and place is not None:
         return result.copy()

@@ -16,6 +16,7 @@ from npucore.memory.shadow import SHADOWS, WRITTEN, Doubt, Origin, Shadow, forge
 from npucore.memory.window import window
 from npucore.numerics.dtypes import Array
 
+USES = "the host uses a value from"
 # NumPy has no wider integer in which to see an element's codes at once.
 _WIDEST = 8
 
@@ -137,6 +138,13 @@ class Holes:
         # A host tensor that no kernel has seen is torch's own business.
         concerns = origin.concerns_card or origin.kernel is not None or self._storage in PLACES
         return origin._replace(concerns_card=concerns)
+
+
+def report_read(tensor: Any, does: str, severity: Severity) -> None:
+    """For a call that reads a tensor where no operator shows it."""
+    with torch._C.DisableTorchFunction():
+        if holes := Holes.of(tensor):
+            holes.report(does, severity)
 
 
 def _has_memory(tensor: Any, storage: Any) -> bool:
