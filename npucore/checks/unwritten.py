@@ -129,7 +129,9 @@ class Unwritten:
         if self._written.get(access) == access.region.lease or self._holds_data(access):
             return None
         marks = self._marks(access)
-        return None if marks is None else marks.load(access)
+        loaded = None if marks is None else marks.load(access)
+        # Another process may have written shared memory since the test above.
+        return loaded if loaded is not None and loaded.any() else None
 
     def _fill(self, write: Access) -> None:
         if marks := self._marks(write):
