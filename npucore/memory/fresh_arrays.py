@@ -105,6 +105,8 @@ def _uses(node: ast.AST, name: str) -> bool:
             return False
         case ast.Name(id=found):
             return found == name
+        case ast.alias(found, renamed):
+            return (renamed or found) in (name, "*")
     return any(_uses(child, name) for child in ast.iter_child_nodes(node))
 
 
