@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from math import ceil
 
 from npucore.contract.hardware import Pipe, Space
-from npucore.contract.instructions import Instruction
+from npucore.contract.instructions import Flow, Instruction
 from npucore.contract.observer import CoreObserver, LineEvent, LineMove
 from npucore.contract.operands import Access
 from npucore.contract.rates import Rates
@@ -71,6 +71,9 @@ class CoreTimer(CoreObserver):
         pipe = instruction.pipe
         lane, scalar = self._lanes[pipe], self._scalar
         if self._polling and self._spin.repeats(instruction):
+            return
+        # The call that borrows this memory is timed by its other instructions.
+        if instruction.flow is Flow.SPOIL and pipe is not Pipe.V:
             return
         if self.holdings.unsized:
             self.holdings.touch(instruction)
