@@ -373,6 +373,7 @@ def test_the_budget_lists_each_buffer_of_the_fullest_core():
         pipe.init_buffer(rows, 2, 1000)
         if asc.get_block_idx() == 1:
             pipe.init_buffer(asc.TBuf(asc.TPosition.VECCALC), 64)
+            pipe.reset()
             asc.LocalTensor(asc.float32, asc.TPosition.VECIN, 2080, 16)
 
     (budget,) = timeline_of(body, blocks=3).budgets
