@@ -7,7 +7,9 @@ from typing import Any
 
 from npucore.asc._scalars import Floating, Integer, to_run_time
 from npucore.contract.errors import UsageError
+from npucore.contract.findings import Kind
 from npucore.contract.operands import Pointer
+from npucore.machine.cache import ScalarCache
 from npucore.machine.core import Core, current_core
 from npucore.machine.launch import Launch
 
@@ -16,6 +18,7 @@ _ESCAPE = re.compile(r"""\\([nrt"'\\])""")
 _ESCAPED = {"n": "\n", "r": "\r", "t": "\t"}
 _CONVERSION = re.compile(r"%([-+ #0]*\d*(?:\.\d+)?)(?:hh?|ll?|z)?(.?)", re.DOTALL)
 _WORD = (1 << 64) - 1
+_MOST_BYTES = 32 * 1024
 
 
 class Transcript:
@@ -50,11 +53,20 @@ def printf(desc: str, *params: Any) -> None:
     text = _CONVERSION.sub(convert, _unescaped(desc))
     if pending:
         raise UsageError(f"printf has {len(pending)} more values than conversions in {desc!r}")
+    rules = core.launch.rules
+    if not rules.prints:
+        message = f"printf prints nothing on {core.launch.soc.name}; a debug build stops here"
+        core.report(Kind.NOT_PORTABLE, message, "remove it before you run on that card")
+    elif len(text.encode()) > _MOST_BYTES:
+        message = f"one printf of more than {_MOST_BYTES} bytes prints nothing on a card"
+        core.report(Kind.NOT_PORTABLE, message, "split it into several calls")
     transcribe(core, text)
 
 
 def transcribe(core: Core, text: str) -> None:
-    """Add to what the core prints when the launch ends."""
+    """Add to what the core prints when the launch ends. The library flushes the scalar cache."""
+    if core.launch.rules.cache_line:
+        core.state(ScalarCache).flush_all()
     if text:
         place = (core.block, core.kind.name, core.sub_block)
         core.launch.state(Transcript).texts[place].append(text)
