@@ -16,6 +16,9 @@ _NO_SHAPE = "a kernel gets only an array's address and dtype: pass its sizes as 
 # Python's and NumPy's words for the error, and what to write instead.
 _ADVICE = {
     r"'GlobalAddress' (has no len|object has no attribute '(shape|size|ndim|numel)')": _NO_SHAPE,
+    r"operand type.* ('\w+' and 'GlobalAddress'|-=?: 'GlobalAddress')": (
+        "an array's address takes only + with the address first, as in x + 8 or x + (-8)"
+    ),
     r"(operand type|not supported between).*'(Local|Global)Tensor'|ufunc .* type \w+Tensor": (
         "tensors take no operators or NumPy functions: write asc.add(dst, a, b, count), "
         "asc.adds(dst, a, 1.0, count) and so on"

@@ -13,7 +13,6 @@ from npucore.asc._tensors import position_of
 from npucore.contract.errors import UsageError
 from npucore.machine.core import Core, current_core
 from npucore.machine.pipeline import Pipeline
-from npucore.machine.registers import Registers
 
 __all__ = ["TPipe", "get_tpipe_ptr"]
 
@@ -33,7 +32,6 @@ class TPipe:
             raise UsageError("a kernel has one TPipe; get_tpipe_ptr() gives the existing one")
         created.pipe = self
         self._pipeline = core.state(Pipeline)
-        core.state(Registers).initialize()
         self._pipeline.open()
 
     @overloaded
@@ -59,7 +57,7 @@ class TPipe:
 
     def alloc_event_id(self, event: HardEvent = HardEvent.V_S) -> int:
         """Reserve the lowest free id of an event."""
-        return Int32(self._core.events[pipes_of(event)].take_id())
+        return Int32(self._core.events[pipes_of(event)].reserve_id())
 
     def fetch_event_id(self, event: HardEvent = HardEvent.V_S) -> int:
         """The lowest free id of an event, without reserving it."""
@@ -72,11 +70,13 @@ class TPipe:
         """Drop all buffers and ids, so that the memory can be laid out anew."""
         self._pipeline.reset()
 
-    init = reset
+    def init(self) -> None:
+        """Start the TPipe again after `destroy`. Unlike `reset`, it waits for no flag."""
+        self._pipeline.init()
 
     def destroy(self) -> None:
         """Wait for all work to end. The end of the kernel does this too."""
-        self._pipeline.close()
+        self._pipeline.destroy()
 
 
 def get_tpipe_ptr() -> TPipe:

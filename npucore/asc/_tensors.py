@@ -1,5 +1,6 @@
 """Addresses and tensors. Each is a `Pointer`, so instructions take them as they are."""
 
+from numbers import Integral
 from operator import index
 from typing import Any, NamedTuple, NoReturn, Self
 
@@ -7,14 +8,14 @@ from npucore.asc._callers import result_name
 from npucore.asc._dtypes import DataType, element_of
 from npucore.asc._enums import CacheMode, CacheRwMode, TPosition
 from npucore.asc._inspecting import debugger_only, element_texts, peek
-from npucore.asc._scalars import Int32, UInt64, scalar_type, to_element
+from npucore.asc._scalars import Int32, Scalar, UInt64, scalar_type, to_element
 from npucore.asc._shapes import ShapeInfo
 from npucore.contract.files import atomic_write
 from npucore.contract.findings import Kind
 from npucore.contract.hardware import BLOCK_BYTES, Position, Space
 from npucore.contract.operands import Pointer, Region
-from npucore.machine.arena import FixedRegions
 from npucore.machine.core import Core, current_core
+from npucore.machine.placement import FixedRegions
 from npucore.machine.queues import Buffer, behind
 from npucore.numerics.dtypes import DType
 
@@ -39,11 +40,12 @@ class Traits(NamedTuple):
     shape: tuple[int, ...] | None = None
     shape_info: ShapeInfo | None = None
     # The length that a GlobalTensor was given, in elements. Slicing does not shorten it.
-    buffer_size: int = 0
+    buffer_size: int | None = None
 
 
 _GLOBAL = Traits(TPosition.GM)
 _NO_TAG = -1
+_MOST_AXES = 8
 
 
 class _UserTags(dict[Region, int]):
@@ -88,7 +90,7 @@ class GlobalAddress(Pointer):
 
 
 class BaseTensor(Pointer):
-    __slots__ = ("traits",)
+    __slots__ = ("__weakref__", "traits")
 
     traits: Traits
 
@@ -118,13 +120,31 @@ class BaseTensor(Pointer):
         tensor = _new(type(self))
         tensor.region = region = self.region
         if type(region) is Buffer:
-            region.slices.append(tensor)
+            region.adopt(tensor)
         tensor.element = element = self.element
         tensor.offset = self.offset + index(start) * element.size
         tensor.traits = self.traits
         return tensor
 
     __call__ = __getitem__
+
+    def __add__(self, offset: object) -> Any:
+        return self._no_arithmetic(offset, "")
+
+    __radd__ = __add__
+
+    def __sub__(self, offset: object) -> Any:
+        return self._no_arithmetic(offset, "; to go back, slice the tensor that this one came from")
+
+    def _no_arithmetic(self, offset: object, more: str) -> Any:
+        if not isinstance(offset, Integral):
+            return NotImplemented
+        if isinstance(self, LocalTensor):
+            more += "; to add a number to its elements, call asc.adds"
+        raise TypeError(
+            "a tensor is no pointer, and takes no + or -: slice it to move by some elements, as "
+            f"in tensor[{abs(int(offset))}:]{more}"
+        )
 
     def __setitem__(self, start: object, value: object) -> NoReturn:
         raise TypeError("a tensor cannot be assigned to; use set_value, duplicate or data_copy")
@@ -147,6 +167,12 @@ class BaseTensor(Pointer):
     def set_shape_info(self, shape_info: ShapeInfo) -> None:
         if not isinstance(shape_info, ShapeInfo):
             raise TypeError(f"set_shape_info takes an asc.ShapeInfo, not {shape_info!r}")
+        if (axes := max(len(shape_info.dims), len(shape_info.original_dims))) > _MOST_AXES:
+            current_core().report(
+                Kind.BAD_PARAMETER,
+                f"this shape has {axes} dimensions, and a ShapeInfo holds {_MOST_AXES}",
+                "merge some dimensions",
+            )
         self.traits = self.traits._replace(shape_info=shape_info)
 
     def _bytes(self) -> int:
@@ -178,15 +204,23 @@ class GlobalTensor(BaseTensor):
             )
         self.region, self.offset, self.element = buffer.region, buffer.offset, buffer.element
         self.traits = _GLOBAL
-        if buffer_size:
+        # pyasc drops a constant 0, but cannot know that a run-time size is 0.
+        if buffer_size or isinstance(buffer_size, Scalar):
             self.traits = Traits(TPosition.GM, buffer_size=index(buffer_size))
 
     def get_phy_addr(self, offset: int = 0) -> GlobalAddress:
         return GlobalAddress(self.region, self.offset, self.element) + offset
 
     def get_size(self) -> int:
-        """The `buffer_size` that it was given, or 0. A slice gives the same."""
-        return UInt64(self.traits.buffer_size)
+        """The `buffer_size` that it was given. A slice gives the same."""
+        if self.traits.buffer_size is None:
+            current_core().report(
+                Kind.BAD_PARAMETER,
+                "get_size of a GlobalTensor that was given no size is not its array's length: it "
+                "is 0 here and in the reference, and the library's code leaves it undefined",
+                "pass buffer_size to set_global_buffer, or the length to the kernel",
+            )
+        return UInt64(self.traits.buffer_size or 0)
 
     def get_value(self, offset: int) -> Any:
         return self._load(offset)
@@ -237,22 +271,33 @@ class LocalTensor(BaseTensor):
             noted = current_core().state(AddressedBuffers)
             noted.pop(self.region, None)
             noted[self.region] = self.element
-        return UInt64(self.offset + index(offset) * self.element.size)
+        return UInt64(self.address + index(offset) * self.element.size)
 
     def get_position(self) -> int:
         return Int32(self.traits.position)
 
     def get_user_tag(self) -> int:
         """The tag of its buffer, which is -1 until one is set."""
-        return Int32(current_core().state(_UserTags).get(behind(self.region), _NO_TAG))
+        return Int32(current_core().state(_UserTags).get(self._tagged("get_user_tag"), _NO_TAG))
 
     def set_user_tag(self, tag: int = 0) -> None:
-        current_core().state(_UserTags)[behind(self.region)] = index(tag)
+        current_core().state(_UserTags)[self._tagged("set_user_tag")] = index(tag)
+
+    def _tagged(self, call: str) -> Region:
+        core = current_core()
+        if self.region in core.state(FixedRegions).regions:
+            core.report(
+                Kind.BAD_PARAMETER,
+                f"{call} on {self.region.name} follows a null pointer on a card: a tag is kept "
+                "with a TPipe's buffer, and this tensor has none",
+                "keep the value in a variable",
+            )
+        return behind(self.region)
 
     def reinterpret_cast(self, dtype: DataType) -> "LocalTensor":
         tensor = LocalTensor.at(self.region, self.offset, element_of(dtype), self.traits)
         if type(self.region) is Buffer:
-            self.region.slices.append(tensor)
+            self.region.adopt(tensor)
         return tensor
 
     def set_addr_with_offset(self, src: "LocalTensor", offset: int) -> None:
@@ -261,6 +306,8 @@ class LocalTensor(BaseTensor):
             raise TypeError(f"set_addr_with_offset takes a LocalTensor, not {src!r}")
         start, length = src[offset].offset, src._bytes()
         self.region, self.offset = src.region, start
+        if type(self.region) is Buffer:
+            self.region.adopt(self)
         self.traits = self.traits._replace(position=src.traits.position, stop=start + length)
 
     def print(self, data_len: int) -> None:

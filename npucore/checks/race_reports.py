@@ -6,9 +6,9 @@ from typing import NamedTuple
 from npucore.checks.footprints import Footprint
 from npucore.checks.places import function_at, in_two_functions, line_beside
 from npucore.contract.findings import Kind, Location, Site
-from npucore.contract.hardware import CoreKind, Pipe
+from npucore.contract.hardware import CoreKind, Pipe, PipePair
 from npucore.contract.launch import LaunchView
-from npucore.contract.operands import Borrowed, Region
+from npucore.contract.operands import Borrowed, QueueRole, Region
 
 
 class Party(NamedTuple):
@@ -33,6 +33,8 @@ class RaceReports:
         self._launch = launch
         self._firsts: dict[tuple[Site, Site, bool], tuple[Kind, str, list[Location]]] = {}
         self._repeats: Counter[tuple[Site, Site, bool]] = Counter()
+        # A queue in the wrong position also races with the pipe that fills a buffer again.
+        self._moves: dict[tuple[QueueRole, PipePair], str] = {}
 
     def repeated(self, earlier: Site, later: Site, writes: bool, count: int = 1) -> bool:
         """Count a race if it has been described before."""
@@ -58,7 +60,7 @@ class RaceReports:
             Location(*earlier.site, core, earlier.pipe.name, f"{earlier.verb} first"),
             Location(*later.site, core, later.pipe.name, f"{later.verb} without waiting for it"),
         ]
-        fault, hint = Kind.RACE, _hint(kind, earlier, later)
+        fault, hint = Kind.RACE, self._misplaced(earlier, later) or _hint(kind, earlier, later)
         for library, own in ((earlier.region, region), (region, earlier.region)):
             if isinstance(library, Borrowed):
                 fault, hint = Kind.CAPACITY, library.remedy
@@ -75,6 +77,29 @@ class RaceReports:
             count=count,
         )
 
+    def _misplaced(self, earlier: Party, later: Party) -> str | None:
+        """The hint if the buffer went from enque to deque, but its queue orders other pipes."""
+        role, enque, pipes = later.region.role, later.region.passed_at, (earlier.pipe, later.pipe)
+        if role is None or earlier.region is not later.region:
+            return None
+        if not (enque and earlier.writes and pipes != role.pipes and pipes in role.others):
+            return self._moves.get((role, pipes))
+        # The pipe that drains the buffer may have worked in place, after the deque.
+        if earlier.pipe is role.pipes[1] and not _precedes(earlier.site, enque):
+            return None
+        hint = (
+            f"{role.name} is in the wrong position: {_orders(role)}, but here {earlier.pipe.name} "
+            f"fills its buffer and {later.pipe.name} drains it; make it {role.others[pipes]}"
+        )
+        if (onward := (role.pipes[1], later.pipe)) != pipes and onward in role.others:
+            hint += (
+                f". If {onward[0].name} works on the data too, keep this queue and pass the result "
+                f"through {role.others[onward]}"
+            )
+        for pipe in pipes:
+            self._moves[role, (pipe, earlier.pipe)] = hint
+        return hint
+
     def add_repeats(self) -> None:
         for key, count in self._repeats.items():
             fault, message, locations = self._firsts[key]
@@ -86,7 +111,32 @@ def vendor_code(later_writes: bool) -> str:
     return "ErrorSync1" if later_writes else "ErrorSync2"
 
 
+def _orders(role: QueueRole) -> str:
+    return f"a {role.position} queue orders {role.pipes[0].name} before {role.pipes[1].name}"
+
+
+def _precedes(site: Site, other: Site) -> bool:
+    return site[0] == other[0] and site[1] < other[1] and not in_two_functions(site, other)
+
+
 def _hint(kind: CoreKind, earlier: Party, later: Party) -> str:
+    region, pipes = later.region, (earlier.pipe, later.pipe)
+    line, role = line_beside(later.site, earlier.site), region.role
+    handed_over = earlier.writes and earlier.pipe is not later.pipe
+    if handed_over and region.enqueued_at is not None:
+        return f"deque the tensor before {line}: enque alone makes no pipe wait"
+    flag = _flag_hint(kind, earlier, later)
+    if handed_over and role is not None and earlier.region is region:
+        if pipes == role.pipes:
+            return (
+                f"enque the tensor after the {earlier.name} and deque it before {line}, or {flag}"
+            )
+        if pipes in role.others:
+            return f"{_orders(role)}: hand this data over in {role.others[pipes]}, or {flag}"
+    return flag
+
+
+def _flag_hint(kind: CoreKind, earlier: Party, later: Party) -> str:
     if earlier.pipe is later.pipe:
         remedy = f"pipe_barrier(PIPE_{later.pipe.name})"
     elif (earlier.pipe, later.pipe) in kind.events:
@@ -94,8 +144,6 @@ def _hint(kind: CoreKind, earlier: Party, later: Party) -> str:
     else:
         remedy = "pipe_barrier(PIPE_ALL)"
     line = line_beside(later.site, earlier.site)
-    if later.region.enqueued_at is not None and earlier.writes and earlier.pipe is not later.pipe:
-        return f"deque the tensor before {line}: enque alone makes no pipe wait"
     if in_two_functions(earlier.site, later.site):
         return (
             f"add {remedy} after the {earlier.name} in {function_at(earlier.site)} and before the "

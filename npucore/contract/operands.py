@@ -1,9 +1,12 @@
 """Memory as instructions see it: storages, regions of them, pointers and accesses."""
 
+from collections.abc import Mapping
+from dataclasses import dataclass
+
 import numpy as np
 
 from npucore.contract.findings import Site
-from npucore.contract.hardware import Space
+from npucore.contract.hardware import PipePair, Space
 from npucore.contract.layout import Layout
 from npucore.numerics.dtypes import Array, DType
 
@@ -25,17 +28,32 @@ class Storage:
         self.alignment = alignment
 
 
+@dataclass(frozen=True, eq=False)
+class QueueRole:
+    """What a queue orders, for the hint of a race on one of its buffers."""
+
+    name: str
+    position: str
+    # The pipe that fills a buffer before `enque`, and the one that drains it after `deque`.
+    pipes: PipePair
+    # How to declare a queue in the same memory for other pipes.
+    others: Mapping[PipePair, str]
+
+
 class Region:
     """The bytes `start:stop` of a storage that one array or buffer owns."""
 
     __slots__ = (
         "accesses",
         "address",
+        "displaced_at",
         "enqueued_at",
         "freed_at",
         "lease",
         "leased_at",
         "name",
+        "passed_at",
+        "role",
         "site",
         "start",
         "stop",
@@ -71,7 +89,12 @@ class Region:
         self.leased_at: Site | None = None
         # Where it was enqueued, until it is dequeued.
         self.enqueued_at: Site | None = None
-        # Writable, not freed and not enqueued: the one test on an instruction's fast path.
+        # Its queue, and the enque through which it has passed since it was last allocated.
+        self.role: QueueRole | None = None
+        self.passed_at: Site | None = None
+        # Where the stack buffer was given out again.
+        self.displaced_at: Site | None = None
+        # Writable, and not freed, enqueued or displaced: the one test on the fast path.
         self.unrestricted = writable
         # Kernels touch the same on-chip ranges again and again, but stream through GM.
         self.accesses: dict[object, Access] | None = None if storage.space is Space.GM else {}

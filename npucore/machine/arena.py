@@ -1,13 +1,27 @@
 """Handing out on-chip memory."""
 
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-from npucore.contract.findings import Kind, Site
+import numpy as np
+
+from npucore.contract.findings import Kind, Location, Site
 from npucore.contract.hardware import BLOCK_BYTES, Space
-from npucore.contract.operands import Region, Storage
+from npucore.contract.operands import POISON, Region, Storage
 from npucore.machine.core import Core
 from npucore.numerics.sizes import round_up
+
+if TYPE_CHECKING:
+    from npucore.machine.launch import Launch
+
+# A kernel whose buffers do not fit runs on, so that the finding counts the later ones too. These
+# bound what that takes from the host: its memory in a launch, and the buffers that get any.
+_SPARE_BYTES = 1 << 24
+_MOST_BUFFERS = 256
+_MOST_CLAIMS = 4096
+_SHOWN_LINES = 8
 
 
 def whole_blocks(size: int) -> int:
@@ -23,6 +37,45 @@ class Claim:
     start: int
     count: int
     size: int
+
+    @property
+    def stop(self) -> int:
+        return self.start + self.count * self.size
+
+
+def budget(claims: Iterable[Claim], *, sizes: bool) -> str:
+    """Each claim's name, line and count. Those that a loop repeats are named once."""
+    times = Counter((claim.name, claim.site[1], claim.count, claim.size) for claim in claims)
+    return "; ".join(
+        f"{name} (line {line}) {count}"
+        + f" x {size}" * sizes
+        + f", {repeats} times" * (repeats > 1)
+        for (name, line, count, size), repeats in times.items()
+    )
+
+
+def lines_of(core: Core, misfits: Iterable[Claim]) -> list[Location]:
+    sites = list(dict.fromkeys(claim.site for claim in misfits))
+    return [core.locate(site, note="does not fit") for site in sites[:_SHOWN_LINES]]
+
+
+def limit_claims(core: Core, claims: list[Claim]) -> None:
+    """Stop counting, if a loop goes on asking for buffers that do not fit."""
+    if len(claims) >= _MOST_CLAIMS and core in core.launch.doomed:
+        core.launch.settle(core)
+
+
+class _Spare:
+    """Host memory that stands in for what the chip lacks."""
+
+    def __init__(self, launch: "Launch") -> None:
+        self._left = _SPARE_BYTES
+
+    def take(self, like: Storage, size: int) -> Storage:
+        """It is empty if `size` is too much. The first access to it then ends the launch."""
+        size *= size <= self._left
+        self._left -= size
+        return Storage(like.space, np.full(size, POISON, np.uint8), like.alignment)
 
 
 class Arena:
@@ -42,8 +95,11 @@ class Arena:
         storage = core.storage(space)
         return cls(core, storage, 0, len(storage.data), f"{space} on {core.launch.soc.name}")
 
-    def claim(self, name: str, count: int, size: int) -> Claim:
-        """Take room for `count` buffers. Running out ends the launch."""
+    def claim(self, name: str, count: int, size: int, *, packed: bool = False) -> Claim:
+        """Take room for `count` buffers, each of whole blocks unless they are `packed`.
+
+        Running out ends the launch, but only once the core has asked for all its buffers.
+        """
         core = self._core
         if count < 1 or size < 0:
             core.fail(
@@ -51,56 +107,44 @@ class Arena:
                 f"{name} asks for {count} buffers of {size} bytes",
                 "ask for at least one buffer, with its length in bytes",
             )
-        claim = Claim(name, core.site, self.next, count, whole_blocks(size))
+        claim = Claim(name, core.site, self.next, count, size if packed else whole_blocks(size))
         self.claims.append(claim)
-        self.next += count * claim.size
+        self.next = claim.stop
         for listener in core.launch.on_claim:
             listener(core, self.storage.space, claim)
-        if self.next > self.stop:
-            budget = "; ".join(
-                f"{each.name} (line {each.site[1]}) {each.count} x {each.size}"
-                for each in self.claims
-            )
-            core.fail(
-                Kind.CAPACITY,
-                f"the buffers need {self.next - self.start} bytes, but {self._name} has "
-                f"{self.stop - self.start}: {budget}",
-                f"save {self.next - self.stop} bytes, with smaller tiles or fewer buffers",
-            )
+        if claim.start <= self.stop < claim.stop:
+            core.launch.defer(core, self._fail, fatal=True)
+        limit_claims(core, self.claims)
         return claim
 
-    def clear(self) -> None:
-        self.next = self.start
-        self.claims.clear()
+    def memory_of(self, claim: Claim) -> tuple[Storage, int]:
+        """The storage that holds a claim's buffers, and where they start in it."""
+        if claim.stop <= min(self.stop, len(self.storage.data)):
+            return self.storage, claim.start
+        return self._core.launch.state(_Spare).take(self.storage, claim.stop - claim.start), 0
 
-
-class FixedRegions:
-    """Buffers that a kernel places by address."""
-
-    def __init__(self, core: Core) -> None:
-        self._core = core
-        self._known: dict[tuple[Space, int, int, Site], Region] = {}
-
-    def at(self, space: Space, start: int, size: int, name: Callable[[], str | None]) -> Region:
-        """The buffer at `start`. With no size, it reaches to the end of the memory."""
-        core = self._core
-        storage = core.storage(space)
-        capacity = len(storage.data)
-        stop = start + whole_blocks(size) if size else max(start, capacity)
-        if start < 0 or size < 0:
-            core.fail(Kind.BAD_PARAMETER, f"a tensor of {size} bytes at {space} address {start}")
-        if stop > capacity:
-            core.fail(
-                Kind.CAPACITY,
-                f"a tensor of {size} bytes at address {start} ends at {stop}, but {space} on "
-                f"{core.launch.soc.name} has {capacity} bytes",
-                "the address is in bytes and the length in elements; use smaller tiles",
+    def regions(self, claim: Claim) -> list[Region]:
+        storage, first = self.memory_of(claim)
+        end, size = len(storage.data), whole_blocks(claim.size)
+        steps = (number * size for number in range(min(claim.count, _MOST_BUFFERS)))
+        return [
+            Region(
+                storage,
+                min(first + step, end),
+                min(first + step + size, end),
+                claim.name,
+                address=claim.start + step,
+                site=claim.site,
             )
-        key = (space, start, stop, core.site)
-        if key not in self._known:
-            label = name() or f"{space}[{start}:{stop}]"
-            self._known[key] = Region(storage, start, stop, label, site=core.site)
-            for listener in core.launch.on_claim:
-                claim = Claim(self._known[key].name, core.site, start, 1, whole_blocks(size))
-                listener(core, space, claim)
-        return self._known[key]
+            for step in steps
+        ]
+
+    def _fail(self) -> None:
+        least = "at least " * (len(self.claims) >= _MOST_CLAIMS)
+        self._core.fail(
+            Kind.CAPACITY,
+            f"the buffers need {least}{self.next - self.start} bytes, but {self._name} has "
+            f"{self.stop - self.start}: {budget(self.claims, sizes=True)}",
+            f"save {least}{self.next - self.stop} bytes, with smaller tiles or fewer buffers",
+            locations=lines_of(self._core, (c for c in self.claims if c.stop > self.stop)),
+        )

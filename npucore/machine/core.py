@@ -198,6 +198,7 @@ class Core:
         """The kernel has returned."""
         while self.at_exit:
             self.at_exit.pop()()
+        self.launch.settle(self)
         self.barrier()
         for event in self.events.values():
             event.report_leftovers()

@@ -1,6 +1,7 @@
 """Event flags: one bit per source pipe, destination pipe and id."""
 
 from collections import deque
+from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -24,22 +25,39 @@ class Event:
         self._signal = core.watchers.signal
         self._wait = core.watchers.wait
         self._limit = core.launch.rules.event_ids
+        self._first_system_id = self._limit - core.launch.rules.system_event_ids
         # By id: the observers' token, and where the flag was set.
         self._raised: dict[int, tuple[Any, Site]] = {}
         # Sets that found their flag already up. Keeping them spares a second, follow-on finding.
         self._surplus: dict[int, deque[tuple[Any, Site]]] = {}
         self._taken: set[int] = set()
-        # By id: what to do about a leftover flag that no set_flag of the kernel's own has set.
+        # Those of them that the kernel itself has taken, and not the library.
+        self._reserved: set[int] = set()
+        # By id: what to do about a flag that no set_flag of the kernel's own has left set.
         self.remedies: dict[int, str] = {}
+        # Replaces the plain finding, if there is more to say when the ids run out.
+        self.on_exhausted: Callable[[], None] | None = None
 
     def set(self, flag: int) -> None:
-        if not 0 <= flag < self._limit:
-            self._report_range(flag, self.source)
-        self._set(flag)
+        """The kernel's own set_flag."""
+        if not 0 <= flag < self._first_system_id:
+            self._check_id(flag, self.source)
+        self.raise_flag(flag)
 
     def wait(self, flag: int) -> None:
+        """The kernel's own wait_flag."""
         if not 0 <= flag < self._limit:
-            self._report_range(flag, self.destination)
+            self._check_id(flag, self.destination)
+        self.await_flag(flag)
+
+    def raise_flag(self, flag: int) -> None:
+        if self._held:
+            step = Step(self._core.site, partial(self._raise, flag), sets=self._label(flag))
+            self._core.stalls.submit(self.source, step)
+        else:
+            self._raise(flag)
+
+    def await_flag(self, flag: int) -> None:
         if self._held or not self._lower(flag):
             self._wait_later(flag)
 
@@ -57,11 +75,29 @@ class Event:
         self._taken.add(flag)
         return flag
 
+    def reserve_id(self) -> int:
+        """Take an id for the kernel's own flags."""
+        self._reserved.add(flag := self.take_id())
+        return flag
+
     def release_id(self, flag: int) -> None:
+        """Give back what `reserve_id` gave."""
+        if flag not in self._reserved:
+            held = flag in self._taken
+            self._core.report(
+                Kind.FLAG_MISUSE if held else Kind.NOT_PORTABLE,
+                f"release_event_id of {self._label(flag)}, which "
+                + ("the TPipe or a queue is using" if held else "alloc_event_id has not given"),
+                "release each id from alloc_event_id once, with its event; an id from "
+                "fetch_event_id needs no release",
+            )
+            return
+        self._reserved.remove(flag)
         self._taken.discard(flag)
 
     def release_all_ids(self) -> None:
         self._taken.clear()
+        self._reserved.clear()
 
     def post(self) -> int:
         """Take an id and set its flag, as a queue does. Written out, since it is hot."""
@@ -74,7 +110,7 @@ class Event:
             self._report_exhausted()
         raised, signal = self._raised, self._signal
         if self._held or flag in raised:
-            self._set(flag)
+            self.raise_flag(flag)
         else:
             raised[flag] = (signal(self.source), self._core.site)
         return flag
@@ -84,7 +120,7 @@ class Event:
         self._taken.discard(flag)
         raised, wait = self._raised, self._wait
         if self._held or self._surplus or flag not in raised:
-            self.wait(flag)
+            self.await_flag(flag)
         else:
             wait(self.destination, raised.pop(flag)[0])
 
@@ -109,13 +145,6 @@ class Event:
                 locations=[self._core.locate(site, self.source)],
                 vendor_code="ErrorSync3",
             )
-
-    def _set(self, flag: int) -> None:
-        if self._held:
-            step = Step(self._core.site, partial(self._raise, flag), sets=self._label(flag))
-            self._core.stalls.submit(self.source, step)
-        else:
-            self._raise(flag)
 
     def _near_miss(self, flag: int) -> tuple[str, Site] | None:
         """A raised flag that may have been meant for this wait: its id or its event differs."""
@@ -161,15 +190,28 @@ class Event:
     def _label(self, flag: int) -> str:
         return f"{self.name} id {flag}"
 
-    def _report_range(self, flag: int, pipe: Pipe) -> None:
-        self._core.report(
-            Kind.FLAG_MISUSE,
-            f"{self._label(flag)} does not exist: ids run from 0 to {self._limit - 1}",
-            "reuse a few ids in turn, such as the index modulo 2",
-            locations=[self._core.locate(pipe=pipe)],
-        )
+    def _check_id(self, flag: int, pipe: Pipe) -> None:
+        here = [self._core.locate(pipe=pipe)]
+        if not 0 <= flag < self._limit:
+            self._core.report(
+                Kind.FLAG_MISUSE,
+                f"{self._label(flag)} does not exist: ids run from 0 to {self._limit - 1}",
+                "reuse a few ids in turn, such as the index modulo 2",
+                locations=here,
+            )
+        elif flag not in self._reserved and not self._taken.issuperset(range(flag)):
+            self._core.report(
+                Kind.NOT_PORTABLE,
+                f"{self._label(flag)} is kept for the system and for the flags that the compiler "
+                "inserts, so on a card it can clash with them",
+                f"use ids 0 to {self._first_system_id - 1}",
+                locations=here,
+            )
 
     def _report_exhausted(self) -> None:
+        if self.on_exhausted is not None:
+            self.on_exhausted()
+            return
         self._core.report(
             Kind.CAPACITY,
             f"all {self._limit} ids of {self.name} are taken",
@@ -178,11 +220,14 @@ class Event:
 
     def _report_second_set(self, flag: int) -> None:
         core = self._core
+        hint = "wait for the first set, or use another id"
+        if flag in self._taken and flag not in self._reserved:
+            hint = "a queue, a library call or the TPipe itself uses this id too: take another"
         core.report(
             Kind.FLAG_MISUSE,
             f"{self._label(flag)} is set again before any wait has cleared it",
-            "wait for the first set, or use another id; alloc_event_id reserves one, "
-            "but fetch_event_id does not",
+            self.remedies.get(flag)
+            or f"{hint}; alloc_event_id reserves one, but fetch_event_id does not",
             locations=[
                 core.locate(pipe=self.source),
                 core.locate(self._raised[flag][1], self.source, "first set here"),
@@ -192,26 +237,57 @@ class Event:
 
 
 class InertEvent(Event):
-    """An event whose flags never run: it is the other type of core's, or they were deleted."""
+    """An event whose flags never run: the library drops them here, or they were deleted."""
 
-    def set(self, flag: int) -> None:
+    def raise_flag(self, flag: int) -> None:
         """Nothing is set."""
 
-    def wait(self, flag: int) -> None:
+    def await_flag(self, flag: int) -> None:
         """Nothing is waited for."""
 
     def post(self) -> int:
+        self.raise_flag(0)
         return 0
 
     def pulse(self) -> None:
-        self.wait(0)
+        self.consume(self.post())
+
+    def _check_id(self, flag: int, pipe: Pipe) -> None:
+        """No hardware sees the id."""
 
 
 class BarrierEvent(InertEvent):
-    """An event from a pipe to itself."""
+    """An event from a pipe to itself. Its set is a barrier, and so is its wait except on V."""
 
-    def wait(self, flag: int) -> None:
-        self._core.barrier(self.destination)
+    def raise_flag(self, flag: int) -> None:
+        self._core.barrier(self.source)
+
+    def await_flag(self, flag: int) -> None:
+        if self.source is not Pipe.V:
+            self._core.barrier(self.source)
+
+
+class UnguardedEvent(InertEvent):
+    """The other kind of core's event, which the library sends to this one's hardware too."""
+
+    def raise_flag(self, flag: int) -> None:
+        self._core.report_unguarded(f"the event {self.name}")
+
+
+class HeldFlag:
+    """One id that its holder keeps. To a queue it looks like an event that only ever gives it."""
+
+    def __init__(self, event: Event) -> None:
+        self.name, self.remedies = event.name, event.remedies
+        self._event = event
+        self._flag = event.take_id()
+
+    def post(self) -> int:
+        self._event.raise_flag(self._flag)
+        return self._flag
+
+    def consume(self, flag: int) -> None:
+        self._event.await_flag(flag)
 
 
 class Events(dict[PipePair, Event]):
@@ -226,7 +302,9 @@ class Events(dict[PipePair, Event]):
         kind: type[Event]
         if core.launch.spec.sequential:
             kind = InertEvent
-        elif source == destination:
+        elif pair in core.kind.unguarded_events:
+            kind = UnguardedEvent
+        elif source == destination and any(source in k.pipes for k in core.launch.rules.kinds):
             kind = BarrierEvent
         elif pair in core.kind.events:
             kind = Event

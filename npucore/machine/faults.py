@@ -58,7 +58,16 @@ def _check(core: "Core", instruction: Instruction, access: Access, *, writing: b
             locations=[here, core.locate(region.enqueued_at, note="enqueued here")],
             vendor_code="ErrorWrite3",
         )
+    if region.displaced_at is not None:
+        core.report(
+            Kind.NOT_PORTABLE,
+            f"{does} {region.name}, but a later pop_stack_buffer has given out the same memory",
+            "pop the stack buffer once and slice it: the reference forbids nested use",
+            locations=[here, core.locate(region.displaced_at, note="given out again here")],
+        )
     if not access.in_bounds:
+        if core in core.launch.doomed:
+            core.launch.settle(core)  # the buffer may be too large to have been given any memory
         size = region.stop - region.start
         if access.start < region.start:
             excess = f"starting {region.start - access.start} bytes before it"

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from threading import get_ident
 from typing import Any, NoReturn, TypeVar, cast
@@ -76,6 +76,9 @@ class Launch:
         self.on_product: list[Callable[[Core, Product], None]] = []
         # Whether a fault with no sensible continuation ended the launch.
         self.aborted = False
+        # Cores with a fatal fault, which run on only so that its finding can count everything.
+        self.doomed: set[Core] = set()
+        self._deferred: dict[Core, list[Callable[[], None]]] = {}
         self._findings: dict[object, Finding] = {}
         self._silenced: dict[object, Finding] = {}
         self._counts: Counter[object] = Counter()
@@ -100,8 +103,12 @@ class Launch:
             self._run_cores()
         except Aborted as abort:
             error = abort
+            self._settle_all()
         except BaseException as raised:
             error = raised
+            if self._settle_all() and isinstance(raised, Exception):
+                error = Aborted()
+                return
             if core := self.scheduler.running:
                 raised.add_note(f"in kernel {self.spec.kernel}, on core {core.name}")
             raise
@@ -118,6 +125,23 @@ class Launch:
             self._states[factory] = factory(self)
         return cast("State", self._states[factory])
 
+    def defer(self, core: Core, verdict: Callable[[], None], *, fatal: bool = False) -> None:
+        """Call `verdict` once `core` or the launch ends, when it has all the facts.
+
+        After a `fatal` one, all else that is found may only follow from it, and is dropped.
+        """
+        self._deferred.setdefault(core, []).append(verdict)
+        if fatal:
+            self.doomed.add(core)
+
+    def settle(self, core: Core) -> None:
+        """Give the core's deferred verdicts. A fatal one ends the launch."""
+        if core in self.doomed:
+            self._settle_all()
+            raise Aborted
+        for verdict in self._deferred.pop(core, ()):
+            verdict()
+
     def report(
         self,
         kind: str,
@@ -130,7 +154,7 @@ class Launch:
         count: int = 1,
     ) -> None:
         """Record a finding. Findings of one kind and code at the same lines count as one."""
-        if self.options.check is CheckMode.OFF and not self.aborted:
+        if (self.doomed or self.options.check is CheckMode.OFF) and not self.aborted:
             return
         key = _key(kind, vendor_code, locations)
         self._counts[key] += count
@@ -163,6 +187,9 @@ class Launch:
         vendor_code: str | None = None,
     ) -> NoReturn:
         """Record a fault with no sensible continuation, and end the launch."""
+        if self.doomed:
+            self._settle_all()
+            raise Aborted
         self.aborted = True
         self.report(kind, message, hint, locations=locations, vendor_code=vendor_code)
         if found := self._silenced.pop(key := _key(kind, vendor_code, locations), None):
@@ -186,8 +213,20 @@ class Launch:
             self.fail(Kind.UNSUPPORTED, message, hint, locations=locations)
         except Aborted:
             key = _key(Kind.UNSUPPORTED, None, locations)
-            self._findings[key] = replace(self._findings[key], available_on=having)
+            if key in self._findings:  # a deferred fault may have taken its place
+                self._findings[key] = replace(self._findings[key], available_on=having)
             raise
+
+    def _settle_all(self) -> bool:
+        """Give every deferred verdict, and say whether one was fatal."""
+        fatal, deferred = bool(self.doomed), self._deferred
+        self.aborted |= fatal
+        self.doomed, self._deferred = set(), {}
+        for verdicts in deferred.values():
+            for verdict in verdicts:
+                with suppress(Aborted):
+                    verdict()
+        return fatal
 
     def _run_cores(self) -> None:
         """`Device.launch` takes the thread off `TRAFFIC.finishing`, once the findings are safe."""

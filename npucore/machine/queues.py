@@ -1,31 +1,48 @@
 """Queues of buffers, whose events order the pipe that fills one and the pipe that drains it."""
 
 from collections import deque
+from collections.abc import Callable, Mapping
+from weakref import WeakSet
 
 from npucore.contract.findings import Kind, Site
 from npucore.contract.hardware import PipePair
-from npucore.contract.operands import Pointer, Region, Storage
-from npucore.machine.arena import Claim
+from npucore.contract.operands import Pointer, QueueRole, Region
 from npucore.machine.core import Core
-from npucore.machine.events import Event
+from npucore.machine.events import Event, HeldFlag
 
-_REMEMBERED_SLICES = 256
+Flags = Event | HeldFlag
+# A buffer holds this many tensors strongly, which is quick. Beyond that it lets the unused ones go.
+_RECENT_TENSORS = 256
 
 
 class Buffer(Region):
     """One of a queue's buffers."""
 
-    __slots__ = ("allocated_at", "owner", "release", "remains", "slices")
+    __slots__ = ("allocated_at", "older", "owner", "release", "remains", "tensors")
 
-    def __init__(self, owner: "Queue", storage: Storage, start: int, stop: int, name: str) -> None:
-        super().__init__(storage, start, stop, name)
+    def __init__(self, owner: "Queue", place: Region, name: str) -> None:
+        super().__init__(
+            place.storage, place.start, place.stop, name, address=place.address, site=place.site
+        )
         self.owner = owner
         self.allocated_at: Site | None = None
         # The flag that its last free set, for which the next allocation waits.
-        self.release: tuple[Event, int] | None = None
+        self.release: tuple[Flags, int] | None = None
         self.remains: dict[Site, Remains] = {}
-        # The latest tensors cut from it, which its next free ends too.
-        self.slices: deque[Pointer] = deque(maxlen=_REMEMBERED_SLICES)
+        # Every tensor of this allocation. A free points them all at the remains, so that an
+        # instruction has no generation to compare.
+        self.tensors: list[Pointer] = []
+        self.older: WeakSet[Pointer] | None = None
+
+    def adopt(self, tensor: Pointer) -> None:
+        """Count a tensor among those that the next free ends."""
+        tensors = self.tensors
+        tensors.append(tensor)
+        if len(tensors) > _RECENT_TENSORS:
+            if self.older is None:
+                self.older = WeakSet()
+            self.older.update(tensors)
+            tensors.clear()
 
 
 class Remains(Region):
@@ -48,39 +65,62 @@ def behind(region: Region) -> Region:
 class Queue:
     """Hands out its buffers in turn, and passes them on first in, first out."""
 
-    def __init__(self, core: Core, name: str, pipes: PipePair, depth: int) -> None:
-        self.name = name
+    def __init__(
+        self,
+        core: Core,
+        position: str,
+        pipes: PipePair,
+        depth: int,
+        others: Mapping[PipePair, str],
+    ) -> None:
+        """`position` and `others` are as in `QueueRole`."""
+        self.name = f"the {position} queue"
         self.buffers: list[Buffer] = []
-        self.waiting: deque[tuple[Buffer, Event, int]] = deque()
+        self.waiting: deque[tuple[Buffer, Flags, int]] = deque()
         # Zero means that tensors are passed in place, with no limit.
         self.depth = depth
         self.forward = core.events[pipes]
         self.backward = core.events[pipes[1], pipes[0]]
         # Whether it may hold event ids: true from its first buffers until it gives them back.
         self.holds_ids = False
+        # Whether the kernel has ever had it give them back, to make room for other queues.
+        self.yields_ids = False
+        # The TPipe or pool whose memory it has.
+        self.supplier: object = None
         self._core = core
+        self._role = (position, pipes, others)
         self._held = core.stalls.held
         self._turn = 0
+        # Its buffers, or none while `_before_use` is due: that keeps `alloc` to one test.
+        self._ready: list[Buffer] = []
+        self._before_use: Callable[[], None] | None = None
 
-    def give(self, storage: Storage, claim: Claim) -> None:
-        starts = (claim.start + index * claim.size for index in range(claim.count))
-        self.buffers = [
-            Buffer(self, storage, start, start + claim.size, f"{self.name}[{index}]")
-            for index, start in enumerate(starts)
-        ]
+    def give(self, places: list[Region]) -> None:
+        self.buffers = [Buffer(self, at, f"{self.name}[{n}]") for n, at in enumerate(places)]
+        role = QueueRole(self.name, *self._role)
         for buffer in self.buffers:
-            buffer.site = claim.site
+            buffer.role = role
         self.holds_ids = True
         self._turn = 0
 
+    def before_next_use(self, check: Callable[[], None] | None) -> None:
+        self._before_use, self._ready = check, []
+
+    def use(self) -> None:
+        """Its memory is about to be handed to the kernel."""
+        check, self._before_use, self._ready = self._before_use, None, self.buffers
+        if check is not None:
+            check()
+
     def alloc(self) -> Buffer:
-        buffers, turn = self.buffers, self._turn
+        buffers, turn = self._ready, self._turn
         if not buffers or buffers[turn].allocated_at is not None:
-            turn = self._next_idle()
+            self.use()
+            buffers, turn = self.buffers, self._next_idle()
         buffer = buffers[turn]
         self._turn = (turn + 1) % len(buffers)
         buffer.allocated_at = self._core.site
-        buffer.freed_at = None
+        buffer.freed_at = buffer.passed_at = None
         buffer.unrestricted = True
         if buffer.release is not None:
             event, flag = buffer.release
@@ -92,7 +132,7 @@ class Queue:
             buffer.leased_at = buffer.allocated_at
         return buffer
 
-    def enque(self, buffer: Region, event: Event | None = None) -> None:
+    def enque(self, buffer: Region, event: Flags | None = None) -> None:
         if not isinstance(buffer, Buffer) or buffer.allocated_at is None:
             self._refuse("enque", buffer)
             buffer = behind(buffer)
@@ -123,10 +163,10 @@ class Queue:
                 vendor_code="ErrorBuffer2",
             )
         buffer, event, flag = self.waiting.popleft()
-        buffer.enqueued_at = None
+        buffer.passed_at, buffer.enqueued_at = buffer.enqueued_at, None
         buffer.unrestricted = buffer.freed_at is None
-        if event is not (expected or self.forward):
-            self._report_mismatch(event, expected or self.forward)
+        if expected or event is not self.forward:
+            self._check_event(buffer, event, expected or self.forward)
         event.consume(flag)
         return buffer
 
@@ -145,11 +185,11 @@ class Queue:
         self.waiting.appendleft(entry)
         self.deque(expected)
 
-    def free(self, buffer: Region) -> Region:
-        """Take the buffer back, and give what its tensor is to point at from now on."""
+    def free(self, buffer: Region, event: Flags | None = None) -> None:
+        """Take the buffer back, and end every tensor of this allocation."""
         if not isinstance(buffer, Buffer) or buffer.allocated_at is None:
             self._refuse("free_tensor", buffer)
-            return buffer
+            return
         if buffer.owner is not self:
             self._report_foreign("free_tensor", buffer)
         if buffer.enqueued_at is not None:
@@ -159,12 +199,21 @@ class Queue:
         buffer.allocated_at = None
         buffer.freed_at = site = self._core.site
         buffer.unrestricted = False
-        buffer.release = (self.backward, self.backward.post())
+        event = event or self.backward
+        buffer.release = (event, event.post())
         remains = buffer.remains.get(site) or buffer.remains.setdefault(site, Remains(buffer, site))
-        while buffer.slices:
-            if (part := buffer.slices.pop()).region is buffer:
-                part.region = remains
-        return remains
+        tensors = buffer.tensors
+        if buffer.older is not None:
+            tensors += buffer.older
+            buffer.older = None
+        for tensor in tensors:
+            if tensor.region is buffer:
+                tensor.region = remains
+        tensors.clear()
+
+    def posted(self) -> list[tuple[Flags, int]]:
+        """The flags that frees have left set."""
+        return [buffer.release for buffer in self.buffers if buffer.release is not None]
 
     def release_events(self) -> None:
         """Wait for every flag that a free has left set."""
@@ -242,7 +291,11 @@ class Queue:
             vendor_code="ErrorBuffer2",
         )
 
-    def _report_mismatch(self, posted: Event, expected: Event) -> None:
+    def _check_event(self, buffer: Buffer, posted: Flags, expected: Event) -> None:
+        if posted.name != self.forward.name:
+            buffer.passed_at = None  # the queue's position did not choose the event
+        if posted.name == expected.name:
+            return
         self._core.report(
             Kind.FLAG_MISUSE,
             f"deque on {self.name} waits for {expected.name}, but its enque set {posted.name}",
@@ -270,6 +323,27 @@ class Queue:
             )
 
 
+class InPlaceQueue(Queue):
+    """A queue of depth 0. Each buffer keeps an id of both events, and starts with a free's flag."""
+
+    _flags: Mapping[Region, tuple[HeldFlag, HeldFlag]] = {}
+
+    def give(self, places: list[Region]) -> None:
+        super().give(places)
+        self._flags = {b: (HeldFlag(self.forward), HeldFlag(self.backward)) for b in self.buffers}
+        for buffer in self.buffers:
+            freed = self._flags[buffer][1]
+            buffer.release = (freed, freed.post())
+
+    def enque(self, buffer: Region, event: Flags | None = None) -> None:
+        flags = self._flags.get(buffer)
+        super().enque(buffer, event or (flags[0] if flags else None))
+
+    def free(self, buffer: Region, event: Flags | None = None) -> None:
+        flags = self._flags.get(buffer)
+        super().free(buffer, flags[1] if flags else None)
+
+
 class UnsyncedQueue(Queue):
     """A queue whose enques the compiler has deleted. A deque gives the last allocation."""
 
@@ -279,7 +353,7 @@ class UnsyncedQueue(Queue):
         self._latest = super().alloc()
         return self._latest
 
-    def enque(self, buffer: Region, event: Event | None = None) -> None:
+    def enque(self, buffer: Region, event: Flags | None = None) -> None:
         """Deleted."""
 
     def deque(self, expected: Event | None = None) -> Buffer:

@@ -9,13 +9,6 @@ from npucore.machine.core import Core
 _INITIALIZE = "call init_soc_state() at the start of the kernel; a TPipe does that too"
 
 
-class Resets(list[Callable[[], None]]):
-    """Each register that an instruction can leave changed adds its way back here."""
-
-    def __init__(self, core: Core) -> None:
-        super().__init__()
-
-
 class Registers:
     """Ascend C's InitSocState, and the findings for a kernel that does without it."""
 
@@ -33,7 +26,7 @@ class Registers:
 
     def initialize(self) -> None:
         self._initialized = True
-        for reset in (*self._resets, *self._core.state(Resets)):
+        for reset in self._resets:
             reset()
 
     def report_unset(self, name: str, register: Register, setter: str) -> None:

@@ -141,7 +141,7 @@ def test_a_pools_reset_orders_the_pool_that_shares_it(reset):
                 pool.reset()
 
     found = run_plain(body, noise(16, np.float32), np.zeros(16, np.float32))
-    assert set(kinds(found)) == (set() if reset else {"race"})
+    assert set(kinds(found)) == (set() if reset else {"race", "not-portable"})
 
 
 @pytest.mark.parametrize(("sizes", "words"), [([32] * 5, "holds 4"), ([200, 64], "small has 256")])
@@ -164,7 +164,8 @@ def test_the_allocator_packs_without_rounding():
         second = allocator.alloc(P.VECOUT, asc.float16, 16)
         assert (first.get_size(), second.get_phy_addr(), allocator.get_cur_addr()) == (10, 40, 72)
 
-    assert run_plain(body) == []
+    (finding,) = run_plain(body)
+    assert "second starts at UB address 40" in finding.message
 
 
 @pytest.mark.parametrize(("soc", "end"), [(V100, 256 * 1024), (V220, 192 * 1024 - 128)])

@@ -10,6 +10,7 @@ from npucore.contract.errors import UsageError
 def describe(arrays, seen: asc.ConstExpr, extra=0):
     tensors, desc = asc.ListTensorDesc(), asc.TensorDesc(dtype=asc.int32)
     tensors.init(arrays)
+    desc.set_shape_addr(4096)
     for i in range(tensors.get_size() + extra):
         tensors.get_desc(desc, i)
         shape = (desc.get_shape(0), desc.get_shape(1))

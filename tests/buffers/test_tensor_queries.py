@@ -63,9 +63,13 @@ def test_a_global_tensors_size_is_only_what_it_was_told():
     def body(unsized):
         sized = asc.GlobalTensor()
         sized.set_global_buffer(unsized.get_phy_addr(), 40)
-        assert (unsized.get_size(), sized.get_size(), sized[8:].get_size()) == (0, 40, 40)
+        assert (sized.get_size(), sized[8:].get_size()) == (40, 40)
+        sized.set_global_buffer(unsized.get_phy_addr(), asc.number(0, asc.int32))
+        assert sized.get_size() == 0
 
-    assert run_plain(body, np.zeros(64, np.float32)) == []
+    x = np.zeros(64, np.float32)
+    assert run_plain(body, x) == []
+    assert kinds(run_plain(lambda unsized: unsized[8:].get_size(), x)) == ["bad-parameter"]
 
 
 def test_a_slice_is_shorter_but_a_moved_tensor_is_not():

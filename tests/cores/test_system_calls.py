@@ -60,7 +60,6 @@ def test_registers_give_back_what_was_set():
         assert asc.get_sys_workspace().address == gm.address + 4
         assert asc.get_hccl_context(1).address == gm.address + 8
         assert asc.get_hccl_context(0).address == 0
-        assert asc.get_store_atomic_config() == (0, 0)
         asc.set_store_atomic_config(asc.AtomicDtype.ATOMIC_F16, asc.AtomicOp.ATOMIC_SUM)
         assert asc.get_store_atomic_config() == (2, 0)
         asc.icache_preload(7)
@@ -79,10 +78,25 @@ def test_arch_version(soc, versions):
     assert seen == versions
 
 
+def test_the_first_system_workspace_stays():
+    def body(gm, offset):
+        asc.set_sys_workspace(gm.get_phy_addr())
+        asc.set_sys_workspace(gm.get_phy_addr(offset))
+        assert asc.get_sys_workspace().address == gm.address
+
+    assert run_plain(lambda gm: body(gm, 0), np.zeros(8, np.int32)) == []
+    assert kinds(run_plain(lambda gm: body(gm, 4), np.zeros(8, np.int32))) == ["not-portable"]
+
+
+LEFT_ON = asc.CheckLocalMemoryIAParam(0, 1, 3, is_mte_read=True, is_enable=True)
+
+
 @pytest.mark.parametrize(
     ("body", "kind"),
     [
         (asc.trap, "trap"),
+        (asc.get_store_atomic_config, "uninitialized"),
+        (lambda: asc.check_local_memory_ia(LEFT_ON), "leak"),
         (lambda: asc.get_hccl_context(2), "bad-parameter"),
         (lambda: asc.icache_preload(8), "bad-parameter"),
         (lambda: asc.check_local_memory_ia(asc.CheckLocalMemoryIAParam(4)), "bad-parameter"),
@@ -125,5 +139,6 @@ def test_a_watch_sees_work_that_was_done_before_it_began_too(watched):
             asc.abs(ub, ub, 8)
             asc.pipe_barrier(asc.PipeID.PIPE_ALL)
             ub.get_value(0)
+        asc.check_local_memory_ia(asc.CheckLocalMemoryIAParam(0))
 
     assert kinds(run_plain(body, np.ones(8, np.float32))) == ["out-of-bounds"]

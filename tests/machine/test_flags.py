@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from kernel_kit import V100, V220, findings_of, kinds, lines, marked, run_plain
+from kernel_kit import V100, V200, V220, findings_of, kinds, lines, marked, run_plain
 
 from npucore import asc
 
@@ -77,7 +77,14 @@ def test_a_flag_left_set_counts_once_per_core():
 
 @pytest.mark.parametrize(
     ("soc", "flag", "expected"),
-    [(V100, 3, []), (V100, 4, ["flag-misuse"]), (V220, 7, []), (V220, 8, ["flag-misuse"])],
+    [
+        (V100, 3, []),
+        (V100, 4, ["flag-misuse"]),
+        (V220, 5, []),
+        (V200, 6, ["not-portable"]),
+        (V220, 7, ["not-portable"]),
+        (V220, 8, ["flag-misuse"]),
+    ],
 )
 def test_the_range_of_ids_is_the_generations(soc, flag, expected):
     def body():

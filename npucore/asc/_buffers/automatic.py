@@ -14,10 +14,9 @@ from npucore.asc._tensors import LocalTensor, Traits, position_of
 from npucore.contract.errors import NotModelledError, UsageError
 from npucore.contract.findings import Kind
 from npucore.contract.hardware import Space
-from npucore.contract.operands import Region
-from npucore.machine.arena import FixedRegions
 from npucore.machine.core import current_core
 from npucore.machine.pipeline import Pipeline
+from npucore.machine.placement import FixedRegions
 from npucore.machine.registers import Registers
 
 __all__ = ["LocalMemAllocator", "LocalTensorAuto", "pop_stack_buffer"]
@@ -60,10 +59,10 @@ class LocalMemAllocator:
         if not isinstance(hard, Hardware) or hard in (Hardware.GM, Hardware.MAX):
             raise TypeError(f"expected an on-chip memory such as asc.Hardware.UB, got {hard!r}")
         self._space = _SPACES.get(hard.name) or Space[hard.name]
-        self._next = 0
+        self._arena = current_core().state(FixedRegions).allocator(self._space)
 
     def get_cur_addr(self) -> int:
-        return UInt32(self._next)
+        return UInt32(self._arena.next)
 
     def alloc(self, pos: TPosition, data_type: DataType, tile_size: int) -> LocalTensor:
         """`tile_size` elements. As on the card, the next address is not rounded up."""
@@ -71,12 +70,12 @@ class LocalMemAllocator:
         space, element = core.local_space(position_of(pos)), element_of(data_type)
         if space is not self._space:
             raise UsageError(f"{pos.name} is in {space}, but the allocator is for {self._space}")
-        start, size = self._next, index(tile_size) * element.size
+        size = index(tile_size) * element.size
         if size <= 0:
             core.fail(Kind.BAD_PARAMETER, f"alloc of a tensor of {tile_size} elements")
-        region = core.state(FixedRegions).at(space, start, size, lambda: result_name("alloc"))
-        self._next += size
-        return LocalTensor.at(region, start, element, Traits(pos, start + size))
+        name = result_name("alloc") or f"{space}[{self._arena.next}:{self._arena.next + size}]"
+        region = core.state(FixedRegions).allocate(self._arena, name, size)
+        return LocalTensor.at(region, region.start, element, Traits(pos, region.start + size))
 
 
 def pop_stack_buffer(dtype: DataType, position: TPosition = TPosition.VECCALC) -> LocalTensor:
@@ -84,13 +83,5 @@ def pop_stack_buffer(dtype: DataType, position: TPosition = TPosition.VECCALC) -
     core, element = current_core(), element_of(dtype)
     if core.local_space(position_of(position)) is not Space.UB:
         raise UsageError(f"the stack buffer is in UB, and {position.name} is not")
-    start, stop = core.state(Pipeline).stack()
-    if start >= stop:
-        core.fail(
-            Kind.CAPACITY,
-            f"pop_stack_buffer finds no room: the buffers take {start} of {stop} bytes of UB",
-            "use smaller tiles or fewer buffers",
-        )
-    name = result_name("pop_stack_buffer") or "the stack buffer"
-    region = Region(core.storage(Space.UB), start, stop, name, site=core.site)
+    region = core.state(Pipeline).pop_stack(result_name("pop_stack_buffer") or "the stack buffer")
     return LocalTensor.at(region, region.start, element, Traits(position))

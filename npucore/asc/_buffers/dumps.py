@@ -9,6 +9,7 @@ from npucore.asc._shapes import ShapeInfo
 from npucore.asc._tensors import BaseTensor
 from npucore.contract.findings import Kind
 from npucore.contract.hardware import BLOCK_BYTES, Space
+from npucore.machine.cache import ScalarCache
 from npucore.machine.core import current_core
 
 __all__ = ["dump_acc_chk_point", "dump_tensor"]
@@ -43,6 +44,8 @@ def _dump(
         core.skip(f"{name} in {space}", harmless=True)
         return
     core.barrier()
+    if core.launch.rules.cache_line:
+        core.state(ScalarCache).flush_all()
     if space is not Space.GM and tensor.offset % BLOCK_BYTES:
         core.report(
             Kind.NOT_PORTABLE,

@@ -23,9 +23,11 @@ class TensorDesc:
         self.position = 0
         self.dims: tuple[int, ...] = ()
         self.data: GlobalAddress | None = None
+        self._has_shape_room = False
 
     def set_shape_addr(self, shape_ptr: int) -> None:
         """Says where on the core's stack the shape is kept, which no kernel can observe."""
+        self._has_shape_room = True
 
     def get_dim(self) -> int:
         return UInt64(len(self.dims))
@@ -120,6 +122,12 @@ class ListTensorDesc:
                 Kind.BAD_PARAMETER,
                 "get_desc on a list that holds no shapes",
                 "give all its arrays one number of dimensions, or use get_data_ptr",
+            )
+        if not desc._has_shape_room:
+            current_core().report(
+                Kind.NOT_PORTABLE,
+                "get_desc has nowhere to put the shape: on a card it writes through a null pointer",
+                "call the TensorDesc's set_shape_addr first, or use get_data_ptr",
             )
         first = 2 + desc.position * (1 + self.rank)
         desc.dims = tuple(self._word(first + axis) for axis in range(self.rank))

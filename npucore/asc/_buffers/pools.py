@@ -25,7 +25,7 @@ def fill_queue(supplier: Supplier, que: TQueBind, num: int, length: int) -> None
 
 def fill_buffer(supplier: Supplier, buf: TBuf, length: int) -> None:
     name = argument_name("init_buffer") or "a TBuf"
-    buf._region = supplier.plain_buffer(buf._space, name, index(length))
+    buf._region = supplier.plain_buffer(buf._space, name, index(length), buf._queue)
 
 
 def fill_pool(supplier: Supplier, pool: "TBufPool", length: int, shared: "TBufPool | None") -> None:

@@ -14,7 +14,7 @@ from npucore.contract.hardware import BLOCK_BYTES, Pipe, PipePair, Position, Spa
 from npucore.contract.operands import Region
 from npucore.machine.core import Core, current_core
 from npucore.machine.events import Event
-from npucore.machine.queues import Queue, UnsyncedQueue
+from npucore.machine.queues import InPlaceQueue, Queue, UnsyncedQueue
 
 __all__ = ["TBuf", "TQue", "TQueBind"]
 
@@ -36,6 +36,27 @@ _BOUND_EVENTS: dict[tuple[Space, Space], PipePair] = {
     (Space.L1, Space.BT): (Pipe.MTE1, Pipe.M),
     (Space.L0A, Space.L0C): (Pipe.M, Pipe.V),
     (Space.L0B, Space.L0C): (Pipe.M, Pipe.V),
+}
+# The queues that a memory can have, by the pipes that they order.
+_DECLARATIONS: dict[Space, dict[PipePair, str]] = {
+    Space.UB: {
+        (Pipe.MTE2, Pipe.V): "a TQue at VECIN",
+        (Pipe.V, Pipe.MTE3): "a TQue at VECOUT",
+        (Pipe.MTE2, Pipe.MTE3): "a TQueBind from VECIN to VECOUT",
+        (Pipe.MTE1, Pipe.V): "a TQueBind from A1 to VECIN",
+    },
+    Space.L1: {
+        (Pipe.MTE2, Pipe.MTE1): "a TQue at A1 or B1",
+        (Pipe.MTE3, Pipe.MTE1): "a TQueBind from VECOUT to A1 or B1",
+    },
+    Space.L0A: {
+        (Pipe.MTE1, Pipe.M): "a TQue at A2",
+        (Pipe.MTE2, Pipe.M): "a TQueBind from GM to A2",
+    },
+    Space.L0B: {
+        (Pipe.MTE1, Pipe.M): "a TQue at B2",
+        (Pipe.MTE2, Pipe.M): "a TQueBind from GM to B2",
+    },
 }
 _USER_POSITIONS = (TPosition.GM, TPosition.VECIN, TPosition.VECOUT, TPosition.VECCALC)
 
@@ -74,16 +95,19 @@ class TQueBind:
         core = current_core()
         pipes = _bound_pipes(core, src, dst)
         at_source = _space_of(core, dst) is Space.GM or (src, dst) == (TPosition.CO1, TPosition.CO2)
-        self._set_up(core, src if at_source else dst, pipes, depth)
+        self._set_up(core, src if at_source else dst, pipes, depth, f"{src.name} to {dst.name}")
 
-    def _set_up(self, core: Core, pos: TPosition, pipes: PipePair, depth: int) -> None:
+    def _set_up(
+        self, core: Core, pos: TPosition, pipes: PipePair, depth: int, ends: str = ""
+    ) -> None:
         if isinstance(depth, Scalar | TPosition) or index(depth) < 0:
             raise UsageError(f"a queue's depth is a compile-time number from 0 up, not {depth!r}")
         self._space = core.local_space(position_of(pos))
         self._traits = Traits(pos)
         self._in_place = not depth
-        kind = UnsyncedQueue if core.launch.spec.sequential else Queue
-        self._queue = kind(core, f"the {pos.name} queue", pipes, index(depth))
+        kind = UnsyncedQueue if core.launch.spec.sequential else Queue if depth else InPlaceQueue
+        others = _DECLARATIONS.get(self._space, {})
+        self._queue = kind(core, ends or pos.name, pipes, index(depth), others)
 
     def alloc_tensor(self, dtype: Any = None, *, tensor: LocalTensor | None = None) -> Any:
         """Take the next free buffer, once whatever used it last is done.
@@ -95,11 +119,13 @@ class TQueBind:
             if target is not None:
                 buffer = self._queue.alloc()
                 target.region, target.offset, target.traits = buffer, buffer.start, self._traits
+                buffer.adopt(target)
                 return None
         # `LocalTensor.at`, written out here and in `deque`: the call costs as much as the rest.
         taken = _new(LocalTensor)
         taken.region = buffer = self._queue.alloc()
         taken.offset, taken.element, taken.traits = buffer.start, dtype.element, self._traits
+        buffer.tensors.append(taken)
         return taken
 
     def enque(
@@ -136,28 +162,32 @@ class TQueBind:
         taken = _new(LocalTensor)
         taken.region = buffer = self._queue.deque(event)
         taken.offset, taken.element, taken.traits = buffer.start, dtype.element, self._traits
+        buffer.adopt(taken)
         return taken
 
     def free_tensor(self, tensor: LocalTensor) -> None:
         """Give a buffer back."""
         if not isinstance(tensor, LocalTensor):
             _not_a_tensor("free_tensor", tensor)
-        tensor.region = self._queue.free(tensor.region)
+        self._queue.free(tensor.region)
 
     def free_all_event(self) -> None:
         """Give back the event ids that freed buffers hold."""
+        self._needs_depth("free_all_event")
+        self._queue.yields_ids = True
         self._queue.release_events()
 
     def get_tensor_count_in_que(self) -> int:
-        return Int32(self._count())
+        return Int32(self._count("get_tensor_count_in_que"))
 
     def has_tensor_in_que(self) -> int:
-        return Bit(self._count() > 0)
+        return Bit(self._count("has_tensor_in_que") > 0)
 
     def vacant_in_que(self) -> int:
-        return Bit(self._count() < self._queue.depth)
+        return Bit(self._count("vacant_in_que") < self._queue.depth)
 
     def has_idle_buffer(self) -> int:
+        self._needs_depth("has_idle_buffer")
         return Bit(any(buffer.allocated_at is None for buffer in self._queue.buffers))
 
     def init_start_buf_handle(self, start_buf_handle: Any, num: int, len: int) -> NoReturn:
@@ -170,7 +200,16 @@ class TQueBind:
         """Not modelled: it takes a C++ pointer, which no pyasc call gives."""
         _no_handles("init_buf_handle")
 
-    def _count(self) -> int:
+    def _needs_depth(self, call: str) -> None:
+        if self._in_place:
+            current_core().report(
+                Kind.NOT_PORTABLE,
+                f"{call} does not compile for {self._queue.name}, whose depth is 0",
+                "give the queue a depth of 1 or more",
+            )
+
+    def _count(self, call: str) -> int:
+        self._needs_depth(call)
         return 0 if self._in_place else len(self._queue.waiting)
 
     def _target(self, call: str, dtype: Any, tensor: Any) -> LocalTensor | None:
@@ -196,6 +235,7 @@ class TQueBind:
                 raise TypeError(
                     f"src_user_pos and dst_user_pos are GM, VECIN, VECOUT or VECCALC, not {pos!r}"
                 )
+        self._needs_depth("a call with src_user_pos and dst_user_pos")
         core = current_core()
         return core.events[_bound_pipes(core, src, dst)]
 
@@ -236,21 +276,17 @@ class TBuf(TQueBind):
         """The buffer, or its first `len` elements."""
         if isinstance(len, list | tuple):
             raise TypeError(f"len is a number of elements; for a shape, write shape={len}")
-        tensor = self.get_with_offset(len or 0, 0, dtype)
-        room = (tensor.region.stop - tensor.offset) // tensor.element.size
-        if len and not 0 < index(len) <= room:
-            current_core().report(
-                Kind.NOT_PORTABLE,
-                f"get asks for {len} elements of {tensor.region.name}, which holds {room}; a debug "
-                "build of Ascend C stops here",
-                "len is in elements, not bytes",
-            )
+        tensor = self._part("get", len or 0, 0, dtype)
         if shape is not None:
             tensor.traits = tensor.traits._replace(shape=dimensions(shape))
         return tensor
 
     def get_with_offset(self, size: int, buf_offset: int, dtype: DataType) -> LocalTensor:
         """`size` elements, from byte `buf_offset` on."""
+        return self._part("get_with_offset", size, buf_offset, dtype)
+
+    def _part(self, call: str, size: int, buf_offset: int, dtype: DataType) -> LocalTensor:
+        self._queue.use()
         if self._region is None:
             current_core().fail(
                 Kind.BAD_PARAMETER,
@@ -267,6 +303,15 @@ class TBuf(TQueBind):
             )
         tensor = LocalTensor.at(self._region, self._region.start + offset, element, self._traits)
         if size:
+            room = max(self._region.stop - tensor.offset, 0) // element.size
+            if not 0 < index(size) <= room:
+                current_core().report(
+                    Kind.NOT_PORTABLE,
+                    f"{call} asks for {size} elements of {self._region.name}, which holds {room}"
+                    + f" from byte {offset} on" * bool(offset)
+                    + "; the reference forbids that",
+                    "the length is in elements, not bytes",
+                )
             tensor.set_size(size)
         return tensor
 

@@ -6,7 +6,7 @@ from typing import NoReturn
 import numpy as np
 
 from npucore.contract.errors import NotModelledError
-from npucore.contract.findings import Kind
+from npucore.contract.findings import Kind, Site
 from npucore.contract.hardware import Space
 from npucore.contract.instructions import Op
 from npucore.contract.launch import ArgKind
@@ -22,9 +22,11 @@ class SystemRegisters:
         declared = (a.region for a in core.launch.spec.arguments if a.kind is ArgKind.WORKSPACE)
         region = next(declared, None)
         self.workspace = _start_of(region or _nothing("the unset system workspace"))
+        # Where set_sys_workspace gave it.
+        self.workspace_site: Site | None = None
         self.contexts = [_start_of(_nothing(f"the unset HCCL context {n}")) for n in range(2)]
         # The dtype and operation of scalar atomic stores, for which pyasc has no call.
-        self.store_atomic = (0, 0)
+        self.store_atomic: tuple[int, int] | None = None
 
 
 def _nothing(name: str) -> Region:
@@ -41,7 +43,16 @@ def get_sys_workspace(core: Core) -> Pointer:
 
 
 def set_sys_workspace(core: Core, workspace: Pointer) -> None:
-    core.state(SystemRegisters).workspace = workspace
+    registers = core.state(SystemRegisters)
+    if registers.workspace_site is None:
+        registers.workspace, registers.workspace_site = workspace, core.site
+    elif workspace.address != registers.workspace.address:
+        core.report(
+            Kind.NOT_PORTABLE,
+            "set_sys_workspace does nothing here: Ascend C keeps the first address that it gets",
+            "call it once",
+            locations=[core.locate(), core.locate(registers.workspace_site, note="set here")],
+        )
 
 
 def get_hccl_context(core: Core, group: int) -> Pointer:
@@ -60,7 +71,15 @@ def _contexts(core: Core, group: int) -> list[Pointer]:
 
 
 def get_store_atomic_config(core: Core) -> tuple[int, int]:
-    return core.state(SystemRegisters).store_atomic
+    config = core.state(SystemRegisters).store_atomic
+    if config is None:
+        core.report(
+            Kind.UNINITIALIZED,
+            "get_store_atomic_config reads a register that this kernel has not set: on a card it "
+            "holds what the last kernel left",
+            "call set_store_atomic_config first",
+        )
+    return config or (0, 0)
 
 
 def set_store_atomic_config(core: Core, dtype: int, operation: int) -> None:

@@ -27,6 +27,17 @@ class _Watchpoints(dict[int, _Watchpoint]):
     def __init__(self, core: Core) -> None:
         self._core = core
         core.screen(self._screen)
+        core.at_exit.append(self._report_left_on)
+
+    def _report_left_on(self) -> None:
+        for register, point in self.items():
+            self._core.report(
+                Kind.LEAK,
+                f"watch {register} of check_local_memory_ia is still on when the kernel ends, so "
+                "it can stop a later kernel",
+                "end the watch with is_enable=False",
+                locations=[self._core.locate(point.site, note="watched here")],
+            )
 
     def _screen(self, instruction: Instruction) -> None:
         name, pipe = instruction.name, instruction.pipe
