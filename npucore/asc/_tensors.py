@@ -16,7 +16,7 @@ from npucore.contract.hardware import BLOCK_BYTES, Position, Space
 from npucore.contract.operands import Pointer, Region
 from npucore.machine.core import Core, current_core
 from npucore.machine.placement import FixedRegions
-from npucore.machine.queues import Buffer, behind
+from npucore.machine.queues import RECENT_TENSORS, Buffer, behind
 from npucore.numerics.dtypes import DType
 
 __all__ = ["GlobalAddress", "GlobalTensor", "LocalTensor"]
@@ -90,7 +90,7 @@ class GlobalAddress(Pointer):
 
 
 class BaseTensor(Pointer):
-    __slots__ = ("__weakref__", "traits")
+    __slots__ = ("traits",)
 
     traits: Traits
 
@@ -120,7 +120,9 @@ class BaseTensor(Pointer):
         tensor = _new(type(self))
         tensor.region = region = self.region
         if type(region) is Buffer:
-            region.adopt(tensor)
+            (tensors := region.tensors).append(tensor)  # `adopt`, written out
+            if len(tensors) > RECENT_TENSORS:
+                region.weaken()
         tensor.element = element = self.element
         tensor.offset = self.offset + index(start) * element.size
         tensor.traits = self.traits
@@ -237,7 +239,7 @@ class GlobalTensor(BaseTensor):
 class LocalTensor(BaseTensor):
     """A typed view of on-chip memory: `tile_size` elements from byte `addr` of `pos`."""
 
-    __slots__ = ()
+    __slots__ = ("__weakref__",)
 
     def __init__(
         self, dtype: DataType, pos: TPosition = TPosition.VECIN, addr: int = 0, tile_size: int = 0

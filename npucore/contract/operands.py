@@ -28,7 +28,7 @@ class Storage:
         self.alignment = alignment
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class QueueRole:
     """What a queue orders, for the hint of a race on one of its buffers."""
 

@@ -140,7 +140,7 @@ class Pipeline(Supplier):
         self._budgets: dict[Event, EventBudget] = {}
         self._popped: Region | None = None
         self._open = False
-        core.at_exit.append(self._close)
+        core.at_exit.append(self._end)
 
     @property
     def is_open(self) -> bool:
@@ -229,6 +229,16 @@ class Pipeline(Supplier):
         self._close()
         if core.launch.rules.destroy_flushes:
             core.state(ScalarCache).flush_all()
+
+    def _end(self) -> None:
+        queues = self.queues
+        self._close()
+        # These form cycles. Left to the cycle collector, they slow down small blocks.
+        for queue in queues:
+            queue.supplier = None
+            queue.give([])
+        self._arenas.clear()
+        self._budgets.clear()
 
     def _close(self) -> None:
         if self._open:

@@ -12,23 +12,36 @@ from npucore.machine.events import Event, HeldFlag
 
 Flags = Event | HeldFlag
 # A buffer holds this many tensors strongly, which is quick. Beyond that it lets the unused ones go.
-_RECENT_TENSORS = 256
+RECENT_TENSORS = 256
 
 
 class Buffer(Region):
     """One of a queue's buffers."""
 
-    __slots__ = ("allocated_at", "older", "owner", "release", "remains", "tensors")
+    __slots__ = (
+        "_by_site",
+        "allocated_at",
+        "following",
+        "older",
+        "owner",
+        "release",
+        "remains",
+        "tensors",
+    )
 
     def __init__(self, owner: "Queue", place: Region, name: str) -> None:
         super().__init__(
             place.storage, place.start, place.stop, name, address=place.address, site=place.site
         )
         self.owner = owner
+        # The index of the buffer whose turn is next.
+        self.following = 0
         self.allocated_at: Site | None = None
         # The flag that its last free set, for which the next allocation waits.
         self.release: tuple[Flags, int] | None = None
-        self.remains: dict[Site, Remains] = {}
+        # What its latest free left, and what each line's free leaves.
+        self.remains: Remains | None = None
+        self._by_site: dict[Site, Remains] = {}
         # Every tensor of this allocation. A free points them all at the remains, so that an
         # instruction has no generation to compare.
         self.tensors: list[Pointer] = []
@@ -36,13 +49,21 @@ class Buffer(Region):
 
     def adopt(self, tensor: Pointer) -> None:
         """Count a tensor among those that the next free ends."""
-        tensors = self.tensors
-        tensors.append(tensor)
-        if len(tensors) > _RECENT_TENSORS:
-            if self.older is None:
-                self.older = WeakSet()
-            self.older.update(tensors)
-            tensors.clear()
+        self.tensors.append(tensor)
+        if len(self.tensors) > RECENT_TENSORS:
+            self.weaken()
+
+    def remains_for(self, site: Site) -> "Remains":
+        self.remains = self._by_site.get(site) or self._by_site.setdefault(
+            site, Remains(self, site)
+        )
+        return self.remains
+
+    def weaken(self) -> None:
+        if self.older is None:
+            self.older = WeakSet()
+        self.older.update(self.tensors)
+        self.tensors.clear()
 
 
 class Remains(Region):
@@ -97,9 +118,10 @@ class Queue:
 
     def give(self, places: list[Region]) -> None:
         self.buffers = [Buffer(self, at, f"{self.name}[{n}]") for n, at in enumerate(places)]
+        self._ready = []
         role = QueueRole(self.name, *self._role)
-        for buffer in self.buffers:
-            buffer.role = role
+        for number, buffer in enumerate(self.buffers):
+            buffer.role, buffer.following = role, (number + 1) % len(places)
         self.holds_ids = True
         self._turn = 0
 
@@ -118,7 +140,7 @@ class Queue:
             self.use()
             buffers, turn = self.buffers, self._next_idle()
         buffer = buffers[turn]
-        self._turn = (turn + 1) % len(buffers)
+        self._turn = buffer.following
         buffer.allocated_at = self._core.site
         buffer.freed_at = buffer.passed_at = None
         buffer.unrestricted = True
@@ -142,7 +164,7 @@ class Queue:
             self._report_foreign("enque", buffer)
         if buffer.enqueued_at is not None:
             self._report_enqueued("enque", buffer, Kind.BAD_PARAMETER, "enque each tensor once")
-        elif len(self.waiting) >= self.depth > 0:
+        elif self.waiting and len(self.waiting) >= self.depth > 0:
             self._core.report(
                 Kind.CAPACITY,
                 f"{self.name} has depth {self.depth}, and is full",
@@ -201,7 +223,9 @@ class Queue:
         buffer.unrestricted = False
         event = event or self.backward
         buffer.release = (event, event.post())
-        remains = buffer.remains.get(site) or buffer.remains.setdefault(site, Remains(buffer, site))
+        remains = buffer.remains
+        if remains is None or remains.freed_at is not site:
+            remains = buffer.remains_for(site)
         tensors = buffer.tensors
         if buffer.older is not None:
             tensors += buffer.older

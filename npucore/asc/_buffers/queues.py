@@ -14,7 +14,7 @@ from npucore.contract.hardware import BLOCK_BYTES, Pipe, PipePair, Position, Spa
 from npucore.contract.operands import Region
 from npucore.machine.core import Core, current_core
 from npucore.machine.events import Event
-from npucore.machine.queues import InPlaceQueue, Queue, UnsyncedQueue
+from npucore.machine.queues import RECENT_TENSORS, InPlaceQueue, Queue, UnsyncedQueue
 
 __all__ = ["TBuf", "TQue", "TQueBind"]
 
@@ -121,7 +121,7 @@ class TQueBind:
                 target.region, target.offset, target.traits = buffer, buffer.start, self._traits
                 buffer.adopt(target)
                 return None
-        # `LocalTensor.at`, written out here and in `deque`: the call costs as much as the rest.
+        # `LocalTensor.at` and `adopt`, written out here and in `deque`, since calls are slow.
         taken = _new(LocalTensor)
         taken.region = buffer = self._queue.alloc()
         taken.offset, taken.element, taken.traits = buffer.start, dtype.element, self._traits
@@ -162,7 +162,9 @@ class TQueBind:
         taken = _new(LocalTensor)
         taken.region = buffer = self._queue.deque(event)
         taken.offset, taken.element, taken.traits = buffer.start, dtype.element, self._traits
-        buffer.adopt(taken)
+        (tensors := buffer.tensors).append(taken)
+        if len(tensors) > RECENT_TENSORS:
+            buffer.weaken()
         return taken
 
     def free_tensor(self, tensor: LocalTensor) -> None:
