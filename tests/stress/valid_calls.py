@@ -158,7 +158,7 @@ VECTOR = [
         "t.get_position(); t.get_phy_addr(0); t.print(16)"
     ),
     (
-        "t = ub.f16; t.set_size(8); t.set_buffer_len(32); t.get_size(); t.set_user_tag(1); "
+        "t = buf.get(half); t.set_size(8); t.set_buffer_len(32); t.get_size(); t.set_user_tag(1); "
         "t.get_user_tag()"
     ),
     "t = ub.f16.reinterpret_cast(int16); t.set_addr_with_offset(ub.i16, 16); t.get_value(0)",
