@@ -21,7 +21,7 @@ def vector_work(gm):
 @asc.jit
 def cube_work(gm):
     tile = asc.LocalTensor(F16, P.A1, 0, 256)
-    asc.data_copy(tile, gm[256:], 256)  # here
+    asc.load_data(tile, gm[256:], asc.LoadData2DParams(0, 1, 1))  # here
     asc.pipe_barrier(ALL)
     asc.load_data(asc.LocalTensor(F16, P.A2, 0, 256), tile, asc.LoadData2DParams(0, 1, 1))  # here
 
