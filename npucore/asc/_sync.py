@@ -1,4 +1,4 @@
-"""Flags and barriers within a core."""
+"""Flags and barriers within a core. pyasc's insert_sync deletes these, but not the library's."""
 
 from operator import index
 
@@ -32,14 +32,20 @@ def pipe_of(pipe: PipeID) -> Pipe | None:
 
 def set_flag(event: HardEvent, event_id: int = 0) -> None:
     """Raise a flag once the event's source pipe has finished its earlier work."""
-    current_core().events[pipes_of(event)].set(index(event_id))
+    core, pipes, flag = current_core(), pipes_of(event), index(event_id)
+    if not core.launch.spec.sequential:
+        core.events[pipes].set(flag)
 
 
 def wait_flag(event: HardEvent, event_id: int = 0) -> None:
     """Hold the event's destination pipe until the flag is up, and clear it."""
-    current_core().events[pipes_of(event)].wait(index(event_id))
+    core, pipes, flag = current_core(), pipes_of(event), index(event_id)
+    if not core.launch.spec.sequential:
+        core.events[pipes].wait(flag)
 
 
 def pipe_barrier(pipe: PipeID) -> None:
     """Make a pipe finish its earlier work before it starts any later work."""
-    current_core().pipe_barrier(pipe_of(pipe))
+    core, drained = current_core(), pipe_of(pipe)
+    if not core.launch.spec.sequential:
+        core.pipe_barrier(drained)

@@ -10,6 +10,11 @@ from npucore.contract.hardware import CoreKind, Pipe, PipePair
 from npucore.contract.launch import LaunchView
 from npucore.contract.operands import Borrowed, QueueRole, Region
 
+_INSERTED_HINT = (
+    "make each LocalTensorAuto inside the loop, copy it only in or only out, and write it whole; "
+    "or use queues, with insert_sync=False"
+)
+
 
 class Party(NamedTuple):
     """One of the two accesses of a race."""
@@ -61,6 +66,10 @@ class RaceReports:
             Location(*later.site, core, later.pipe.name, f"{later.verb} without waiting for it"),
         ]
         fault, hint = Kind.RACE, self._misplaced(earlier, later) or _hint(kind, earlier, later)
+        if self._launch.spec.sequential:
+            # The kernel cannot order these itself: the compiler deletes its flags.
+            fault, hint = Kind.NOT_PORTABLE, _INSERTED_HINT
+            message = f"the synchronisation from insert_sync leaves a race: {message}"
         for library, own in ((earlier.region, region), (region, earlier.region)):
             if isinstance(library, Borrowed):
                 fault, hint = Kind.CAPACITY, library.remedy

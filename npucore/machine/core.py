@@ -55,7 +55,7 @@ class Core:
         # The screens and then the observers, for an instruction that runs as soon as it is issued.
         self._before, self._after = self.watchers.before, self.watchers.after
         if launch.spec.sequential:
-            self._after = [*self._after, (True, lambda _: self._drain(None))]
+            self.follow(lambda _: self._drain(None))
 
     def issue(
         self,
@@ -145,6 +145,10 @@ class Core:
         self._screens += (look,)
         self._before = self._screens + self.watchers.before
 
+    def follow(self, look: Callable[[Instruction], None]) -> None:
+        """Show `look` every instruction from now on, once the observers have seen it run."""
+        self._after = [*self._after, (True, look)]
+
     def barrier(self, pipe: Pipe | None = None) -> None:
         """Drain one pipe, or all of them."""
         if pipe is None:
@@ -164,8 +168,6 @@ class Core:
             )
         elif pipe is None or pipe in self.kind.pipes:
             self.barrier(pipe)
-        elif self.launch.spec.sequential:
-            return  # the compiler has deleted it
         elif pipe in self.kind.unguarded_barriers:
             self.report_unguarded(f"a barrier on PIPE_{pipe.name}")
         elif not any(pipe in kind.pipes for kind in self.launch.rules.kinds):

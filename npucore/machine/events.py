@@ -237,7 +237,7 @@ class Event:
 
 
 class InertEvent(Event):
-    """An event whose flags never run: the library drops them here, or they were deleted."""
+    """An event whose flags never run: the library drops them on this core."""
 
     def raise_flag(self, flag: int) -> None:
         """Nothing is set."""
@@ -300,9 +300,7 @@ class Events(dict[PipePair, Event]):
         core = self._core
         source, destination = pair
         kind: type[Event]
-        if core.launch.spec.sequential:
-            kind = InertEvent
-        elif pair in core.kind.unguarded_events:
+        if pair in core.kind.unguarded_events:
             kind = UnguardedEvent
         elif source == destination and any(source in k.pipes for k in core.launch.rules.kinds):
             kind = BarrierEvent

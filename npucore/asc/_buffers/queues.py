@@ -65,7 +65,10 @@ def _space_of(core: Core, pos: TPosition) -> Space:
     return core.launch.memory_map.positions.get(position_of(pos), Space.GM)
 
 
-def _bound_pipes(core: Core, src: TPosition, dst: TPosition) -> PipePair:
+def pipes_between(core: Core, src: TPosition, dst: TPosition | None = None) -> PipePair:
+    """The pipes that a TQue at `src`, or a TQueBind from `src` to `dst`, orders."""
+    if dst is None:
+        return core.launch.memory_map.queue_events[position_of(src)]
     ends = _space_of(core, src), _space_of(core, dst)
     if ends[0] is Space.L0C:
         return core.launch.memory_map.queue_events[Position.CO1]
@@ -93,7 +96,7 @@ class TQueBind:
         mask: int = 0,
     ) -> None:
         core = current_core()
-        pipes = _bound_pipes(core, src, dst)
+        pipes = pipes_between(core, src, dst)
         at_source = _space_of(core, dst) is Space.GM or (src, dst) == (TPosition.CO1, TPosition.CO2)
         self._set_up(core, src if at_source else dst, pipes, depth, f"{src.name} to {dst.name}")
 
@@ -239,7 +242,7 @@ class TQueBind:
                 )
         self._needs_depth("a call with src_user_pos and dst_user_pos")
         core = current_core()
-        return core.events[_bound_pipes(core, src, dst)]
+        return core.events[pipes_between(core, src, dst)]
 
 
 def _no_handles(call: str) -> NoReturn:
@@ -264,7 +267,7 @@ class TQue(TQueBind):
                 f"write TQue(asc.TPosition.{pos.name}, 1)",
             )
         core.local_space(position)
-        self._set_up(core, pos, core.launch.memory_map.queue_events[position], depth)
+        self._set_up(core, pos, pipes_between(core, pos), depth)
 
 
 class TBuf(TQueBind):
