@@ -1,6 +1,6 @@
 """Cross-core flags, and the hardware barrier that is made of them."""
 
-from npucore.contract.findings import Kind
+from npucore.contract.findings import Kind, Site
 from npucore.contract.hardware import Pipe
 from npucore.contract.instructions import Op
 from npucore.contract.operands import Pointer
@@ -9,9 +9,29 @@ from npucore.machine.core import Core
 from npucore.machine.ffts import Ffts
 
 
+class _Users:
+    """Where a core has used each flag id: in sync_all, and in calls of its own."""
+
+    def __init__(self, core: Core) -> None:
+        self._first: dict[tuple[int, bool], Site] = {}
+
+    def note(self, core: Core, flag: int, call: str) -> None:
+        barrier = call == "sync_all"
+        self._first.setdefault((flag, barrier), core.site)
+        if other := self._first.get((flag, not barrier)):
+            core.report(
+                Kind.NOT_PORTABLE,
+                f"cross-core flag {flag} is the kernel's own and also one of sync_all's, so a set "
+                "of one can end a wait of the other",
+                "use an id that sync_all does not",
+                locations=[core.locate(), core.locate(other, note="uses it too")],
+            )
+
+
 def cross_core_set_flag(core: Core, flag: int, mode: int, pipe: Pipe | None) -> None:
     ffts = core.launch.state(Ffts)
     _check_id(core, ffts, flag)
+    core.state(_Users).note(core, flag, "cross_core_set_flag")
     if not 0 <= mode <= 3:
         core.report(Kind.FLAG_MISUSE, f"cross-core flags have no mode {mode}", "use 0, 1 or 2")
     offered = core.variants["cross_core_set_flag"]
@@ -37,6 +57,7 @@ def cross_core_set_flag(core: Core, flag: int, mode: int, pipe: Pipe | None) -> 
 def cross_core_wait_flag(core: Core, flag: int) -> None:
     ffts = core.launch.state(Ffts)
     _check_id(core, ffts, flag)
+    core.state(_Users).note(core, flag, "cross_core_wait_flag")
     ffts.wait(core, flag % ffts.rules.flags)
 
 
@@ -53,6 +74,7 @@ def sync_all(
     core.barrier()
     steps = ffts.rules.kind_barrier if vector_only else ffts.rules.mixed_barrier
     for step in steps.get(core.kind.name, ()):
+        core.state(_Users).note(core, step.flag, "sync_all")
         if step.mode is None:
             ffts.wait(core, step.flag, "sync_all")
         else:

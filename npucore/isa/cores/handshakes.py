@@ -10,6 +10,8 @@ from npucore.contract.findings import Kind
 from npucore.contract.hardware import BLOCK_BYTES, Pipe
 from npucore.contract.instructions import Atomic, Flow, Op
 from npucore.contract.operands import Access, Pointer, Storage
+from npucore.isa.cores.handshake_rules import check_block_index, check_handshake
+from npucore.isa.vector.mask_register import MaskRegister
 from npucore.machine.core import Core
 from npucore.machine.launch import Launch
 from npucore.machine.scheduler import Wait, some_of
@@ -167,6 +169,7 @@ def _flip(
     cores = core.launch.spec.blocks
     if not vector_only and "mixed" in core.variants[name]:
         cores *= 2
+    check_block_index(core, name, block_index, cores)
     slots = _Slots(core, name, workspace.moved((cores * event + block_index) * BLOCK_BYTES), 1)
     if not slots.sound:
         return
@@ -218,6 +221,7 @@ def notify_next_block(core: Core, workspace: Pointer, scratch: Pointer) -> None:
     blocks, own = core.launch.spec.blocks, core.block_index
     marked, value = (range(blocks), 0) if own + 1 == blocks else (range(own, own + 1), turn)
     slots.post(marked, value, _WORDS)
+    core.state(MaskRegister).after_count(len(marked) * _WORDS, 4)  # the library calls Duplicate
     staged = scratch.moved(marked.start * BLOCK_BYTES).dense(len(marked) * _WORDS)
     core.issue("notify_next_block", Pipe.S, Flow.OPAQUE, lambda out: out.fill(value), (), (staged,))
     core.ops["set_value"](core, scratch, blocks * _WORDS, turn + 1)
@@ -237,6 +241,7 @@ def _begin(core: Core, name: str, workspace: Pointer, scratch: Pointer) -> None:
         core.require(name, tensor.element.name)
     core.require("set_value", scratch.space)
     core.barrier()
+    check_handshake(core, name)
 
 
 def _peer(core: Core, block_index: int) -> str:
