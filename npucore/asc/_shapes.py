@@ -8,6 +8,8 @@ from typing import Any, Self
 from npucore.asc._enums import DataFormat
 from npucore.asc._scalars import Int32
 from npucore.contract.errors import UsageError
+from npucore.contract.findings import Kind
+from npucore.machine.core import current_core
 
 __all__ = ["ShapeInfo", "get_shape_size"]
 
@@ -60,4 +62,10 @@ def get_shape_size(shape_info: ShapeInfo) -> int:
     """The number of elements in the stored shape."""
     if not isinstance(shape_info, ShapeInfo):
         raise TypeError(f"get_shape_size takes an asc.ShapeInfo, not {shape_info!r}")
+    if not shape_info.dims:
+        current_core().report(
+            Kind.NOT_PORTABLE,
+            "get_shape_size of a shape that was never set, to which the reference gives no default",
+            "call set_shape_info on this tensor first; a shape does not pass through a queue",
+        )
     return Int32(prod(shape_info.dims))

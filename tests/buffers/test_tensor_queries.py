@@ -128,3 +128,12 @@ def test_a_released_event_id_is_given_out_again():
         pipe.release_event_id(1, event)
 
     assert run_plain(body) == []
+
+
+def test_a_shape_has_no_default():
+    def body(shape):
+        tensor = scratch().get(asc.float32, shape=shape)
+        asc.get_shape_size(tensor.get_shape_info())
+
+    assert run_plain(lambda: body([8, 8])) == []
+    assert kinds(run_plain(lambda: body(None))) == ["not-portable"]
