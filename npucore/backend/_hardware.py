@@ -99,24 +99,20 @@ class Hardware:
             alignment=self._alignment,
             paths=self._paths,
             queue_events=self._queue_events,
-            pipe_reserve=self._pipe_reserve,
         )
 
     def _read_memories(self, memories: Table) -> None:
         self._positions: dict[Position, Space] = {}
         self._sizes: dict[Space, str] = {}
         self._alignment: dict[Space, int] = {}
-        self._pipe_reserve: dict[Space, int] = {}
         for space, key in memories.keyed(_SPACE).items():
-            row = memories.table(key).only("size alignment positions pipe_reserve")
+            row = memories.table(key).only("size alignment positions")
             if "positions" in row:
                 _assign(self._positions, row, "positions", _POSITION, space)
             if "size" in row:
                 self._sizes[space] = row.get("size", str)
             if "alignment" in row:
                 self._alignment[space] = row.number("alignment", least=1)
-            if "pipe_reserve" in row:
-                self._pipe_reserve[space] = row.number("pipe_reserve")
 
     def _figure(self, soc: Soc, query: str, key: str) -> int:
         # The SoC may come from the user's own platform file, so the backend need not be at fault.

@@ -227,5 +227,3 @@ class MemoryMap:
     paths: Mapping[tuple[Space, Space], Pipe]
     # The event that a queue at each position sets on enque. Freeing sets the reverse.
     queue_events: Mapping[Position, PipePair]
-    # The bytes at the end of a memory that a TPipe is not meant to give out.
-    pipe_reserve: Mapping[Space, int] = field(default_factory=dict)
