@@ -169,16 +169,17 @@ class Core:
         elif pipe is None or pipe in self.kind.pipes:
             self.barrier(pipe)
         elif pipe in self.kind.unguarded_barriers:
-            self.report_unguarded(f"a barrier on PIPE_{pipe.name}")
+            # The library's own Fixpipe does this too, yet a card has been seen to hang on it.
+            self.report_unguarded(Kind.NOT_PORTABLE, f"a barrier on PIPE_{pipe.name}")
         elif not any(pipe in kind.pipes for kind in self.launch.rules.kinds):
             self.unsupported(
                 f"PIPE_{pipe.name}",
                 lambda chip: any(pipe in kind.pipes for kind in chip.rules.kinds),
             )
 
-    def report_unguarded(self, what: str) -> None:
+    def report_unguarded(self, kind: Kind, what: str) -> None:
         self.report(
-            Kind.BAD_PARAMETER,
+            kind,
             f"an {self.kind.name} core has no pipe for {what}, and Ascend C does not drop the "
             "call there, so it can hang the card",
             "remove it, or keep it from this kind of core with ascend_is_aic() or ascend_is_aiv()",

@@ -271,7 +271,7 @@ class UnguardedEvent(InertEvent):
     """The other kind of core's event, which the library sends to this one's hardware too."""
 
     def raise_flag(self, flag: int) -> None:
-        self._core.report_unguarded(f"the event {self.name}")
+        self._core.report_unguarded(Kind.BAD_PARAMETER, f"the event {self.name}")
 
 
 class HeldFlag:

@@ -138,9 +138,9 @@ def fence(pipe: asc.ConstExpr):
 @pytest.mark.parametrize(
     ("pipe", "kernel_type", "soc", "expected"),
     [
-        ("FIX", KernelType.AIV_ONLY, V220, ["bad-parameter"]),
-        ("M", MIXED, V220, ["bad-parameter"]),
-        ("MTE1", KernelType.AIV_ONLY, V220, ["bad-parameter"]),
+        ("FIX", KernelType.AIV_ONLY, V220, ["not-portable"]),
+        ("M", MIXED, V220, ["not-portable"]),
+        ("MTE1", KernelType.AIV_ONLY, V220, ["not-portable"]),
         ("FIX", KernelType.AIC_ONLY, V220, []),
         ("V", KernelType.AIC_ONLY, V220, []),
         ("M", KernelType.AIV_ONLY, V200, []),
