@@ -11,6 +11,7 @@ from google.protobuf.message import DecodeError
 from onnx import ModelProto
 
 from npucore.contract.errors import BackendError, NpuError, UsageError, did_you_mean
+from npucore.contract.installing import pip_install
 from npucore.graph._load import first_line
 from npucore.graph._structure import all_nodes, rename_uses, value_names
 from npucore.graph._weights import MAX_PROTO_BYTES, refuse_lfs_pointer
@@ -38,8 +39,9 @@ def convert(
         import tensorflow as tf
         import tf2onnx
     except ImportError as error:
+        command = pip_install("tensorflow", "tf2onnx>=1.17")
         raise BackendError(
-            f"TensorFlow models need an extra ({error}): pip install 'npucore[tensorflow]'"
+            f"TensorFlow models need two more packages ({error}); install them with: {command}"
         ) from None
     try:
         refuse_lfs_pointer(file, "it")

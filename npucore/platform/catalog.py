@@ -91,8 +91,14 @@ def _absence(backend: str) -> str:
     """Why a backend that failed, or one of the catalog's, cannot serve."""
     if backend in registry().failures:
         return registry().failures[backend]
-    package = _catalog()["backends"][backend]["package"]
-    return f"install the package {package} (in a clone: pip install ./backends/{backend})"
+    from npucore.contract.installing import how_to_install_backend
+
+    return how_to_install_backend(backend)
+
+
+def absent_backends() -> list[str]:
+    """The catalog's backends that are not installed, or do not load."""
+    return [name for name in _catalog()["backends"] if name not in registry().backends]
 
 
 def _missing_soc(name: str) -> NpuError:

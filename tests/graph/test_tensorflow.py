@@ -77,7 +77,7 @@ def test_the_missing_extra_is_named(tmp_path, monkeypatch):
     with pytest.raises(UsageError, match=r"no saved_model\.pb"):
         Graph.from_tensorflow(tmp_path)
     (tmp_path / "saved_model.pb").touch()
-    with pytest.raises(BackendError, match=r"npucore\[tensorflow\]"):
+    with pytest.raises(BackendError, match=r"-m pip install tensorflow .tf2onnx"):
         Graph.from_tensorflow(tmp_path)
 
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import shutil
 import subprocess
 import venv
@@ -85,7 +86,9 @@ def test_a_bare_wheel_runs_and_backends_come_and_go(clone, tmp_path):
     bare.run("pip", "uninstall", "--yes", "npucore-v200")
     assert bare.socs() == embedded
     refusal = bare.run("npucore", "run", "--soc", "Ascend310P3", "add.py", status=2)
-    assert "install the package npucore-v200" in refusal.stderr
+    subprocess.run(shlex.split(refusal.stderr.partition("install it with: ")[2]), check=True)
+    assert "Ascend310P3" in bare.socs()
+    bare.run("pip", "uninstall", "--yes", "npucore-v200")
 
 
 def test_a_git_url_runs_and_an_installed_v220_takes_over(clone, tmp_path):

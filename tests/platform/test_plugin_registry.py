@@ -1,4 +1,5 @@
 from importlib.metadata import EntryPoint
+from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
@@ -120,13 +121,16 @@ def test_nothing_runs_without_the_built_in_checks(only):
 
 
 @pytest.mark.parametrize("backend", ["v100", "v200", "v220"])
-def test_an_absent_backend_names_its_package(only, backend, tmp_path):
+def test_an_absent_backend_says_how_to_install_it(only, backend, tmp_path):
     present = registry().backends[backend]
     path = tmp_path / "board.ini"
     path.write_text(f"[version]\nSoC_version=X\nAIC_version={present.info.aic_versions[0]}")
     only()
+    folder = Path(__file__).parents[2] / "backends" / backend
     for name in [path, *(soc.name for soc in present.socs)]:
-        with pytest.raises(BackendError, match=f"install the package npucore-{backend}"):
+        with pytest.raises(BackendError, match="-m pip install ") as refusal:
             platform.find_soc(name)
-    with pytest.raises(BackendError, match=f"install the package npucore-{backend}"):
+        # As given, or from a clone if npucore itself came from elsewhere.
+        assert str(refusal.value).rstrip("'").endswith((str(folder), f"./backends/{backend}"))
+    with pytest.raises(BackendError, match=f"-m pip install .*backends.{backend}"):
         catalog.backend_default_soc(backend)
