@@ -13,7 +13,7 @@ from weakref import WeakKeyDictionary, ref
 
 from npucore import isa
 from npucore.contract.dump_config import DumpConfig, with_environment
-from npucore.contract.errors import KernelError, NpuError, Status, UsageError
+from npucore.contract.errors import KernelError, Status, UsageError, lack_error
 from npucore.contract.findings import Finding, Kind, Location, Severity, Site
 from npucore.contract.hardware import MAX_BLOCKS, SaturationMode, Soc
 from npucore.contract.launch import LaunchSpec
@@ -128,9 +128,8 @@ class Device:
             )
         wanted = SaturationMode(mode)
         if wanted not in self.chip.rules.saturation:
-            elsewhere = self.chip.where_else(lambda chip: wanted in chip.rules.saturation)
-            message = f"{self.soc.name} lacks saturation mode {wanted.value}; {elsewhere}"
-            raise NpuError(message, Status.UNSUPPORTED)
+            what = f"saturation mode {wanted.value}"
+            raise lack_error(*self.chip.lack(what, lambda chip: wanted in chip.rules.saturation))
         self._saturation_mode = wanted
 
     def launch(self, spec: LaunchSpec, body: Callable[[Core], None]) -> None:

@@ -32,6 +32,8 @@ class NpuError(Exception):
     """The base of npucore's errors. `status` is the code that the vendor's call would return."""
 
     status: int = Status.INVALID_PARAMETER
+    # As in a finding: the installed SoCs that have the mode which this one lacks.
+    available_on: tuple[str, ...] | None = None
 
     def __init__(self, message: str, status: int | None = None) -> None:
         super().__init__(message)
@@ -63,6 +65,13 @@ class KernelError(NpuError):
     def __init__(self, message: str, findings: Iterable[Finding] = ()) -> None:
         super().__init__(message)
         self.findings = tuple(findings)
+
+
+def lack_error(message: str, available_on: tuple[str, ...]) -> NpuError:
+    """The error for a mode that the SoC does not have."""
+    error = NpuError(message, Status.UNSUPPORTED)
+    error.available_on = available_on
+    return error
 
 
 def nearest_name(name: str, known: Iterable[str]) -> str | None:

@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 from typing import Any
 
-from npucore.contract.errors import NpuError, Status
 from npucore.contract.findings import Finding, Kind, Severity
 from npucore.contract.graph import CustomOp
 from npucore.contract.options import CheckMode
@@ -12,6 +11,7 @@ from npucore.contract.sessions import GraphBuild, GraphView
 from npucore.device import Device, FindingWarning
 from npucore.graph import _options as keys
 from npucore.graph._engine import Overflow, Precision, Program, graph_rules, resolve_mode
+from npucore.graph._engine.precision import lack_of
 from npucore.graph._graph import Graph
 from npucore.graph._lists import KeepList
 from npucore.graph._messages import MAX_NAMES_SHOWN, some_names, warn
@@ -34,8 +34,14 @@ def precision_for(settings: Settings, device: Device) -> Precision:
     resolve_mode(precision, device)
     dump, modes = settings.for_plugins.dump, graph_rules(device).overflow_dump_modes
     if dump and dump.overflow and modes and dump.overflow not in modes:
-        message = f"ge.exec.dumpDebugMode on {device.soc.name} takes only {', '.join(modes)}"
-        raise NpuError(message, Status.UNSUPPORTED)
+        what = f"this ge.exec.dumpDebugMode, and takes only {', '.join(modes)}"
+        raise lack_of(
+            what,
+            device,
+            lambda rules: (
+                not rules.overflow_dump_modes or dump.overflow in rules.overflow_dump_modes
+            ),
+        )
     return precision
 
 

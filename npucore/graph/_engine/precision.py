@@ -1,10 +1,10 @@
 """What the user asks of the arithmetic, and what that comes to on one device."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from npucore.contract.errors import BackendError, NpuError, Status, UsageError
+from npucore.contract.errors import BackendError, NpuError, UsageError, lack_error
 from npucore.contract.graph import GraphRules, PrecisionMode
 from npucore.graph._engine.fusions import fusion_names
 from npucore.graph._lists import KeepList, MixList
@@ -66,13 +66,16 @@ def resolve_mode(precision: Precision, device: "Device") -> PrecisionMode:
     rules = graph_rules(device)
     mode = precision.mode or (rules.training_mode if precision.training else rules.inference_mode)
     if mode not in rules.modes:
-        others = device.chip.where_else(lambda c: bool((r := _rules_of(c)) and mode in r.modes))
-        message = f"{device.soc.name} lacks precision mode {mode}; {others}"
-        raise NpuError(message, Status.UNSUPPORTED)
+        raise lack_of(f"precision mode {mode}", device, lambda others: mode in others.modes)
     if any(precision.hf32 or ()) and not rules.hf32:
-        others = device.chip.where_else(lambda c: bool((r := _rules_of(c)) and r.hf32))
-        raise NpuError(f"{device.soc.name} lacks HF32; {others}", Status.UNSUPPORTED)
+        raise lack_of("HF32", device, lambda others: bool(others.hf32))
     return mode
+
+
+def lack_of(what: str, device: "Device", has_it: Callable[[GraphRules], bool]) -> NpuError:
+    """The error for something that the SoC's rules for graphs do not offer."""
+    lack = device.chip.lack(what, lambda chip: bool((rules := _rules_of(chip)) and has_it(rules)))
+    return lack_error(*lack)
 
 
 def hf32_families(precision: Precision, rules: GraphRules) -> Mapping[str, bool]:
