@@ -1,20 +1,32 @@
 """The findings of many launches."""
 
+import os
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import replace
 
 from npucore.contract.findings import Finding, Severity
+from npucore.contract.report import Report
+
+
+def merge_key(finding: Finding) -> tuple[object, ...]:
+    """What repeats of a finding have in common, in whichever process they occur."""
+    lines = {(os.path.normpath(place.file), place.line) for place in finding.locations}
+    return (
+        finding.kind,
+        finding.severity,
+        finding.vendor_code,
+        finding.kernel,
+        finding.node,
+        finding.soc,
+        tuple(sorted(lines)) or finding.message,
+    )
 
 
 class Journal:
-    """Merges findings of one kind at the same lines of one kernel on one SoC. Thread-safe.
+    """Merges findings of one kind at the same lines of one kernel on one SoC. Thread-safe."""
 
-    `on_finding` hears of each the first time that it occurs.
-    """
-
-    def __init__(self, on_finding: Callable[[Finding], None] | None = None) -> None:
-        self.on_finding = on_finding
+    def __init__(self) -> None:
         self._lock = threading.RLock()
         self._findings: dict[object, Finding] = {}
         self._silenced: dict[object, Finding] = {}
@@ -42,33 +54,29 @@ class Journal:
     def has_errors(self) -> bool:
         return any(finding.severity is Severity.ERROR for finding in self.findings)
 
+    def knows(self, finding: Finding) -> bool:
+        return merge_key(finding) in self._findings
+
+    def as_report(self, *, finished: bool = False) -> Report:
+        return Report(tuple(self.socs), tuple(self.findings), finished)
+
+    def merge(self, report: Report) -> None:
+        for soc in report.socs:
+            self.record(soc, [finding for finding in report.findings if finding.soc == soc])
+
     def record(
         self, soc: str, findings: Iterable[Finding] = (), silenced: Iterable[Finding] = ()
     ) -> None:
         """Note that `soc` ran something, and what was found."""
-        # Announcing under the lock keeps the output of different threads apart.
         with self._lock:
             self._socs[soc] = None
             for finding in silenced:
                 self._merge(finding, self._silenced)
-            new = [finding for finding in findings if self._merge(finding, self._findings)]
-            if self.on_finding is not None:
-                for finding in new:
-                    self.on_finding(finding)
+            for finding in findings:
+                self._merge(finding, self._findings)
 
     @staticmethod
-    def _merge(finding: Finding, into: dict[object, Finding]) -> bool:
-        """Whether the finding is new."""
-        lines = frozenset((place.file, place.line) for place in finding.locations)
-        key = (
-            finding.kind,
-            finding.severity,
-            finding.vendor_code,
-            finding.kernel,
-            finding.node,
-            finding.soc,
-            lines or finding.message,
-        )
+    def _merge(finding: Finding, into: dict[object, Finding]) -> None:
+        key = merge_key(finding)
         known = into.get(key)
         into[key] = replace(known, count=known.count + finding.count) if known else finding
-        return known is None

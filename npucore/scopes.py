@@ -13,6 +13,7 @@ from npucore.contract.options import Options
 from npucore.journal import Journal
 from npucore.memory.allocation import whole_number
 from npucore.platform.catalog import default_soc, find_soc
+from npucore.runs import RUN_VARIABLE
 
 SOC_VARIABLE = "NPUCORE_SOC"
 DEVICE_COUNT = 8
@@ -104,12 +105,28 @@ def checked_device_id(device_id: int) -> int:
 
 
 # The last is what a thread sees outside any `with Device` block.
-_process_scopes = [Scope(None, None, Options(), None)]
+_process_scopes: list[Scope] = []
+_first_scope: list[Scope] = []
+_starting = threading.Lock()
 _entered: ContextVar[tuple[Scope, ...]] = ContextVar("npucore_scopes", default=())
 
 
 def current_scope() -> Scope:
-    return (_entered.get() or _process_scopes)[-1]
+    return (_entered.get() or _process_scopes or _first_scope or _start())[-1]
+
+
+def _start() -> list[Scope]:
+    """A program that a run has started becomes part of that run once it uses a device."""
+    with _starting:
+        if not _first_scope:
+            scope = Scope(None, None, Options(), None)
+            if invitation := os.environ.get(RUN_VARIABLE):
+                from npucore.runs.run import Run
+
+                if run := Run.join(invitation):
+                    scope.options, scope.run_journal = run.options, run.journal
+            _first_scope.append(scope)
+    return _first_scope
 
 
 def enter_block(scope: Scope) -> None:

@@ -5,12 +5,11 @@ from dataclasses import asdict
 
 import click
 
+from npucore.cli.status import fail_if
 from npucore.cli.tables import json_option, print_json, print_table
 from npucore.contract.report import printable
 from npucore.platform import installed_socs
 from npucore.plugins import registry
-
-FAILED_STATUS = 3
 
 
 @click.group("backends", invoke_without_command=True)
@@ -58,6 +57,7 @@ def verify(ctx: click.Context, name: str, as_json: bool) -> None:
 
     results = conformance.verify(name)
     failed = [each for each in results if each.outcome is conformance.Outcome.FAILED]
+    fail_if(lambda: failed)
     if as_json or (ctx.parent and ctx.parent.params["as_json"]):
         print_json([asdict(each) for each in results])
     else:
@@ -72,5 +72,3 @@ def verify(ctx: click.Context, name: str, as_json: bool) -> None:
                 click.echo(f"  {printable(note)}")
         counts = Counter(each.outcome for each in results)
         click.echo("\n" + ", ".join(f"{counts[each]} {each}" for each in conformance.Outcome))
-    if failed:
-        ctx.exit(FAILED_STATUS)

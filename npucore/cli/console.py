@@ -1,95 +1,21 @@
-"""Standard error for remarks and findings: coloured on a terminal, plain anywhere else."""
+"""A command's own words on standard output and error."""
 
 import io
-import os
 import sys
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
-from typing import TextIO
+from contextlib import suppress
 
 import click
 
-from npucore.contract.findings import Finding, Severity
-from npucore.contract.report import Line, Role, finding_lines, printable
-
-STYLES: dict[Role, str] = {
-    "error": "bold red",
-    "warning": "bold yellow",
-    "message": "bold",
-    "margin": "blue",
-    "path": "underline",
-    "remark": "cyan",
-    "hint": "bold green",
-}
+from npucore.contract.report import printable
 
 
 def say(message: str) -> None:
     """A line of npucore's own, which cannot steer the terminal."""
-    click.echo(f"npucore: {printable(message)}", err=True)
+    with suppress(OSError, ValueError):  # the exit status must still tell what happened
+        click.echo(f"npucore: {printable(message)}", err=True)
 
 
-class Console:
-    def __init__(self, stream: TextIO) -> None:
-        self._stream = stream
-
-    def finding(self, finding: Finding) -> None:
-        self._write([*finding_lines(finding), []])
-
-    def problem(self, message: str) -> None:
-        self._write([[("error", "npucore: "), ("plain", printable(message))]])
-
-    def traceback(self, text: str) -> None:
-        """Print a traceback as Python would, in the script's own words."""
-        self._write([[("plain", line)] for line in text.splitlines()])
-
-    def summary(self, findings: Iterable[Finding], silenced: int = 0) -> None:
-        """Count the findings. A clean run prints nothing."""
-        severities = [finding.severity for finding in findings]
-        counts = [
-            f"{count} {severity}{'s' * (count > 1)}"
-            for severity in Severity
-            if (count := severities.count(severity))
-        ]
-        if silenced:
-            counts.append(f"{silenced} silenced")
-        if counts:
-            level: Role = "error" if Severity.ERROR in severities else "warning"
-            self._write([[(level, f"npucore: {', '.join(counts)}")]])
-
-    def _write(self, lines: list[Line]) -> None:
-        # What the script printed comes first. A stream that is gone must not cost the report.
-        for stream in filter(None, (sys.stdout, sys.stderr)):
-            with suppress(OSError, ValueError, AttributeError):
-                stream.flush()
-        with suppress(OSError):
-            if self._stream.isatty():
-                self._write_styled(lines)
-            else:
-                self._stream.writelines("".join(text for _, text in line) + "\n" for line in lines)
-            self._stream.flush()
-
-    def _write_styled(self, lines: list[Line]) -> None:
-        from rich.console import Console as RichConsole
-        from rich.text import Text
-
-        terminal = RichConsole(file=self._stream, soft_wrap=True)
-        for line in lines:
-            terminal.print(Text.assemble(*((text, STYLES.get(role, "")) for role, text in line)))
-
-
-@contextmanager
-def open_console() -> Iterator[Console]:
-    """Standard error as it is now, even if a script (pytest, for one) later redirects it."""
-    try:
-        descriptor = os.dup(sys.stderr.fileno())
-    except (OSError, AttributeError):  # it is no file, or was closed before Python started
-        descriptor = None
-    if descriptor is None:
-        yield Console(sys.stderr or io.StringIO())
-        return
-    stream = os.fdopen(descriptor, "w", encoding=sys.stderr.encoding, errors="backslashreplace")
-    try:
-        yield Console(stream)
-    finally:
-        with suppress(OSError):
-            stream.close()
+def escape_unencodable() -> None:
+    """Have standard output write what its code page lacks as escapes, as standard error does."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")

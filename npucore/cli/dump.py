@@ -1,6 +1,7 @@
 """`npucore dump`."""
 
 import math
+from codecs import BOM_UTF8
 from collections import Counter
 from dataclasses import asdict
 from pathlib import Path
@@ -10,17 +11,19 @@ import click
 
 from npucore.cli.console import say
 from npucore.cli.dumping import read_and_warn
-from npucore.cli.main import USAGE_STATUS
+from npucore.cli.status import USAGE_STATUS, fail_if
 from npucore.cli.tables import json_option, print_json, print_table
 from npucore.contract.errors import UsageError
-from npucore.contract.files import require_writable
+from npucore.contract.outputs import FileKind, chosen_output, require_unread
 from npucore.contract.report import printable
 
 if TYPE_CHECKING:
     from npucore.dump import Comparison, TensorComparison
 
-DIVERGED_STATUS = 3
-
+_TABLE = FileKind(
+    "the table of a comparison",
+    lambda file: file.read(64).removeprefix(BOM_UTF8).startswith(b"op_name,role,index,verdict,"),
+)
 _PATH = click.Path(path_type=Path)
 _order_option = click.option(
     "--original-format",
@@ -84,19 +87,13 @@ def compare(
     """Compare DUMPS with other dumps, .npy files or an .npz file, and name the first divergence."""
     from npucore.dump import compare
 
-    if output is not None:
-        require_writable(output)
+    table = None if output is None else chosen_output("--output", output, _TABLE, [dumps, golden])
     result = compare(dumps, golden, tolerance=tolerance, original_format=original_format)
-    if output is not None:
-        read = {
-            dumps,
-            golden,
-            *(Path(name) for row in result.tensors for name in (row.file, row.golden_file)),
-        }
-        if output.exists() and any(path.exists() and output.samefile(path) for path in read):
-            raise UsageError(f"--output {output} names one of the files that are compared")
-        result.write_csv(output)
     first = result.first_divergence
+    fail_if(lambda: first)
+    if table is not None:
+        require_unread(table, {name for it in result.tensors for name in (it.file, it.golden_file)})
+        result.write_csv(table)
     if as_json:
         print_json(_strict({"first_divergence": first and asdict(first), **asdict(result)}))
     else:
@@ -104,7 +101,7 @@ def compare(
     for problem in result.unreadable:
         say(problem)
     if first:
-        context.exit(DIVERGED_STATUS)
+        return
     if all(row.verdict in ("skipped", "unmatched") for row in result.tensors):
         unmatched = all(row.verdict == "unmatched" for row in result.tensors)
         advice = (

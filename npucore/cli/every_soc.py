@@ -3,25 +3,32 @@
 import os
 import signal
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import click
 
+from npucore.cli.console import escape_unencodable, say
 from npucore.cli.dumping import chosen_dump
-from npucore.cli.profiling import chosen_profiling
-from npucore.cli.recording import FINDINGS_STATUS, output_path
+from npucore.cli.options import chosen_outputs
+from npucore.cli.profiling import profile_outputs
+from npucore.cli.recording import REPORT_OPTION
+from npucore.cli.signals import unclaimed_signals
 from npucore.cli.soc_process import Outcome, Verdict, run_on
+from npucore.cli.status import FINDINGS_STATUS, INTERRUPT_STATUS, fail_if
 from npucore.contract.errors import UsageError
-from npucore.contract.files import is_stream
-from npucore.contract.report import Report, printable
+from npucore.contract.files import is_stream, require_writable
+from npucore.contract.leftovers import clear_leftovers
+from npucore.contract.options import Options
+from npucore.contract.outputs import Output, require_distinct
+from npucore.contract.report import printable
 from npucore.platform.choices import ALL, Choice, choose_socs
+from npucore.runs.run import Run
+from npucore.scopes import current_scope
 from npucore.testing._verdicts import faults_in
 
-INTERRUPT_STATUS = 128 + signal.SIGINT
 COLOURS = {Verdict.PASSED: "green", Verdict.UNSUPPORTED: "yellow"}
 
 
@@ -39,76 +46,90 @@ class Job:
     plot: str | None
 
 
-def run_on_each(entries: Sequence[str], job: Job) -> int:
+def run_on_each(entries: Sequence[str], job: Job, options: Options) -> int:
     """Print a line per SoC, then what the runs printed. Returns the exit status."""
     socs = choose_socs(entries)
     if job.acl_config is not None:
         raise UsageError("--acl-config names one folder for all SoCs; use --dump, or one SoC")
-    if job.script and Path(job.script).exists() and is_stream(job.script):
+    if job.script == "-" or (job.script and Path(job.script).exists() and is_stream(job.script)):
         raise UsageError(f"each SoC reads the script anew, so {job.script} must be a file")
     inputs = [*job.inputs, *entries]
-    report = None if job.report is None else output_path("--report", job.report, inputs)
-    commands = [[*_own_options(soc, job, inputs, report), *job.arguments] for soc in socs]
+    outputs = chosen_outputs(job.report, {}, inputs, job.dump)
+    files = [_own_files(soc, job, inputs) for soc in socs]
+    require_distinct([item for each in (outputs, *files) for item in each.items()])
     chosen_dump(job.dump, None)
+    escape_unencodable()
 
-    outcomes: list[Outcome] = []
-    width = max(len(soc.name) for soc in socs)
-    checkpoint = None if report is None or is_stream(report) else report
-    try:
-        with TemporaryDirectory(prefix="npucore-") as folder, _terminating_as_interrupt():
-            for soc, command in zip(socs, commands, strict=True):
-                _save(checkpoint, outcomes)
-                outcomes.append(run_on(soc.name, command, Path(folder, str(len(outcomes)))))
-                _print_line(outcomes[-1], width)
-                if outcomes[-1].verdict is Verdict.INTERRUPTED:
-                    break
-    except KeyboardInterrupt:
-        pass  # between two SoCs; those that are left count as not run
-    finally:
-        _save(report, outcomes)
-    _print_outputs(outcomes)
-    counts = Counter(str(outcome.verdict) for outcome in outcomes)
-    counts["not run"] = len(socs) - len(outcomes)
-    tally = ", ".join(f"{count} {verdict}" for verdict, count in counts.items() if count)
-    click.echo(f"npucore: {tally.replace(Verdict.ERRORS, 'with errors')}", err=True)
-    return _status(outcomes, len(socs), entries)
-
-
-def _own_options(
-    soc: Choice, job: Job, inputs: Sequence[str | None], report: Path | None
-) -> list[str]:
-    """The options that differ by SoC, refused now if one of them cannot work."""
-    label = "".join(char if char.isalnum() or char in "-_" else "_" for char in soc.name)
-    trace, plot = _labelled("--trace", job.trace, label), _labelled("--plot", job.plot, label)
-    chosen_profiling(trace, plot, False, inputs, report)
-    dump = job.dump and str(Path(job.dump, label))
-    given = {"--soc": soc.source, "--dump": dump, "--trace": trace, "--plot": plot}
-    return [f"{option}={value}" for option, value in given.items() if value is not None]
+    outer = current_scope().run_journal
+    with closing(Run.host(options, outputs, outer, REPORT_OPTION, prints=False)) as run:
+        outcomes: list[Outcome] = []
+        fail_if(lambda: _has_errors(run, outcomes))
+        try:
+            with suppress(KeyboardInterrupt), _fatal_signals_as_interrupt():
+                run.journal.checkpoint()
+                for soc, own in zip(socs, files, strict=True):
+                    outcomes.append(_run_one(run, soc, own, job))
+                    _print_line(outcomes[-1], max(len(each.name) for each in socs))
+                    if outcomes[-1].verdict is Verdict.INTERRUPTED:
+                        break
+        finally:
+            run.journal.close()
+            clear_leftovers()  # of a run that had to be killed
+            with suppress(OSError):  # a lost stream must not cost the report
+                _print_outputs(outcomes)
+            counts = Counter(str(outcome.verdict) for outcome in outcomes)
+            counts["not run"] = len(socs) - len(outcomes)
+            tally = ", ".join(f"{count} {verdict}" for verdict, count in counts.items() if count)
+            say(tally.replace(Verdict.ERRORS, "with errors"))
+            if report := run.outputs.get(REPORT_OPTION):
+                finished = not counts["not run"] and all(it.report.finished for it in outcomes)
+                run.journal.as_report(finished=finished).write(report)
+    return FINDINGS_STATUS if _has_errors(run, outcomes) else _status(outcomes, len(socs), entries)
 
 
-def _labelled(option: str, file: str | None, label: str) -> str | None:
-    if file is None:
-        return None
-    if is_stream(path := output_path(option, file, ())):
+def _run_one(run: Run, soc: Choice, files: Mapping[str, Output], job: Job) -> Outcome:
+    given = {"--soc": soc.source, "--dump": job.dump and Path(job.dump, _label(soc)), **files}
+    own = [f"{option}={value}" for option, value in given.items() if value is not None]
+    outcome = run_on(soc.name, [*own, *job.arguments])
+    run.journal.gather()
+    # A killed run has not passed on what its children found.
+    for found in outcome.report.findings:
+        if not run.journal.knows(found):
+            run.journal.record(found.soc, [found])
+    return outcome
+
+
+def _has_errors(run: Run, outcomes: Sequence[Outcome]) -> bool:
+    in_a_run = any(outcome.verdict is Verdict.ERRORS for outcome in outcomes)
+    return in_a_run or run.journal.has_lost_errors or bool(faults_in(run.journal.findings))
+
+
+def _own_files(soc: Choice, job: Job, inputs: Sequence[str | None]) -> dict[str, Output]:
+    """The files that differ by SoC, refused now if one of them cannot work."""
+    trace, plot = _labelled("--trace", job.trace, soc), _labelled("--plot", job.plot, soc)
+    return profile_outputs(trace, plot, inputs)
+
+
+def _label(soc: Choice) -> str:
+    return "".join(char if char.isalnum() or char in "-_" else "_" for char in soc.name)
+
+
+def _labelled(option: str, file: str | None, soc: Choice) -> str | None:
+    if not file:
+        return file
+    require_writable(file)
+    if is_stream(path := Path(file)):
         raise UsageError(f"{option} writes a file for each SoC, so it cannot take {file}")
-    return str(path.with_stem(f"{path.stem}.{label}"))
+    return str(path.with_stem(f"{path.stem}.{_label(soc)}"))
 
 
 @contextmanager
-def _terminating_as_interrupt() -> Iterator[None]:
+def _fatal_signals_as_interrupt() -> Iterator[None]:
     """So that a CI job's timeout ends the running child too, and leaves the report."""
-    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
+    with ExitStack() as undo:
+        for number in unclaimed_signals():
+            undo.callback(signal.signal, number, signal.signal(number, signal.default_int_handler))
         yield
-    finally:
-        signal.signal(signal.SIGTERM, before)
-
-
-def _save(report: Path | None, outcomes: Sequence[Outcome]) -> None:
-    if report is not None:
-        socs = dict.fromkeys(soc for outcome in outcomes for soc in outcome.report.socs)
-        findings = [finding for outcome in outcomes for finding in outcome.report.findings]
-        Report(tuple(socs), tuple(findings)).write(report)
 
 
 def _print_line(outcome: Outcome, width: int) -> None:
@@ -135,8 +156,6 @@ def _print_outputs(outcomes: Sequence[Outcome]) -> None:
 
 def _status(outcomes: Sequence[Outcome], planned: int, entries: Sequence[str]) -> int:
     verdicts = [outcome.verdict for outcome in outcomes]
-    if Verdict.ERRORS in verdicts or any(faults_in(each.report.findings) for each in outcomes):
-        return FINDINGS_STATUS
     if Verdict.INTERRUPTED in verdicts or len(outcomes) < planned:
         return INTERRUPT_STATUS
     for outcome in outcomes:

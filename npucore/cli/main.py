@@ -1,14 +1,16 @@
 """The top of the command line. A subcommand's module loads only when it is called."""
 
+import sys
+from functools import partial
 from importlib import import_module
 from typing import Any
 
 import click
 
-from npucore.contract.errors import NpuError, did_you_mean
+from npucore.cli.console import escape_unencodable
+from npucore.cli.status import INTERRUPT_STATUS, final_status
+from npucore.contract.errors import did_you_mean
 from npucore.contract.report import printable
-
-USAGE_STATUS = 2
 
 # Each is the `command` of npucore/cli/<name>.py. The summaries stand here so that
 # `--help` imports none of those modules.
@@ -40,15 +42,23 @@ class LazyGroup(click.Group):
         with formatter.section("Commands"):
             formatter.write_dl(list(COMMANDS.items()))
 
+    def main(self, *arguments: Any, **keywords: Any) -> Any:
+        sys.exit(final_status(partial(super().main, *arguments, **keywords)))
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
-        except NpuError as error:
-            click.echo(f"npucore: {printable(str(error))}", err=True)
-            ctx.exit(USAGE_STATUS)
+        except KeyboardInterrupt:
+            ctx.exit(INTERRUPT_STATUS)
 
 
 @click.group(cls=LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="npucore", message="npucore %(version)s")
-def main() -> None:
+@click.pass_context
+def main(ctx: click.Context) -> None:
     """An Ascend NPU in software: run pyasc kernels on a CPU and see what would go wrong."""
+    from npucore.contract.leftovers import clear_leftovers
+
+    clear_leftovers()
+    if ctx.invoked_subcommand != "run":  # a script gets the streams that Python would give it
+        escape_unencodable()

@@ -1,16 +1,15 @@
 """`npucore model`."""
 
-import sys
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from npucore.cli.console import say
 from npucore.cli.dumping import chosen_dump, dump_options
+from npucore.cli.model_files import arrays_kind, keep_list_kind
 from npucore.cli.model_job import Job, job_options
 from npucore.cli.options import FILE, ignore_option
-from npucore.cli.profiling import chosen_profiling, profile_options
+from npucore.cli.profiling import profile_options, profile_outputs, profiling
 from npucore.cli.progress import progress_bar
 from npucore.cli.tables import print_table
 from npucore.contract.findings import Finding, Severity
@@ -58,25 +57,32 @@ def run_command(
     from npucore.cli.model_arrays import write_arrays
     from npucore.cli.model_session import run_once
     from npucore.contract.options import known_kinds
+    from npucore.contract.outputs import chosen_output
     from npucore.device import current_device
+    from npucore.journal import Journal
 
     job = Job(**given)
+    sources = job.sources(acl_config)
+    files = profile_outputs(trace, plot, sources)
+    if output is not None:
+        files["--output"] = chosen_output("--output", output, arrays_kind(job.model), sources)
     # An overflow must not raise, or the outputs would be lost.
     mode = CheckMode.OFF if check == CheckMode.OFF else CheckMode.WARN
     options = Options(check=mode, ignore=known_kinds(ignore), dump=chosen_dump(dump, acl_config))
-    files = {"--output": output, "--trace": trace, "--plot": plot}
-    with job.started(options, files, acl_config) as recording:
-        profiling = chosen_profiling(trace, plot, profile)
+    with job.started(options, files, sources) as recording:
         precision = job.arithmetic()
         graph, feeds = job.load()
-        with profiling.recorded(), progress_bar("Running"):
-            outputs, found, silenced = run_once(graph, feeds, precision)
-        recording.journal.record(current_device().soc.name, found, silenced)
-        if output is not None:
-            write_arrays(Path(output), outputs)
-        else:
-            print_table(("Output", "Type", "Shape"), map(_described, outputs.items()))
-    sys.exit(recording.status())
+        with profiling(recording.outputs, profile):
+            found = Journal()  # which is printed once the bar has gone
+            try:
+                with progress_bar("Running"):
+                    outputs = run_once(graph, feeds, precision, found)
+            finally:
+                recording.journal.record(current_device().soc.name, found.findings, found.silenced)
+            if output is not None:
+                write_arrays(recording.outputs["--output"], outputs)
+            else:
+                print_table(("Output", "Type", "Shape"), map(_described, outputs.items()))
 
 
 @command.command("check")
@@ -99,27 +105,27 @@ def check_command(*, top: int, plot: str | None, ignore: tuple[str, ...], **give
     """
     from npucore.contract.options import known_kinds
     from npucore.graph import check
-    from npucore.profile._pictures import plot_format
 
     job, ignored = Job(**given), known_kinds(ignore)
-    with job.started(Options(ignore=ignored), {"--plot": plot}) as recording:
-        if plot is not None:
-            plot_format(plot)
+    sources = job.sources()
+    files = profile_outputs(None, plot, sources)
+    with job.started(Options(ignore=ignored), files, sources) as recording:
         precision = job.arithmetic()
         graph, feeds = job.load()
         with progress_bar("Compiling") as progress:
             result = check(graph, feeds, precision, progress=progress)
-        _print_errors(result, top)
-        recording.journal.record(
-            result.soc,
-            [finding for finding in result.findings if finding.kind not in ignored],
-            [finding for finding in result.findings if finding.kind in ignored],
-        )
+        try:
+            _print_errors(result, top)
+        finally:  # a closed pipe must not cost the findings
+            recording.journal.record(
+                result.soc,
+                [finding for finding in result.findings if finding.kind not in ignored],
+                [finding for finding in result.findings if finding.kind in ignored],
+            )
         if result.failure:
             recording.console.problem(f"after the overflow, {result.failure}")
         if plot is not None:
-            result.plot(plot)
-    sys.exit(recording.status())
+            result.plot(recording.outputs["--plot"])
 
 
 @command.command("tune")
@@ -136,21 +142,23 @@ def tune_command(*, output: str, tolerance: float | None, **given: Any) -> None:
 
     If no set meets the tolerance, nothing is written and the exit status is 3.
     """
+    from npucore.contract.outputs import chosen_output
     from npucore.device import current_device
     from npucore.graph._tune import DEFAULT_TOLERANCE, require_tolerance, tune
 
     job, tolerance = Job(**given), DEFAULT_TOLERANCE if tolerance is None else tolerance
     require_tolerance(tolerance)
-    with job.started(Options(), {"--output": output}) as recording:
+    sources = job.sources()
+    listing = chosen_output("--output", output, keep_list_kind(job.model), sources)
+    with job.started(Options(), {"--output": listing}, sources) as recording:
         precision, soc = job.arithmetic(), current_device().soc.name
         graph, feeds = job.load()
         with progress_bar("Compiling") as progress:
             result = tune(graph, feeds, precision, tolerance=tolerance, progress=progress)
         recording.journal.record(soc, [] if result.met else [_missed(result, soc)])
         if result.met:
-            result.keep.write(output)
+            result.keep.write(recording.outputs["--output"])
             say(f"wrote {output}: {_achieved(result)}")
-    sys.exit(recording.status())
 
 
 def _described(output: tuple[str, Any]) -> tuple[object, ...]:

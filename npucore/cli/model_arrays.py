@@ -2,14 +2,13 @@
 
 import zipfile
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from npucore.contract.errors import UsageError
-from npucore.contract.files import atomic_write
+from npucore.contract.files import PathName, atomic_write
 
 _ADVICE = "save it with numpy.savez(path, NAME=array, ...)"
 
@@ -39,7 +38,7 @@ def read_arrays(path: str) -> dict[str, NDArray[Any]]:
     return arrays
 
 
-def write_arrays(path: Path, values: Mapping[str, object]) -> None:
+def write_arrays(path: PathName, values: Mapping[str, object]) -> None:
     """Write an .npz file. The members of a sequence become NAME.0, NAME.1 and so on."""
     arrays: dict[str, NDArray[Any]] = {}
     for name, value in values.items():

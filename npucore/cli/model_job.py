@@ -2,22 +2,29 @@
 
 import warnings
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from npucore.cli.console import say
-from npucore.cli.options import FILE, chosen_soc, device_options, report_option, stacked
-from npucore.cli.profiling import require_distinct
+from npucore.cli.model_files import Sources
+from npucore.cli.options import (
+    FILE,
+    chosen_outputs,
+    chosen_soc,
+    device_options,
+    report_option,
+    stacked,
+)
 from npucore.contract.errors import UsageError
 from npucore.contract.hardware import SaturationMode
 from npucore.contract.options import Options
 
 if TYPE_CHECKING:
     from npucore.cli.recording import Recording
+    from npucore.contract.outputs import Output
     from npucore.graph import Graph, Precision
 
 _SATURATION = {"saturate": SaturationMode.SATURATE, "inf-nan": SaturationMode.INF_NAN}
@@ -74,29 +81,26 @@ class Job:
     backend: str | None
     report: str | None
 
+    def sources(self, *others: str | None) -> Sources:
+        return Sources(self.model, self.inputs, self.keep_dtype, self.mix_list, self.soc, *others)
+
     @contextmanager
     def started(
-        self, options: Options, outputs: Mapping[str, str | None], *inputs: str | None
+        self, options: Options, outputs: Mapping[str, "Output"], sources: Sources
     ) -> Iterator["Recording"]:
-        """Refuse unsafe `outputs`, which go by their options, then set up the device."""
-        from npucore.cli.recording import output_path, record
+        """Add the report to `outputs`, which go by their options, then set up the device."""
+        from npucore.cli.recording import record
         from npucore.device import current_device
 
         soc = chosen_soc(self.soc, self.backend)
-        named = {**outputs, "--report": self.report}
-        given = {option: path for option, path in named.items() if path is not None}
-        sources = [self.model, self.inputs, self.keep_dtype, self.mix_list, self.soc, *inputs]
-        paths = {option: output_path(option, path, sources) for option, path in given.items()}
-        require_distinct(paths)
-        if any(path.is_file() for path in paths.values()):
-            weights = _external_files(self.model)
-            for option, path in given.items():
-                output_path(option, path, weights)
-        with record(soc, options, paths.get("--report")) as recording, warnings.catch_warnings():
+        dump = options.dump.path if options.dump else None
+        outputs = chosen_outputs(self.report, outputs, sources, dump)
+        with record(soc, options, outputs) as recording, warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}")
             if self.saturation is not None:
                 current_device().saturation_mode = _SATURATION[self.saturation]
             yield recording
+            recording.finished = True
 
     def arithmetic(self) -> "Precision":
         from npucore.device import current_device
@@ -144,17 +148,3 @@ def _dimensions(given: tuple[str, ...]) -> dict[str, int]:
         if sizes.setdefault(name, int(size)) != int(size):
             raise UsageError(f"--dim gives {name} two sizes")
     return sizes
-
-
-def _external_files(model: str) -> set[str]:
-    """The files that hold a model's weights, which are inputs too."""
-    from npucore.graph._load import read_model
-    from npucore.graph._structure import all_graphs
-
-    files = set()
-    with suppress(UsageError):  # loading it will say so
-        for graph in all_graphs(read_model(Path(model)).graph):
-            held = (attribute.t for node in graph.node for attribute in node.attribute)
-            for tensor in (*graph.initializer, *held):
-                files |= {entry.value for entry in tensor.external_data if entry.key == "location"}
-    return {str(Path(model).parent / file) for file in files if "\0" not in file}

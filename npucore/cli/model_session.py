@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from typing import Any
 
-from npucore.contract.findings import Finding
 from npucore.device import current_device
 from npucore.graph import Graph, Precision, Session, _options, plugin_init
 from npucore.journal import Journal
@@ -11,16 +10,15 @@ from npucore.scopes import configure
 
 
 def run_once(
-    graph: Graph, feeds: Mapping[str, Any], precision: Precision
-) -> tuple[dict[str, Any], list[Finding], list[Finding]]:
-    """The outputs, the findings, and those that are silenced."""
+    graph: Graph, feeds: Mapping[str, Any], precision: Precision, journal: Journal
+) -> dict[str, Any]:
+    """The outputs. `journal` gets the findings, even if a dump fails after them."""
     device = current_device()
-    with configure(device.soc, device.options, Journal()), plugin_init() as runtime:
+    with configure(device.soc, device.options, journal), plugin_init() as runtime:
         runtime.saturation_mode = device.saturation_mode
         with Session(_session_options(precision)) as session:
             session.add_graph(0, graph)
-            outputs = session.run_graph(0, feeds)
-        return dict(outputs), runtime.device.findings, runtime.device.silenced
+            return dict(session.run_graph(0, feeds))
 
 
 def _session_options(precision: Precision) -> dict[str, object]:

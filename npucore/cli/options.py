@@ -1,7 +1,7 @@
 """The options that every command which runs something shares."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -12,6 +12,7 @@ from npucore.contract.options import CheckMode
 
 if TYPE_CHECKING:
     from npucore.contract.hardware import Soc
+    from npucore.contract.outputs import Output
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -64,6 +65,23 @@ report_option = click.option(
     type=FILE,
     help="Write the findings as JSON, however the run ends.",
 )
+
+
+def chosen_outputs(
+    report: str | None,
+    others: Mapping[str, "Output"],
+    inputs: Iterable[str | None],
+    dump: str | Path | None = None,
+) -> dict[str, "Output"]:
+    """The report and a command's other outputs, by their options. No two may name one file."""
+    from npucore.contract.outputs import REPORT, chosen_output, require_distinct
+
+    first = (
+        {} if report is None else {"--report": chosen_output("--report", report, REPORT, inputs)}
+    )
+    outputs = {**first, **others}
+    require_distinct([*outputs.items(), *([("--dump", dump)] if dump else [])])
+    return outputs
 
 
 def several_socs(soc: str | None, backend: str | None) -> list[str] | None:

@@ -1,17 +1,17 @@
 """`--trace`, `--plot` and `--profile`, which ask for a timeline."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import dataclass
-from itertools import combinations
-from pathlib import Path
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractContextManager, nullcontext
+from typing import TYPE_CHECKING
 
 import click
 
 from npucore.cli.options import FILE, stacked
-from npucore.contract.errors import UsageError
 
-# Adds the parameters `trace`, `plot` and `profile`; `chosen_profiling` resolves them.
+if TYPE_CHECKING:
+    from npucore.contract.outputs import Output
+
+# Adds the parameters `trace`, `plot` and `profile`.
 profile_options = stacked(
     click.option(
         "--trace",
@@ -31,59 +31,32 @@ profile_options = stacked(
 )
 
 
-@dataclass(frozen=True)
-class Profiling:
-    """What a command is to do with its timelines."""
+def profile_outputs(
+    trace: str | None, plot: str | None, inputs: Iterable[str | None]
+) -> dict[str, "Output"]:
+    """The files that the options ask for, refused now if one cannot work or would cost a file."""
+    from npucore.contract.outputs import chosen_output
 
-    trace: Path | None = None
-    plot: Path | None = None
-    summary: bool = False
+    outputs = {}
+    if trace is not None:
+        from npucore.profile._trace import TRACE
 
-    @property
-    def is_on(self) -> bool:
-        return self != Profiling()
-
-    @contextmanager
-    def recorded(self) -> Iterator[None]:
-        """Time the block's launches and graph runs, and hand them out however it ends."""
-        if not self.is_on:
-            yield
-            return
-        from npucore.profile._outputs import recorded
-
-        with recorded(self.trace, self.plot, summary=self.summary):
-            yield
-
-
-def chosen_profiling(
-    trace: str | None,
-    plot: str | None,
-    profile: bool,
-    inputs: Iterable[str | None] = (),
-    report: Path | None = None,
-) -> Profiling:
-    """What the options ask for, refused now if it cannot work or would cost another file."""
-    from npucore.cli.recording import output_path
-
-    inputs = list(inputs)
-    given = {"--trace": trace, "--plot": plot}
-    paths = {
-        option: output_path(option, path, inputs)
-        for option, path in given.items()
-        if path is not None
-    }
-    require_distinct(paths if report is None else {"--report": report, **paths})
+        outputs["--trace"] = chosen_output("--trace", trace, TRACE, inputs)
     if plot is not None:
-        from npucore.profile._pictures import plot_format
+        from npucore.profile._pictures import PLOT, plot_format
 
+        outputs["--plot"] = chosen_output("--plot", plot, PLOT, inputs)
         plot_format(plot)
-    return Profiling(paths.get("--trace"), paths.get("--plot"), profile)
+    return outputs
 
 
-def require_distinct(paths: Mapping[str, Path]) -> None:
-    """Refuse two options that would write the same file."""
-    from npucore.contract.files import is_stream
+def profiling(
+    outputs: Mapping[str, "Output"], summary: bool, is_whole: Callable[[], bool] = lambda: True
+) -> AbstractContextManager[None]:
+    """Time the block's launches and graph runs, and hand them out however it ends."""
+    trace, plot = outputs.get("--trace"), outputs.get("--plot")
+    if not (trace or plot or summary):
+        return nullcontext()
+    from npucore.profile._outputs import recorded
 
-    for (first, one), (second, other) in combinations(paths.items(), 2):
-        if one.resolve() == other.resolve() and not is_stream(one):
-            raise UsageError(f"{first} and {second} name the same file")
+    return recorded(trace, plot, summary=summary, is_whole=is_whole)

@@ -1,41 +1,56 @@
 """`npucore run`."""
 
 import gc
+import io
+import re
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
+from click.core import ParameterSource
 
 from npucore.cli.console import say
 from npucore.cli.dumping import chosen_dump, dump_options
-from npucore.cli.main import USAGE_STATUS
 from npucore.cli.options import (
     check_option,
+    chosen_outputs,
     chosen_soc,
     device_options,
     ignore_option,
     report_option,
     several_socs,
 )
-from npucore.cli.profiling import chosen_profiling, profile_options
-from npucore.cli.script import Module, Script, wait_for_threads
-from npucore.cli.tracebacks import one_line_cause, user_traceback
-from npucore.contract.errors import KernelError, NotModelledError, NpuError, UsageError
-from npucore.contract.options import CheckMode, Options
+from npucore.cli.profiling import profile_options, profile_outputs, profiling
+from npucore.cli.script import Module, Script, Text
+from npucore.contract.errors import UsageError
+from npucore.contract.options import CheckMode, Options, known_kinds
 
-if TYPE_CHECKING:
-    from npucore.cli.recording import Recording
-
-EXCEPTION_STATUS = 1
-INTERRUPT_STATUS = 130
 # Far below what any platform's timers can hold.
 LONGEST_TIMEOUT = 1_000_000
 
 
-@click.command("run", context_settings={"allow_interspersed_args": False})
+class _LikePython(click.Command):
+    """Takes `-mMODULE` and `-cTEXT` too. As in Python, what follows them is the program's."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        options = (each for each in self.params if isinstance(each, click.Option))
+        with_value = {name for each in options if not each.is_flag for name in each.opts}
+        at = 0
+        while at < len(args) and args[at].startswith("-") and args[at] not in ("-", "--"):
+            if joined := re.fullmatch(r"(-[uB]*[mc])(.+)", args[at], re.DOTALL):
+                args = [*args[:at], joined[1], "--", joined[2], *args[at + 1 :]]
+                break
+            if python := re.match(r"-[uB]*([bdEiIOPqsSvWxX])", args[at]):
+                ctx.fail(f"-{python[1]} is Python's: write python -{python[1]} -m npucore run ...")
+            at += 1 + (args[at] in with_value)
+        return super().parse_args(ctx, args)
+
+
+@click.command("run", cls=_LikePython, context_settings={"allow_interspersed_args": False})
 @device_options
 @check_option
 @ignore_option
@@ -50,6 +65,9 @@ LONGEST_TIMEOUT = 1_000_000
 )
 @click.option("--full-traceback", is_flag=True, help="Keep npucore's own frames in a traceback.")
 @click.option("-m", "as_module", is_flag=True, help="SCRIPT is a module's name, as with python -m.")
+@click.option("-c", "as_text", is_flag=True, help="SCRIPT is the program, as with python -c.")
+@click.option("-u", "unbuffered", is_flag=True, help="Do not buffer its output, as with python -u.")
+@click.option("-B", "no_bytecode", is_flag=True, help="Write no .pyc files, as with python -B.")
 @click.argument("script", type=click.Path(readable=False))
 @click.argument("arguments", metavar="[ARGS]...", nargs=-1, type=click.UNPROCESSED)
 def command(
@@ -67,6 +85,9 @@ def command(
     timeout: float | None,
     full_traceback: bool,
     as_module: bool,
+    as_text: bool,
+    unbuffered: bool,
+    no_bytecode: bool,
     script: str,
     arguments: tuple[str, ...],
 ) -> None:
@@ -77,32 +98,40 @@ def command(
 
     With `--soc all` or a comma list, it runs once on each SoC and prints a line for each.
     """
-    with _kept_for_good():
-        from npucore.asc._alias import install_alias
-        from npucore.cli.children import cover_children
-        from npucore.cli.ending import Ending
-        from npucore.cli.recording import output_path, record
-        from npucore.cli.stopping import Stopper, end_launches
-        from npucore.contract.options import known_kinds
-
     if timeout is not None and not 0 < timeout <= LONGEST_TIMEOUT:
         limits = f"above 0 and at most {LONGEST_TIMEOUT:,}"
         raise UsageError(f"--timeout takes a number of seconds {limits}, not {timeout:,.15g}")
-    several = several_socs(soc, backend)
-    chosen = None if several else chosen_soc(soc, backend)
-    ignored = known_kinds(ignore)
-    program = Module(script) if as_module else Script(script)
-    inputs = [program.locate(), soc, acl_config, *arguments]
+    if as_module and as_text:
+        raise UsageError("give either -m or -c, not both")
+    program: Module | Script | Text = Module(script) if as_module else Script(script)
+    if as_text or (script == "-" and not as_module):
+        program = Text(script if as_text else None)
+    with _kept_for_good():
+        from npucore.cli.ending import Ending
+        from npucore.cli.execution import execute, prepare_process
+        from npucore.cli.recording import record
+        from npucore.contract.outputs import files_named_in
+
+        several = several_socs(soc, backend)
+        chosen = None if several else chosen_soc(soc, backend)
+        options = _checking(check, ignore)
+        inputs = [program.locate(), soc, acl_config, *files_named_in(arguments)]
+        if not several:
+            if isinstance(program, Script):
+                _warn_of_late_options(Path(script), arguments)
+            outputs = chosen_outputs(report, profile_outputs(trace, plot, inputs), inputs, dump)
+            options = replace(options, dump=chosen_dump(dump, acl_config))
     if several:
         from npucore.cli.every_soc import Job, run_on_each
 
-        flags = {"--profile": profile, "--full-traceback": full_traceback, "-m": as_module}
-        shared = [f"--check={check}", *(f"--ignore={kinds}" for kinds in ignore)]
+        flags = {"--profile": profile, "--full-traceback": full_traceback, "-B": no_bytecode}
+        flags |= {"-m": as_module, "-c": as_text}
+        shared = [f"--check={options.check}", *(f"--ignore={kinds}" for kinds in ignore)]
         shared += [flag for flag, given in flags.items() if given]
         shared += [] if timeout is None else [f"--timeout={timeout}"]
         job = Job(
             arguments=[*shared, "--", script, *arguments],
-            script=None if as_module else script,
+            script=None if as_module or as_text else script,
             inputs=inputs,
             report=report,
             dump=dump,
@@ -110,36 +139,30 @@ def command(
             trace=trace,
             plot=plot,
         )
-        sys.exit(run_on_each(several, job))
-    if not as_module:
-        _warn_of_late_options(Path(script), arguments)
-    report_path = None if report is None else output_path("--report", report, inputs)
-    profiling = chosen_profiling(trace, plot, profile, inputs, report_path)
-    options = Options(check=CheckMode(check), ignore=ignored, dump=chosen_dump(dump, acl_config))
-    install_alias()  # never undone: exit handlers and threads may still import it
-    cover_children(chosen, options)
-    with record(chosen, options, report_path) as recording, Ending(recording, timeout) as ending:
-        ending.outputs.enter_context(profiling.recorded())
-        status = INTERRUPT_STATUS
-        with suppress(KeyboardInterrupt), Stopper(timeout, ending.give_up) as stopper:
-            try:
-                program.run(arguments)
-                status = 0
-            except SystemExit as request:
-                status = _requested_status(request)
-            except BaseException as error:
-                if isinstance(error, KeyboardInterrupt):
-                    end_launches()
-                status = _explain(error, recording, full_traceback=full_traceback)
-            try:
-                wait_for_threads()
-            except KeyboardInterrupt:
-                status = INTERRUPT_STATUS
-                end_launches()
-        if stopper.timed_out:
-            end_launches()
-            status = ending.time_out()
-    sys.exit(recording.status(status))
+        sys.exit(run_on_each(several, job, options))
+    sys.dont_write_bytecode |= no_bytecode
+    if unbuffered and isinstance(sys.stdout, io.TextIOWrapper):
+        raw = io.FileIO(sys.stdout.fileno(), "w", closefd=False)
+        text = {"encoding": sys.stdout.encoding, "errors": sys.stdout.errors}
+        sys.stdout = io.TextIOWrapper(raw, write_through=True, **text)  # type: ignore[arg-type]
+    prepare_process(chosen, soc)
+    with record(chosen, options, outputs) as recording, Ending(recording, timeout) as ending:
+        timing = profiling(recording.outputs, profile, lambda: not ending.is_abrupt)
+        ending.outputs.enter_context(timing)
+        status = execute(partial(program.run, arguments), recording, ending, full_traceback)
+        if (trace or plot or profile) and recording.journal.has_guest_launches:
+            say("warning: the timeline leaves out the launches of other processes")
+    sys.exit(status)
+
+
+def _checking(check: str, ignore: tuple[str, ...]) -> Options:
+    """A run that another one has started follows that one's, unless it is told otherwise."""
+    from npucore.scopes import current_scope
+
+    outer = current_scope().options
+    given = click.get_current_context().get_parameter_source("check") is not ParameterSource.DEFAULT
+    mode = CheckMode(check) if given else outer.check
+    return Options(check=mode, ignore=outer.ignore | known_kinds(ignore))
 
 
 def _warn_of_late_options(script: Path, arguments: tuple[str, ...]) -> None:
@@ -162,39 +185,6 @@ def _kept_for_good() -> Iterator[None]:
     gc.disable()
     try:
         yield
-    finally:
         gc.freeze()
+    finally:
         gc.enable()
-
-
-def _requested_status(request: SystemExit) -> int:
-    if request.code is None or isinstance(request.code, int):
-        return request.code or 0
-    print(request.code, file=sys.stderr)
-    return EXCEPTION_STATUS
-
-
-def _explain(error: BaseException, recording: "Recording", *, full_traceback: bool) -> int:
-    """Say why the script ended, and return the exit status for that."""
-    from npucore.cli.recording import FINDINGS_STATUS
-    from npucore.cli.soc_process import tell_parent
-
-    tell_parent(error)
-    if full_traceback:
-        sys.excepthook(type(error), error, error.__traceback__)
-    elif isinstance(error, KernelError):
-        # This process's own findings are already printed; a child's error is news to the journal.
-        if not recording.status():
-            recording.console.problem(one_line_cause(error))
-    elif isinstance(error, NpuError):
-        recording.console.problem(one_line_cause(error))
-    elif sys.excepthook is not sys.__excepthook__:
-        sys.excepthook(type(error), error, error.__traceback__)
-    else:
-        recording.console.traceback(user_traceback(error))
-
-    if isinstance(error, KernelError):
-        return FINDINGS_STATUS
-    if isinstance(error, NpuError) and not isinstance(error, NotModelledError):
-        return USAGE_STATUS
-    return INTERRUPT_STATUS if isinstance(error, KeyboardInterrupt) else EXCEPTION_STATUS

@@ -1,15 +1,15 @@
 """Runs a script or a module the way the interpreter does."""
 
 import builtins
+import linecache
 import os
 import pkgutil
 import re
 import sys
-import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
-from importlib.util import find_spec
+from importlib.util import decode_source, find_spec
 from pathlib import Path
 from types import ModuleType
 
@@ -85,28 +85,25 @@ class Module:
         _run_spec(spec)
 
 
-def wait_for_threads() -> None:
-    """Let the script's threads finish, as the interpreter does when the main one ends."""
-    interrupted = False
-    usual_hook = sys.unraisablehook
+@dataclass(frozen=True)
+class Text:
+    """What `python -c` takes. With no text, the program comes from standard input."""
 
-    # From Python 3.13 on, the wait hands a Ctrl-C to this hook and returns as if all were well.
-    def catch_interrupt(unraisable: "sys.UnraisableHookArgs") -> None:
-        nonlocal interrupted
-        on_main = threading.current_thread() is threading.main_thread()
-        if on_main and isinstance(unraisable.exc_value, KeyboardInterrupt):
-            interrupted = True
+    text: str | None
+
+    def locate(self) -> None:
+        """It lies in no file."""
+
+    def run(self, arguments: Sequence[str]) -> None:
+        if self.text is None:
+            text, name, file = decode_source(sys.stdin.buffer.read()), "-", "<stdin>"
         else:
-            usual_hook(unraisable)
-
-    sys.unraisablehook = catch_interrupt
-    try:
-        # Joining them would hang on an idle thread pool, which only this call tells to stop.
-        threading._shutdown()  # type: ignore[attr-defined]
-    finally:
-        sys.unraisablehook = usual_hook
-    if interrupted:
-        raise KeyboardInterrupt
+            text, name, file = self.text, "-c", "<command>"
+        sys.argv = [name, *arguments]
+        _lead_path("")
+        # Kernels and findings are read from their source.
+        linecache.cache[file] = (len(text), None, f"{text}\n".splitlines(keepends=True), file)
+        exec(compile(text, file, "exec", dont_inherit=True), _new_main())
 
 
 def _find_module(name: str) -> ModuleSpec:

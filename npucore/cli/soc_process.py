@@ -12,8 +12,10 @@ from pathlib import Path
 import click
 
 from npucore.cli.tracebacks import one_line_cause
-from npucore.contract.errors import KernelError, NpuError
+from npucore.contract.errors import KernelError, NpuError, UsageError
+from npucore.contract.files import atomic_write
 from npucore.contract.findings import Finding
+from npucore.contract.leftovers import scratch_folder
 from npucore.contract.report import Report, short_path
 from npucore.testing._verdicts import faults_in, what_is_lacking
 
@@ -28,8 +30,8 @@ folder = sys.argv.pop(1)
 if not sys.flags.safe_path:
     sys.path[0] = folder
 from npucore.cli.main import main
-from npucore.cli.soc_process import Mailbox
-main(prog_name="npucore", obj=Mailbox(folder))
+from npucore.cli.soc_process import Notes
+main(prog_name="npucore", obj=Notes(folder))
 """
 
 
@@ -51,7 +53,7 @@ class Outcome:
     output: bytes
 
 
-class Mailbox:
+class Notes:
     """The files in which a child tells its parent how it went."""
 
     def __init__(self, folder: str | Path) -> None:
@@ -60,12 +62,12 @@ class Mailbox:
         self.output = Path(folder, "output")
 
 
-def tell_parent(error: BaseException) -> None:
+def tell_parent(error: BaseException, known: Sequence[Finding] = ()) -> None:
     """If this process is such a child, pass on the exception that ended its script."""
-    if (mailbox := click.get_current_context().find_object(Mailbox)) is None:
+    if (notes := click.get_current_context().find_object(Notes)) is None:
         return
     findings = error.findings if isinstance(error, KernelError) else ()
-    lacking = what_is_lacking(findings, error)
+    lacking = what_is_lacking([*findings, *known], error)
     if isinstance(error, KeyboardInterrupt):
         verdict, cause = Verdict.INTERRUPTED, ""
     elif faults := faults_in(findings):
@@ -77,29 +79,34 @@ def tell_parent(error: BaseException) -> None:
     else:
         headline = str(error).strip().partition("\n")[0]
         verdict, cause = Verdict.FAILED, ": ".join(filter(None, [type(error).__name__, headline]))
-    mailbox.ending.write_text(json.dumps([verdict, cause]), encoding="ascii")
+    with suppress(UsageError), atomic_write(notes.ending) as file:
+        file.write(json.dumps([verdict, cause]).encode())
 
 
-def run_on(soc: str, arguments: Sequence[str], folder: Path) -> Outcome:
-    """`npucore run ARGUMENTS`, with `folder` for its scratch files."""
-    folder.mkdir()
-    mailbox = Mailbox(folder)
+def run_on(soc: str, arguments: Sequence[str]) -> Outcome:
+    """`npucore run ARGUMENTS`."""
+    with scratch_folder() as folder:
+        return _run_in(folder, soc, arguments)
+
+
+def _run_in(folder: Path, soc: str, arguments: Sequence[str]) -> Outcome:
+    notes = Notes(folder)
     flags = subprocess._args_from_interpreter_flags()  # type: ignore[attr-defined]
     python = [sys.executable, *flags, "-u", "-c", _LAUNCHER, str(folder)]
-    command = [*python, "run", f"--report={mailbox.report}", *arguments]
-    with mailbox.output.open("wb") as output:
+    command = [*python, "run", f"--report={notes.report}", *arguments]
+    with notes.output.open("wb") as output:
         child = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=output, stderr=output)
     interrupted = _wait(child)
-    report = Report.from_json(mailbox.report.read_bytes()) if mailbox.report.exists() else Report()
+    report = Report.from_json(notes.report.read_bytes()) if notes.report.exists() else Report()
     if interrupted:
         faults = faults_in(report.findings)
         verdict, cause = Verdict.INTERRUPTED, _kinds(faults)
     else:
-        verdict, cause = _judge(soc, child.returncode, report, mailbox)
+        verdict, cause = _judge(soc, child.returncode, report, notes)
     cause = " ".join(cause.removeprefix(f"{soc} ").split())
     if len(cause) > LONGEST_CAUSE:
         cause = f"{cause[: LONGEST_CAUSE - 4]} ..."
-    return Outcome(soc, verdict, cause, child.returncode, report, mailbox.output.read_bytes())
+    return Outcome(soc, verdict, cause, child.returncode, report, notes.output.read_bytes())
 
 
 def _wait(child: "subprocess.Popen[bytes]") -> bool:
@@ -108,21 +115,22 @@ def _wait(child: "subprocess.Popen[bytes]") -> bool:
         child.wait()
     except KeyboardInterrupt:
         # A terminal's Ctrl-C has reached the child too, but a signal sent to this process has not.
-        with suppress(subprocess.TimeoutExpired, KeyboardInterrupt):
-            child.wait(GRACE_SECONDS)
-        child.kill()
+        for stop in (child.terminate, child.kill):
+            with suppress(subprocess.TimeoutExpired, KeyboardInterrupt):
+                child.wait(GRACE_SECONDS)
+            stop()
         child.wait()
         return True
     return False
 
 
-def _judge(soc: str, status: int, report: Report, mailbox: Mailbox) -> tuple[Verdict, str]:
-    told, cause = json.loads(mailbox.ending.read_bytes()) if mailbox.ending.exists() else (None, "")
+def _judge(soc: str, status: int, report: Report, notes: Notes) -> tuple[Verdict, str]:
+    told, cause = json.loads(notes.ending.read_bytes()) if notes.ending.exists() else (None, "")
     if told == Verdict.INTERRUPTED:
         return Verdict.INTERRUPTED, _kinds(faults_in(report.findings))
     if faults := faults_in(report.findings):
         return Verdict.ERRORS, _kinds(faults)
-    if lacking := what_is_lacking(report.findings):
+    if told != Verdict.FAILED and (lacking := what_is_lacking(report.findings)):
         return Verdict.UNSUPPORTED, lacking.partition(";")[0]
     if told:
         return Verdict(told), cause.partition(";")[0] if told == Verdict.UNSUPPORTED else cause

@@ -1,6 +1,5 @@
 """Ctrl-C and `--timeout`: ends the launches of every thread, and lets the run write its files."""
 
-import os
 import signal
 import threading
 import time
@@ -16,12 +15,12 @@ _STEP_SECONDS = 0.02
 
 
 class Stopper:
-    """Watches over the block. `give_up` must write the run's files and return its exit status.
+    """Watches over the block. `give_up` must write the run's files and end the process.
 
     That is called on another thread, if the process outlasts its time limit and the grace.
     """
 
-    def __init__(self, seconds: float | None, give_up: Callable[[], int]) -> None:
+    def __init__(self, seconds: float | None, give_up: Callable[[], None]) -> None:
         self.timed_out = False
         self._seconds = seconds
         self._give_up = give_up
@@ -48,20 +47,34 @@ class Stopper:
         if signal.getsignal(signal.SIGINT) is not _on_ctrl_c:
             TRAFFIC.interrupt_others()
             interrupt(self._thread)
-        # Only a signal also ends a sleep or a wait.
-        elif hasattr(signal, "pthread_kill"):
-            signal.pthread_kill(self._thread, signal.SIGINT)
         else:
-            signal.raise_signal(signal.SIGINT)
+            signal_main_thread(signal.SIGINT)
         _wait_while(lambda: True)
         # The main thread may have been in native code all along, and not have passed it on.
         TRAFFIC.interrupt_others()
         _wait_while(_others_launch)
-        status = 1
-        try:
-            status = self._give_up()
-        finally:
-            os._exit(status)
+        self._give_up()
+
+
+def signal_main_thread(number: int) -> None:
+    """Only a signal also ends a sleep or a wait."""
+    if hasattr(signal, "pthread_kill"):
+        signal.pthread_kill(threading.main_thread().ident or 0, number)
+    else:
+        signal.raise_signal(number)
+
+
+def wait_for_launches() -> None:
+    _wait_while(lambda: bool(TRAFFIC.running or TRAFFIC.finishing))
+
+
+def end_daemon_launches() -> None:
+    """Python would drop daemon threads where they stand. Their launches get the grace to end."""
+    if _others_launch():
+        TRAFFIC.closed = True
+        threading.excepthook = lambda _: None
+        _wait_while(_others_launch)
+        end_launches()
 
 
 def end_launches() -> None:

@@ -17,7 +17,9 @@ def print_json(value: object) -> None:
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Print the rows, with a dash for None."""
-    cells = [["-" if cell is None else printable(str(cell)) for cell in row] for row in rows]
+    if sys.stdout is None:
+        return
+    cells = [["-" if cell is None else _as_printed(str(cell)) for cell in row] for row in rows]
     if sys.stdout.isatty():
         _print_styled(headings, cells)
         return
@@ -25,6 +27,12 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> No
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     for line in lines:
         click.echo("  ".join(map(str.ljust, line, widths)).rstrip())
+
+
+def _as_printed(text: str) -> str:
+    """With the escapes that the code page calls for, which count for a column's width."""
+    encoding = sys.stdout.encoding or "utf-8"
+    return printable(text).encode(encoding, "backslashreplace").decode(encoding)
 
 
 def _print_styled(headings: Sequence[str], cells: list[list[str]]) -> None:

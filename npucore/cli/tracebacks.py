@@ -21,14 +21,15 @@ def user_traceback(error: BaseException) -> str:
     return "".join(summary.format())
 
 
-def one_line_cause(error: BaseException) -> str:
-    """The message, after the user's line that led to it."""
+def one_line_cause(error: BaseException, message: str | None = None) -> str:
+    """The message, by default the error's own, after the user's line that led to it."""
     frames = list(filter(_is_users, extract_tb(error.__traceback__)))
     # A library, such as contextlib, may stand between the user's call and the error.
-    frames = [frame for frame in frames if not _is_standard(frame)] or frames
+    for is_library in (_is_standard, lambda frame: "site-packages" in frame.filename):
+        frames = [frame for frame in frames if not is_library(frame)] or frames
     place = f"{short_path(frames[-1].filename)}:{frames[-1].lineno}: " if frames else ""
     notes = "".join(f" ({note})" for note in getattr(error, "__notes__", ()))
-    return f"{place}{error}{notes}"
+    return f"{place}{message or error}{notes}"
 
 
 def _is_users(frame: FrameSummary) -> bool:

@@ -3,18 +3,27 @@
 import errno
 import os
 import re
-import secrets
 import shutil
 import stat
 import sys
+from abc import abstractmethod
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import BinaryIO
 
 from npucore.contract.errors import UsageError
+from npucore.contract.leftovers import new_draft
 
 PathName = str | os.PathLike[str]
+
+
+class Guarded(os.PathLike[str]):
+    """A path that has a say in whether `atomic_write` replaces it."""
+
+    @abstractmethod
+    def replacing(self) -> AbstractContextManager[None]:
+        """Encloses the very moment of replacing. Raises `UsageError` to prevent it."""
 
 
 def read_text(path: PathName, what: str, limit: int) -> str:
@@ -56,15 +65,15 @@ def atomic_write(path: PathName) -> Iterator[BinaryIO]:
                 yield file
         else:
             target = _replaceable(path)
-            draft = _draft_beside(target)
-            try:
-                with draft.open("xb") as file:
-                    if target.exists():
-                        shutil.copymode(target, draft)
-                    yield file
-                draft.replace(target)
-            finally:
-                draft.unlink(missing_ok=True)
+            with _draft_beside(target) as (draft, file):
+                if target.exists():
+                    shutil.copymode(target, draft)
+                yield file
+                file.flush()
+                if sys.platform == "win32":  # it cannot rename an open file
+                    file.close()
+                with path.replacing() if isinstance(path, Guarded) else nullcontext():
+                    draft.replace(target)
 
 
 def require_writable(path: PathName) -> None:
@@ -75,9 +84,8 @@ def require_writable(path: PathName) -> None:
         if _is_special(path):
             _require_permission(path)
             return
-        draft = _draft_beside(_replaceable(path))
-        draft.touch(exist_ok=False)
-        draft.unlink()
+        with _draft_beside(_replaceable(path)):
+            pass
 
 
 def is_stream(path: PathName) -> bool:
@@ -141,5 +149,11 @@ def _require_permission(path: PathName) -> None:
         raise PermissionError(errno.EACCES, "it is read-only")
 
 
-def _draft_beside(target: Path) -> Path:
-    return target.with_name(f".npucore-{secrets.token_hex(6)}.tmp")
+@contextmanager
+def _draft_beside(target: Path) -> Iterator[tuple[Path, BinaryIO]]:
+    draft, descriptor = new_draft(target.parent)
+    try:
+        with os.fdopen(descriptor, "wb") as file:
+            yield draft, file
+    finally:
+        draft.unlink(missing_ok=True)

@@ -2,6 +2,7 @@
 
 import json
 import linecache
+import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
@@ -24,15 +25,17 @@ Line = list[tuple[Role, str]]
 
 @dataclass(frozen=True)
 class Report:
-    """The SoCs that ran something, and what was found on them."""
+    """The SoCs that ran something, what was found on them, and whether the run got to its end."""
 
     socs: tuple[str, ...] = ()
     findings: tuple[Finding, ...] = ()
+    finished: bool = False
 
     def to_json(self) -> str:
-        return json.dumps({"format": FORMAT, **asdict(self)}, indent=2) + "\n"
+        content = {"format": FORMAT, "finished": self.finished, **asdict(self)}
+        return json.dumps(content, indent=2) + "\n"
 
-    def write(self, path: Path) -> None:
+    def write(self, path: os.PathLike[str]) -> None:
         from npucore.contract.files import atomic_write  # `npucore --help` loads this module
 
         with atomic_write(path) as file:
@@ -45,21 +48,24 @@ class Report:
             data = json.loads(text)
             if data["format"] != FORMAT:
                 raise ValueError(f"its format is {data['format']!r}, not {FORMAT}")
-            return cls(tuple(data["socs"]), tuple(map(_finding, data["findings"])))
+            findings = tuple(map(finding_from, data["findings"]))
+            return cls(tuple(data["socs"]), findings, data.get("finished") is True)
         except KeyError as error:
             raise UsageError(f"not an npucore report: it lacks the key {error}") from None
-        except (ValueError, TypeError) as error:
+        except (ValueError, TypeError, RecursionError) as error:
             raise UsageError(f"not an npucore report: {error}") from None
 
 
-def _finding(data: Mapping[str, Any]) -> Finding:
+def finding_from(data: Mapping[str, Any]) -> Finding:
+    """A finding that has been through JSON."""
     severity = Severity(data["severity"])
     locations = tuple(Location(**_known(Location, place)) for place in data["locations"])
     return Finding(**_known(Finding, {**data, "severity": severity, "locations": locations}))
 
 
 def _known(record: type, data: Mapping[str, Any]) -> dict[str, Any]:
-    return {field.name: data[field.name] for field in fields(record) if field.name in data}
+    given = {field.name: data[field.name] for field in fields(record) if field.name in data}
+    return {name: tuple(it) if isinstance(it, list) else it for name, it in given.items()}
 
 
 def printable(text: str) -> str:

@@ -1,19 +1,33 @@
 """Saving the tensors of dumps as .npy files."""
 
 import json
+import os
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
 from npucore.contract.errors import NpuError, UsageError
 from npucore.contract.files import PathName, atomic_write, make_folder
+from npucore.contract.outputs import FileKind, Output, require_unread
 from npucore.dump._layouts import as_format
 from npucore.dump._metrics import is_integral
+from npucore.dump._reader import DumpFile
 from npucore.dump._tensor import DumpTensor
 from npucore.dump._tree import read_tree
 from npucore.dump._values import Values, logical_values, stored_values
 
 _MAX_STEM_BYTES = 220  # leaves room for the role, the index and the suffix
+_ARRAY = FileKind("a NumPy array", lambda file: file.read(6) == b"\x93NUMPY")
+
+
+class _Export(NamedTuple):
+    output: Output
+    write: Callable[[BinaryIO], object]
+    # None for a file that holds no tensor.
+    note: str | None
 
 
 def export(
@@ -36,27 +50,53 @@ def export(
     files, problems = read_tree(root)
     if problems or not files:
         raise UsageError(next(iter(problems), f"{root} holds no tensor dump"))
-    written = {}
+    exports: list[_Export] = []
     for number, dump in enumerate(files):
         place = Path(folder, dump.path.parent.relative_to(root) if root.is_dir() else "")
-        make_folder(place)
         stem = dump.path.name
         if len(stem.encode(errors="replace")) > _MAX_STEM_BYTES:
             stem = f"{stem[:50]}~{number}"
-        names = {}
-        for tensor in dump.tensors:
-            values, suffix, note = _best_form(tensor, stored, order)
-            path = place / f"{stem}.{tensor.role}.{tensor.index}{suffix}"
-            if values is None:
-                with atomic_write(path) as file:
-                    file.writelines(tensor.chunks())
-            else:
-                _save(path, values)
-            written[path], names[path.name] = note, tensor.name
-        if any(names.values()):
-            with atomic_write(place / f"{stem}.names.json") as file:
-                file.write(json.dumps(names, indent=2).encode() + b"\n")
-    return written
+        exports += _exports_of(dump, place / stem, stored, order)
+    # Nothing is written unless everything may be.
+    if present := [each.output for each in exports if each.output.path.is_file()]:
+        read = {_identity(dump.path): dump.path for dump in files}
+        for output in present:
+            require_unread(output, [read.get(_identity(output.path))])
+            output.require_replaceable()
+    for output, write, _ in exports:
+        make_folder(output.path.parent)
+        with atomic_write(output) as file:
+            write(file)
+    return {output.path: note for output, _, note in exports if note is not None}
+
+
+def _exports_of(dump: DumpFile, stem: Path, stored: bool, order: int | None) -> Iterator[_Export]:
+    def output(ending: str, kind: FileKind) -> Output:
+        path = stem.with_name(stem.name + ending)
+        return Output(f"the export {path}", path, kind)
+
+    names = {}
+    for tensor in dump.tensors:
+        values, suffix, note = _best_form(tensor, stored, order)
+        kind = _bytes_kind(tensor.size) if values is None else _ARRAY
+        file = output(f".{tensor.role}.{tensor.index}{suffix}", kind)
+        names[file.path.name] = tensor.name
+        yield _Export(file, partial(_save, tensor, stored, order), note)
+    if any(names.values()):
+        text = json.dumps(names, indent=2).encode() + b"\n"
+        start = json.dumps(f"{stem.name}.")[:-1].encode()
+        kind = FileKind("a list of names", lambda file: start in file.read(len(start) + 16))
+        yield _Export(output(".names.json", kind), lambda file: file.write(text), None)
+
+
+def _bytes_kind(size: int) -> FileKind:
+    """Raw bytes can be known only by their number."""
+    return FileKind("this tensor's bytes", lambda file: file.seek(0, os.SEEK_END) == size)
+
+
+def _identity(path: Path) -> tuple[int, int]:
+    status = path.stat()
+    return status.st_dev, status.st_ino
 
 
 def _best_form(
@@ -76,12 +116,15 @@ def _best_form(
         return values, ".stored.npy", str(error)
 
 
-def _save(path: Path, values: Values) -> None:
+def _save(tensor: DumpTensor, stored: bool, order: int | None, file: BinaryIO) -> None:
+    values, _, _ = _best_form(tensor, stored, order)
+    if values is None:
+        file.writelines(tensor.chunks())
+        return
     dtype = values.dtype
     if dtype.type.__module__ != "numpy":
         # The format has no bfloat16 or smaller type; the wider one holds every value.
         dtype = np.dtype(np.int8 if is_integral(dtype) else np.float32)
     header = {"descr": dtype.str, "fortran_order": False, "shape": values.shape}
-    with atomic_write(path) as file:
-        np.lib.format.write_array_header_1_0(file, header)
-        file.writelines(piece.astype(dtype).tobytes() for piece in values.pieces())
+    np.lib.format.write_array_header_1_0(file, header)
+    file.writelines(piece.astype(dtype).tobytes() for piece in values.pieces())

@@ -4,7 +4,7 @@ import math
 from typing import TYPE_CHECKING
 
 from npucore.contract.files import PathName
-from npucore.profile._pictures import picture, plain
+from npucore.profile._pictures import ERRORS, picture, plain
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -19,7 +19,7 @@ RED, ORANGE, BLUE, GRAY = "#c1272d", "#e08a00", "#1f6fb2", "#777777"
 
 
 def draw(result: "CheckResult", path: PathName) -> None:
-    with picture(path, (11, 5.5), dpi=130) as figure:
+    with picture(path, ERRORS, 5.5) as figure:
         _draw_errors(result, figure)
 
 

@@ -6,20 +6,21 @@ import shutil
 import sys
 import threading
 import weakref
+from functools import cache
 from multiprocessing import resource_tracker
 from multiprocessing.shared_memory import SharedMemory
-from pathlib import Path
 
 import numpy as np
 
 from npucore.contract.errors import NpuError, Status, UsageError
+from npucore.contract.leftovers import SEGMENT_FOLDER, clear_leftovers, segment_name
+from npucore.contract.locks import hold
 from npucore.memory.window import address_of, window
 
 _KEY = re.compile(r"(?P<name>\w+):(?P<size>[1-9]\d*):(?P<tracker>\d+)")
-# Where there is such a folder, a segment that outgrows it kills the process on first touch.
-_BACKING_FOLDER = Path("/dev/shm")
 # Opening a segment is two steps for Python's resource tracker, which threads must not interleave.
 _opening = threading.Lock()
+_clear_once = cache(clear_leftovers)
 
 
 class Segment:
@@ -34,10 +35,12 @@ class Segment:
     @classmethod
     def create(cls, size: int) -> "Segment":
         """New bytes, whose name lasts until `release` or the end of this process."""
+        _clear_once()
         try:
-            if _BACKING_FOLDER.is_dir() and size > shutil.disk_usage(_BACKING_FOLDER).free:
-                raise OSError(f"{_BACKING_FOLDER} has too little room")
-            memory = SharedMemory(create=True, size=size)
+            # A segment that outgrows such a folder kills the process on first touch.
+            if SEGMENT_FOLDER.is_dir() and size > shutil.disk_usage(SEGMENT_FOLDER).free:
+                raise OSError(f"{SEGMENT_FOLDER} has too little room")
+            memory = _create(size)
         except (OSError, OverflowError) as error:
             message = f"the host cannot share {size} bytes: {error}"
             raise NpuError(message, Status.OUT_OF_MEMORY) from None
@@ -62,6 +65,18 @@ class Segment:
         """Withdraw the name, if it is ours. Those already attached keep their bytes."""
         if self._unlink is not None:
             self._unlink()
+
+
+def _create(size: int) -> SharedMemory:
+    """It is held for as long as it is open, so that no other run takes it for a leftover."""
+    while True:
+        memory = SharedMemory(segment_name(), create=True, size=size)
+        if not SEGMENT_FOLDER.is_dir():
+            return memory
+        hold(memory._fd)  # type: ignore[attr-defined]
+        if os.fstat(memory._fd).st_nlink:  # type: ignore[attr-defined]
+            return memory
+        resource_tracker.unregister(f"/{memory.name}", "shared_memory")
 
 
 def _unlink(memory: SharedMemory, creator: int) -> None:

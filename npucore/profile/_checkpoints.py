@@ -4,10 +4,9 @@ import os
 import threading
 import time
 from contextlib import suppress
-from pathlib import Path
 
 from npucore.contract.errors import UsageError
-from npucore.contract.files import is_stream
+from npucore.contract.files import PathName, is_stream
 from npucore.profile._collector import Collector
 from npucore.profile._trace import write_trace
 
@@ -19,25 +18,26 @@ _LEAST_SLICES = 100
 class TraceFile:
     """Written now, in place of an earlier run's trace, then as timelines arrive and at the end."""
 
-    def __init__(self, collector: Collector, path: Path) -> None:
+    def __init__(self, collector: Collector, path: PathName) -> None:
         self.collector, self.path = collector, path
         self._process = os.getpid()
         self._lock = threading.Lock()
         self._written = time.monotonic()
         if not is_stream(path):
-            write_trace(collector, path, finished=False)
+            with suppress(UsageError):  # `finish` will say so, if it lasts
+                write_trace(collector, path, finished=False)
             collector.on_change = self._checkpoint
 
-    def finish(self) -> None:
+    def finish(self, *, is_whole: bool = True) -> None:
         if os.getpid() == self._process:  # and not a forked child
             with self._lock:
                 self._written = float("inf")
-                write_trace(self.collector, self.path)
+                write_trace(self.collector, self.path, finished=is_whole)
 
     def _checkpoint(self) -> None:
         if os.getpid() != self._process:
             return
-        with self._lock, suppress(UsageError):  # `finish` will say so, if it lasts
+        with self._lock, suppress(UsageError):
             pause = _PAUSE_SECONDS * max(_LEAST_SLICES, self.collector.held)
             if time.monotonic() >= self._written + pause:
                 write_trace(self.collector, self.path, finished=False)

@@ -52,7 +52,7 @@ class SessionProfiler:
 def _finish(file: TraceFile) -> None:
     file.finish()
     for note in file.collector.notes:
-        warnings.warn(f"{file.path.name}: {note}", RuntimeWarning, stacklevel=2)
+        warnings.warn(f"{Path(file.path).name}: {note}", RuntimeWarning, stacklevel=2)
 
 
 def _claim(folder: Path, name: str) -> Path:

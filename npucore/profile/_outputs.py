@@ -2,11 +2,11 @@
 
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from pathlib import Path
 from typing import TextIO
 
+from npucore.contract.files import PathName
 from npucore.contract.report import printable
 from npucore.profile._checkpoints import TraceFile
 from npucore.profile._collector import Collector
@@ -15,7 +15,9 @@ from npucore.profile._summary import NOTHING, summarize
 
 
 @contextmanager
-def recorded(trace: Path | None, plot: Path | None, *, summary: bool) -> Iterator[None]:
+def recorded(
+    trace: PathName | None, plot: PathName | None, *, summary: bool, is_whole: Callable[[], bool]
+) -> Iterator[None]:
     """Collect while the block runs, then write each output, even if the block or another fails."""
     collector = Collector(keeps_slices=trace is not None or plot is not None)
     process, stream = os.getpid(), sys.stderr  # a script may fork, or replace the stream
@@ -30,7 +32,7 @@ def recorded(trace: Path | None, plot: Path | None, *, summary: bool) -> Iterato
                     outputs.callback(draw, collector, plot)
                 outputs.callback(_tell, collector, stream, summary=summary)
                 if file is not None:
-                    outputs.callback(file.finish)
+                    outputs.callback(file.finish, is_whole=is_whole())
 
 
 def _tell(collector: Collector, stream: TextIO | None, *, summary: bool) -> None:

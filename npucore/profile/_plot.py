@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from npucore.contract.files import PathName
 from npucore.profile._collector import Collector
-from npucore.profile._pictures import picture, plain
+from npucore.profile._pictures import TIMELINE, picture, plain
 from npucore.profile._summary import NOTHING
 from npucore.profile._timeline import Slice, Timeline, Track
 from npucore.profile._totals import (
@@ -25,7 +25,8 @@ PANELS = 4
 MAX_ARROWS = 150
 # Panels share a time axis, to be compared, unless one is this many times as long as another.
 COMPARABLE = 4
-WIDTH, ROW_INCHES, CORE_INCHES, MARGIN_INCHES = 13.0, 0.34, 0.022, 1.25
+WIDTH = TIMELINE[0]
+ROW_INCHES, CORE_INCHES, MARGIN_INCHES = 0.34, 0.022, 1.25
 # How many characters of a slice's name fit across the whole time axis.
 CHARACTERS = 170
 # Pale enough for black text.
@@ -58,7 +59,7 @@ def draw(collector: Collector, path: PathName) -> None:
         footer += f" {more} more kernels or graphs are not drawn."
 
     heights = [*([panel.inches for panel in panels] or [1.0]), 0.3]
-    with picture(path, (WIDTH, sum(heights)), dpi=120) as figure:
+    with picture(path, TIMELINE, sum(heights)) as figure:
         parts = figure.subfigures(len(heights), 1, height_ratios=heights, squeeze=False)[:, 0]
         for panel, part in zip(panels, parts, strict=False):
             panel.draw(part, colours)

@@ -2,15 +2,17 @@
 
 import json
 import linecache
+import os
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cache
 from itertools import count
-from typing import Any
+from typing import Any, BinaryIO
 
 from npucore.contract.files import PathName, atomic_write
 from npucore.contract.findings import Site
+from npucore.contract.outputs import FileKind
 from npucore.profile._collector import Collector
 from npucore.profile._timeline import Arrow, Slice, Timeline, Track
 from npucore.profile._totals import STREAM, GraphTimeline, track_order
@@ -26,6 +28,18 @@ Span = tuple[int, int]
 Placed = tuple[Slice, Span]
 # Microseconds by which two equal times may differ after float arithmetic.
 _SLACK = 1e-6
+_ENDS_BYTES = 1 << 16
+
+
+def _is_trace(file: BinaryIO) -> bool:
+    """Other tools write this format too. Ours names its maker at the end, perhaps reformatted."""
+    start = file.read(_ENDS_BYTES)
+    file.seek(max(0, file.seek(0, os.SEEK_END) - _ENDS_BYTES))
+    ends = b"".join((start + file.read()).split())
+    return ends.startswith(b"{") and b'"traceEvents":[' in ends and b'"generator":"npucore"' in ends
+
+
+TRACE = FileKind("an npucore trace", _is_trace, has_checkpoints=True)
 
 
 def write_trace(collector: Collector, path: PathName, *, finished: bool = True) -> None:

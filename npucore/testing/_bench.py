@@ -1,13 +1,19 @@
 """What a pytest process has once the plugin is on: pyasc's names, and a card for each SoC."""
 
+import atexit
 import os
+from collections.abc import Callable
 from contextlib import ExitStack
 
 import pytest
 
 from npucore.asc._alias import install_alias
+from npucore.journal import Journal
 from npucore.platform.choices import Choice
+from npucore.runs.run import Run, set_variable
 from npucore.scopes import SOC_VARIABLE, current_scope, in_every_thread
+from npucore.spawning import cover_children
+from npucore.testing._processes import end_multiprocessing
 from npucore.testing._scopes import Relay, SocScope
 from npucore.testing._settings import Settings
 
@@ -21,15 +27,32 @@ class Bench:
         self.failed_imports: list[pytest.Item] = []
         self._scopes: dict[Choice, SocScope] = {}
         self._selection = ExitStack()
-        self._variable = os.environ.get(SOC_VARIABLE)
-        self._remove_alias = install_alias()
+        # Hears of what was found after the last test, and of whether all processes have ended.
+        self.on_late: Callable[[Journal, bool], None] = self._pass_on
+        self._process = os.getpid()
+        self._undo = ExitStack()
+        self._undo.callback(set_variable, SOC_VARIABLE, os.environ.get(SOC_VARIABLE))
+        self._undo.callback(install_alias())
+        self._undo.callback(cover_children())
+        self.run = Run.host(settings.options, {}, self.relay, prints=False)
+        self._undo.callback(self.run.close)
+        self.relay.fetch = self.run.journal.gather
+        self.run.on_fork.append(lambda: self.relay.forked(self.run.journal))
         self.select(settings.socs[0])
+        # It is older than the exit handlers of the tests, and so runs after them.
+        atexit.register(self._at_exit)
 
     def change(self, settings: Settings) -> None:
         if settings.socs != self.settings.socs or settings.options != self.settings.options:
             self._scopes.clear()
         self.settings = settings
+        self.run.invite(settings.options)
         self.select(settings.socs[0])
+
+    def adopt(self) -> None:
+        """A plugin may fork to run a test. That process then judges the test by itself."""
+        if self.relay.target is self.run.journal:
+            self.relay.target = Journal()
 
     def select(self, choice: Choice) -> SocScope:
         """Send all threads' launches to this SoC, until another is selected."""
@@ -42,12 +65,25 @@ class Bench:
         return self._scopes[choice]
 
     def close(self) -> None:
+        atexit.unregister(self._at_exit)
         self._selection.close()
-        self._remove_alias()
-        if self._variable is None:
-            os.environ.pop(SOC_VARIABLE, None)
-        else:
-            os.environ[SOC_VARIABLE] = self._variable
+        self._undo.close()
+
+    def _at_exit(self) -> None:
+        if os.getpid() != self._process:
+            return
+        try:
+            end_multiprocessing()
+            is_whole = self.run.roll.wait()
+            self.on_late(self.relay.take(), is_whole)
+        finally:
+            self._selection.close()
+            self._undo.close()
+
+    def _pass_on(self, late: Journal, _is_whole: bool) -> None:
+        """A worker of xdist tells its controller."""
+        if self.outer_journal is not None:
+            self.outer_journal.merge(late.as_report())
 
 
 BENCH = pytest.StashKey[Bench]()

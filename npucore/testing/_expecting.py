@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from unittest import SkipTest
 
 from npucore.contract.errors import KernelError, UsageError, did_you_mean
@@ -33,10 +33,12 @@ def expecting(kind: str, match: str | re.Pattern[str] | None) -> Iterator[list[F
         return False
 
     with _relay_of(scope) as relay:
+        relay.gather()
         relay.claimants.append(claim)
         try:
             yield found
         except KernelError as error:
+            relay.gather()
             for finding in error.findings:  # its device may be one that the relay does not hear
                 if finding not in relay.claimed and finding not in others and claim(finding, False):
                     relay.claimed.append(finding)
@@ -44,7 +46,9 @@ def expecting(kind: str, match: str | re.Pattern[str] | None) -> Iterator[list[F
             if not errors or any(finding not in relay.claimed for finding in errors):
                 raise
         finally:
-            relay.claimants.remove(claim)
+            relay.gather()
+            with suppress(ValueError):  # in a forked child
+                relay.claimants.remove(claim)
     if not found:
         if scope.options.check is CheckMode.OFF:
             raise SkipTest(f"it expects a finding of kind {wanted}, and the checks are off")

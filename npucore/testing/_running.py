@@ -6,19 +6,21 @@ from typing import Any
 
 import pytest
 
-from npucore.contract.errors import KernelError
+from npucore.contract.errors import KernelError, NpuError
 from npucore.contract.findings import Finding, Severity
-from npucore.contract.report import Report, format_finding, printable
+from npucore.contract.report import printable
 from npucore.device import FindingWarning
 from npucore.testing._bench import Bench
 from npucore.testing._collection import PARAMETER, SocFile, repeat_test_cases, soc_of, socs_of
 from npucore.testing._marker import why_not_on
-from npucore.testing._verdicts import faults_in, warn_of, what_is_lacking
+from npucore.testing._processes import Processes
+from npucore.testing._verdicts import describe, faults_in, warn_of, what_is_lacking
 
 
 class Running:
     def __init__(self, bench: Bench) -> None:
         self._bench = bench
+        self._before_call: Processes | None = None
 
     @pytest.fixture(autouse=True, name=PARAMETER)
     def _parameter(self) -> None:
@@ -59,11 +61,18 @@ class Running:
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None]:
         __tracebackhide__ = True
+        self._bench.adopt()
         self._bench.select(soc_of(item))
         if reason := why_not_on(soc_of(item).soc, item):
             # pytest's own check then skips it, at the test's line and before any fixture.
             item.add_marker(pytest.mark.skip(reason=reason))
         yield
+
+    @pytest.hookimpl(wrapper=True, trylast=True)
+    def pytest_runtest_call(self) -> Generator[None, object, object]:
+        __tracebackhide__ = True
+        self._before_call = Processes(self._bench.run.roll)
+        return (yield)
 
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_runtest_teardown(
@@ -76,6 +85,10 @@ class Running:
             if nextitem is not None and soc_of(nextitem) is not soc_of(item):
                 # A fixture of any scope may hold this SoC's memory or results.
                 item.session._setupstate.teardown_exact(None)
+            # What the test has left running must not be blamed on the next one.
+            before, self._before_call = self._before_call, None
+            if before is not None:
+                before.wait_for_later_ones()
 
     # The innermost wrapper: it sees unittest's outcome, and xfail sees this one.
     @pytest.hookimpl(wrapper=True, trylast=True)
@@ -83,13 +96,15 @@ class Running:
         self, item: pytest.Item, call: pytest.CallInfo[None]
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
-        journal = self._bench.relay.take()
+        went_on, journal = self._bench.relay.went_on, self._bench.relay.take()
         error = call.excinfo.value if call.excinfo else None
         findings = journal.findings
         # pytest raises a shared fixture's exception again for each test that needs it.
         known = findings or list(error.findings if isinstance(error, KernelError) else ())
         faults = faults_in(known) + _show_warnings(findings)
         lacking = None if faults else what_is_lacking(known, error)
+        if went_on and error is not None and not isinstance(error, NpuError):
+            lacking = None  # the test has found a way round, and then failed
         if faults:
             report = _fail(item, call, report, faults)
         elif lacking:
@@ -99,7 +114,7 @@ class Running:
         # Plain attributes, which xdist carries to the process that sums them up.
         vars(report).update(npu_soc=soc_of(item).name, npu_lacking=lacking)
         if journal.socs:
-            vars(report)["npu_report"] = Report(tuple(journal.socs), tuple(findings)).to_json()
+            vars(report)["npu_report"] = journal.as_report().to_json()
         return report
 
 
@@ -118,7 +133,7 @@ def _show_warnings(findings: list[Finding]) -> list[Finding]:
 def _fail(
     item: pytest.Item, call: pytest.CallInfo[None], report: pytest.TestReport, faults: list[Finding]
 ) -> pytest.TestReport:
-    text = "\n\n".join(map(format_finding, faults))
+    text = describe(faults)
     if report.failed and (add_section := getattr(report.longrepr, "addsection", None)):
         add_section("npucore findings", text)
         return report

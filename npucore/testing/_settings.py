@@ -9,10 +9,10 @@ from typing import Any, Self
 
 import pytest
 
-from npucore.contract.errors import NpuError
-from npucore.contract.files import require_writable
+from npucore.contract.errors import NpuError, UsageError
 from npucore.contract.hardware import Soc
 from npucore.contract.options import Options, known_kinds
+from npucore.contract.outputs import REPORT, Output, chosen_output, require_distinct
 from npucore.contract.report import printable
 from npucore.platform.choices import Choice, choose_socs, split_list
 from npucore.scopes import current_scope
@@ -69,12 +69,20 @@ def read_settings(config: pytest.Config, given: Namespace) -> Settings:
     return Settings(socs, options, report, inherited)
 
 
-def check_report_path(report: Path) -> None:
+def chosen_report(config: pytest.Config, path: Path) -> Output:
+    """Refused now if it cannot be written, or would cost a file."""
+    here = config.invocation_params.dir
+    tests = (here / name.partition("::")[0] for name in config.args)
+    others = {"--junitxml": "xmlpath", "--log-file": "log_file", "--debug": "debug"}
     with _blaming("--npu-report"):
-        require_writable(report)
-    # `--npu-report test_add.py` is a forgotten file name.
-    if report.suffix.lower() in {".py", ".ini", ".toml", ".cfg"}:
-        raise pytest.UsageError(printable(f"--npu-report writes JSON; it will not write {report}"))
+        # `--npu-report test_add.py` is a forgotten file name.
+        if path.suffix.lower() in {".py", ".ini", ".toml", ".cfg"}:
+            raise UsageError(f"--npu-report writes JSON; it will not write {path}")
+        report = chosen_output("--npu-report", path, REPORT, [config.inipath, *tests])
+        for option, name in others.items():
+            if file := config.getoption(name, None):
+                require_distinct([("--npu-report", report), (option, here / file)])
+    return report
 
 
 @contextmanager
@@ -82,4 +90,5 @@ def _blaming(option: str) -> Iterator[None]:
     try:
         yield
     except NpuError as error:
-        raise pytest.UsageError(printable(f"{option}: {error}")) from None
+        message = str(error) if str(error).startswith(option) else f"{option}: {error}"
+        raise pytest.UsageError(printable(message)) from None

@@ -1,17 +1,24 @@
 """The hooks that sum up a run: a line per SoC, and the report of findings."""
 
+import os
+import sys
 from collections import Counter, defaultdict
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import pytest
 
+from npucore.contract.console import open_console
 from npucore.contract.errors import UsageError
 from npucore.contract.files import is_stream
-from npucore.contract.findings import Severity
+from npucore.contract.findings import Finding, Severity
+from npucore.contract.outputs import Output
 from npucore.contract.report import Report, printable
 from npucore.journal import Journal
+from npucore.runs.roll import OUTLIVED
+from npucore.runs.shared import SharedJournal
 from npucore.testing._bench import Bench
-from npucore.testing._verdicts import faults_in
+from npucore.testing._verdicts import describe, faults_in
 
 if TYPE_CHECKING:
     from _pytest.terminal import TerminalReporter
@@ -19,20 +26,29 @@ if TYPE_CHECKING:
 OUTCOMES = ("failed", "error", "passed", "skipped", "xfailed", "xpassed")
 
 
+_COMPLETE = (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED, pytest.ExitCode.NO_TESTS_COLLECTED)
+
+
 class Summary:
-    def __init__(self, bench: Bench) -> None:
-        self._bench = bench
+    def __init__(self, bench: Bench, report: Output | None) -> None:
+        self._bench, self._report = bench, report
         self._names = [choice.name for choice in bench.settings.socs]
         self._reports: list[tuple[int, str, Report]] = []
+        self._journal = Journal()
+        # Findings that belong to no test.
+        self._strays: list[Finding] = []
+        self._session: pytest.Session | None = None
+        self._finished = False
         self._problem: str | None = None
+        bench.on_late = self._on_late
 
     def pytest_report_header(self) -> str:
         names = self._names
         return printable(f"npucore: {', '.join(names) if len(names) < 6 else f'{len(names)} SoCs'}")
 
-    def pytest_sessionstart(self) -> None:
-        if (path := self._bench.settings.report) is not None and not is_stream(path):
-            self._write(Journal())  # so that a killed run does not leave an older run's report
+    def pytest_sessionstart(self, session: pytest.Session) -> None:
+        self._session = session
+        self._checkpoint()  # so that a killed run does not leave an older run's report
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if (text := getattr(report, "npu_report", None)) is None:
@@ -42,23 +58,34 @@ class Summary:
         faults = faults_in(found.findings) if report.failed else []
         kept = [each for each in found.findings if each.severity is Severity.WARNING]
         rank = self._names.index(vars(report)["npu_soc"])
-        self._reports.append((rank, report.nodeid, Report(found.socs, (*faults, *kept))))
+        entry = Report(found.socs, (*faults, *kept))
+        self._reports.append((rank, report.nodeid, entry))
+        has_news = not all(map(self._journal.knows, entry.findings))
+        self._journal.merge(entry)
+        if has_news:
+            self._checkpoint()
 
+    # After xdist's, which waits for the workers to exit.
+    @pytest.hookimpl(trylast=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
-        journal = Journal()
+        self._journal = Journal()
         # Sorted, since workers finish in any order.
         for *_, report in sorted(self._reports, key=lambda entry: entry[:2]):
-            for soc in report.socs:
-                findings = [finding for finding in report.findings if finding.soc == soc]
-                for each in filter(None, (journal, self._bench.outer_journal)):
-                    each.record(soc, findings)
-        self._write(journal)
+            self._add(report)
+        self._finished = session.exitstatus in _COMPLETE and not session.shouldfail
+        self._strays = self._add_strays(self._bench.relay.take())
+        self._write()
+        if self._has_failed():
+            session.exitstatus = session.exitstatus or pytest.ExitCode.TESTS_FAILED
         if self._problem:
             session.exitstatus = session.exitstatus or pytest.ExitCode.USAGE_ERROR
 
     def pytest_terminal_summary(self, terminalreporter: "TerminalReporter") -> None:
+        if self._strays:
+            terminalreporter.section("npucore findings outside any test", red=self._has_failed())
+            terminalreporter.write_line(describe(self._strays))
         if self._problem:
-            terminalreporter.write_line(printable(f"--npu-report: {self._problem}"), red=True)
+            terminalreporter.write_line(printable(self._problem), red=True)
         counts: dict[str, Counter[str]] = defaultdict(Counter)
         lacks: dict[str, set[str]] = defaultdict(set)
         for outcome in OUTCOMES:
@@ -79,11 +106,53 @@ class Summary:
             failed = bool(counts[soc]["failed"] or counts[soc]["error"])
             terminalreporter.write_line(printable(f"{soc:{width}}  {line}"), red=failed)
 
-    def _write(self, journal: Journal) -> None:
-        if (path := self._bench.settings.report) is None:
+    def _add(self, report: Report) -> None:
+        for journal in filter(None, (self._journal, self._bench.outer_journal)):
+            journal.merge(report)
+
+    def _add_strays(self, found: Journal) -> list[Finding]:
+        faults = faults_in(found.findings)
+        kept = (it for it in found.findings if it in faults or it.severity is Severity.WARNING)
+        new = [finding for finding in kept if not self._journal.knows(finding)]
+        self._add(Report(tuple(found.socs), tuple(new)))
+        return new
+
+    def _has_failed(self) -> bool:
+        return bool(faults_in(self._strays)) or self._bench.run.journal.has_lost_errors
+
+    def _on_late(self, found: Journal, is_whole: bool) -> None:
+        """Python is exiting, with the status that pytest has returned."""
+        if self._session is None:
+            return
+        outer = self._bench.outer_journal
+        in_npucore_run = isinstance(outer, SharedJournal) and outer.is_host
+        self._strays = self._add_strays(found)
+        if not in_npucore_run:  # which tells of both by itself
+            with open_console() as console:
+                for finding in self._strays:
+                    console.finding(finding)
+                console.summary(self._strays)
+                if not is_whole:
+                    console.problem(f"warning: {OUTLIVED}")
+        self._finished &= is_whole
+        if self._strays or not is_whole:
+            self._checkpoint()
+        if self._has_failed() and not self._session.exitstatus and not in_npucore_run:
+            for stream in (sys.stdout, sys.stderr):
+                with suppress(OSError, ValueError):
+                    stream.flush()
+            self._bench.run.close()
+            os._exit(pytest.ExitCode.TESTS_FAILED)
+
+    def _checkpoint(self) -> None:
+        if self._report is not None and not is_stream(self._report):
+            self._write()
+
+    def _write(self) -> None:
+        if self._report is None:
             return
         self._problem = None
         try:
-            Report(tuple(journal.socs), tuple(journal.findings)).write(path)
+            self._journal.as_report(finished=self._finished).write(self._report)
         except UsageError as error:
-            self._problem = str(error)
+            self._problem = f"--npu-report: {str(error).removeprefix('--npu-report ')}"

@@ -6,8 +6,10 @@ load on releases of pytest that are too old to run it.
 
 from __future__ import annotations
 
+import sys
 from argparse import Namespace
 from collections.abc import Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import pytest
@@ -64,7 +66,7 @@ def pytest_configure(config: pytest.Config) -> None:
 
     from npucore.testing._bench import BENCH
     from npucore.testing._running import Running
-    from npucore.testing._settings import check_report_path
+    from npucore.testing._settings import chosen_report
     from npucore.testing._summary import Summary
 
     bench = config.stash[BENCH]
@@ -72,9 +74,9 @@ def pytest_configure(config: pytest.Config) -> None:
     if sent := getattr(config, "workerinput", {}).get("npucore"):
         bench.change(bench.settings.in_worker(sent))
         return
-    if bench.settings.report is not None:
-        check_report_path(bench.settings.report)
-    config.pluginmanager.register(Summary(bench), "npucore-summary")
+    path = bench.settings.report
+    report = None if path is None else bench.run.guard(chosen_report(config, path))
+    config.pluginmanager.register(Summary(bench, report), "npucore-summary")
 
 
 @pytest.fixture
@@ -111,6 +113,16 @@ def _start_if_asked(config: pytest.Config, given: Namespace) -> bool:
         from npucore.testing._settings import read_settings
 
         bench = config.stash[BENCH] = Bench(read_settings(config, given))
-        config.add_cleanup(bench.close)
+        # Threads and exit handlers may launch until the process ends, so the bench stays for them.
+        config.add_cleanup(lambda: None if _is_the_program(config) else bench.close())
         plugins.register(bench, _STARTED)
     return plugins.has_plugin(_STARTED)
+
+
+def _is_the_program(config: pytest.Config) -> bool:
+    """Whether the process ends with this session, and was not merely calling `pytest.main`."""
+    started = Path(next(iter(sys.argv), ""))
+    name = started.parent.name if started.name == "__main__.py" else started.name
+    is_pytest = name.removesuffix(".exe") in ("pytest", "py.test")
+    as_typed = config.invocation_params.args == tuple(sys.argv[1:])
+    return hasattr(config, "workerinput") or (is_pytest and as_typed)

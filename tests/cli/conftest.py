@@ -1,7 +1,10 @@
+import json
 import os
+import shutil
 import subprocess
 import sys
 import textwrap
+from pathlib import Path
 
 import pytest
 
@@ -11,7 +14,8 @@ def npucore(tmp_path):
     """Runs the command in a process of its own, from an empty folder."""
 
     def run(*arguments, env=(), **keywords):
-        inherited = {name: value for name, value in os.environ.items() if name != "NPUCORE_SOC"}
+        unwanted = ("NPUCORE_SOC", "PYTHONUNBUFFERED")
+        inherited = {name: value for name, value in os.environ.items() if name not in unwanted}
         return subprocess.run(
             [sys.executable, "-m", "npucore", *map(str, arguments)],
             cwd=tmp_path,
@@ -36,3 +40,28 @@ def write(tmp_path):
         return path
 
     return save
+
+
+@pytest.fixture
+def script(tmp_path, write):
+    """Saves main.py, with the sample kernels at hand."""
+    shutil.copy(Path(__file__).parents[1] / "pytest_plugin" / "sample_kernels.py", tmp_path)
+    header = """
+        import atexit, contextlib, multiprocessing, os, signal, subprocess, sys, threading, time
+        from sample_kernels import *
+        def hidden():
+            with contextlib.suppress(Exception):
+                overrun()
+    """
+    return lambda text: write("main.py", textwrap.dedent(header) + textwrap.dedent(text)).name
+
+
+@pytest.fixture
+def report(tmp_path):
+    """Reads r.json as whether the run finished, and each finding's kind and count."""
+
+    def read():
+        data = json.loads((tmp_path / "r.json").read_text())
+        return data["finished"], [(each["kind"], each["count"]) for each in data["findings"]]
+
+    return read

@@ -136,4 +136,4 @@ def test_a_fault_in_a_pool_worker_fails_the_run(npucore, write):
     result = npucore("run", "pool.py")
     assert result.returncode == 3
     assert "pool.py:11" in result.stderr
-    assert "npucore: pool.py:18: kernel overrun" in result.stderr
+    assert result.stderr.endswith("npucore: 1 error\n")

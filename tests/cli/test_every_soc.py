@@ -13,6 +13,7 @@ import pytest
 
 from npucore.cli import every_soc
 from npucore.cli.soc_process import Outcome, Verdict
+from npucore.contract.options import Options
 from npucore.contract.report import Report
 from npucore.platform import installed_socs
 
@@ -99,15 +100,14 @@ def test_a_sudden_end_spoils_no_other_soc(npucore, script):
     [(["all"], [OLD], 0), (["all", OLD], [OLD], 3), ([OLD, NEW], [OLD], 3), (["ALL"], None, 3)],
 )
 def test_when_an_unsupported_soc_fails_the_run(monkeypatch, capsys, entries, lacking, status):
-    def run_on(soc, arguments, folder):
+    def run_on(soc, arguments):
         verdict = Verdict.UNSUPPORTED if lacking is None or soc in lacking else Verdict.PASSED
         return Outcome(soc, verdict, "", 0, Report(), b"")
 
     monkeypatch.setattr(every_soc, "run_on", run_on)
     unused = dict.fromkeys(["script", "report", "dump", "acl_config", "trace", "plot"])
-    assert (
-        every_soc.run_on_each(entries, every_soc.Job(arguments=[], inputs=[], **unused)) == status
-    )
+    job = every_soc.Job(arguments=[], inputs=[], **unused)
+    assert every_soc.run_on_each(entries, job, Options()) == status
     expected = entries if entries == [OLD, NEW] else [soc.name for soc in installed_socs()]
     assert [row[0] for row in rows(capsys.readouterr().out)] == expected
 

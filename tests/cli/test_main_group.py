@@ -1,5 +1,7 @@
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
@@ -68,3 +70,11 @@ def test_unusable_input_is_refused_in_one_line_before_running(
     assert cause in line
     assert sorted(path.name for path in tmp_path.iterdir()) == ["kernel.py", "sub"]
     assert (tmp_path / "kernel.py").read_text() == "open('ran', 'w').close()"
+
+
+def test_nothing_says_to_install_npucore_by_name():
+    """The project is on no index, so that would find nothing, or a stranger's package."""
+    root = Path(__file__).parents[2]
+    files = [root / "README.md", *root.glob("docs/*.md"), *root.glob("npucore/**/*.py")]
+    by_name = re.compile(r"""install\W+(the package\W+)?npucore(\[|-v\d|['"`]|$)""", re.MULTILINE)
+    assert [path for path in files if by_name.search(path.read_text(encoding="utf-8"))] == []

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import pytest
 
-from npucore.cli.console import Console
 from npucore.cli.tables import print_table
+from npucore.contract.console import Console
 from npucore.contract.errors import UsageError
 from npucore.contract.findings import Finding, Kind, Location, Severity
 from npucore.contract.report import Report, format_finding

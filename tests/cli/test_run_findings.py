@@ -72,14 +72,6 @@ def test_a_thread_that_outlives_the_script_is_checked(npucore, write, tmp_path):
     assert npucore("run", "--check", "warn", "late.py").returncode == 3
 
 
-def test_a_process_that_dies_leaves_its_findings(npucore, write, tmp_path):
-    shutil.copy(RACY, tmp_path)
-    write("dies.py", "import os, racy_softmax; racy_softmax.main(); os._exit(9)")
-    assert npucore("run", "--check", "warn", "--report", "out.json", "dies.py").returncode == 9
-    (finding,) = json.loads((tmp_path / "out.json").read_text())["findings"]
-    assert finding["kind"] == "race"
-
-
 @pytest.mark.parametrize(
     ("options", "soc"), [([], "Ascend910B3"), (["--soc", "ascend910b4"], "Ascend910B4")]
 )

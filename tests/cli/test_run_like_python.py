@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -28,7 +29,17 @@ def compare(npucore, tmp_path):
     return both
 
 
-@pytest.mark.parametrize("target", [["my tools/probe.py"], ["-m", "package"], ["package"]])
+@pytest.mark.parametrize(
+    "target",
+    [
+        ["my tools/probe.py"],
+        ["-m", "package"],
+        ["package"],
+        ["-mpackage"],
+        ["-Bum", "package"],
+        ["-uBmpackage"],
+    ],
+)
 def test_the_script_sees_what_python_would_show_it(target, compare, write):
     write("my tools/probe.py", PROBE)
     write("package/__init__.py", "")
@@ -59,7 +70,7 @@ def test_the_report_survives_a_chdir_and_an_interrupt(npucore, write, tmp_path):
     assert done.returncode == 130
     assert done.stderr.endswith("KeyboardInterrupt\n")
     report = json.loads((tmp_path / "out.json").read_text())
-    assert report == {"format": 1, "socs": [], "findings": []}
+    assert report == {"format": 1, "finished": False, "socs": [], "findings": []}
 
 
 def test_the_report_may_not_replace_the_module(npucore, write):
@@ -72,3 +83,28 @@ def test_the_report_may_not_replace_the_module(npucore, write):
 def test_a_missing_module_gets_one_line(npucore):
     done = npucore("run", "-m", "no_such.module")
     assert (done.returncode, done.stderr) == (2, "npucore: no module named no_such.module\n")
+
+
+@pytest.mark.parametrize("form", [["-c", "{}"], ["-c{}"], ["-uc", "{}"]])
+def test_a_program_as_text(form, compare):
+    text = "import sys; print(__name__, sys.argv, repr(sys.path[0]))"
+    compare(*(word.format(text) for word in form), "-mine", "--soc")
+
+
+def test_a_value_that_looks_like_an_option_stays_a_value(npucore, write, tmp_path):
+    write("script.py", "")
+    assert npucore("run", "--report", "-mine.json", "script.py").returncode == 0
+    assert (tmp_path / "-mine.json").is_file()
+
+
+def test_a_kernel_from_standard_input_is_checked(npucore):
+    kernels = Path(__file__).parents[1] / "pytest_plugin" / "sample_kernels.py"
+    done = npucore("run", "-", input=kernels.read_text() + "overrun()")
+    assert done.returncode == 3
+    assert "<stdin>:12\n 12 | tensor.set_value(i, i)" in done.stderr
+
+
+def test_an_option_of_the_interpreter_is_told_where_it_goes(npucore):
+    done = npucore("run", "-O", "script.py")
+    assert done.returncode == 2
+    assert "python -O -m npucore run" in done.stderr

@@ -74,15 +74,15 @@ def test_findings_survive_the_kernels_own_exception(device):
 
 
 def test_a_run_hears_once_of_each_finding_on_every_device():
-    heard = []
-    journal = Journal(heard.append)
+    journal = Journal()
     with configure(None, Options(check="warn"), journal), warnings.catch_warnings(action="error"):
         launch(racy)
         launch(racy)
         with Device("Ascend910B3"):
             launch(racy)
         Device("Ascend910B2")
-    assert journal.socs == [finding.soc for finding in heard] == ["Ascend910B1", "Ascend910B3"]
+    assert journal.socs == [finding.soc for finding in journal.findings]
+    assert journal.socs == ["Ascend910B1", "Ascend910B3"]
     assert [finding.count for finding in journal.findings] == [2, 1]
 
 

@@ -229,9 +229,9 @@ class TestCommands:
 
     def test_a_missed_tolerance_leaves_the_old_list(self):
         onnx.save(model("(float[8, 8] x) => (float[8, 8] y) { y = MatMul(x, x) }"), "m.onnx")
-        Path("keep").write_text("old")
+        Path("keep").write_text("OpType::Pow")
         done = npucore("tune", "m.onnx", "--hf32", "--tolerance", 1e-6, "--output", "keep")
-        assert (done.exit_code, Path("keep").read_text()) == (3, "old")
+        assert (done.exit_code, Path("keep").read_text()) == (3, "OpType::Pow")
 
     def test_the_plot(self):
         pytest.importorskip("matplotlib")

@@ -241,7 +241,7 @@ class TestCommand:
         assert (len(trace.slices("launch")), trace.about["finished"]) == (1, True)
 
     def test_a_killed_run_leaves_no_older_trace(self):
-        Path("t.json").write_text("old")
+        assert npucore_run("", "--trace", "t.json").returncode == 0
         assert npucore_run("os._exit(9)", "--trace", "t.json").returncode == 9
         assert Trace("t.json").about["finished"] is False
 
@@ -263,11 +263,13 @@ class TestCommand:
             (["--trace", "a.svg", "--plot", "./a.svg"], "--trace and --plot name the same"),
             (["--trace", "a.json", "--report", "a.json"], "--report and --trace name the same"),
             (["--plot", "a.gif"], "must end in .png"),
-            (["--plot", "a.png"], "pip install 'npucore[plot]'"),
+            (["--plot", "a.png"], "-m pip install matplotlib"),
         ],
     )
     def test_refusals_come_before_the_script(self, options, cause, monkeypatch):
-        monkeypatch.setattr("npucore.profile._pictures.find_spec", lambda name: None)
+        monkeypatch.setattr(
+            "npucore.profile._pictures.find_spec", lambda _: "pip" not in cause or None
+        )
         Path("script.py").write_text("open('ran', 'w')")
         done = CliRunner().invoke(main, ["run", *options, "script.py"])
         assert done.exit_code == 2

@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from npucore.plugins import registry
+
 OLD, NEW = "Ascend910A", "Ascend910B1"
 
 
@@ -184,3 +186,62 @@ def test_an_expectation_survives_the_options(suite, option, outcome):
     suite.write(EXPECTATIONS)
     suite.run("--npu-soc", NEW, option, "-k", "good_error")
     assert list(suite.outcomes.values()) == [outcome]
+
+
+NOWHERE = """
+    UB = asc.TPosition.VECCALC
+    @asc.jit
+    def narrow():
+        wide = asc.LocalTensor(asc.float32, UB, 0, 64)
+        asc.duplicate(wide, 1.0, 64)
+        asc.cast(asc.LocalTensor(asc.int8, UB, 256, 64), wide, asc.RoundMode.CAST_RINT, 64)
+    @asc.jit
+    def fill_bytes():
+        asc.duplicate(asc.LocalTensor(asc.int64, UB, 0, 32), 1, 32)
+    @asc.jit
+    def backwards():
+        left = asc.LocalTensor(asc.float16, asc.TPosition.A2, 0, 256)
+        asc.data_copy(asc.LocalTensor(asc.float16, UB, 0, 256), left, 256)
+    def test_cast(): narrow[1]()
+    def test_type(): fill_bytes[1]()
+    def test_path(): backwards[1]()
+    def test_swallowed():
+        with contextlib.suppress(KernelError):
+            narrow[1]()
+    def test_after_a_lack():
+        with contextlib.suppress(KernelError):
+            broadcast()
+        narrow[1]()
+"""
+
+
+def test_what_no_soc_has_is_a_failure(suite):
+    suite.write(NOWHERE)
+    assert suite.run("--npu-soc", f"{OLD},{NEW}", "--npu-report=out.json") == 1
+    assert list(suite.outcomes.values()) == ["failed"] * 10
+    found = json.loads((suite.path / "out.json").read_text())["findings"]
+    assert {(each["kind"], *each["available_on"]) for each in found} == {("unsupported",)}
+
+
+def test_with_one_backend_it_says_that_others_might_have_it(suite, monkeypatch):
+    for name in ("v100", "v200"):
+        monkeypatch.delitem(registry()._backends, name)
+    suite.write(NOWHERE + '    @pytest.mark.npu_soc("v100")\n    def test_marked(): narrow[1]()')
+    assert suite.run("--npu-soc", NEW, "-k", "cast or marked") == 1
+    assert list(suite.outcomes.values()) == ["failed", "skipped"]
+    assert "v100, v200 are not installed" in suite.texts[f"test_cast[{NEW}]"]
+
+
+def test_a_lack_does_not_excuse_another_failure(suite):
+    suite.write("""
+        def test_wrong_way_round():
+            with contextlib.suppress(KernelError):
+                broadcast()
+            assert clean() == [3, 2, 1, 0]
+        def test_wrong_call():
+            with contextlib.suppress(KernelError):
+                broadcast()
+            count_up[0](np.zeros(4, np.int32), 4)
+    """)
+    assert suite.run("--npu-soc", OLD) == 1
+    assert list(suite.outcomes.values()) == ["failed"] * 2

@@ -1,0 +1,96 @@
+"""The files that belong with a model: its weights, and the earlier outputs that may be replaced."""
+
+import re
+import zipfile
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, BinaryIO
+
+from npucore.contract.errors import UsageError
+from npucore.contract.outputs import FileKind
+
+if TYPE_CHECKING:
+    from onnx import GraphProto
+
+# How exporters and npucore name a node: a path or a prefix, its operator, perhaps a number.
+_MADE_NAME = re.compile(r"(?:[\w./:-]*[/_])?(?P<op>[A-Za-z][A-Za-z0-9]*)(?:_+\d+)?")
+
+
+class Sources:
+    """The files that a command reads. The model is searched for its weights only on demand."""
+
+    def __init__(self, model: str, *others: str | None) -> None:
+        self._model, self._others = model, others
+
+    def __iter__(self) -> Iterator[str | None]:
+        yield from (self._model, *self._others)
+        yield from self._weights
+
+    @cached_property
+    def _weights(self) -> set[str]:
+        return _weight_files(self._model)
+
+
+def _weight_files(model: str) -> set[str]:
+    files = set()
+    for graph in _graphs(model):
+        held = (attribute.t for node in graph.node for attribute in node.attribute)
+        for tensor in (*graph.initializer, *held):
+            files |= {entry.value for entry in tensor.external_data if entry.key == "location"}
+    return {str(Path(model).parent / file) for file in files if "\0" not in file}
+
+
+def arrays_kind(model: str) -> FileKind:
+    """Any .npz file looks alike, but one with the model's inputs was meant for `--inputs`."""
+
+    def matches(file: BinaryIO) -> bool:
+        if file.read(2) != b"PK":
+            return False
+        try:
+            members = zipfile.ZipFile(file).namelist()
+        except (zipfile.BadZipFile, ValueError, NotImplementedError):
+            return False
+        inputs = set()
+        if (graph := next(_graphs(model), None)) is not None:
+            inputs = {it.name for it in graph.input} - {it.name for it in graph.output}
+        return all(name.endswith(".npy") and name[:-4] not in inputs for name in members)
+
+    return FileKind("an .npz file of outputs", matches)
+
+
+def keep_list_kind(model: str) -> FileKind:
+    """Any text reads as such a list, so its lines must look like the names of nodes."""
+
+    def matches(file: BinaryIO) -> bool:
+        from onnx.defs import has as is_operator
+
+        from npucore.graph._lists import MAX_KEEP_LIST_BYTES, TYPE_PREFIX
+
+        try:
+            text = file.read(MAX_KEEP_LIST_BYTES).decode("utf-8-sig")
+        except UnicodeDecodeError:
+            return False
+        nodes = {node.name.casefold() for graph in _graphs(model) for node in graph.node}
+
+        def is_entry(line: str) -> bool:
+            made = _MADE_NAME.fullmatch(line)
+            typed = re.fullmatch(rf"{TYPE_PREFIX}\w+", line, re.IGNORECASE)
+            return bool(line.casefold() in nodes or typed or (made and is_operator(made["op"])))
+
+        lines = [line.strip() for line in text.splitlines() if line.strip()]
+        others = [line for line in lines if not is_entry(line)]
+        plain = all(re.fullmatch(r"[\w./:-]+(?: \d+)?", line) for line in others)
+        return plain and (len(others) < len(lines) or not lines)
+
+    return FileKind("a keep-dtype list", matches)
+
+
+def _graphs(model: str) -> Iterator["GraphProto"]:
+    """The top graph comes first."""
+    from npucore.graph._load import read_model
+    from npucore.graph._structure import all_graphs
+
+    with suppress(UsageError):  # loading it will say so
+        yield from all_graphs(read_model(Path(model)).graph)
