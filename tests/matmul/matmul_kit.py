@@ -8,6 +8,7 @@ from npucore.contract.hardware import KernelMode
 
 P = asc.TPosition
 MIXED, CUBE = KernelMode.MIX_AIC_1_1, KernelMode.AIC_ONLY
+RESERVED = 16 << 20
 
 
 def whole_numbers(shape, dtype=np.float16, seed=0):
@@ -25,7 +26,12 @@ def tiling(m, n, k, base=(16, 16, 16), **fields):
     sizes = {"m": m, "n": n, "k_a": k, "k_b": k}
     sizes |= {"single_core_m": m, "single_core_n": n, "single_core_k": k}
     sizes |= dict(zip(("base_m", "base_n", "base_k"), base, strict=True))
+    sizes |= dict.fromkeys(("depth_a1", "depth_b1", "step_m", "step_n"), 1)
     return asc.adv.TCubeTiling(**sizes | fields)
+
+
+def workspace(size=RESERVED):
+    return np.zeros(size, np.uint8)
 
 
 def run(body, plan, *arrays, mode=MIXED, soc=V220, blocks=1, config=None, **types):
@@ -50,7 +56,7 @@ def run(body, plan, *arrays, mode=MIXED, soc=V220, blocks=1, config=None, **type
                 setter(tensor, operand.is_trans)
         body(matmul, *tensors)
 
-    return run_plain(kernel, np.zeros(512, np.uint8), *arrays, soc=soc, mode=mode, blocks=blocks)
+    return run_plain(kernel, workspace(), *arrays, soc=soc, mode=mode, blocks=blocks)
 
 
 def all_at_once(matmul, a, b, c):
@@ -74,3 +80,7 @@ def store(destination, source, count):
     settle()
     asc.data_copy(destination, source, count)
     settle()
+
+
+def verdicts(findings):
+    return sorted({f"{finding.severity} {finding.kind}" for finding in findings})

@@ -154,12 +154,13 @@ def test_a_type_that_the_generation_lacks():
         (lambda mm, a, b, c: next(mm.iterate(sync=False)), "nowhere"),
         (lambda mm, a, b, c: mm.iterate_batch(c, 2, 3, False), "must divide"),
         (lambda mm, a, b, c: mm.init(asc.adv.TCubeTiling()), "must be positive"),
-        (lambda mm, a, b, c: mm.set_org_shape(16, 16, 16), "discards"),
-        (lambda mm, a, b, c: mm.set_hf32(True), "discards"),
+        (lambda mm, a, b, c: (mm.set_org_shape(16, 16, 16), mm.iterate_all(c)), "discards"),
+        (lambda mm, a, b, c: (mm.set_hf32(False), mm.iterate_all(c)), "discards"),
     ],
 )
 def test_a_mistake_is_named(body, words):
-    [finding] = run(body, tiling(16, 16, 16), *operands(16, 16, 16)[:3])
+    finding, *others = run(body, tiling(16, 16, 16), *operands(16, 16, 16)[:3])
+    assert all("discards the set_tensor_b" in other.message for other in others)
     assert words in finding.message
 
 
@@ -187,7 +188,7 @@ def test_unwritten_rows_of_a_matter_only_if_their_products_are_stored(rows, expe
         left, result = local(asc.float16, 256), local(asc.float32, 256, 1024)
         store(left, a, 5 * 16)
         matmul.set_tensor_a(left)
-        matmul.iterate_all(result)
+        tile_by_tile(matmul, a, b, result)
         store(c, result, rows * 16)
 
     in_ub = {"position": asc.TPosition.VECCALC}

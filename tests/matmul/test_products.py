@@ -44,7 +44,9 @@ def test_any_shape_with_transposes_and_bias(m, n, k, turn_a, turn_b, route, tile
     stored = a.T.copy() if turn_a else a, b.T.copy() if turn_b else b
     options = {"a": {"is_trans": turn_a}, "b": {"is_trans": turn_b}}
     plan = tiling(m, n, k, is_bias=1)
-    assert run(body, plan, *stored, c, bias, soc=route[0], mode=route[1], **options) == []
+    found = run(body, plan, *stored, c, bias, soc=route[0], mode=route[1], **options)
+    # Where results pass through UB, the reference asks for rows of whole blocks.
+    assert [each.kind for each in found] == ["not-portable"] * (route[0] != V220 and n % 8 > 0)
     assert_array_equal(c, product + bias)
 
 
@@ -155,7 +157,7 @@ def test_from_ub_to_ub(soc, mode):
         left, result = local(asc.float16, 512), local(asc.float32, 1024, 1024)
         store(left, a, 512)
         matmul.set_tensor_a(left)
-        matmul.iterate_all(result)
+        (all_at_once if soc == V220 else tile_by_tile)(matmul, a, b, result)
         store(c, result, 1024)
 
     assert run(body, tiling(32, 32, 16), a, b, c, soc=soc, mode=mode, a=IN_UB, c=IN_UB) == []
@@ -316,7 +318,16 @@ def test_attention_layouts(layout, axes):
     types = layouts(layout, c="BNGS1S2")
     types["b"]["is_trans"] = True
     plan = tiling(32, 48, 16, **fields)
-    assert run(lambda mm, a, b, c: mm.iterate_batch(c, 6, 6, False), plan, q, k, c, **types) == []
+
+    def body(matmul, a, b, c):
+        if layout == "SBNGD":
+            matmul.iterate_batch(c, 6, 6, False)
+        for sequence in range(2 if layout == "BSNGD" else 0):
+            matmul.set_tensor_a(a[sequence * q[0].size :])
+            matmul.set_tensor_b(b[sequence * k[0].size :], True)
+            matmul.iterate_batch(c[sequence * 3 * 32 * 48 :], 3, 3, False)
+
+    assert run(body, plan, q, k, c, **types) == []
     formula = f"{axes.format('s')},{axes.format('t')}->bnst"
     assert_array_equal(c, np.einsum(formula, q.astype(float), k.astype(float)))
 
@@ -335,7 +346,7 @@ def test_several_batches_in_one_call(sync):
             store(fetched[loop * 512 :], pair, 512)
 
     config, plan = asc.adv.get_normal_config(batch_loop=True), tiling(16, 16, 16)
-    assert run(body, plan, a, b, c, fetched, config=config, **layouts("NORMAL")) == []
+    assert run(body, plan, a, b, c, fetched, config=config, **layouts("BNGS1S2")) == []
     assert_array_equal(c if sync else fetched, a.astype(float) @ b)
 
 

@@ -87,6 +87,7 @@ def matmul(*steps, factors=FACTORS, kinds=("GM half",) * 2 + ("GM float32",), **
         (
             "t = TCubeTiling(m=16, n=32, k_a=32, k_b=32, single_core_m=16, single_core_n=32, "
             f"single_core_k=32, base_m=16, base_n={options.get('base_n', 16)}, base_k=16, "
+            "depth_a1=1, depth_b1=1, step_n=1, "
             f"is_bias=1, step_m=1, iterate_order=0, {AXES * (layout not in ('NONE', 'NORMAL'))})"
         ),
         "register_matmul(pipe, address, mm, t)",
@@ -293,8 +294,9 @@ def test_every_public_call_has_a_case():
 def test_the_cases_start_out_valid():
     for case, kernel_type in IN_KERNEL:
         outcome = in_kernel(case, kernel_type)
-        # Cases share one array, and fill no tensor.
-        grave = {each.kind for each in outcome.findings} - {"uninitialized", "not-portable", "race"}
+        # Cases share one array, which is Matmul's workspace too, and fill no tensor.
+        found = [each for each in outcome.findings if "16777216 bytes" not in each.hint]
+        grave = {each.kind for each in found} - {"uninitialized", "not-portable", "race"}
         assert (outcome.error, grave) == (None, set()), case
     for case in ON_HOST:
         assert on_host(case) == (None, ""), case

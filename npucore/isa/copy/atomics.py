@@ -1,5 +1,6 @@
 """The atomic mode, which makes a core's copies to global memory combine instead of overwrite."""
 
+from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from npucore.contract.errors import NotModelledError
 from npucore.contract.findings import Kind, Site
 from npucore.contract.hardware import Pipe, Register
-from npucore.contract.instructions import Atomic, Effect, Flow, Op
+from npucore.contract.instructions import Atomic, Effect, Flow, Op, TracedEffect
 from npucore.contract.operands import Access
 from npucore.machine.core import Core
 from npucore.machine.registers import Registers
@@ -54,7 +55,9 @@ class AtomicMode:
         if element is not writes[0].element:
             self._report_other_type(name, pipe, element, writes[0])
         clamps = operation is Atomic.ADD and element in core.saturating
-        combined = partial(_combine, effect, _COMBINE[operation], element, clamps)
+        combined: Effect = partial(_combine, effect, _COMBINE[operation], element, clamps)
+        if isinstance(effect, TracedEffect):
+            combined = _Combined(combined, effect)
         flow = {Flow.COPY: Flow.LANES, Flow.REARRANGE: Flow.OPAQUE}.get(flow, flow)
         core.issue(name, pipe, flow, combined, reads, writes, atomic=operation)
 
@@ -88,6 +91,20 @@ class AtomicMode:
             "call set_atomic_none first, or set the mode for the tensor's dtype",
             locations=[core.locate(pipe=pipe), core.locate(self.site, note="mode set here")],
         )
+
+
+class _Combined(TracedEffect):
+    """Keeps what an effect knows about its unwritten results when it becomes atomic."""
+
+    def __init__(self, combined: Effect, plain: TracedEffect) -> None:
+        self._combined, self._plain = combined, plain
+        self.uses_registers, self.relays = plain.uses_registers, plain.relays
+
+    def __call__(self, *arrays: Array) -> None:
+        self._combined(*arrays)
+
+    def follow(self, reads: Sequence[Array], unknown: Sequence[Array]) -> Array | None:
+        return self._plain.follow(reads, unknown)
 
 
 def _combine(

@@ -24,12 +24,16 @@ def set_hf32_mode(core: Core, enabled: bool) -> None:
 def set_hf32_trans_mode(core: Core, ties_to_zero: bool) -> None:
     core.state(CubeRegisters).hf32_ties_to_zero = ties_to_zero
     if ties_to_zero:
-        core.report(
-            Kind.NOT_PORTABLE,
-            "the vendor's pages disagree on whether this HF32 mode breaks ties towards zero or "
-            "away from it; here they go towards zero",
-            "pass False, which breaks ties to even",
-        )
+        doubt_hf32_ties(core)
+
+
+def doubt_hf32_ties(core: Core) -> None:
+    core.report(
+        Kind.NOT_PORTABLE,
+        "the vendor's pages disagree on whether this HF32 mode breaks ties towards zero or "
+        "away from it; here they go towards zero",
+        "pass False, which breaks ties to even",
+    )
 
 
 def set_mm_layout_transform(core: Core, rows_first: bool) -> None:

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from npucore.contract.errors import NotModelledError
 from npucore.contract.findings import Kind
-from npucore.contract.hardware import Pipe, Space
-from npucore.contract.instructions import Atomic
+from npucore.contract.hardware import BLOCK_BYTES, Pipe, Space
+from npucore.contract.instructions import Atomic, Flow
 from npucore.contract.operands import Access, Pointer
 from npucore.isa.matmul.engine import Engine
 from npucore.isa.matmul.inputs import Factor
@@ -40,15 +40,16 @@ def iterate_batch(
     _check(engine, "iterate_batch", target.tensor, batch, 1)
     if target.tensor.space is not Space.GM:
         engine.require_one_tile("iterate_batch into UB")
-    engine.start(sync)
-    _compute(engine, "iterate_batch", target, batch, 0, atomic)
+        _check_rows(engine, "iterate_batch")
+    engine.start("iterate_batch", sync)
+    _compute(engine, "iterate_batch", target, batch, 0, atomic, Flow.OPAQUE)
     engine.conclude(sync, reply)
 
 
 def iterate_n_batch(engine: Engine, loops: int, batch: Batch, sync: bool, reply: bool) -> None:
-    name, core = "iterate_n_batch", engine.core
+    name, core, signature = "iterate_n_batch", engine.core, engine.signature
     core.require(OP, "n-batch")
-    if not engine.signature.n_batch:
+    if not signature.n_batch:
         core.report(
             Kind.BAD_PARAMETER,
             f"{name} does nothing unless the MatmulConfig has is_n_batch=True",
@@ -59,13 +60,19 @@ def iterate_n_batch(engine: Engine, loops: int, batch: Batch, sync: bool, reply:
     if loops < 0:
         core.fail(Kind.BAD_PARAMETER, f"{name} has batch_loop {loops}; it must not be negative")
     _check(engine, name, start, batch, loops)
-    engine.start(sync)
-    engine.cached.clear()
+    if BatchLayout.NORMAL in (signature.a.layout, signature.b.layout, signature.c.layout):
+        core.report(
+            Kind.NOT_PORTABLE,
+            f"Ascend C does not compile {name} with the NORMAL layout",
+            "use BNGS1S2, which also stores one matrix after another",
+        )
+    engine.require_client(name)
+    engine.start(name, sync)
     for loop in range(loops):
-        _compute(engine, name, Target(start, 0), batch, loop, None)
+        _compute(engine, name, Target(start, 0), batch, loop, None, Flow.STAGE)
         if not (sync or reply):
             first = _matrix_of_c(engine, start, loop * batch.size)
-            engine.cached.append((engine.route.reply(), first.start))
+            engine.cache(loop, loops, first.start)
     engine.conclude(sync, reply)
 
 
@@ -75,13 +82,14 @@ def fetch_batch(engine: Engine, tensor: Pointer, batch: Batch) -> None:
     outputs.check(name, tensor)
     engine.check_shape(name)
     _check_layouts(engine, name)
+    _check_rows(engine, name)
     require_room(engine.core, name, "C", tensor, batch.size, block.height, block.width)
     start = engine.next_cached(name)
     for index in range(batch.size):
         place = tensor.moved(index * block.height * block.width * tensor.element.size)
         destination = outputs.matrix(place, block.height, block.width).part(block)
         outputs.fetch(name, destination, _matrix_of_c(engine, start, index).part(block))
-    engine.route.order(Pipe.MTE2, Pipe.V)
+    engine.route.pulse(Pipe.MTE2, Pipe.V)
 
 
 def _check(engine: Engine, call: str, c: Pointer, batch: Batch, loops: int) -> None:
@@ -97,6 +105,36 @@ def _check(engine: Engine, call: str, c: Pointer, batch: Batch, loops: int) -> N
     _check_layouts(engine, call)
     if batch.stride_c:
         raise NotModelledError(f"{call} with matrix_stride_c, which is reserved and undocumented")
+    engine.buffers.require_batch(call, batch.a, batch.b)
+    if engine.signature.quantizes:
+        core.report(
+            Kind.NOT_PORTABLE,
+            f"the reference has no quantisation in {call}",
+            "take the sums, and convert them with vector instructions",
+        )
+    operands = (("A", tiling.a_axes, batch.a), ("B", tiling.b_axes, batch.b))
+    for (what, axes, count), kind in zip(
+        operands, (engine.signature.a, engine.signature.b), strict=True
+    ):
+        if kind.layout is BatchLayout.BSNGD and axes.n * axes.g % count:
+            core.report(
+                Kind.BAD_PARAMETER,
+                f"{call} takes {count} matrices of {what}, but with BSNGD a batch must divide "
+                f"the {axes.n * axes.g} heads of one sequence",
+                "loop over the B axis in the kernel",
+            )
+
+
+def _check_rows(engine: Engine, call: str) -> None:
+    """Rows that are no whole blocks need the format ND_ALIGN on their way into UB."""
+    c, width = engine.signature.c, engine.tiling.single.n
+    if not c.fractal and width * c.element.size % BLOCK_BYTES:
+        engine.core.report(
+            Kind.NOT_PORTABLE,
+            f"the reference has {call} into UB only for rows of whole blocks, not of {width} "
+            f"{c.element}",
+            "pad single_core_n, or take the result in GM",
+        )
 
 
 def _check_layouts(engine: Engine, call: str) -> None:
@@ -127,14 +165,24 @@ def _check_layouts(engine: Engine, call: str) -> None:
 
 
 def _compute(
-    engine: Engine, name: str, target: Target, batch: Batch, loop: int, atomic: Atomic | None
+    engine: Engine,
+    name: str,
+    target: Target,
+    batch: Batch,
+    loop: int,
+    atomic: Atomic | None,
+    flow: Flow,
 ) -> None:
     (a, b), tiling = engine.inputs.factors(), engine.tiling
     m, n, k = tiling.single
     pieces = []
     for index in range(loop * batch.size, (loop + 1) * batch.size):
-        left = _part(name, a, tiling.a_axes, index * batch.a // batch.size, m, k, batch.stride_a)
-        right = _part(name, b, tiling.b_axes, index * batch.b // batch.size, k, n, batch.stride_b)
+        left = _part(
+            engine, name, "A", a, tiling.a_axes, index * batch.a // batch.size, m, k, batch.stride_a
+        )
+        right = _part(
+            engine, name, "B", b, tiling.b_axes, index * batch.b // batch.size, k, n, batch.stride_b
+        )
         total = engine.inputs.multiply(
             name, left, right, index * n if engine.signature.bias_per_batch else 0, tiling.base
         )
@@ -144,11 +192,19 @@ def _compute(
         else:
             start = target.tensor.moved(index * values.nbytes)
             pieces.append(engine.outputs.packed(start, values))
-    engine.outputs.write(name, target, pieces, atomic)
+    engine.outputs.write(name, target, pieces, atomic, flow)
 
 
 def _part(
-    name: str, factor: Factor, axes: Axes, index: int, rows: int, columns: int, stride: int
+    engine: Engine,
+    name: str,
+    what: str,
+    factor: Factor,
+    axes: Axes,
+    index: int,
+    rows: int,
+    columns: int,
+    stride: int,
 ) -> Access | Array:
     height, width = factor.stored(rows, columns)
     layout = factor.kind.layout
@@ -158,6 +214,7 @@ def _part(
             f"{name} with a matrix stride of {stride}, where the layout's is {own}"
         )
     offset, pitch = place_in_batch(layout, axes, index, height, width)
+    engine.inputs.check_pitch(name, what, factor, (height, width), pitch)
     return factor.part(Tile(0, 0, rows, columns), height, pitch, offset)
 
 

@@ -2,11 +2,8 @@
 
 from collections import deque
 from collections.abc import Iterator
-from functools import partial
 from math import prod
-from typing import Any
 
-import numpy as np
 from greenlet import GreenletExit
 
 from npucore.contract.errors import NotModelledError
@@ -14,63 +11,70 @@ from npucore.contract.findings import Kind
 from npucore.contract.hardware import FRACTAL_ROWS, Pipe, Space
 from npucore.contract.instructions import Atomic, Flow
 from npucore.contract.operands import Pointer
-from npucore.isa.matmul.gaps import with_gaps
+from npucore.isa.matmul.buffers import Buffers
+from npucore.isa.matmul.gaps import Accumulation, Delivery, add_with_gaps
 from npucore.isa.matmul.inputs import Factor, Inputs
 from npucore.isa.matmul.matrices import Matrix
-from npucore.isa.matmul.outputs import Outputs, Piece, Target, fill
+from npucore.isa.matmul.outputs import Outputs, Piece, Target
 from npucore.isa.matmul.plan import (
     OP,
+    BatchLayout,
     OperandType,
     Shape,
     Signature,
     Tile,
     Tiling,
     Whole,
-    check_tiling,
 )
 from npucore.isa.matmul.room import require_room
 from npucore.isa.matmul.routes import route_of
+from npucore.isa.matmul.rules import check_pitch, check_product, check_signature, check_tiling
+from npucore.isa.matmul.servers import Servers
+from npucore.isa.matmul.settings import Unsent
 from npucore.machine.core import Core
 from npucore.numerics.dtypes import Array
 from npucore.numerics.sizes import round_up
 
 # A number that stands for a matrix is spread out in the host's memory.
 _LARGEST_FILL = 2**24
+# A TCubeTiling, in whole cache lines.
+_TILING_BYTES = 256
 
 
-def register_matmul(core: Core, signature: Signature) -> "Engine":
+def register_matmul(core: Core, signature: Signature, workspace: Pointer) -> "Engine":
     """Make the object, or end the kernel on a cube core that only serves its vector cores."""
     a, b, c = (kind.element for kind in (signature.a, signature.b, signature.c))
     core.require(OP, f"{a}:{b}>{c}")
     has_clients = any(Pipe.M not in slot.kind.pipes for slot in core.launch.plan.slots)
     if Pipe.M in core.kind.pipes and has_clients:
+        core.launch.state(Servers).start(core, workspace)
         core.finish()
         raise GreenletExit
-    return Engine(core, signature)
+    return Engine(core, signature, workspace)
 
 
 class Engine:
     """Results are computed when they are asked for. `route` says when the card would have them."""
 
-    def __init__(self, core: Core, signature: Signature) -> None:
+    def __init__(self, core: Core, signature: Signature, workspace: Pointer) -> None:
         self.core = core
         self.signature = signature
         self.route = core.state(route_of)
+        self.replies = self.route.open(workspace)
+        check_signature(core, signature, self.route.remote)
         self.inputs = Inputs(self.route, signature)
         self.outputs = Outputs(self.route, signature, self.inputs)
         self.workspace: Pointer | None = None
-        # Replies that the caller has asked for and not yet taken.
-        self.replies: deque[Any] = deque()
-        # Results of asynchronous work, each with the reply that says it is in the workspace.
-        self.cached: deque[tuple[Any, Pointer]] = deque()
+        # Where the results of asynchronous work lie, and whether getting each takes a reply.
+        self._cached: deque[tuple[Pointer, bool]] = deque()
         self._tiling: Tiling | None = None
+        self.buffers: Buffers
         # None until the first iteration over the current operands.
         self._tiles: Iterator[Tile] | None = None
         # What L0C holds.
         self._latest: tuple[Tile, Array] | None = None
         self._asynchronous = False
-        # The setters whose values wait on a vector core for its next message.
-        self._unsent: set[str] = set()
+        self._unsent = Unsent(core)
         self._latest_call_waited = True
 
     @property
@@ -83,9 +87,14 @@ class Engine:
             )
         return self._tiling
 
-    def init(self, tiling: Tiling) -> None:
+    def init(self, tiling: Tiling, *, registering: bool = False) -> None:
+        """Take a tiling. The cube core has its own copy of one that is given at registration."""
         check_tiling(self.core, self.signature, tiling)
+        self.buffers = Buffers(self.route, self.signature, tiling)
         self._tiling, self._tiles = tiling, None
+        if not registering:
+            self.route.stage(_TILING_BYTES)
+            self.configure("init")
 
     def set_whole(self, whole: Whole) -> None:
         self.configure("set_org_shape")
@@ -93,38 +102,68 @@ class Engine:
 
     def configure(self, name: str) -> None:
         """Send a message that carries one setting, and none of the operands."""
-        if self.route.remote and self._unsent:
-            self.core.report(
-                Kind.NOT_PORTABLE,
-                f"in a mixed kernel on a card, {name} discards the "
-                f"{' and '.join(sorted(self._unsent))} before it",
-                f"call {name} first",
-            )
+        self._unsent.discard(name)
         self.route.request()
 
-    def start(self, sync: bool) -> None:
+    def start(self, name: str, sync: bool, *, iterating: bool = False) -> None:
         """Ask for a product. New operands that come with no bias make the server drop its own."""
-        if self.route.remote and self._unsent and "set_bias" not in self._unsent:
+        route = self.route
+        sent = self._unsent.send(name)
+        if sent and "set_bias" not in sent:
             self.inputs.bias = None
-        self._unsent.clear()
         self._latest_call_waited = sync
-        self.route.request()
+        if route.busy is not None and route.busy[0] is not self:
+            self.core.report(
+                Kind.NOT_PORTABLE,
+                f"{name} starts while another Matmul object holds the cube's memories",
+                "call end on that object first",
+                locations=[self.core.locate(), self.core.locate(route.busy[1], note="it ran here")],
+            )
+        # A server ends every product but a synchronous iteration by itself.
+        route.busy = (self, self.core.site) if iterating or not route.remote else None
+        route.request(iterating=iterating)
+        if sync:
+            route.await_turn(queued=False)
+        self.buffers.use(name)
 
     def end(self) -> None:
         """The library sends nothing after asynchronous work."""
+        if self.route.busy is not None and self.route.busy[0] is self:
+            self.route.busy = None
         if self._latest_call_waited:
-            self.route.request()
+            self.configure("end")
 
     def set_single(self, shape: Shape) -> None:
         pairs = zip(self.tiling.single, shape, strict=True)
-        self.tiling.single = Shape(*(old if new == -1 else new for old, new in pairs))
+        single = Shape(*(old if new == -1 else new for old, new in pairs))
+        if single != self.tiling.single:
+            self._note("set_tail")
+        self.tiling.single = single
+
+    def set_quantization(self, name: str, given: int | Pointer) -> None:
+        self._note(name)
+        self.outputs.quantization = given
 
     def set_factor(self, operand: str, source: Target | float, transposed: bool) -> None:
         """Take "a" or "b", which starts the iteration afresh."""
         name, kind = f"set_tensor_{operand}", getattr(self.signature, operand)
         self._tiles = None
-        self._unsent.add(name)
+        self._note(name)
         setattr(self.inputs, operand, self._factor(name, kind, source, transposed))
+        if transposed and operand == "a" and kind.element.size == 1 and self._through_ub:
+            self.core.report(
+                Kind.BAD_PARAMETER,
+                f"on {self.core.launch.soc.name} Matmul cannot transpose an A of {kind.element}",
+                "store A untransposed",
+            )
+
+    @property
+    def _through_ub(self) -> bool:
+        return self.core.launch.rules.matmul.through_ub
+
+    def _note(self, setter: str) -> None:
+        if self.route.remote:
+            self._unsent.add(setter)
 
     def _factor(
         self, name: str, kind: OperandType, source: Target | float, transposed: bool
@@ -145,6 +184,13 @@ class Engine:
                 f"is wrong",
                 "set is_trans=True in the MatmulType and in the tiling",
             )
+        elif kind.may_transpose and not transposed and kind.element.size != 2:
+            core.report(
+                Kind.NOT_PORTABLE,
+                f"{name} does not transpose, but its MatmulType has is_trans=True; for "
+                f"{kind.element} the reference asks that they agree",
+                "set is_trans=False in the MatmulType and in the tiling",
+            )
         return Factor(self.inputs.accept(name, kind, *source), kind, transposed)
 
     def set_bias(self, source: Target) -> None:
@@ -159,20 +205,23 @@ class Engine:
             return
         self.core.require(OP, f"{signature.a.element}+{signature.bias.element}")
         self.inputs.bias = self.inputs.accept("set_bias", signature.bias, *source)
-        self._unsent.add("set_bias")
+        self._note("set_bias")
+        if not self.route.remote:
+            self._tiles = None
 
     def iterate(self, partial_sum: bool, sync: bool, own_l0c: Pointer | None) -> bool:
         """Compute the next tile, if there is one."""
         first = self._tiles is None
         self.check_shape("iterate")
         if self._tiles is None:
+            self._require_unbatched("iterate")
             self._tiles = self.tiling.tiles()
             self._asynchronous = self.route.remote and not sync
         tile = next(self._tiles, None)
         if tile is None:
             return False
         if first or not self._asynchronous:
-            self.start(sync)
+            self.start("iterate", sync, iterating=sync)
         if partial_sum and self.inputs.bias is not None:
             raise NotModelledError("iterate with both en_partial_sum and a bias")
         if own_l0c is not None:
@@ -188,15 +237,22 @@ class Engine:
     ) -> None:
         name = "get_tensor_c"
         if self._asynchronous:
+            if atomic is not None:
+                raise NotModelledError(f"{name} with en_atomic after an asynchronous iterate")
             self.fetch_cached(name, target)
-            self.route.order(Pipe.MTE2, Pipe.V)
+            self.route.pulse(Pipe.MTE2, Pipe.V)
             return
         if self._latest is None:
             self.core.fail(Kind.BAD_PARAMETER, f"{name} has no tile to get", "call iterate first")
-        self.route.request()
+        self._unsent.discard(name)
+        if self.signature.quantizes:
+            self._unsent.report_lost()
+        self.route.request(iterating=True)
         piece = self._piece(name, target.tensor, *self._latest, sequential)
         self.outputs.write(name, target, [piece], atomic)
-        self.conclude(sync, False)
+        self.conclude(sync or target.tensor.space is Space.UB, False)
+        if sync:
+            self.route.hold()
 
     def copy_back(self, target: Target, source: Pointer) -> None:
         """The second half of a `get_tensor_c` to both memories."""
@@ -206,14 +262,23 @@ class Engine:
         self.outputs.check("get_tensor_c", tensor)
         require_room(self.core, "get_tensor_c", "optional_tensor", tensor, length)
         self.outputs.fetch("get_tensor_c", tensor.dense(length), source.dense(length))
-        self.route.order(Pipe.MTE2, Pipe.V)
+        self.route.pulse(Pipe.MTE2, Pipe.V)
 
     def iterate_all(
         self, target: Target, atomic: Atomic | None, sequential: bool, sync: bool, reply: bool
     ) -> None:
         name, tiling = "iterate_all", self.tiling
         self.check_shape(name)
+        self._require_unbatched(name)
         require_room(self.core, name, "C", target.tensor, *tiling.single[:2])
+        if self._through_ub and target.tensor.space is not Space.GM:
+            self.core.report(
+                Kind.NOT_PORTABLE,
+                f"the reference has no {name} into a LocalTensor on {self.core.launch.soc.name}",
+                "use iterate and get_tensor_c",
+            )
+        if self.core.launch.rules.matmul.flushes_cache:
+            self.core.ops["data_cache_clean_and_invalid"](self.core, None, None)
         if self._tiles is not None:
             self.core.report(
                 Kind.NOT_PORTABLE,
@@ -223,7 +288,7 @@ class Engine:
         if sequential and not self.route.remote:
             self.require_one_tile(f"{name} with en_sequential_write outside a mixed kernel")
         self._tiles, self._latest = iter(()), None
-        self.start(sync)
+        self.start(name, sync)
         slots = self._slots(target.tensor) if sequential else [(tiling.block, target.tensor)]
         pieces = [
             self._piece(name, start, tile, self._product(name, tile), sequential)
@@ -234,14 +299,24 @@ class Engine:
 
     def conclude(self, sync: bool, reply: bool) -> None:
         """Wait for the work so far, or ask for a reply to wait for later."""
+        if sync or reply:
+            self.replies.send()
         if sync:
-            self.route.wait(self.route.reply())
-        elif reply:
-            self.replies.append(self.route.reply())
+            self.route.await_turn(queued=True)
+            self.replies.take()
+
+    def require_client(self, name: str) -> None:
+        if not self.route.remote:
+            self.core.report(
+                Kind.NOT_PORTABLE,
+                f"Ascend C has {name} only in a mixed kernel; it does not compile in any other",
+                "use the synchronous calls, and order the result with a flag or a barrier",
+            )
 
     def wait(self, name: str) -> None:
+        self.require_client(name)
         if self.replies:
-            self.route.wait(self.replies.popleft())
+            self.replies.take()
         elif self.route.remote:
             self.core.fail(
                 Kind.DEADLOCK,
@@ -253,15 +328,25 @@ class Engine:
         """Wait for the next asynchronous result, and say where it is."""
         if not self.route.remote:
             raise NotModelledError(f"{name} from the workspace outside a mixed kernel")
-        if not self.cached:
+        if not self._cached or (self._cached[0][1] and not self.replies):
             self.core.fail(
                 Kind.DEADLOCK,
                 f"{self.core.name} waits in {name} for ever: no result is on its way",
                 "get each result once, after iterate or iterate_n_batch with sync=False",
             )
-        reply, start = self.cached.popleft()
-        self.route.wait(reply)
+        start, replied = self._cached.popleft()
+        if replied:
+            self.replies.take()
         return start
+
+    def cache(self, index: int, count: int, start: Pointer) -> None:
+        """Result `index` of `count` is in the workspace. One last reply covers the late ones."""
+        most = self.replies.most or count
+        if not index:
+            self._cached.clear()
+        self._cached.append((start, index < most))
+        if index < most - 1 or index == count - 1:
+            self.replies.send()
 
     def fetch_cached(self, name: str, target: Target) -> None:
         tensor, length = target
@@ -296,24 +381,38 @@ class Engine:
                 require_room(self.core, name, what, factor.source, *shape[shape[0] == 1 :])
             elif prod(shape) > _LARGEST_FILL:
                 raise NotModelledError(f"{name} with a number for {prod(shape)} elements of {what}")
+        check_product(self.core, name, self.signature, self.tiling)
+
+    def _require_unbatched(self, name: str) -> None:
+        if self.signature.a.layout is not BatchLayout.NONE:
+            self.core.fail(
+                Kind.BAD_PARAMETER,
+                f"a Matmul with the batch layout {self.signature.a.layout} has no {name}",
+                "call iterate_batch, or leave the layouts at LayoutMode.NONE",
+            )
 
     def require_one_tile(self, what: str) -> None:
         single, base = self.tiling.single, self.tiling.base
         if single.m > base.m or single.n > base.n:
             raise NotModelledError(f"{what} over more than one base tile")
 
-    def _product(self, name: str, tile: Tile, masked: bool = True) -> Array:
+    def _product(self, name: str, tile: Tile) -> Array:
         (a, b), (m, n, k), whole = self.inputs.factors(), self.tiling.single, self.tiling.whole
-        a_size, b_size = a.stored(whole.m, whole.k_a), b.stored(whole.k_b, whole.n)
-        for factor, size, own in ((a, a_size, a.stored(m, k)), (b, b_size, b.stored(k, n))):
-            pitch = 0 if factor.kind.fractal else 1
-            if not (factor.kind.in_gm or self.route.remote) and size[pitch] != own[pitch]:
-                raise NotModelledError("a Matmul operand in UB whose pitch is not its own size")
+        a_size = self._stored(name, "A", a, (m, k), (whole.m, whole.k_a))
+        b_size = self._stored(name, "B", b, (k, n), (whole.k_b, whole.n))
         left = a.part(Tile(tile.row, 0, tile.height, k), *a_size)
         right = b.part(Tile(0, tile.column, k, tile.width), *b_size)
-        # Only results that stay on chip can still be dropped.
-        masked = masked and not self.signature.c.in_gm
-        return self.inputs.multiply(name, left, right, tile.column, self.tiling.base, masked=masked)
+        return self.inputs.multiply(name, left, right, tile.column, self.tiling.base)
+
+    def _stored(
+        self, name: str, what: str, factor: Factor, own: tuple[int, int], whole: tuple[int, int]
+    ) -> tuple[int, int]:
+        """The size of the matrix in memory. One that comes from UB is only this core's part."""
+        if not factor.kind.in_gm:
+            return factor.stored(*own)
+        size = factor.stored(*whole)
+        self.inputs.check_pitch(name, what, factor, factor.stored(*own), size[1])
+        return size
 
     def _accumulate(self, tile: Tile, partial_sum: bool) -> Array:
         total = self._product("iterate", tile)
@@ -325,14 +424,12 @@ class Engine:
                     "en_partial_sum adds to L0C, which holds no tile of this shape",
                     "pass en_partial_sum=False for the first term",
                 )
-            total = total + self._latest[1]
+            total = add_with_gaps(total, self._latest[1])
         self._latest = tile, total
         return total
 
     def _piece(self, name: str, start: Pointer, tile: Tile, total: Array, packed: bool) -> Piece:
-        values = self.outputs.convert(name, np.asarray(total), tile.column)
-        if np.ma.isMaskedArray(total):
-            values = with_gaps(values, np.ma.getmaskarray(total))
+        values = self.outputs.convert(name, total, tile.column)
         whole = self.tiling.whole
         if packed:
             return self.outputs.packed(start, values)
@@ -340,17 +437,19 @@ class Engine:
         own = self.outputs.matrix(start, *self.tiling.single[:2])
         if start.space is Space.UB and not self.route.remote and matrix.pitch != own.pitch:
             raise NotModelledError(f"{name} into UB, where C's pitch is not this core's size")
+        if not matrix.lanes:
+            check_pitch(self.core, name, "C", self.tiling.single[:2], matrix.pitch)
         return matrix, tile, values
 
     def _cache_tiles(self, partial_sum: bool) -> None:
         name = "iterate"
         workspace = self.need_workspace("an asynchronous iterate")
         require_room(self.core, name, "C", workspace, *self.tiling.single[:2])
-        self.cached.clear()
-        for tile, start in self._slots(workspace):
+        slots = self._slots(workspace)
+        for index, (tile, start) in enumerate(slots):
             piece = self._piece(name, start, tile, self._accumulate(tile, partial_sum), True)
-            self.outputs.write(name, Target(start, 0), [piece])
-            self.cached.append((self.route.reply(), start))
+            self.outputs.write(name, Target(start, 0), [piece], flow=Flow.STAGE)
+            self.cache(index, len(slots), start)
 
     def _slots(self, start: Pointer) -> list[tuple[Tile, Pointer]]:
         """Each tile, and its place when all are written one after another."""
@@ -366,14 +465,10 @@ class Engine:
                 f"local_c_matrix must be {accumulator} at CO1, in a cube-only kernel",
                 "or leave it out and call get_tensor_c",
             )
-        total = self._product("iterate", tile, masked=False)
+        total = self._product("iterate", tile)
         matrix = Matrix(l0c, round_up(tile.height, FRACTAL_ROWS), FRACTAL_ROWS)
         part, pipe = matrix.part(Tile(0, 0, *total.shape)), self.route.store(Space.L0C)
         if partial_sum:
-            core.issue("iterate", pipe, Flow.LANES, partial(_add, total), (part,), (part,))
+            core.issue("iterate", pipe, Flow.LANES, Accumulation(total), (part,), (part,))
         else:
-            core.issue("iterate", pipe, Flow.OPAQUE, partial(fill, total), (), (part,))
-
-
-def _add(total: Array, held: Array, destination: Array) -> None:
-    destination[...] = held + total.reshape(held.shape)
+            core.issue("iterate", pipe, Flow.OPAQUE, Delivery(total), (), (part,))

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from npucore.contract.instructions import TracedEffect
+from npucore.contract.instructions import TracedEffect, wholly_unknown
 from npucore.numerics.dtypes import Array
 
 
@@ -41,6 +41,24 @@ class Delivery(TracedEffect):
         bits = np.dtype(f"u{self._values.itemsize}")
         gaps: Array = np.where(np.ma.getmaskarray(self._values), ~bits.type(0), bits.type(0))
         return gaps
+
+
+class Accumulation(Delivery):
+    """Adds results to the sums that it reads."""
+
+    def __call__(self, *arrays: Array) -> None:
+        held, destination = arrays
+        destination[...] = held + np.asarray(self._values).reshape(held.shape)
+
+    def follow(self, reads: Sequence[Array], unknown: Sequence[Array]) -> Array:
+        held = wholly_unknown(unknown[0], self._values.itemsize)
+        gaps: Array = super().follow(reads, unknown).reshape(held.shape) | held
+        return gaps
+
+
+def add_with_gaps(first: Array, second: Array) -> Array:
+    total = np.asarray(first) + np.asarray(second)
+    return with_gaps(total, np.ma.getmaskarray(first) | np.ma.getmaskarray(second))
 
 
 def with_gaps(values: Array, gaps: Array) -> Array:

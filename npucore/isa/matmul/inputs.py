@@ -7,15 +7,16 @@ import numpy as np
 from npucore.contract.errors import NotModelledError
 from npucore.contract.findings import Kind
 from npucore.contract.hardware import BLOCK_BYTES, FRACTAL_ROWS, Pipe, Space
-from npucore.contract.instructions import Effect, Flow
+from npucore.contract.instructions import Flow
 from npucore.contract.operands import Access, Pointer
 from npucore.isa.copy.operands import move
-from npucore.isa.cube.registers import CubeRegisters, set_hf32_mode, set_hf32_trans_mode
+from npucore.isa.cube.registers import CubeRegisters, doubt_hf32_ties
 from npucore.isa.matmul.gaps import Intake, with_gaps
 from npucore.isa.matmul.matrices import Matrix, as_rows, scratch
 from npucore.isa.matmul.plan import OP, OperandType, Shape, Signature, Tile
 from npucore.isa.matmul.room import require_room
 from npucore.isa.matmul.routes import Route
+from npucore.isa.matmul.rules import check_pitch
 from npucore.machine.products import Product
 from npucore.numerics.dtypes import FLOAT32, INT32, Array
 from npucore.numerics.hf32 import round_to_hf32
@@ -60,7 +61,6 @@ class Inputs:
         self.a: Factor | None = None
         self.b: Factor | None = None
         self.bias: Pointer | None = None
-        self._registers = route.core.state(CubeRegisters)
 
     def factors(self) -> tuple[Factor, Factor]:
         if self.a is None or self.b is None:
@@ -91,17 +91,38 @@ class Inputs:
         require_room(core, name, "the tensor", tensor, length)
         size = length * tensor.element.size
         sent = scratch(f"the copy of {tensor.region.name}", size, tensor.element)
-        route.order(Pipe.V, Pipe.MTE3)
+        route.stage(size)
+        route.pulse(Pipe.V, Pipe.MTE3)
         core.issue(
             name, Pipe.MTE3, Flow.STAGE, move, (tensor.dense(length),), (sent.dense(length),)
         )
         return sent
 
-    def set_hf32(self, enable: bool, ties_to_zero: bool) -> None:
+    def set_hf32(self, enable: bool, mode: int) -> None:
+        core = self._core
         if enable:
-            self._core.require(OP, "hf32")
-        set_hf32_mode(self._core, enable)
-        set_hf32_trans_mode(self._core, enable and ties_to_zero)
+            core.require(OP, "hf32")
+        if mode not in (0, 1):
+            core.report(Kind.NOT_PORTABLE, f"set_hf32 takes a trans_mode of {mode} for 0", "pass 0")
+        elif enable and mode:
+            doubt_hf32_ties(core)
+        elif enable and self._route.remote:
+            core.report(
+                Kind.NOT_PORTABLE,
+                "the reference allows set_hf32 only in a cube-only kernel; in a mixed one, a card "
+                "also applies it to the products of the block's other vector core",
+                "call it on every vector core, before any product",
+            )
+        # A profile takes the cube's rate from the caller's own registers.
+        for registers in (self._route.registers(to_write=True), core.state(CubeRegisters)):
+            registers.hf32, registers.hf32_ties_to_zero = enable, enable and mode == 1
+
+    def check_pitch(
+        self, name: str, what: str, factor: Factor, shape: tuple[int, int], pitch: int
+    ) -> None:
+        if isinstance(factor.source, Pointer) and not factor.kind.fractal:
+            longest = 0 if self._signature.long_rows else self._core.launch.rules.matmul.longest_row
+            check_pitch(self._core, name, what, shape, pitch, longest)
 
     def multiply(
         self,
@@ -110,16 +131,14 @@ class Inputs:
         right: Access | Array,
         bias_at: int,
         base: Shape,
-        *,
-        masked: bool = False,
     ) -> Array:
         """The product, plus the bias from its element `bias_at` on.
 
-        With `masked`, unwritten operands are no fault yet, and mask the results that they reach.
+        Unwritten operands are no fault yet, and mask the results that they reach.
         """
         a, b = self.factors()
-        x, rows = self._values(name, left, a, masked)
-        y, columns = self._values(name, right, b, masked)
+        x, rows = self._values(name, left, a)
+        y, columns = self._values(name, right, b)
         for listener in self._core.launch.on_product:
             first, second = (part if isinstance(part, Access) else None for part in (left, right))
             shape = (x.shape[0], y.shape[1], x.shape[1])
@@ -129,25 +148,25 @@ class Inputs:
             total: Array = (x @ y).astype(np.int64).astype(np.int32)
         else:
             total = x @ y
+        unbiased = None
         if self.bias is not None:
             start = self.bias.moved(bias_at * self.bias.element.size)
-            total += self.read(name, start.dense(total.shape[1])).astype(total.dtype)
-        if rows is None and columns is None:
+            bias, unbiased = self.read(name, start.dense(total.shape[1]))
+            total += bias.astype(total.dtype)
+        if rows is None and columns is None and unbiased is None:
             return total
         gaps = np.zeros(total.shape, bool)
         if rows is not None:
             gaps[rows.any(axis=1)] = True
         if columns is not None:
             gaps[:, columns.any(axis=0)] = True
+        if unbiased is not None:
+            gaps[:, unbiased] = True
         return with_gaps(total, gaps)
 
-    def read(self, name: str, access: Access) -> Array:
-        seen = list[Array]()
-        self._load(name, access, seen.append)
-        return seen[0]
-
-    def _load(self, name: str, access: Access, effect: Effect) -> None:
-        route, pipe = self._route, self._route.load
+    def read(self, name: str, access: Access) -> tuple[Array, Array | None]:
+        """The values, and which of them are unwritten."""
+        route, pipe, effect = self._route, self._route.load, Intake()
         if access.storage.space is Space.UB:
             pipe = Pipe.MTE3
             route.order(Pipe.V, pipe)
@@ -155,20 +174,20 @@ class Inputs:
         self._core.issue(name, pipe, Flow.OPAQUE, effect, (access,), ())
         if pipe is not route.load:
             route.order(pipe, route.load)
+        return effect.values, effect.gaps
 
     def _values(
-        self, name: str, part: Access | Array, factor: Factor, masked: bool
+        self, name: str, part: Access | Array, factor: Factor
     ) -> tuple[Array, Array | None]:
         """An operand as it is multiplied, and which of its elements are unwritten."""
         gaps = None
-        if masked and isinstance(part, Access):
-            self._load(name, part, intake := Intake())
-            part = intake.values
-            if intake.gaps is not None:
-                gaps = as_rows(intake.gaps).T if factor.transposed else as_rows(intake.gaps)
-        values = as_rows(self.read(name, part) if isinstance(part, Access) else part)
-        if factor.kind.element is FLOAT32 and self._registers.hf32:
-            values = round_to_hf32(values, ties_to_zero=self._registers.hf32_ties_to_zero)
+        if isinstance(part, Access):
+            part, gaps = self.read(name, part)
+            if gaps is not None:
+                gaps = as_rows(gaps).T if factor.transposed else as_rows(gaps)
+        values = as_rows(part)
+        if factor.kind.element is FLOAT32 and (registers := self._route.registers()).hf32:
+            values = round_to_hf32(values, ties_to_zero=registers.hf32_ties_to_zero)
         wide = np.float64 if self._signature.accumulator is INT32 else np.float32
         values = values.astype(wide, copy=False)
         return values.T if factor.transposed else values, gaps

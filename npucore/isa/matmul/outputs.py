@@ -60,11 +60,16 @@ class Outputs:
 
     def convert(self, name: str, total: Array, column: int) -> Array:
         """Sums as C's type. `column` is where they start in the core's part of C."""
-        element, accumulator = self._signature.c.element, self._signature.accumulator
+        element, gaps = self._signature.c.element, np.ma.getmask(total)
         clamp = element in self._core.saturating
-        if element is accumulator or accumulator.kind == element.kind == "float":
-            return narrow(total, element, clamp=clamp)
-        return quantize(total, self._parameters(name, column, total.shape[1]), element, clamp=clamp)
+        if self._signature.quantizes:
+            words, unscaled = self._parameters(name, column, total.shape[1])
+            values = quantize(np.asarray(total), words, element, clamp=clamp)
+            if unscaled is not None:
+                gaps = np.ma.getmaskarray(total) | unscaled
+        else:
+            values = narrow(np.asarray(total), element, clamp=clamp)
+        return with_gaps(values, np.asarray(gaps))
 
     def check(self, name: str, tensor: Pointer) -> None:
         element = self._signature.c.element
@@ -76,14 +81,20 @@ class Outputs:
             )
 
     def write(
-        self, name: str, target: Target, pieces: list[Piece], atomic: Atomic | None = None
+        self,
+        name: str,
+        target: Target,
+        pieces: list[Piece],
+        atomic: Atomic | None = None,
+        flow: Flow = Flow.OPAQUE,
     ) -> None:
+        """With `Flow.STAGE`, the results only wait in GM, and the caller may still drop them."""
         route, core = self._route, self._core
         parts = [(matrix.part(tile), values) for matrix, tile, values in pieces]
         space = target.tensor.space
         self.check(name, target.tensor)
         if space is Space.GM:
-            self._write_global(name, parts, atomic)
+            self._write_global(name, parts, atomic, flow)
             return
         if atomic is not None:
             raise NotModelledError(f"{name} with en_atomic into {space}")
@@ -101,6 +112,7 @@ class Outputs:
         reach = max(matrix.part(tile).stop for matrix, tile, _ in pieces) - tensor.offset
         count = max(length, reach // size)
         require_room(self._core, name, "C", tensor, count)
+        route.stage(count * size)
         image = scratch(name, count * size, tensor.element)
         gaps = np.zeros(count, bool)
         for matrix, tile, values in pieces:
@@ -114,14 +126,14 @@ class Outputs:
         route.order(Pipe.S, Pipe.MTE2)
         effect = Delivery(with_gaps(image.dense(count).load(), gaps))
         self._core.issue(name, Pipe.MTE2, Flow.OPAQUE, effect, (), (tensor.dense(count),))
-        route.order(Pipe.MTE2, Pipe.V)
+        route.pulse(Pipe.MTE2, Pipe.V)
 
     def fetch(self, name: str, destination: Access, source: Access) -> None:
         """Copy a result that waits in global memory."""
         self._core.issue(name, Pipe.MTE2, Flow.COPY, move, (source,), (destination,))
 
     def _write_global(
-        self, name: str, parts: list[tuple[Access, Array]], atomic: Atomic | None
+        self, name: str, parts: list[tuple[Access, Array]], atomic: Atomic | None, flow: Flow
     ) -> None:
         core, mode, element = self._core, self._atomics, self._signature.c.element
         if atomic is not None:
@@ -129,11 +141,11 @@ class Outputs:
             mode.operation, mode.element, mode.site = atomic, element, core.site
         for access, values in parts:
             pipe = self._route.store(Space.GM)
-            mode.issue(name, pipe, Flow.OPAQUE, Delivery(values), (), (access,))
+            mode.issue(name, pipe, flow, Delivery(values), (), (access,))
         if atomic is not None:
             mode.clear()
 
-    def _parameters(self, name: str, column: int, width: int) -> Array:
+    def _parameters(self, name: str, column: int, width: int) -> tuple[Array, Array | None]:
         given = self.quantization
         if given is None:
             self._core.fail(
@@ -144,8 +156,4 @@ class Outputs:
             )
         if isinstance(given, Pointer):
             return self._inputs.read(name, given.moved(column * given.element.size).dense(width))
-        return np.full(width, given, np.uint64)
-
-
-def fill(values: Array, destination: Array) -> None:
-    destination[...] = values.reshape(destination.shape)
+        return np.full(width, given, np.uint64), None

@@ -5,9 +5,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple
 
-from npucore.contract.findings import Kind
-from npucore.contract.hardware import FRACTAL_ROWS, Space
-from npucore.machine.core import Core
+from npucore.contract.hardware import Space
 from npucore.numerics.dtypes import FLOAT32, INT32, DType
 
 OP = "register_matmul"
@@ -21,6 +19,15 @@ class BatchLayout(StrEnum):
     BSNGD = "BSNGD"
     SBNGD = "SBNGD"
     BNGS1S2 = "BNGS1S2"
+
+
+class Template(StrEnum):
+    """The library's ways of filling L1. They give the same results, from different tilings."""
+
+    NORM = "Norm"
+    MDL = "MDL"
+    BASIC = "BasicBlock"
+    SHARED = "IBShare"
 
 
 @dataclass(frozen=True)
@@ -44,10 +51,27 @@ class Signature:
     bias_per_batch: bool
     n_batch: bool
     channel_split: bool
+    c_in_l0c: bool
+    template: Template
+    special_mdl: bool
+    # "m" or "n" if the MDL template loads ahead along that axis.
+    preloads: str
+    unit_flag: bool
+    shares_l0: bool
+    long_rows: bool
+    batch_fits_l1: bool
+    # How many buffers of `trans_length` bytes vector instructions change layouts in.
+    trans_buffers: int
 
     @property
     def accumulator(self) -> DType:
         return FLOAT32 if self.a.element.kind == "float" else INT32
+
+    @property
+    def quantizes(self) -> bool:
+        """Whether sums become C's type only with a scale."""
+        element, accumulator = self.c.element, self.accumulator
+        return not (element is accumulator or accumulator.kind == element.kind == "float")
 
 
 class Shape(NamedTuple):
@@ -90,8 +114,15 @@ class Tiling:
     base: Shape
     step_m: int
     step_n: int
-    n_first: bool
-    has_bias: bool
+    steps_k: tuple[int, int]
+    # Any but 0 goes along N first.
+    order: int
+    has_bias: int
+    # How many base blocks of A and of B L1 holds.
+    depths: tuple[int, int]
+    # The bytes that the library asks of the TPipe.
+    shared: dict[Space, int]
+    trans_length: int
     # How many base blocks L0A, L0B and L0C each hold.
     l0_buffers: tuple[int, int, int]
     a_axes: Axes
@@ -107,7 +138,7 @@ class Tiling:
         """The base tiles in the order of `iterate`."""
         (m, n, _), (base_m, base_n, _) = self.single, self.base
         rows, columns = range(0, m, base_m), range(0, n, base_n)
-        if self.n_first:
+        if self.order:
             corners = _sweep(rows, columns, self.step_m)
         else:
             corners = ((row, column) for column, row in _sweep(columns, rows, self.step_n))
@@ -120,33 +151,3 @@ def _sweep(slow: range, fast: range, step: int) -> Iterator[tuple[int, int]]:
         for along in fast:
             for across in slow[first : first + step]:
                 yield across, along
-
-
-def check_tiling(core: Core, signature: Signature, tiling: Tiling) -> None:
-    m, n, k = tiling.base
-    if min(m, n, k) <= 0:
-        core.fail(
-            Kind.BAD_PARAMETER,
-            f"the tiling's base_m, base_n and base_k must be positive, but are {m}, {n} and {k}",
-            "fill the tiling with get_tiling, and check that it returns 0",
-        )
-    if m % FRACTAL_ROWS or n % FRACTAL_ROWS:
-        core.report(
-            Kind.NOT_PORTABLE,
-            f"base_m and base_n are {m} and {n}, but Matmul asks for multiples of {FRACTAL_ROWS}",
-            "round them up; the last tile may be smaller",
-        )
-    blocks = (
-        (Space.L0A, m, k, signature.a.element),
-        (Space.L0B, k, n, signature.b.element),
-        (Space.L0C, m, n, signature.accumulator),
-    )
-    for (space, height, width, element), count in zip(blocks, tiling.l0_buffers, strict=True):
-        needed, size = count * height * width * element.size, core.launch.memory_map.sizes[space]
-        if needed > size:
-            core.fail(
-                Kind.CAPACITY,
-                f"the tiling puts {count} x {height} x {width} {element} in {space}: "
-                f"{needed} bytes, and {core.launch.soc.name} has {size}",
-                "choose smaller base_m, base_n or base_k",
-            )

@@ -1,11 +1,20 @@
 """The pipes on which a Matmul object works, and the ordering that it gives its caller."""
 
+from collections import deque
+from copy import copy
 from typing import Any
 
 from npucore.contract.errors import NotModelledError
-from npucore.contract.findings import Kind
+from npucore.contract.findings import Kind, Site
 from npucore.contract.hardware import Pipe, Space
+from npucore.contract.instructions import Flow
+from npucore.contract.operands import Access, Borrowed, Pointer
+from npucore.isa.borrowing import spoil
+from npucore.isa.cube.registers import CubeRegisters
+from npucore.isa.matmul.servers import Server, Servers
+from npucore.isa.matmul.workspace import Share, SystemWorkspace
 from npucore.machine.core import Core
+from npucore.numerics.dtypes import UINT8
 
 
 class Route:
@@ -17,6 +26,18 @@ class Route:
 
     def __init__(self, core: Core) -> None:
         self.core = core
+        self.objects = 0
+        # The object whose work holds the cube's memories until its `end`, and its latest line.
+        self.busy: tuple[object, Site] | None = None
+
+    def open(self, workspace: Pointer) -> "Replies":
+        """Take on one more object."""
+        self.objects += 1
+        return Replies(self)
+
+    def registers(self, *, to_write: bool = False) -> CubeRegisters:
+        """The settings of the cube that does the work."""
+        return self.core.state(CubeRegisters)
 
     def store(self, space: Space) -> Pipe:
         """The pipe that writes a result to `space`, which is then ready for it."""
@@ -31,22 +52,46 @@ class Route:
         self.order(pipe, pipe)
         return pipe
 
-    def request(self) -> None:
-        """The caller asks for work."""
+    def request(self, *, iterating: bool = False) -> None:
+        """The caller asks for work. Any but a step of a synchronous iteration frees the server."""
 
-    def reply(self) -> Any:
+    def stage(self, size: int) -> None:
+        """`size` bytes pass through the system workspace."""
+
+    def hold(self) -> None:
+        """The caller is in a synchronous iteration."""
+
+    def reply(self, flag: int | None = None) -> Any:
         """A token for all work so far."""
+
+    def await_turn(self, *, queued: bool) -> None:
+        """Let other cores run until the cube core can serve the caller."""
 
     def wait(self, reply: Any) -> None:
         """The caller waits for a reply."""
 
     def order(self, first: Pipe, then: Pipe) -> None:
-        if stalled := self.core.stalls.held.keys() & {first, then}:
+        self._require_running(first, then)
+        watchers = self.core.watchers
+        watchers.wait(then, watchers.signal(first))
+
+    def pulse(self, first: Pipe, then: Pipe) -> None:
+        """As `order`, where the library fetches an event id that the kernel may be using."""
+        self._require_running(first, then)
+        self.core.events[first, then].pulse()
+
+    def pulse_first(self, first: Pipe, then: Pipe) -> None:
+        """As `order`, where the library uses id 0 whoever holds it."""
+        self._require_running(first, then)
+        event = self.core.events[first, then]
+        event.set(0)
+        event.wait(0)
+
+    def _require_running(self, *pipes: Pipe) -> None:
+        if stalled := self.core.stalls.held.keys() & pipes:
             raise NotModelledError(
                 f"a Matmul call while pipe {min(stalled).name} waits for a flag that is set later"
             )
-        watchers = self.core.watchers
-        watchers.wait(then, watchers.signal(first))
 
 
 class RemoteRoute(Route):
@@ -61,14 +106,50 @@ class RemoteRoute(Route):
 
     def __init__(self, core: Core) -> None:
         super().__init__(core)
-        self._last_post: list[Any] = []
+        self._rules = rules = core.launch.rules.matmul.server
         self._served = any(Pipe.M in slot.kind.pipes for slot in core.launch.plan.slots)
+        self._servers = core.launch.state(Servers)
+        self._server = Server()
+        self._share: Share | None = None
+        self._own_registers: CubeRegisters | None = None
+        self._has_heard = False
+        self._message = None if rules is None else _message_buffer(core, rules.message_bytes)
+        # One id of this event stays set between messages, to say that the last has gone.
+        self._posted = core.events[Pipe.MTE3, Pipe.S]
+        self._posted_id = self._posted.take_id()
+        self._posted.set(self._posted_id)
+        core.at_exit.append(self._quit)
+
+    def open(self, workspace: Pointer) -> "Replies":
+        core, rules, number = self.core, self._rules, self.objects
+        self.objects += 1
+        if not number:
+            self._server = self._servers.join(core, workspace)
+        if rules is None or not self._served:
+            return Replies(self)
+        if not number:
+            self._share = core.launch.state(SystemWorkspace).share(core, rules, workspace)
+        if number >= rules.documented_objects:
+            has = rules.objects if number >= rules.objects else rules.documented_objects
+            core.report(
+                Kind.CAPACITY if number >= rules.objects else Kind.NOT_PORTABLE,
+                f"this makes {number + 1} Matmul objects, and a kernel may have {has}",
+                "use one object for products of the same types, with init or set_org_shape",
+            )
+        return Replies(self, self._servers.reserve(core, rules, number), rules.replies)
+
+    def registers(self, *, to_write: bool = False) -> CubeRegisters:
+        """The cube core's, until the object's own `set_hf32`. The caller's play no part."""
+        inherited = self._own_registers or self._server.registers or CubeRegisters(self.core)
+        if to_write:
+            inherited = self._own_registers = copy(inherited)
+        return inherited
 
     def store(self, space: Space) -> Pipe:
         self.order(self.load, self.load)
         return self.load
 
-    def request(self) -> None:
+    def request(self, *, iterating: bool = False) -> None:
         core = self.core
         if not self._served:
             core.fail(
@@ -77,18 +158,80 @@ class RemoteRoute(Route):
                 f"{core.launch.spec.mode} has no cube core to serve it",
                 "drop kernel_type, or choose a mixed one",
             )
-        if self._last_post:
-            core.watchers.wait(Pipe.S, self._last_post.pop())
-        self.order(Pipe.S, Pipe.MTE3)
+        self._require_running(Pipe.MTE3)
+        self._posted.wait(self._posted_id)
+        if self._message is not None:
+            core.issue("Matmul", Pipe.S, Flow.SPOIL, spoil, (), (self._message,))
+        self.pulse(Pipe.S, Pipe.MTE3)
         self.order(Pipe.MTE3, Pipe.MTE3)
         self.order(Pipe.MTE3, self.load)
-        self._last_post.append(core.watchers.signal(Pipe.MTE3))
+        self._posted.set(self._posted_id)
+        if self._share is not None:
+            self._share.messages += 1
+        if not iterating:
+            self._release()
 
-    def reply(self) -> Any:
+    def stage(self, size: int) -> None:
+        if self._share is not None:
+            self._share.stage(size)
+
+    def hold(self) -> None:
+        self._server.holder = self.core.locate()
+
+    def reply(self, flag: int | None = None) -> Any:
+        if flag is not None:
+            self._servers.reply_on(self.core, flag)
         return self.core.watchers.signal(self.load)
 
+    def await_turn(self, *, queued: bool) -> None:
+        self._servers.await_turn(self.core, queued=queued)
+
     def wait(self, reply: Any) -> None:
+        self.await_turn(queued=False)
+        if not self._has_heard:
+            self._has_heard = True
+            self.core.watchers.receive(self._server.tokens)
         self.core.watchers.wait(Pipe.S, reply)
+
+    def _release(self) -> None:
+        holder = self._server.holder
+        if holder is not None and holder.core == self.core.name:
+            self._server.holder = None
+
+    def _quit(self) -> None:
+        self._posted.wait(self._posted_id)
+        self._posted.release_id(self._posted_id)
+        self._release()
+
+
+class Replies:
+    """One object's replies. They are only counted, so a wait takes the oldest that is left."""
+
+    def __init__(self, route: Route, flag: int | None = None, most: int | None = None) -> None:
+        self._route = route
+        self._flag = flag
+        # Asynchronous work gives no more than this many.
+        self.most = most
+        self._tokens: deque[Any] = deque()
+
+    def __bool__(self) -> bool:
+        return bool(self._tokens)
+
+    def send(self) -> None:
+        self._tokens.append(self._route.reply(self._flag))
+
+    def take(self) -> None:
+        self._route.wait(self._tokens.popleft())
+
+
+def _message_buffer(core: Core, size: int) -> Access:
+    storage = core.storage(Space.UB)
+    stop = len(storage.data)
+    name = f"Matmul's message buffer, the last {size} bytes of UB"
+    region = Borrowed(
+        storage, stop - size, stop, name, f"keep every buffer below byte {stop - size}"
+    )
+    return Pointer(region, region.start, UINT8).dense(size)
 
 
 def route_of(core: Core) -> Route:

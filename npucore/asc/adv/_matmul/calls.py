@@ -25,7 +25,7 @@ from npucore.isa.matmul import batches
 from npucore.isa.matmul.batches import Batch
 from npucore.isa.matmul.engine import Engine
 from npucore.isa.matmul.outputs import Target
-from npucore.isa.matmul.plan import Shape, Whole
+from npucore.isa.matmul.plan import Shape, Tiling, Whole
 from npucore.machine.core import current_core
 from npucore.numerics.dtypes import UINT64
 
@@ -40,9 +40,16 @@ def register_matmul(
 ) -> None:
     """Start the object. In a mixed kernel the cube core only serves it, and runs no later line."""
     core = current_core()
-    matmul._registered = core.ops["register_matmul"](core, matmul._signature)
+    matmul._registered = engine = core.ops["register_matmul"](core, matmul._signature, workspace)
+    if engine.route.remote and engine.route.objects > 1:
+        core.report(
+            Kind.NOT_PORTABLE,
+            "pyasc can register only one Matmul in a mixed kernel: a second does not compile in "
+            "the same block, and hangs in another, since the cube core never leaves the first",
+            "use one object, with init or set_org_shape between its products",
+        )
     if tiling is not None:
-        matmul.init(tiling)
+        engine.init(matmul._translate(tiling), registering=True)
 
 
 class Matmul:
@@ -76,11 +83,14 @@ class Matmul:
 
     @typed
     def init(self, tiling: TCubeTiling) -> None:
+        self._engine.init(self._translate(tiling))
+
+    def _translate(self, tiling: TCubeTiling) -> Tiling:
         translated = translate(tiling)
         check_fixed_sizes(self._config, translated)
         if self._config.iterate_order != IterateOrder.UNDEF:
-            translated.n_first = self._config.iterate_order == IterateOrder.ORDER_N
-        self._engine.init(translated)
+            translated.order = self._config.iterate_order == IterateOrder.ORDER_N
+        return translated
 
     def _needs(self, call: str, switch: str, bits: int = 1) -> None:
         """A switch that is off removes the call from the server. A local object may still obey."""
@@ -145,22 +155,28 @@ class Matmul:
     @casting
     def set_hf32(self, enable_hf32: bool = False, trans_mode: int = 0) -> None:
         self._engine.configure("set_hf32")
-        self._engine.inputs.set_hf32(enable_hf32, trans_mode == 1)
+        self._engine.inputs.set_hf32(enable_hf32, trans_mode)
 
     @casting
     def set_quant_scalar(self, quant_scalar: SupportsIndex) -> None:
         self._needs("set_quant_scalar", "enable_quant_vector")
-        self._engine.outputs.quantization = int(quant_scalar) % 2**64
+        self._engine.set_quantization("set_quant_scalar", int(quant_scalar) % 2**64)
 
     @typed
     def set_quant_vector(self, quant_vector: GlobalTensor) -> None:
         if quant_vector.element is not UINT64:
             raise TypeError("set_quant_vector takes a GlobalTensor of uint64")
         self._needs("set_quant_vector", "enable_quant_vector")
-        self._engine.outputs.quantization = quant_vector.moved(0)
+        self._engine.set_quantization("set_quant_vector", quant_vector.moved(0))
 
     @casting
     def set_batch_num(self, batch_a: int, batch_b: int) -> None:
+        if self._engine.route.remote:
+            current_core().report(
+                Kind.NOT_PORTABLE,
+                "Ascend C has no set_batch_num in a mixed kernel; it does not compile there",
+                "pass batch_a and batch_b to iterate_batch",
+            )
         self._batch_sizes = batch_a, batch_b
 
     @casting
@@ -175,6 +191,7 @@ class Matmul:
     @typed
     def set_user_def_info(self, tiling_ptr: GlobalAddress) -> None:
         """Only callbacks read this, and pyasc cannot declare any."""
+        self._engine.configure("set_user_def_info")
 
     @typed
     def set_sparse_index(self, index_global: GlobalTensor) -> NoReturn:
@@ -229,7 +246,8 @@ class Matmul:
         self._engine.fetch_cached("async_get_tensor_c", _target(c))
 
     def wait_get_tensor_c(self) -> None:
-        self._engine.route.order(Pipe.MTE2, Pipe.V)
+        self._engine.require_client("wait_get_tensor_c")
+        self._engine.route.pulse(Pipe.MTE2, Pipe.V)
 
     @typed
     def iterate_all(

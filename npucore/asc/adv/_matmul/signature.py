@@ -1,10 +1,10 @@
 """From a Matmul's types and configuration to what the machine needs of them."""
 
 from npucore.asc._dtypes import element_of
-from npucore.asc._enums import CubeFormat, LayoutMode, MatmulPolicy, TPosition
+from npucore.asc._enums import BatchMode, CubeFormat, LayoutMode, MatmulPolicy, TPosition
 from npucore.asc.adv._matmul.params import MatmulConfig, MatmulType
 from npucore.contract.errors import NotModelledError
-from npucore.isa.matmul.plan import BatchLayout, OperandType, Signature, Tiling
+from npucore.isa.matmul.plan import BatchLayout, OperandType, Signature, Template, Tiling
 
 _UNMODELLED = (
     "enable_mix_dual_master",
@@ -35,6 +35,15 @@ def signature_of(
         bias_per_batch=bool(config.is_bias_batch),
         n_batch=bool(config.is_n_batch),
         channel_split=bool(config.is_enable_channel_split),
+        c_in_l0c=c.position == TPosition.CO1,
+        template=_template(config),
+        special_mdl=bool(config.do_special_mdl),
+        preloads={1: "m", 2: "n"}.get(config.do_mte2_preload, ""),
+        unit_flag=bool(config.en_unit_flag),
+        shares_l0=bool(config.is_a2b2_shared),
+        long_rows=bool(config.intrinsics_check),
+        batch_fits_l1=config.batch_mode == BatchMode.BATCH_LESS_THAN_L1,
+        trans_buffers=(2 if config.enable_ub_reuse else 4) if config.en_vec_nd2nz else 0,
     )
 
 
@@ -46,6 +55,17 @@ def check_fixed_sizes(config: MatmulConfig, tiling: Tiling) -> None:
                 f"a Matmul whose MatmulConfig has {name}={getattr(config, name)}, "
                 f"and whose tiling says {size}"
             )
+
+
+def _template(config: MatmulConfig) -> Template:
+    """pyasc's ready-made configurations all leave `do_norm` on, and that wins."""
+    if config.do_norm:
+        return Template.NORM
+    if config.do_multi_data_load or config.do_special_mdl:
+        return Template.MDL
+    if config.do_basic_block or config.do_special_basic_block:
+        return Template.BASIC
+    return Template.SHARED if config.do_ib_share_norm else Template.NORM
 
 
 def _operand(kind: MatmulType) -> OperandType:

@@ -2,6 +2,7 @@
 
 from npucore.asc._dtypes import int32
 from npucore.asc._front.structs import Field, Struct
+from npucore.contract.hardware import Space
 from npucore.isa.matmul.plan import Axes, Shape, Tiling, Whole
 
 
@@ -121,11 +122,15 @@ def translate(tiling: TCubeTiling) -> Tiling:
         whole=Whole(raw.m, raw.n, raw.k_a, raw.k_b, raw.n),
         single=Shape(raw.single_core_m, raw.single_core_n, raw.single_core_k),
         base=Shape(raw.base_m, raw.base_n, raw.base_k),
-        step_m=max(raw.step_m, 1),
-        step_n=max(raw.step_n, 1),
-        n_first=raw.iterate_order == 1,
-        has_bias=bool(raw.is_bias),
-        l0_buffers=(max(raw.db_l0a, 1), max(raw.db_l0b, 1), max(raw.db_l0c, 1)),
+        step_m=raw.step_m,
+        step_n=raw.step_n,
+        steps_k=(raw.step_k_a, raw.step_k_b),
+        order=raw.iterate_order,
+        has_bias=raw.is_bias,
+        depths=(raw.depth_a1, raw.depth_b1),
+        shared={Space.L1: raw.share_l1_size, Space.L0C: raw.share_l0c_size},
+        trans_length=raw.trans_length,
+        l0_buffers=(raw.db_l0a, raw.db_l0b, raw.db_l0c),
         a_axes=axes("a", "b s n g d"),
         b_axes=axes("b", "b s n g d"),
         c_axes=axes("c", "b s1 n g s2"),

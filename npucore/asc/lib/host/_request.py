@@ -115,6 +115,7 @@ class Request:
             l0c=sizes[Space.L0C],
             l1=sizes[Space.L1],
             ub=sizes[Space.UB] if through_ub else None,
+            own_tiles=self.c_in_ub and Space.BT not in sizes,
             bias_table=sizes.get(Space.BT) if self.bias else None,
             a=size["a"],
             b=size["b"],

@@ -43,6 +43,8 @@ class Room:
     l1: int
     # None where the memory plays no part.
     ub: int | None
+    # Tiles of C that the library keeps in UB for itself, beside those of the kernel.
+    own_tiles: int
     bias_table: int | None
     a: int
     b: int
@@ -61,7 +63,7 @@ class Room:
             and depth * n * k * self.b <= self.l0b
             and m * n * _SUM_BYTES <= self.l0c
             and self.l1_used(base, depth) <= self.l1
-            and (self.ub is None or ub_tiles * m * n * self.c <= self.ub)
+            and (self.ub is None or (ub_tiles + self.own_tiles) * m * n * self.c <= self.ub)
             and (self.bias_table is None or n * _SUM_BYTES <= self.bias_table)
         )
 

@@ -1,0 +1,180 @@
+"""The on-chip memory that a Matmul object takes for itself."""
+
+from typing import NamedTuple
+
+from npucore.contract.findings import Kind
+from npucore.contract.hardware import BLOCK_BYTES, FRACTAL_ROWS, Pipe, Space
+from npucore.contract.instructions import Flow
+from npucore.contract.operands import Access, Borrowed, Pointer
+from npucore.isa.borrowing import spoil
+from npucore.isa.matmul.plan import BatchLayout, Signature, Template, Tiling
+from npucore.isa.matmul.routes import Route
+from npucore.machine.core import Core
+from npucore.machine.pipeline import Pipeline
+from npucore.numerics.dtypes import UINT8, UINT64
+from npucore.numerics.sizes import ceil_div, round_up
+
+_WRITERS = {Space.L1: Pipe.MTE2, Space.L0A: Pipe.MTE1, Space.L0B: Pipe.MTE1, Space.L0C: Pipe.M}
+
+
+class _Need(NamedTuple):
+    """The bytes of one memory that a tiling sets aside, and how far the library gets in them."""
+
+    space: Space
+    what: str
+    claimed: int
+    used: int
+
+
+class _Starts(dict[Space, int]):
+    """Where the memory that all of a core's objects share begins."""
+
+    def __init__(self, core: Core) -> None:
+        super().__init__()
+
+
+class Buffers:
+    """One object's part of L1, L0A, L0B and L0C, for one tiling."""
+
+    def __init__(self, route: Route, signature: Signature, tiling: Tiling) -> None:
+        self._route, self._core = route, route.core
+        self._signature, self._tiling = signature, tiling
+        self._writes: list[Access] = []
+        for need in self._needs():
+            start = 0 if route.remote else self._start(need.space)
+            self._require(need, start)
+            if not route.remote and need.space in _WRITERS and need.used:
+                self._writes.append(self._borrow(need, start))
+
+    def use(self, name: str) -> None:
+        """A product on the caller's own core overwrites them, and needs its share of UB."""
+        route, core = self._route, self._core
+        if core.launch.rules.matmul.through_ub:
+            self._require_local_workspace()
+        for write in self._writes:
+            pipe = _WRITERS[write.space]
+            if pipe is Pipe.M:
+                route.pulse_first(Pipe.MTE1, pipe)
+            route.order(pipe, pipe)
+            core.issue(name, pipe, Flow.SPOIL, spoil, (), (write,))
+
+    def require_batch(self, name: str, count_a: int, count_b: int) -> None:
+        """Unless told otherwise, the library loads all of a call's matrices into L1 at once."""
+        signature, (m, n, k) = self._signature, self._tiling.single
+        if not signature.batch_fits_l1:
+            return
+        size = signature.a.element.size
+        m, n = round_up(m, FRACTAL_ROWS), round_up(n, FRACTAL_ROWS)
+        needed = (count_a * m + count_b * n) * round_up(k, BLOCK_BYTES // size) * size
+        if needed > (room := self._size(Space.L1)):
+            self._core.report(
+                Kind.CAPACITY,
+                f"{name} loads {count_a} matrices of A and {count_b} of B into L1 at once: "
+                f"{needed} bytes, and {self._core.launch.soc.name} has {room}",
+                "use smaller batches; or, with the NORMAL layout, another batch_mode",
+            )
+
+    def _size(self, space: Space) -> int:
+        return self._core.launch.memory_map.sizes[space]
+
+    def _needs(self) -> list[_Need]:
+        signature, tiling = self._signature, self._tiling
+        (m, n, k), (double_a, double_b, double_c) = tiling.base, tiling.l0_buffers
+        steps = [
+            ceil_div(size, base) for size, base in zip(tiling.single, tiling.base, strict=True)
+        ]
+        # The library alternates between halves unless a field is 1, so an unset one means 2.
+        halves = bool((double_a - 1) & (double_b - 1)) or signature.shares_l0
+        needs = []
+        for space, shape, kind, double in (
+            (Space.L0A, (m, k), signature.a, double_a),
+            (Space.L0B, (k, n), signature.b, double_b),
+        ):
+            block, count = shape[0] * shape[1] * kind.element.size, 1 + (halves or double == 2)
+            what = f"{count} x {shape[0]} x {shape[1]} {kind.element}"
+            if halves and double == 0:
+                what += " (a db_l0a and db_l0b of 0 mean two buffers)"
+            used = block + self._size(space) // 2 * (halves and max(steps) > 1)
+            needs.append(_Need(space, what, count * block, used))
+        if not signature.c_in_l0c:
+            block, count = m * n * signature.accumulator.size, 1 + (double_c == 2)
+            one = signature.unit_flag and self._core.launch.chip.has("mmad", "unit-flag")
+            what = f"{count} x {m} x {n} {signature.accumulator}"
+            needs.append(_Need(Space.L0C, what, count * block, block * (1 if one else count)))
+        biased = bool(tiling.has_bias) and signature.takes_bias
+        if biased and Space.BT in self._core.launch.memory_map.sizes:
+            size = signature.accumulator.size
+            what = f"a bias of {n} {signature.accumulator}"
+            needs.append(_Need(Space.BT, what, n * size, min(n, tiling.single.n) * size))
+        if signature.a.layout is BatchLayout.NONE:
+            needs.insert(0, self._need_of_l1(steps[2], biased))
+        return needs
+
+    def _need_of_l1(self, steps_k: int, biased: bool) -> _Need:
+        """The blocks of A come first, then those of B, the bias and the scales."""
+        signature, tiling = self._signature, self._tiling
+        (m, n, k), (depth_a, depth_b), size = tiling.base, tiling.depths, signature.a.element.size
+        what = f"{depth_a} x {m} x {k} of A and {depth_b} x {k} x {n} of B"
+        rest = n * (biased * signature.bias.element.size + signature.quantizes * UINT64.size)
+        claimed = (depth_a * m + depth_b * n) * k * size + rest
+        if rest or signature.template is Template.MDL:
+            return _Need(Space.L1, what, claimed, claimed)
+        filled = min(depth_b, max(steps_k * tiling.step_n, 2))
+        return _Need(Space.L1, what, claimed, (depth_a * m + filled * n) * k * size)
+
+    def _start(self, space: Space) -> int:
+        """The first object takes `share_l1_size` and `share_l0c_size` bytes from the TPipe."""
+        starts = self._core.state(_Starts)
+        if space not in starts:
+            arena = self._core.state(Pipeline).arena(space)
+            starts[space] = 0 if space is Space.BT else arena.next
+            size = min(self._tiling.shared.get(space, 0), arena.stop - arena.next)
+            if size > 0:
+                arena.claim("Matmul", 1, size)
+        return starts[space]
+
+    def _require(self, need: _Need, start: int) -> None:
+        core, room = self._core, self._size(need.space)
+        if start + max(need.claimed, need.used) <= room:
+            return
+        message = (
+            f"the tiling puts {need.what} in {need.space}: {need.claimed} bytes"
+            f"{f' after {start} of your own' * bool(start)}, and {core.launch.soc.name} has {room}"
+        )
+        hint = "choose smaller base_m, base_n or base_k"
+        if need.space is Space.L1:
+            hint = f"lower depth_a1 or depth_b1, or {hint}"
+        if start + need.used > room:
+            core.fail(Kind.CAPACITY, message, hint)
+        core.report(Kind.NOT_PORTABLE, f"{message}; this product stays within that", hint)
+
+    def _borrow(self, need: _Need, start: int) -> Access:
+        space, stop = need.space, start + need.used
+        remedy = (
+            f"do not keep data in {space} across a Matmul call, and wait for both with a barrier"
+        )
+        if space in self._tiling.shared:
+            field = f"share_{space.lower()}_size"
+            remedy = (
+                f"take your buffers from the TPipe, with a {field} of at least {need.used} in the "
+                "tiling; or do not keep data there across a Matmul call"
+            )
+        name = f"Matmul's bytes {start} to {stop} of {space}"
+        region = Borrowed(self._core.storage(space), start, stop, name, remedy)
+        return Pointer(region, start, UINT8).dense(need.used)
+
+    def _require_local_workspace(self) -> None:
+        """Ascend C takes this from `SetLocalWorkspace`, so the kernel must leave room for it."""
+        core, signature, (m, n, _) = self._core, self._signature, self._tiling.base
+        needed = n * signature.bias.element.size * self._tiling.has_bias
+        if signature.c.in_gm or not signature.c.fractal:
+            needed += m * n * signature.c.element.size
+        needed = max(needed, self._tiling.trans_length * signature.trans_buffers)
+        arena = core.state(Pipeline).arena(Space.UB)
+        if needed > (free := arena.stop - arena.next):
+            core.report(
+                Kind.CAPACITY,
+                f"on {core.launch.soc.name} Matmul needs a local workspace of {needed} bytes in "
+                f"UB, and the kernel's buffers leave {free}",
+                "choose a smaller base_m or base_n, or use fewer buffers",
+            )
