@@ -7,7 +7,6 @@ from hypothesis import strategies as st
 from kernel_kit import V100, V200, V220, kinds, noise, run_plain
 
 from npucore import asc
-from npucore.contract.errors import NotModelledError
 from npucore.contract.hardware import KernelMode
 
 P = asc.TPosition
@@ -103,7 +102,13 @@ def test_slices_of_the_reference_page_in_and_out():
         ((asc.Nd2NzParams(1, 4, 16, 0, 16, 4, 1, 0),), {"soc": V100}, "unsupported"),
         ((asc.Nd2NzParams(4096, 1, 16, 0, 16, 4, 1, 0),), {}, "bad-parameter"),
         ((asc.Nd2NzParams(1, 4, 32, 0, 32, 2, 1, 0),), {"position": P.A1}, "not-portable"),
-        ((asc.Nz2NdParamsFull(1, 4, 24, 1, 4, 32, 1),), {"outwards": True}, "bad-parameter"),
+        (
+            (asc.Nz2NdParamsFull(1, 4, 24, 1, 4, 32, 1),),
+            {"outwards": True, "soc": V200},
+            "bad-parameter",
+        ),
+        ((asc.Nz2NdParamsFull(2, 4, 16, 0, 4, 16, 64),), {"outwards": True}, "not-portable"),
+        ((asc.Nd2NzParams(1, 4, 16, 0, 0, 4, 1, 0),), {"position": P.A1}, "not-portable"),
         ((PACKED, SPREAD, 3), {}, "bad-parameter"),
         ((PACKED, SPREAD, 2), {}, "bad-parameter"),
     ],
@@ -125,5 +130,110 @@ def test_ub_to_l1_by_message_is_refused(call):
         dst, src = (asc.LocalTensor(asc.float16, at, 0, 256) for at in (P.A1, P.VECIN))
         call(dst, src, asc.Nd2NzParams(1, 16, 16, 0, 16, 16, 1, 0))
 
-    with pytest.raises(NotModelledError, match="matmul server"):
-        run_plain(body, mode=KernelMode.MIX_AIC_1_1)
+    found = run_plain(body, mode=KernelMode.MIX_AIC_1_1)
+    assert ["register_matmul" in each.message for each in found] == [True]
+
+
+@pytest.mark.parametrize(("guarded", "expected"), [(True, []), (False, ["bad-parameter"])])
+@pytest.mark.parametrize("extent", [256, asc.Nd2NzParams(1, 16, 16, 0, 16, 16, 1, 0)])
+def test_a_vector_core_does_not_skip_a_copy_into_l1(extent, guarded, expected):
+    def body(source):
+        if asc.ascend_is_aic() or not guarded:
+            asc.data_copy(asc.LocalTensor(asc.float16, P.A1, 0, 256), source, extent)
+
+    assert (
+        kinds(run_plain(body, np.zeros(256, np.float16), mode=KernelMode.MIX_AIC_1_2)) == expected
+    )
+
+
+def test_a_narrow_last_column_arrives_on_v220():
+    source = noise(LENGTH, np.float16)
+    actual, found = copied(source, asc.Nz2NdParamsFull(1, 4, 24, 1, 4, 32, 1), outwards=True)
+    columns = source[:128].reshape(2, 4, 16)
+    rows = np.hstack([columns[0], columns[1, :, :8], np.full((4, 8), 101)])
+    np.testing.assert_array_equal(actual[:128], rows.ravel())
+    assert found == ["not-portable"]
+
+
+@pytest.mark.parametrize(("soc", "expected"), [(V220, []), (V200, ["not-portable"])])
+@pytest.mark.parametrize("extent", [0, asc.DataCopyParams(0, 1, 0, 0)])
+def test_only_v220_promises_to_skip_an_empty_copy(extent, soc, expected):
+    assert copied(noise(LENGTH, np.float16), extent, soc=soc)[1] == expected
+
+
+@pytest.mark.parametrize(
+    ("soc", "pieces", "expected"), [(V220, 3, []), (V200, 2, []), (V200, 3, ["not-portable"])]
+)
+def test_slices_with_an_uneven_gap(soc, pieces, expected):
+    packed, spread = (
+        [asc.SliceInfo(0, pieces * (16 + gap) - gap - 1, gap, 1, 64)] for gap in (0, 3)
+    )
+    assert copied(noise(LENGTH, np.float16), packed, spread, 1, soc=soc)[1] == expected
+
+
+@pytest.mark.parametrize(
+    ("first", "last", "expected"),
+    [(0, 1535, []), (0, 1536, ["bad-parameter"]), (1, 1, ["not-portable"])],
+)
+def test_how_many_rows_a_slice_may_have(first, last, expected):
+    def body(source):
+        axes = [asc.SliceInfo(0, 15, 0, 1, 16), asc.SliceInfo(first, last, 0, 1, 2048)]
+        asc.data_copy(asc.LocalTensor(asc.float16, P.VECIN, 0, 2048 * 16), source, axes, axes, 2)
+
+    assert kinds(run_plain(body, np.zeros(2048 * 16, np.float16))) == expected
+
+
+def around_a_copy_to_nz(before, after, soc=V200, position=P.A1):
+    def body(source, result):
+        state = before()
+        asc.pipe_barrier(asc.PipeID.PIPE_ALL)
+        params = asc.Nd2NzParams(1, 1, 16, 0, 16, 16, 1, 0)
+        asc.data_copy(asc.LocalTensor(asc.float16, position, 0, 256), source, params)
+        asc.pipe_barrier(asc.PipeID.PIPE_ALL)
+        after(state, result)
+
+    found = run_plain(body, *np.zeros((2, 256), np.float16), soc=soc)
+    return [f"{each.severity} {each.kind}" for each in found]
+
+
+@pytest.mark.parametrize(
+    ("kib", "position", "expected"),
+    [
+        (247, P.A1, []),
+        (248, P.A1, ["error capacity"]),
+        (252, P.A1, ["error capacity"]),
+        (254, P.A1, ["warning capacity"]),
+        (248, P.VECIN, ["warning capacity"]),
+    ],
+)
+def test_the_routine_for_nz_works_in_the_top_of_ub(kib, position, expected):
+    def fill():
+        asc.duplicate(kept := asc.LocalTensor(asc.float16, P.VECCALC, kib * 1024, 128), 1.0, 128)
+        return kept
+
+    def store(kept, result):
+        asc.data_copy(result, kept, 128)
+
+    assert around_a_copy_to_nz(fill, store, position=position) == expected
+
+
+@pytest.mark.parametrize(("flag", "expected"), [(1, []), (0, ["error flag-misuse"])])
+def test_the_routine_for_nz_takes_a_free_event_id(flag, expected):
+    event = asc.HardEvent.V_MTE3
+    steps = lambda: asc.set_flag(event, flag), lambda *_: asc.wait_flag(event, flag)
+    assert around_a_copy_to_nz(*steps) == expected
+
+
+@pytest.mark.parametrize("again", [True, False])
+def test_the_routine_for_nz_replaces_the_mask(again):
+    def narrow():
+        asc.set_vector_mask(64, dtype=asc.float16, mode=asc.MaskMode.NORMAL)
+
+    def fill(_, result):
+        if again:
+            narrow()
+        tile = asc.LocalTensor(asc.float16, P.VECCALC, 0, 128)
+        asc.duplicate(tile, 1.0, 64, 1, 1, 8, is_set_mask=False)
+        asc.reset_mask()
+
+    assert around_a_copy_to_nz(narrow, fill) == ["error bad-parameter"] * (not again)

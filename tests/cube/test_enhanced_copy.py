@@ -113,3 +113,27 @@ def test_a_product_leaves_through_ub(soc, waits):
     assert kinds(on_cube(body, out, soc=soc)) == ([] if waits else ["race"])
     if waits:
         np.testing.assert_array_equal(out, np.maximum(a.astype(float) @ b, 0))
+
+
+def scaled_copy(value, relu=False):
+    sums, halves = placed(P.CO1, np.ones(256, np.int32)), placed(P.CO2, np.ones(256, np.float16))
+    extra = Extra(MATRIX, Deq.DEQ16, value, is_relu=relu)
+    asc.data_copy(halves, sums, asc.DataCopyParams(1, 1, 0, 0), extra)
+
+
+@pytest.mark.parametrize(("relu", "expected"), [(True, []), (False, ["not-portable"])])
+def test_the_word_and_is_relu_must_agree(relu, expected):
+    assert kinds(on_cube(lambda: scaled_copy(word(1) | 1 << 47, relu), soc=V200)) == expected
+
+
+@pytest.mark.parametrize(("again", "expected"), [(True, []), (False, ["bad-parameter"])])
+def test_a_scaled_copy_replaces_the_scale_of_set_deq_scale(again, expected):
+    def body():
+        asc.set_deq_scale(0.5)
+        scaled_copy(word(1))
+        if again:
+            asc.set_deq_scale(0.5)
+        sums = placed(P.VECCALC, np.ones(64, np.int32), 1024)
+        asc.add_deq_relu(asc.LocalTensor(asc.float16, P.VECCALC, 2048, 64), sums, sums, 64)
+
+    assert kinds(on_cube(body, soc=V200)) == expected

@@ -209,3 +209,13 @@ def test_scales_by_column_need_fixpipe():
     params, out = asc.DataCopyCO12DstParams(16, 16, 16, 16, Q.VREQ8), np.zeros(256, np.int8)
     with pytest.raises(NotModelledError, match="cbuf_workspace"):
         on_cube(lambda gm: asc.data_copy(gm, placed(P.CO1, np.zeros(256, np.int32)), params), out)
+
+
+@pytest.mark.parametrize(("last", "expected"), [(0x40000000, []), (2, ["not-portable"])])
+def test_each_column_needs_a_normal_scale(last, expected):
+    def body(gm):
+        words = placed(P.A1, np.uint64([0x40000000] * 15 + [last]))
+        params = asc.FixpipeParamsV220(16, 16, 16, 16, quant_pre=asc.QuantModes.VDEQF16)
+        asc.fixpipe(gm, placed(P.CO1, np.ones(256, np.int32)), words, params)
+
+    assert kinds(on_cube(body, np.zeros(256, np.float16))) == expected

@@ -164,3 +164,13 @@ def test_unit_flags_order_mmad_and_fixpipe(last_mmad, fixpipe, expected):
 
     assert set(kinds(on_cube(body, out))) - {"not-portable"} == expected
     assert expected or (out == 32).all()
+
+
+@pytest.mark.parametrize(("columns", "expected"), [(32, set()), (16, {"flag-misuse"})])
+def test_fixpipe_must_empty_all_that_mmad_has_flagged(columns, expected):
+    def body(gm):
+        tensors = operands(32)
+        asc.mmad(*tensors, sizes(16, 32, 16, unit_flag=3))
+        asc.fixpipe(gm, tensors[0], asc.FixpipeParamsV220(columns, 16, 16, 32, unit_flag=3))
+
+    assert set(kinds(on_cube(body, np.zeros(512, np.float32)))) - {"not-portable"} == expected

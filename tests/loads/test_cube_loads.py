@@ -259,6 +259,12 @@ def test_half_bias_is_widened():
     [
         (V220, np.float16, asc.LoadData2DParamsV2(), "unsupported"),
         (V220, np.float16, asc.LoadData3DParamsV1(), "unsupported"),
+        (
+            V100,
+            np.float16,
+            asc.LoadData3DParamsV1((0,) * 4, 0, 8, 0, 0, 0, 0, 0, 1, 1, 1, 1, 1, 1, 1, 0, 1),
+            "bad-parameter",
+        ),
         (V220, np.float32, asc.LoadData2DParams(if_transpose=True), "unsupported"),
         (V100, np.float16, asc.LoadData2DParams(0, 2, 1, dst_gap=1), "unsupported"),
         (V220, np.float16, asc.LoadData2DParams(0, 256), "bad-parameter"),

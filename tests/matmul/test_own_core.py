@@ -111,3 +111,25 @@ def test_iterate_all_on_v200_flushes_the_scalar_cache(multiplies, seen):
     note, copy = np.full((2, 16), 77, np.float32)
     run(body, tiling(16, 16, 16), *operands(16, 16, 16)[:3], note, copy, mode=CUBE, soc=V200)
     assert copy[0] == seen
+
+
+@pytest.mark.parametrize(("boundary", "expected"), [(0, []), (4096, ["warning not-portable"])])
+def test_the_librarys_loads_obey_the_kernels_boundary(boundary, expected):
+    def body(matmul, a, b, c):
+        asc.set_load_data_boundary(boundary)
+        matmul.iterate_all(c)
+
+    assert verdicts(run(body, tiling(16, 16, 16), *operands(16, 16, 16)[:3], mode=CUBE)) == expected
+
+
+@pytest.mark.parametrize(("k", "expected"), [(16, []), (12, ["error bad-parameter"])])
+def test_padding_a_row_replaces_the_mask(k, expected):
+    def body(matmul, a, b, c):
+        asc.set_vector_mask(64, dtype=asc.float16, mode=asc.MaskMode.NORMAL)
+        matmul.iterate_all(c)
+        tile = asc.LocalTensor(asc.float16, P.VECCALC, 0, 128)
+        asc.duplicate(tile, 1.0, 64, 1, 1, 8, is_set_mask=False)
+        asc.reset_mask()
+
+    found = run(body, tiling(16, 16, k), *operands(16, 16, k)[:3], mode=CUBE, soc=V200)
+    assert verdicts(found) == expected

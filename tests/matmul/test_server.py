@@ -6,6 +6,7 @@ from kernel_kit import V200, V220, findings_of, run_plain
 from matmul.matmul_kit import CUBE, MIXED, RESERVED, P, local, operands, settle, tiling, verdicts
 
 from npucore import asc
+from npucore.contract.errors import NotModelledError
 from npucore.contract.hardware import KernelMode
 
 BOTH = KernelMode.MIX_AIC_1_2
@@ -286,3 +287,12 @@ def test_messages_are_built_in_the_last_bytes_of_ub(below, expected):
         asc.data_copy(kernel.c[256:], kept, 64)
 
     assert verdicts(launch(body)) == expected
+
+
+def test_a_copy_into_l1_by_message_is_not_guessed():
+    def body(kernel):
+        kernel.register()
+        asc.data_copy(asc.LocalTensor(asc.float16, P.A1, 0, 256), kernel.a, 256)
+
+    with pytest.raises(NotModelledError, match="Matmul server"):
+        launch(body)

@@ -13,6 +13,7 @@ from npucore.isa.copy.operands import (
     Bursts,
     bursts_fit,
     copy_path,
+    doubt_empty,
     fits,
     move,
     require_one_type,
@@ -119,7 +120,10 @@ def _copy_anew(
             streams[stream_key] = (near, length, far.alignment, pipe, issue)
     else:
         count, length = extent.block_count, extent.block_len * unit
-        if not (bursts_fit(core, _NAME, extent, _MAX_FIELD, _MAX_FIELD) and count and length):
+        if not bursts_fit(core, _NAME, extent, _MAX_FIELD, _MAX_FIELD):
+            return
+        if not (count and length):
+            doubt_empty(core, _NAME)
             return
         read = rows(src, count, length, length + extent.src_gap * BLOCK_BYTES, src_alignment)
         write = rows(dst, count, length, length + extent.dst_gap * unit, dst_alignment)
@@ -197,6 +201,8 @@ def _count_moved(core: Core, count: int, element: DType, unit: int) -> int:
     step = unit // element.size
     if not fits(core, _NAME, "count", count, (_MAX_FIELD + 1) * step - 1):
         return 0
+    if not count:
+        doubt_empty(core, _NAME)
     moved = count - count % step
     if moved != count:
         padded = core.launch.chip.has("data_copy_pad")

@@ -8,6 +8,7 @@ from npucore.contract.hardware import BLOCK_BYTES, Pipe, Space
 from npucore.contract.instructions import Effect, Flow, Op
 from npucore.contract.layout import Layout
 from npucore.contract.operands import Pointer
+from npucore.isa.borrowing import use_reserved
 from npucore.isa.copy.atomics import AtomicMode
 from npucore.isa.copy.operands import (
     copy_path,
@@ -18,13 +19,18 @@ from npucore.isa.copy.operands import (
     require_ends,
     require_one_type,
 )
+from npucore.isa.vector.addressing import MaskRegister
 from npucore.machine.core import Core
 from npucore.numerics.dtypes import FLOAT32, Array
-from npucore.numerics.sizes import ceil_div
+from npucore.numerics.sizes import ceil_div, round_up
 
 _TO_NZ = "data_copy_nd2nz"
 _TO_ND = "data_copy_nz2nd"
 _COLUMN = 16
+_L1_STRIDE = 16384
+# The routine into L1 takes tiles of this many bytes a side, and turns each in the reserved UB.
+_TILE_SIDE = 64
+_TURNED_AT = 4096
 
 
 class Nd2Nz(NamedTuple):
@@ -84,7 +90,7 @@ class _Piece(NamedTuple):
     writes: tuple[tuple[int, Layout], ...]
 
 
-class _Plans(dict[object, tuple[Pipe, tuple[_Piece, ...]]]):
+class _Plans(dict[object, tuple[Pipe, tuple[_Piece, ...], bool]]):
     """The copies that a core has already made without a finding."""
 
     def __init__(self, core: Core) -> None:
@@ -104,15 +110,45 @@ def data_copy_nd2nz(core: Core, dst: Pointer, src: Pointer, params: Nd2Nz) -> No
         require_one_type(core, _TO_NZ, dst, src, f":{src.space}>{dst.space}")
         if not fields_fit(core, "data_copy", params, _TO_NZ_RANGES):
             return
-        plan = pipe, _pieces(params, src.element.size)
-        if not (plan[1] and _report_doubts(core, dst, params)):
+        pieces = _pieces(params, src.element.size)
+        plan = pipe, pieces, bool(pieces) and not core.launch.chip.has(_TO_NZ, "L1-in-hardware")
+        if not (pieces and _report_doubts(core, dst, params)):
             plans[key] = plan
-    pipe, pieces = plan
+    pipe, pieces, borrows = plan
+    if borrows:
+        _borrow(core, dst, params)
     for effect, src_offset, read, writes in pieces:
         source = src.moved(src_offset).shaped(read)
         # The zeros start inside a block, so only the data has to be aligned.
         targets = tuple([dst.moved(at).shaped(layout, i) for i, (at, layout) in enumerate(writes)])
         core.issue("data_copy", pipe, Flow.COPY, effect, (source,), targets)
+
+
+def _borrow(core: Core, dst: Pointer, params: Nd2Nz) -> None:
+    """What the routine uses besides its operands, where no instruction makes NZ."""
+    if not core.launch.rules.vector_library.reserved_bytes:
+        return
+    if dst.space is Space.UB:
+        use_reserved(core, "data_copy", 0, pipe=Pipe.MTE2)
+        return
+    size, events, mask = dst.element.size, core.events, core.state(MaskRegister)
+    width = min(round_up(params.d_value * size, BLOCK_BYTES), _TILE_SIDE)
+    tile = min(params.n_value, _TILE_SIDE // size) * width
+    if mask.counter:
+        core.report(
+            Kind.BAD_PARAMETER,
+            "data_copy to NZ in L1 turns its tiles with masked vector instructions, which go wrong "
+            "in counter mode",
+            "call set_mask_norm first",
+            locations=mask.in_counter_mode(core),
+        )
+    events[Pipe.MTE3, Pipe.MTE2].pulse()
+    use_reserved(core, "data_copy", tile, pipe=Pipe.MTE2)
+    events[Pipe.MTE2, Pipe.V].pulse()
+    use_reserved(core, "data_copy", tile, _TURNED_AT)
+    events[Pipe.V, Pipe.MTE3].pulse()
+    events[Pipe.MTE3, Pipe.MTE2].pulse()
+    mask.leave(core, "data_copy", (1 << BLOCK_BYTES // size) - 1)
 
 
 def data_copy_nz2nd(core: Core, dst: Pointer, src: Pointer, params: Nz2Nd) -> None:
@@ -125,26 +161,38 @@ def data_copy_nz2nd(core: Core, dst: Pointer, src: Pointer, params: Nz2Nd) -> No
     if not fields_fit(core, "data_copy", params, _TO_ND_RANGES):
         return
     columns, rest = divmod(params.d_value, _COLUMN)
+    size = src.element.size
+    row = _COLUMN * size
+    # A routine with a padded copy also moves the narrow column, if its rows keep their pitch.
+    narrow = rest * (core.launch.chip.has("data_copy_pad") and rest * size > row - BLOCK_BYTES)
     if rest:
         core.report(
-            Kind.BAD_PARAMETER,
+            Kind.NOT_PORTABLE if narrow else Kind.BAD_PARAMETER,
             f"data_copy from NZ takes a d_value that is a multiple of 16, not {params.d_value}",
             "copy whole columns, and the last few elements of each row with a padded copy",
         )
-    if not (params.nd_num and params.n_value and columns):
-        return
-    size = src.element.size
-    row = _COLUMN * size
-    shape = (params.nd_num, columns, params.n_value, _COLUMN)
-    read = src.strided(
-        shape, (params.src_nd_matrix_stride * _COLUMN * row, params.src_n_stride * row, row, size)
+    if params.nd_num > 1 and not params.src_nd_matrix_stride:
+        _doubt_range(core, "src_nd_matrix_stride of 1 or more", "reads the first matrix each time")
+    reading = (params.src_nd_matrix_stride * _COLUMN * row, params.src_n_stride * row, row, size)
+    writing = (params.dst_nd_matrix_stride * size, row, params.dst_d_stride * size, size)
+    for first, count, width in ((0, columns, _COLUMN), (columns, 1, narrow)):
+        shape = (params.nd_num, count, params.n_value, width)
+        if not all(shape):
+            continue
+        layout = Layout.strided(shape, writing, size)
+        if layout.overlaps_itself:
+            report_double_write(core, "data_copy")
+        read = src.moved(first * reading[1]).strided(shape, reading)
+        write = dst.moved(first * row).shaped(layout)
+        core.state(AtomicMode).issue("data_copy", pipe, Flow.COPY, move, (read,), (write,))
+
+
+def _doubt_range(core: Core, wanted: str, outcome: str) -> None:
+    core.report(
+        Kind.NOT_PORTABLE,
+        f"the reference asks data_copy for a {wanted}; here it {outcome}",
+        "copy each matrix or row with a call of its own",
     )
-    layout = Layout.strided(
-        shape, (params.dst_nd_matrix_stride * size, row, params.dst_d_stride * size, size), size
-    )
-    if layout.overlaps_itself:
-        report_double_write(core, "data_copy")
-    core.state(AtomicMode).issue("data_copy", pipe, Flow.COPY, move, (read,), (dst.shaped(layout),))
 
 
 def _report_doubts(core: Core, dst: Pointer, params: Nd2Nz) -> bool:
@@ -158,6 +206,12 @@ def _report_doubts(core: Core, dst: Pointer, params: Nd2Nz) -> bool:
     )
     if Layout.strided(blocks, strides, BLOCK_BYTES).overlaps_itself:
         report_double_write(core, "data_copy")
+        return True
+    if params.n_value > 1 and not params.src_d_value:
+        _doubt_range(core, "src_d_value of 1 or more", "reads the first row each time")
+        return True
+    if dst.space is Space.L1 and params.nd_num > 1 and params.dst_nz_matrix_stride > _L1_STRIDE:
+        _doubt_range(core, f"dst_nz_matrix_stride up to {_L1_STRIDE}", "follows the larger one")
         return True
     departure = _departure(core, dst, params)
     if departure:

@@ -78,19 +78,51 @@ def require_one_type(core: Core, name: str, dst: Pointer, src: Pointer, kind: st
     core.require(name, src.element.name + kind)
 
 
+class ServerLink:
+    """Whether a vector core can send messages to its cube core. `register_matmul` opens it."""
+
+    def __init__(self, core: Core) -> None:
+        self.is_open = False
+
+
 def copy_path(core: Core, name: str, dst: Pointer, src: Pointer) -> Pipe | None:
-    """As `Core.path`, but aware of the way from UB to L1 that is a routine and no instruction."""
+    """As `Core.path`, but aware of the ways into L1 that are messages and no instructions."""
     ends = (src.space, dst.space)
-    if ends == (Space.UB, Space.L1) and core.launch.chip.has("data_copy", "to-L1-by-message"):
-        if Space.UB in core.kind.spaces:
-            raise NotModelledError(
-                f"{name} from UB to L1 is not modelled on {core.launch.chip.soc.name}, where it "
-                "is a message to the matmul server; copy to GM, set a cross-core flag, and let "
-                "the cube core copy from there"
-            )
-        core.skip(f"{name} from UB to L1")
+    into_l1 = ends in ((Space.UB, Space.L1), (Space.GM, Space.L1))
+    if not (into_l1 and core.launch.chip.has("data_copy", "to-L1-by-message")):
+        return core.path(name, *ends)
+    what, from_ub = f"{name} from {src.space} to L1", src.space is Space.UB
+    if Space.L1 in core.kind.spaces and from_ub:
+        core.skip(what)
         return None
-    return core.path(name, *ends)
+    has_cube = any(Space.L1 in slot.kind.spaces for slot in core.launch.plan.slots)
+    if Space.L1 in core.kind.spaces or not (from_ub or has_cube):
+        return core.path(name, *ends)
+    hint = (
+        "copy to GM, set a cross-core flag, and let the cube core copy from there"
+        if from_ub
+        else "keep the call from the vector cores, with ascend_is_aic()"
+    )
+    if core.state(ServerLink).is_open:
+        raise NotModelledError(f"{what} as a message to the Matmul server is not modelled; {hint}")
+    core.report(
+        Kind.BAD_PARAMETER,
+        f"on an {core.kind.name} core, {what} is a message to the Matmul server; this core has "
+        "not called register_matmul, so a card follows a null pointer",
+        hint,
+    )
+    return None
+
+
+def doubt_empty(core: Core, name: str) -> None:
+    """For a copy that has no bytes to move."""
+    if not core.launch.rules.skips_empty_copies:
+        core.report(
+            Kind.NOT_PORTABLE,
+            f"{name} has a length or a block_count of 0; here it does nothing, but on "
+            f"{core.launch.soc.name} the library asks for at least 1",
+            "skip the call when there is nothing to copy",
+        )
 
 
 def require_ends(

@@ -11,12 +11,15 @@ from npucore.contract.hardware import BLOCK_BYTES, Space
 from npucore.contract.instructions import Flow, Op
 from npucore.contract.operands import Access, Pointer
 from npucore.isa.copy.atomics import AtomicMode
-from npucore.isa.copy.operands import require_ends, require_one_type
+from npucore.isa.copy.operands import MAX_BURSTS, fits, require_ends, require_one_type
 from npucore.machine.core import Core
 from npucore.numerics.dtypes import Array
 
 _NAME = "data_copy_slices"
 _MAX_AXES = 8
+# The routine lists the start of every row in an array of this length.
+_MAX_ROWS = 1536
+_MAX_GAP = 0xFFFF
 
 
 class Slice(NamedTuple):
@@ -44,9 +47,36 @@ def data_copy_slices(
     read, write = _selected(core, src, src_axes), _selected(core, dst, dst_axes)
     if read.shape[-2:] != write.shape[-2:] or prod(read.shape) != prod(write.shape):
         _refuse(core, f"selects the shape {read.shape} of src but {write.shape} of dst")
+    far, near = (src_axes, dst_axes) if src.space is Space.GM else (dst_axes, src_axes)
+    if not _routine_copes(core, read.shape, far[0].stride * src.element.size, near[0].stride):
+        return
+    if any(axis.start_index == axis.end_index for axis in (*src_axes, *dst_axes)):
+        core.report(
+            Kind.NOT_PORTABLE,
+            "the reference asks each SliceInfo for a start_index below its end_index",
+            "leave out an axis of which one row is copied, and start the tensor at that row",
+        )
     flow = Flow.COPY if read.shape == write.shape else Flow.REARRANGE
     issue = core.state(AtomicMode).issue if dst.space is Space.GM else core.issue
     issue("data_copy", pipe, flow, _move_in_order, (read,), (write,))
+
+
+def _routine_copes(core: Core, shape: tuple[int, ...], gap: int, gap_in_ub: int) -> bool:
+    """The library makes one copy for each row, of pieces that are `gap` bytes apart in GM."""
+    name, pieces, uneven = "data_copy with SliceInfo", shape[-2], gap % BLOCK_BYTES
+    if uneven and pieces > (1 if gap_in_ub else 2) and not core.launch.chip.has("data_copy_pad"):
+        core.report(
+            Kind.NOT_PORTABLE,
+            f"{name} runs here as documented, but on {core.launch.soc.name} Ascend C's routine "
+            "misplaces the pieces if their gap in GM is no multiple of 32 bytes",
+            "copy each piece with a call of its own",
+        )
+    unit = "gap in bytes" if uneven else "gap in blocks"
+    return (
+        fits(core, name, "number of rows", prod(shape[:-2]), _MAX_ROWS)
+        and fits(core, name, "number of pieces in a row", pieces, MAX_BURSTS)
+        and (pieces < 2 or fits(core, name, unit, gap if uneven else gap // BLOCK_BYTES, _MAX_GAP))
+    )
 
 
 def _selected(core: Core, pointer: Pointer, axes: Sequence[Slice]) -> Access:

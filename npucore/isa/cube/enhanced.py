@@ -8,9 +8,10 @@ import numpy as np
 
 from npucore.contract.errors import NotModelledError
 from npucore.contract.findings import Kind
-from npucore.contract.hardware import BLOCK_BYTES, Space
+from npucore.contract.hardware import BLOCK_BYTES, Pipe, Space
 from npucore.contract.instructions import Flow, Op
 from npucore.contract.operands import Access, Pointer
+from npucore.isa.convert.dequantize import overwrite_scale
 from npucore.isa.copy.operands import Bursts, bursts_fit, fits, move
 from npucore.isa.cube.fractals import SIDE
 from npucore.machine.core import Core
@@ -74,6 +75,10 @@ def data_copy_enhanced(
         and bursts.block_len
     ):
         return
+    if extra.scaling != "DEQ_NONE":
+        # The library passes the word through the register of set_deq_scale.
+        overwrite_scale(core, _NAME)
+        core.events[Pipe.S, Pipe.V].pulse()
     shape = (bursts.block_count, bursts.block_len, rows, SIDE)
     if outward:
         read = _in_l0c(src, shape, bursts.src_gap)
@@ -125,6 +130,12 @@ def _conversion(
         scale = np.uint16(extra.word & 0xFFFF).view(np.float16).astype(np.float32)
         return lambda sums: narrow(
             sums.astype(np.float32) * scale, element, relu=extra.relu, clamp=clamp
+        )
+    if extra.word & RELU_BIT and not extra.relu:
+        core.report(
+            Kind.NOT_PORTABLE,
+            "data_copy has the ReLU bit set in deq_value, but is_relu off; here ReLU is applied",
+            "set both or neither",
         )
     word = extra.word | RELU_BIT * extra.relu
     if element is INT8:

@@ -6,6 +6,8 @@ from functools import lru_cache, partial
 from math import prod
 from typing import NamedTuple
 
+import numpy as np
+
 from npucore.contract.errors import NotModelledError
 from npucore.contract.findings import Kind
 from npucore.contract.hardware import BLOCK_BYTES, Pipe, Space
@@ -129,7 +131,7 @@ def _transfer(
             "dst_stride counts elements of a row in ND, and blocks of 32 bytes in NZ",
         )
     if job.mode in _ONE_WORD:
-        _check_scale(core, name, registers.quant_word or 0)
+        _check_scales(core, name, np.array((registers.quant_word or 0) % 2**64, np.uint64))
     flow, effect = _conversion(core, dst.element, job, registers.quant_word or 0)
     issue = core.state(AtomicMode).issue if dst.space is Space.GM else core.issue
     alignment = dst.element.size if job.row_major else BLOCK_BYTES
@@ -142,6 +144,8 @@ def _transfer(
     with turn:
         for piece, source in zip(pieces, sources, strict=True):
             reads = (source,) if words is None else (source, _words_of(words, piece))
+            if words is not None:
+                _check_scales(core, name, reads[-1].load())
             write = dst.moved(piece.dst_offset).shaped(piece.destination, alignment)
             issue(name, Pipe.FIX, flow, effect, reads, (write,))
 
@@ -159,10 +163,12 @@ def _in_range(core: Core, name: str, job: Transfer, batch: tuple[int, int, int])
     return all(fits(core, name, *field) for field in fields)
 
 
-def _check_scale(core: Core, name: str, word: int) -> None:
+def _check_scales(core: Core, name: str, words: Array) -> None:
     """The reference rules out Inf, NaN and subnormal scales. A small integer is the last kind."""
-    magnitude = word & 0x7FFFFFFF
-    if magnitude and magnitude >> 23 in (0, 0xFF):
+    magnitudes = words & np.uint64(0x7FFFFFFF)
+    # Unwritten words are a finding of their own.
+    written = words != np.uint64(2**64 - 1)
+    if (written & (magnitudes != 0) & np.isin(magnitudes >> np.uint64(23), (0, 0xFF))).any():
         core.report(
             Kind.NOT_PORTABLE,
             f"{name} has a scale whose bits are not a normal float32, so a card may differ",

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from npucore.contract.errors import NotModelledError
-from npucore.contract.findings import Kind
+from npucore.contract.findings import Kind, Site
 from npucore.contract.hardware import Pipe
 from npucore.contract.operands import Access
 from npucore.machine.core import Core
@@ -28,6 +28,9 @@ class UnitFlags:
         self._full: set[int] = set()
         # By fractal: the observers' token from when its flag last flipped.
         self._tokens: dict[int, Any] = {}
+        # By fractal: the line of the mmad that last filled it.
+        self._filled_at: dict[int, Site] = {}
+        core.at_exit.append(self._report_left_full)
 
     @contextmanager
     def turn(self, name: str, pipe: Pipe, mode: int, accesses: Sequence[Access]) -> Iterator[None]:
@@ -47,7 +50,20 @@ class UnitFlags:
         core.stalls.submit(pipe, Step(core.site, enter, waits_for=_AWAITED[pipe]))
         yield
         if mode == _FLIP:
+            if pipe is Pipe.M:
+                self._filled_at.update(dict.fromkeys(fractals, core.site))
             core.stalls.submit(pipe, Step(core.site, partial(self._flip, pipe, fractals)))
+
+    def _report_left_full(self) -> None:
+        core = self._core
+        if self._full and not core.stalls.held:
+            core.report(
+                Kind.FLAG_MISUSE,
+                f"the unit flags of {len(self._full)} fractals of L0C are still set when the "
+                "kernel ends, so a later mmad with a unit_flag waits for ever",
+                "take all that this mmad computes with fixpipes that have unit_flag 3",
+                locations=[core.locate(self._filled_at[min(self._full)], Pipe.M)],
+            )
 
     def _enter(self, pipe: Pipe, fractals: set[int]) -> bool:
         if not (self._full.isdisjoint(fractals) if pipe is Pipe.M else fractals <= self._full):

@@ -65,6 +65,9 @@ _WINDOW_RANGES = {
     **dict.fromkeys(("filter_w", "filter_h"), (0, 511)),
     **dict.fromkeys(("dilation_filter_w", "dilation_filter_h"), (0, 255)),
 }
+# The first version has no empty forms.
+_V1_IMAGE_RANGES = dict.fromkeys(("l1_h", "l1_w"), (1, 32767))
+_V1_WINDOW_RANGES = {name: (1, min(high, 255)) for name, (_, high) in _WINDOW_RANGES.items()}
 _WALK_RANGES = {
     **dict.fromkeys(("fetch_filter_w", "fetch_filter_h"), (0, 254)),
     **dict.fromkeys(("left_top_w", "left_top_h"), (-255, 32767)),
@@ -83,6 +86,8 @@ class _Registers:
         self.padding: Array | None = None
         self.boundary: int | None = None
         self.repeat = Repeat()
+        # The call that has put an image of its own in the register, if one has.
+        self.taken_by = ""
         registers = core.state(Registers)
         registers.add(Register.LOAD_BOUNDARY, lambda: setattr(self, "boundary", 0))
         registers.add(Register.LOAD_PADDING, lambda: setattr(self, "padding", np.zeros((), "u4")))
@@ -109,7 +114,10 @@ def load_data_3d_v1(
     registers = core.state(_Registers)
     registers.image, registers.padding = image, padding
     if not (
-        _can_unfold(core, dst, src, image, window) and fields_fit(core, _NAME, walk, _WALK_RANGES)
+        fields_fit(core, _NAME, image, _V1_IMAGE_RANGES)
+        and fields_fit(core, _NAME, window, _V1_WINDOW_RANGES)
+        and _can_unfold(core, dst, src, image, window)
+        and fields_fit(core, _NAME, walk, _WALK_RANGES)
     ):
         return
     require_one_type(core, "load_data_3d_v1", dst, src)
@@ -150,10 +158,11 @@ def load_data_3d_v2(
         registers.image, registers.padding = image, padding
     image, repeat = registers.image, registers.repeat
     if image is None:
+        since = f" since {registers.taken_by}, which sets its own" * bool(registers.taken_by)
         _refuse(
             core,
             "with LoadData3DParamsV2Pro takes the image's size from an earlier load "
-            "with LoadData3DParamsV2, and there was none",
+            f"with LoadData3DParamsV2, and there was none{since}",
         )
     if not (
         fields_fit(core, _NAME, tile, _TILE_RANGES)
@@ -185,6 +194,19 @@ def load_data_3d_v2(
         )
     room = _room(core, src, _boundary(core))
     _issue(core, dst, src, _tile_moves(image, window, tile, repeat, size, to_right, room))
+
+
+def borrow_registers(core: Core, name: str) -> None:
+    """The library's `name` makes 3-D loads. It sets their image, and trusts the other registers."""
+    registers = core.state(_Registers)
+    registers.image, registers.taken_by = None, name
+    if registers.boundary or registers.repeat.repeat_time != 1:
+        setter = "set_load_data_boundary" if registers.boundary else "set_load_data_repeat"
+        core.report(
+            Kind.NOT_PORTABLE,
+            f"{name} makes 3-D loads of its own, and on a card they obey the earlier {setter}",
+            "put that setting back first: a boundary of 0, and a repeat_time of 1",
+        )
 
 
 def _boundary(core: Core) -> int:

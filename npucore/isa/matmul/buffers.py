@@ -7,8 +7,10 @@ from npucore.contract.hardware import BLOCK_BYTES, FRACTAL_ROWS, Pipe, Space
 from npucore.contract.instructions import Flow
 from npucore.contract.operands import Access, Borrowed, Pointer
 from npucore.isa.borrowing import spoil
+from npucore.isa.load.convolution import borrow_registers
 from npucore.isa.matmul.plan import BatchLayout, Signature, Template, Tiling
 from npucore.isa.matmul.routes import Route
+from npucore.isa.vector.addressing import MaskRegister
 from npucore.machine.core import Core
 from npucore.machine.pipeline import Pipeline
 from npucore.numerics.dtypes import UINT8, UINT64
@@ -47,10 +49,13 @@ class Buffers:
                 self._writes.append(self._borrow(need, start))
 
     def use(self, name: str) -> None:
-        """A product on the caller's own core overwrites them, and needs its share of UB."""
+        """A product on the caller's own core overwrites them, and some of its registers."""
         route, core = self._route, self._core
         if core.launch.rules.matmul.through_ub:
             self._require_local_workspace()
+            self._use_mask(name)
+        elif not route.remote:
+            borrow_registers(core, name)
         for write in self._writes:
             pipe = _WRITERS[write.space]
             if pipe is Pipe.M:
@@ -162,6 +167,21 @@ class Buffers:
         name = f"Matmul's bytes {start} to {stop} of {space}"
         region = Borrowed(self._core.storage(space), start, stop, name, remedy)
         return Pointer(region, start, UINT8).dense(need.used)
+
+    def _use_mask(self, name: str) -> None:
+        """Vector instructions pad ND rows that are no whole blocks, under masks that stay set."""
+        signature, (m, n, k) = self._signature, self._tiling.single
+        a, b = signature.a, signature.b
+        rows = (
+            (a, m if a.may_transpose else k),
+            (b, k if b.may_transpose else n),
+            (signature.c, n),
+        )
+        for kind, width in rows:
+            ragged = width * kind.element.size % BLOCK_BYTES
+            if not kind.fractal and (ragged or signature.trans_buffers):
+                lanes = BLOCK_BYTES // kind.element.size
+                self._core.state(MaskRegister).leave(self._core, name, (1 << lanes) - 1)
 
     def _require_local_workspace(self) -> None:
         """Ascend C takes this from `SetLocalWorkspace`, so the kernel must leave room for it."""

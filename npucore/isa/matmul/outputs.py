@@ -136,6 +136,13 @@ class Outputs:
         self, name: str, parts: list[tuple[Access, Array]], atomic: Atomic | None, flow: Flow
     ) -> None:
         core, mode, element = self._core, self._atomics, self._signature.c.element
+        if not self._route.remote:
+            # The library's fixpipes leave their settings for the kernel's own data_copy.
+            registers = self._route.registers()
+            if not self._signature.c.fractal:
+                registers.batch = (1, 0, 0)
+            if self._signature.quantizes and isinstance(self.quantization, int):
+                registers.quant_word = self.quantization
         if atomic is not None:
             core.require(OP, f"atomic-{atomic}")
             mode.operation, mode.element, mode.site = atomic, element, core.site

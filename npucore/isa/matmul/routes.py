@@ -10,6 +10,7 @@ from npucore.contract.hardware import Pipe, Space
 from npucore.contract.instructions import Flow
 from npucore.contract.operands import Access, Borrowed, Pointer
 from npucore.isa.borrowing import spoil
+from npucore.isa.copy.operands import ServerLink
 from npucore.isa.cube.registers import CubeRegisters
 from npucore.isa.matmul.servers import Server, Servers
 from npucore.isa.matmul.workspace import Share, SystemWorkspace
@@ -119,6 +120,7 @@ class RemoteRoute(Route):
         self._posted_id = self._posted.take_id()
         self._posted.set(self._posted_id)
         core.at_exit.append(self._quit)
+        core.state(ServerLink).is_open = True
 
     def open(self, workspace: Pointer) -> "Replies":
         core, rules, number = self.core, self._rules, self.objects
