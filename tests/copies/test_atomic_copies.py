@@ -79,3 +79,29 @@ def test_sums_saturate_as_the_core_does(soc, total):
     x, y = np.full(16, 60000, np.float16), np.full(16, 60000, np.float16)
     stored(x, y, asc.set_atomic_add, soc=soc)
     assert y.tolist() == [total] * 16
+
+
+@pytest.mark.parametrize(
+    ("between", "old", "shared", "warns"),
+    [
+        (None, 7, False, True),
+        (asc.set_atomic_none, 7, False, False),
+        (lambda: asc.set_atomic_add(asc.float32), 7, False, False),
+        (None, 0, False, False),
+        (None, 7, True, False),
+    ],
+)
+def test_a_copy_that_is_atomic_because_the_mode_is_still_on(between, old, shared, warns):
+    def body(total, parts):
+        ones = asc.LocalTensor(asc.float32, asc.TPosition.VECOUT, 0, 8)
+        asc.duplicate(ones, 1.0, 8)
+        asc.pipe_barrier(asc.PipeID.PIPE_ALL)
+        asc.set_atomic_add(asc.float32)
+        asc.data_copy(total, ones, 8)
+        if between:
+            between()
+        asc.data_copy(parts[0 if shared else asc.get_block_idx() * 8 :], ones, 8)
+        asc.set_atomic_none()
+
+    found = run_plain(body, np.zeros(8, np.float32), np.full(16, old, np.float32), blocks=2)
+    assert [(each.severity, each.kind) for each in found] == [("warning", "leak")] * warns

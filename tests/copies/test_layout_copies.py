@@ -236,4 +236,4 @@ def test_the_routine_for_nz_replaces_the_mask(again):
         asc.duplicate(tile, 1.0, 64, 1, 1, 8, is_set_mask=False)
         asc.reset_mask()
 
-    assert around_a_copy_to_nz(narrow, fill) == ["error bad-parameter"] * (not again)
+    assert around_a_copy_to_nz(narrow, fill) == ["error leak"] * (not again)

@@ -117,7 +117,7 @@ def test_a_product_leaves_through_ub(soc, waits):
 
 def scaled_copy(value, relu=False):
     sums, halves = placed(P.CO1, np.ones(256, np.int32)), placed(P.CO2, np.ones(256, np.float16))
-    extra = Extra(MATRIX, Deq.DEQ16, value, is_relu=relu)
+    extra = Extra(MATRIX, Deq.DEQ16, value, is_relu_in=relu)
     asc.data_copy(halves, sums, asc.DataCopyParams(1, 1, 0, 0), extra)
 
 

@@ -122,7 +122,7 @@ def test_the_librarys_loads_obey_the_kernels_boundary(boundary, expected):
     assert verdicts(run(body, tiling(16, 16, 16), *operands(16, 16, 16)[:3], mode=CUBE)) == expected
 
 
-@pytest.mark.parametrize(("k", "expected"), [(16, []), (12, ["error bad-parameter"])])
+@pytest.mark.parametrize(("k", "expected"), [(16, []), (12, ["error leak"])])
 def test_padding_a_row_replaces_the_mask(k, expected):
     def body(matmul, a, b, c):
         asc.set_vector_mask(64, dtype=asc.float16, mode=asc.MaskMode.NORMAL)

@@ -9,7 +9,8 @@ from npucore.contract.errors import NotModelledError
 from npucore.contract.findings import Kind, Site
 from npucore.contract.hardware import Pipe, Register
 from npucore.contract.instructions import Atomic, Effect, Flow, Op, TracedEffect
-from npucore.contract.operands import Access
+from npucore.contract.operands import Access, Region
+from npucore.isa.copy.strays import Strays
 from npucore.machine.core import Core
 from npucore.machine.registers import Registers
 from npucore.numerics.dtypes import Array, DType
@@ -30,11 +31,17 @@ class AtomicMode:
         self.site: Site | None = None
         # The lines that have written under it.
         self._writers: dict[Site, Pipe] = {}
+        # The array of the first write since the mode was set.
+        self._first: Region | None = None
         core.state(Registers).add(Register.ATOMIC_MODE, self.clear)
         core.at_exit.append(self._report_left_on)
 
+    def set(self, operation: Atomic, element: DType) -> None:
+        self.operation, self.element, self.site = operation, element, self._core.site
+        self._first = None
+
     def clear(self) -> None:
-        self.operation = self.element = self.site = None
+        self.operation = self.element = self.site = self._first = None
         self._writers.clear()
 
     def issue(
@@ -52,6 +59,11 @@ class AtomicMode:
             core.issue(name, pipe, flow, effect, reads, writes)
             return
         self._writers[core.site] = pipe
+        strays = core.launch.state(Strays)
+        strays.note(writes[0])
+        self._first = self._first or writes[0].region
+        if self._first is not writes[0].region:
+            strays.suspect(core, name, pipe, operation, writes[0], self._first, self.site)
         if element is not writes[0].element:
             self._report_other_type(name, pipe, element, writes[0])
         clamps = operation is Atomic.ADD and element in core.saturating
@@ -122,8 +134,7 @@ def _combine(
 
 def _set_operation(operation: Atomic, core: Core, element: DType) -> None:
     core.require(f"set_atomic_{operation}", element.name)
-    mode = core.state(AtomicMode)
-    mode.operation, mode.element, mode.site = operation, element, core.site
+    core.state(AtomicMode).set(operation, element)
 
 
 def set_atomic_type(core: Core, element: DType) -> None:
@@ -131,9 +142,9 @@ def set_atomic_type(core: Core, element: DType) -> None:
     mode = core.state(AtomicMode)
     # Where adding is the only operation, giving the type is what turns it on.
     if core.launch.chip.has("set_atomic_type", "starts-add"):
-        mode.operation = Atomic.ADD
-    if mode.operation is not None:
-        mode.element, mode.site = element, core.site
+        mode.set(Atomic.ADD, element)
+    elif mode.operation is not None:
+        mode.set(mode.operation, element)
 
 
 def set_atomic_none(core: Core) -> None:

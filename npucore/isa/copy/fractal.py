@@ -19,7 +19,7 @@ from npucore.isa.copy.operands import (
     require_ends,
     require_one_type,
 )
-from npucore.isa.vector.addressing import MaskRegister
+from npucore.isa.vector.mask_register import MaskRegister
 from npucore.machine.core import Core
 from npucore.numerics.dtypes import FLOAT32, Array
 from npucore.numerics.sizes import ceil_div, round_up

@@ -134,7 +134,7 @@ def _conversion(
     if extra.word & RELU_BIT and not extra.relu:
         core.report(
             Kind.NOT_PORTABLE,
-            "data_copy has the ReLU bit set in deq_value, but is_relu off; here ReLU is applied",
+            "data_copy has the ReLU bit of deq_value_in on, but is_relu_in off; here ReLU applies",
             "set both or neither",
         )
     word = extra.word | RELU_BIT * extra.relu

@@ -10,7 +10,7 @@ from npucore.isa.borrowing import spoil
 from npucore.isa.load.convolution import borrow_registers
 from npucore.isa.matmul.plan import BatchLayout, Signature, Template, Tiling
 from npucore.isa.matmul.routes import Route
-from npucore.isa.vector.addressing import MaskRegister
+from npucore.isa.vector.mask_register import MaskRegister
 from npucore.machine.core import Core
 from npucore.machine.pipeline import Pipeline
 from npucore.numerics.dtypes import UINT8, UINT64

@@ -145,7 +145,7 @@ class Outputs:
                 registers.quant_word = self.quantization
         if atomic is not None:
             core.require(OP, f"atomic-{atomic}")
-            mode.operation, mode.element, mode.site = atomic, element, core.site
+            mode.set(atomic, element)
         for access, values in parts:
             pipe = self._route.store(Space.GM)
             mode.issue(name, pipe, flow, Delivery(values), (), (access,))
