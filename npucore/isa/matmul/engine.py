@@ -13,13 +13,12 @@ from npucore.contract.instructions import Atomic, Flow
 from npucore.contract.operands import Pointer
 from npucore.isa.matmul.buffers import Buffers
 from npucore.isa.matmul.gaps import Accumulation, Delivery, add_with_gaps
-from npucore.isa.matmul.inputs import Factor, Inputs
+from npucore.isa.matmul.inputs import Inputs
 from npucore.isa.matmul.matrices import Matrix
 from npucore.isa.matmul.outputs import Outputs, Piece, Target
 from npucore.isa.matmul.plan import (
     OP,
     BatchLayout,
-    OperandType,
     Shape,
     Signature,
     Tile,
@@ -149,49 +148,11 @@ class Engine:
         name, kind = f"set_tensor_{operand}", getattr(self.signature, operand)
         self._tiles = None
         self._note(name)
-        setattr(self.inputs, operand, self._factor(name, kind, source, transposed))
-        if transposed and operand == "a" and kind.element.size == 1 and self._through_ub:
-            self.core.report(
-                Kind.BAD_PARAMETER,
-                f"on {self.core.launch.soc.name} Matmul cannot transpose an A of {kind.element}",
-                "store A untransposed",
-            )
-
-    @property
-    def _through_ub(self) -> bool:
-        return self.core.launch.rules.matmul.through_ub
+        setattr(self.inputs, operand, self.inputs.factor(name, kind, source, transposed))
 
     def _note(self, setter: str) -> None:
         if self.route.remote:
             self._unsent.add(setter)
-
-    def _factor(
-        self, name: str, kind: OperandType, source: Target | float, transposed: bool
-    ) -> Factor:
-        core = self.core
-        if not isinstance(source, Target):
-            core.require(OP, "scalar")
-            core.report(
-                Kind.NOT_PORTABLE,
-                f"{name} with a number needs the SCALAR format, which pyasc cannot declare",
-                "pass a tensor that is filled with the number",
-            )
-            return Factor(source, kind)
-        if transposed and not kind.may_transpose:
-            core.report(
-                Kind.BAD_PARAMETER,
-                f"{name} transposes, but its MatmulType has is_trans=False, so a card's result "
-                f"is wrong",
-                "set is_trans=True in the MatmulType and in the tiling",
-            )
-        elif kind.may_transpose and not transposed and kind.element.size != 2:
-            core.report(
-                Kind.NOT_PORTABLE,
-                f"{name} does not transpose, but its MatmulType has is_trans=True; for "
-                f"{kind.element} the reference asks that they agree",
-                "set is_trans=False in the MatmulType and in the tiling",
-            )
-        return Factor(self.inputs.accept(name, kind, *source), kind, transposed)
 
     def set_bias(self, source: Target) -> None:
         signature = self.signature
@@ -271,7 +232,7 @@ class Engine:
         self.check_shape(name)
         self._require_unbatched(name)
         require_room(self.core, name, "C", target.tensor, *tiling.single[:2])
-        if self._through_ub and target.tensor.space is not Space.GM:
+        if self.core.launch.rules.matmul.through_ub and target.tensor.space is not Space.GM:
             self.core.report(
                 Kind.NOT_PORTABLE,
                 f"the reference has no {name} into a LocalTensor on {self.core.launch.soc.name}",
@@ -398,21 +359,11 @@ class Engine:
 
     def _product(self, name: str, tile: Tile) -> Array:
         (a, b), (m, n, k), whole = self.inputs.factors(), self.tiling.single, self.tiling.whole
-        a_size = self._stored(name, "A", a, (m, k), (whole.m, whole.k_a))
-        b_size = self._stored(name, "B", b, (k, n), (whole.k_b, whole.n))
+        a_size = self.inputs.stored(name, "A", a, (m, k), (whole.m, whole.k_a))
+        b_size = self.inputs.stored(name, "B", b, (k, n), (whole.k_b, whole.n))
         left = a.part(Tile(tile.row, 0, tile.height, k), *a_size)
         right = b.part(Tile(0, tile.column, k, tile.width), *b_size)
         return self.inputs.multiply(name, left, right, tile.column, self.tiling.base)
-
-    def _stored(
-        self, name: str, what: str, factor: Factor, own: tuple[int, int], whole: tuple[int, int]
-    ) -> tuple[int, int]:
-        """The size of the matrix in memory. One that comes from UB is only this core's part."""
-        if not factor.kind.in_gm:
-            return factor.stored(*own)
-        size = factor.stored(*whole)
-        self.inputs.check_pitch(name, what, factor, factor.stored(*own), size[1])
-        return size
 
     def _accumulate(self, tile: Tile, partial_sum: bool) -> Array:
         total = self._product("iterate", tile)

@@ -72,6 +72,41 @@ class Inputs:
             )
         return self.a, self.b
 
+    def factor(
+        self, name: str, kind: OperandType, source: tuple[Pointer, int] | float, transposed: bool
+    ) -> Factor:
+        core = self._core
+        if not isinstance(source, tuple):
+            core.require(OP, "scalar")
+            core.report(
+                Kind.NOT_PORTABLE,
+                f"{name} with a number needs the SCALAR format, which pyasc cannot declare",
+                "pass a tensor that is filled with the number",
+            )
+            return Factor(source, kind)
+        if transposed and not kind.may_transpose:
+            core.report(
+                Kind.BAD_PARAMETER,
+                f"{name} transposes, but its MatmulType has is_trans=False, so a card's result "
+                f"is wrong",
+                "set is_trans=True in the MatmulType and in the tiling",
+            )
+        elif kind.may_transpose and not transposed and kind.element.size != 2:
+            core.report(
+                Kind.NOT_PORTABLE,
+                f"{name} does not transpose, but its MatmulType has is_trans=True; for "
+                f"{kind.element} the reference asks that they agree",
+                "set is_trans=False in the MatmulType and in the tiling",
+            )
+        first_in_bytes = name == "set_tensor_a" and kind.element.size == 1
+        if transposed and first_in_bytes and core.launch.rules.matmul.through_ub:
+            core.report(
+                Kind.BAD_PARAMETER,
+                f"on {core.launch.soc.name} Matmul cannot transpose an A of {kind.element}",
+                "store A untransposed",
+            )
+        return Factor(self.accept(name, kind, *source), kind, transposed)
+
     def accept(self, name: str, kind: OperandType, tensor: Pointer, length: int) -> Pointer:
         """Where the cube will find a tensor. A vector core sends all `length` elements now."""
         core, route = self._core, self._route
@@ -116,6 +151,16 @@ class Inputs:
         # A profile takes the cube's rate from the caller's own registers.
         for registers in (self._route.registers(to_write=True), core.state(CubeRegisters)):
             registers.hf32, registers.hf32_ties_to_zero = enable, enable and mode == 1
+
+    def stored(
+        self, name: str, what: str, factor: Factor, own: tuple[int, int], whole: tuple[int, int]
+    ) -> tuple[int, int]:
+        """The size of the matrix in memory. One that comes from UB is only this core's part."""
+        if not factor.kind.in_gm:
+            return factor.stored(*own)
+        size = factor.stored(*whole)
+        self.check_pitch(name, what, factor, factor.stored(*own), size[1])
+        return size
 
     def check_pitch(
         self, name: str, what: str, factor: Factor, shape: tuple[int, int], pitch: int
