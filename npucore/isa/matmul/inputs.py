@@ -1,6 +1,7 @@
 """A Matmul object's inputs, and the product of one tile."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -211,7 +212,10 @@ class Inputs:
 
     def read(self, name: str, access: Access) -> tuple[Array, Array | None]:
         """The values, and which of them are unwritten."""
-        route, pipe, effect = self._route, self._route.load, Intake()
+        route, pipe, intake = self._route, self._route.load, Intake()
+        # Results that go straight to GM cannot be dropped, and a plain effect is checked faster.
+        kept = self._signature.c.in_gm and not self._signature.n_batch
+        effect = partial(intake) if kept else intake
         if access.storage.space is Space.UB:
             pipe = Pipe.MTE3
             route.order(Pipe.V, pipe)
@@ -219,7 +223,7 @@ class Inputs:
         self._core.issue(name, pipe, Flow.OPAQUE, effect, (access,), ())
         if pipe is not route.load:
             route.order(pipe, route.load)
-        return effect.values, effect.gaps
+        return intake.values, intake.gaps
 
     def _values(
         self, name: str, part: Access | Array, factor: Factor

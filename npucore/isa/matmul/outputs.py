@@ -69,7 +69,7 @@ class Outputs:
                 gaps = np.ma.getmaskarray(total) | unscaled
         else:
             values = narrow(np.asarray(total), element, clamp=clamp)
-        return with_gaps(values, np.asarray(gaps))
+        return values if gaps is np.ma.nomask else with_gaps(values, np.asarray(gaps))
 
     def check(self, name: str, tensor: Pointer) -> None:
         element = self._signature.c.element

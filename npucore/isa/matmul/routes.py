@@ -89,7 +89,8 @@ class Route:
         event.wait(0)
 
     def _require_running(self, *pipes: Pipe) -> None:
-        if stalled := self.core.stalls.held.keys() & pipes:
+        held = self.core.stalls.held
+        if held and (stalled := held.keys() & pipes):
             raise NotModelledError(
                 f"a Matmul call while pipe {min(stalled).name} waits for a flag that is set later"
             )

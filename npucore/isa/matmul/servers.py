@@ -63,6 +63,8 @@ class Servers:
     def await_turn(self, core: Core, *, queued: bool) -> None:
         """Block a client until its server runs and, for a request just `queued`, is free."""
         server, scheduler = self._by_block[core.block], self._launch.scheduler
+        if server.place is not None and server.holder is None:
+            return
 
         def served() -> bool:
             holder = server.holder if queued else None
