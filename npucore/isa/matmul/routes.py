@@ -85,8 +85,8 @@ class Route:
         """As `order`, where the library uses id 0 whoever holds it."""
         self._require_running(first, then)
         event = self.core.events[first, then]
-        event.set(0)
-        event.wait(0)
+        event.raise_flag(0)
+        event.await_flag(0)
 
     def _require_running(self, *pipes: Pipe) -> None:
         held = self.core.stalls.held
@@ -119,7 +119,10 @@ class RemoteRoute(Route):
         # One id of this event stays set between messages, to say that the last has gone.
         self._posted = core.events[Pipe.MTE3, Pipe.S]
         self._posted_id = self._posted.take_id()
-        self._posted.set(self._posted_id)
+        self._posted.remedies[self._posted_id] = (
+            "Matmul holds this id from register_matmul on; take yours from fetch_event_id"
+        )
+        self._posted.raise_flag(self._posted_id)
         core.at_exit.append(self._quit)
         core.state(ServerLink).is_open = True
 
@@ -162,13 +165,13 @@ class RemoteRoute(Route):
                 "drop kernel_type, or choose a mixed one",
             )
         self._require_running(Pipe.MTE3)
-        self._posted.wait(self._posted_id)
+        self._posted.await_flag(self._posted_id)
         if self._message is not None:
             core.issue("Matmul", Pipe.S, Flow.SPOIL, spoil, (), (self._message,))
         self.pulse(Pipe.S, Pipe.MTE3)
         self.order(Pipe.MTE3, Pipe.MTE3)
         self.order(Pipe.MTE3, self.load)
-        self._posted.set(self._posted_id)
+        self._posted.raise_flag(self._posted_id)
         if self._share is not None:
             self._share.messages += 1
         if not iterating:
@@ -202,8 +205,7 @@ class RemoteRoute(Route):
             self._server.holder = None
 
     def _quit(self) -> None:
-        self._posted.wait(self._posted_id)
-        self._posted.release_id(self._posted_id)
+        self._posted.consume(self._posted_id)
         self._release()
 
 
