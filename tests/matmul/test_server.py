@@ -236,7 +236,9 @@ def test_an_iteration_holds_the_cube_core_until_end(ends, expected):
             kernel.matmul.end()
         meet(8)
 
-    assert verdicts(launch(body, mode=BOTH)) == expected
+    found = launch(body, mode=BOTH)
+    assert verdicts(found) == expected
+    assert all("calls end" in each.message for each in found)
 
 
 @pytest.mark.parametrize(("waits", "expected"), [(True, CLEAN), (False, ["error race"])])

@@ -81,7 +81,11 @@ class Servers:
             cause = f"its cube core has not called register_matmul; {cube}"
             return cause, "let every core of the block reach register_matmul"
 
-        scheduler.block(core, Wait("a reply to its Matmul call", served, explain))
+        # A deadlock may be told from another core's side, so the cause goes here as well.
+        what = "a reply to its Matmul call"
+        if queued and server.holder is not None:
+            what += f", which comes only after {server.holder.core} calls end"
+        scheduler.block(core, Wait(what, served, explain))
 
     def reserve(self, core: Core, rules: MatmulServer, number: int) -> int:
         """Keep the flags of a client's object. Gives the one on which this client gets replies."""
