@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from npucore.contract.dump import DumpSink, WrittenDump
 from npucore.contract.dump_config import DumpConfig, Scene
 from npucore.contract.hardware import Soc
+from npucore.contract.leftovers import scratch_folder
 from npucore.dump import read_dump
 from npucore.hookspecs import hookimpl
 from npucore.numerics.dtypes import Array
@@ -41,8 +41,8 @@ class Dumps:
 
 @contextmanager
 def collected() -> Iterator[Dumps]:
-    with TemporaryDirectory(prefix="npucore-verify-") as folder:
-        dumps = Dumps(folder)
+    with scratch_folder() as folder:
+        dumps = Dumps(str(folder))
         with registry().registered(dumps):
             yield dumps
 
