@@ -36,7 +36,9 @@ def library(
     c_gm.set_global_buffer(c + top * side + left)
     plain = asc.adv.MatmulType(asc.TPosition.GM, asc.CubeFormat.ND, asc.float16)
     turned = asc.adv.MatmulType(asc.TPosition.GM, asc.CubeFormat.ND, asc.float16, True)
-    config = asc.adv.get_mdl_config() if large_loads else asc.adv.get_normal_config()
+    config = asc.adv.get_normal_config()
+    if large_loads:
+        config = asc.adv.get_mdl_config()
     pipe = asc.TPipe()
     matmul = asc.adv.Matmul(a=plain, b=turned, c=plain, matmul_config=config)
     asc.adv.register_matmul(pipe, workspace, matmul, tiling)
@@ -87,9 +89,15 @@ def basic(
         for row in range(top, top + height, TILE_M):
             sums = results.alloc_tensor(asc.float32)
             for a_depth in range(0, side, DEPTH_A):
-                rows = staged(a_l1, a_gm[row * side + a_depth :], TILE_M, DEPTH_A, side)
+                rows = a_l1.alloc_tensor(asc.float16)
+                stage(rows, a_gm[row * side + a_depth :], TILE_M, DEPTH_A, side)
+                a_l1.enque(rows)
+                rows = a_l1.deque(asc.float16)
                 for b_depth in range(a_depth, a_depth + DEPTH_A, DEPTH_B):
-                    columns = staged(b_l1, b_gm[column * side + b_depth :], TILE_N, DEPTH_B, side)
+                    columns = b_l1.alloc_tensor(asc.float16)
+                    stage(columns, b_gm[column * side + b_depth :], TILE_N, DEPTH_B, side)
+                    b_l1.enque(columns)
+                    columns = b_l1.deque(asc.float16)
                     for depth in range(b_depth, b_depth + DEPTH_B, TILE_K):
                         x, y = a_l0.alloc_tensor(asc.float16), b_l0.alloc_tensor(asc.float16)
                         for k in range(0, TILE_K, SIDE):
@@ -120,11 +128,8 @@ def basic(
 
 
 @asc.jit
-def staged(queue: asc.TQue, source: asc.GlobalTensor, rows: int, depth: int, pitch: int):
-    tile = queue.alloc_tensor(asc.float16)
+def stage(tile: asc.LocalTensor, source: asc.GlobalTensor, rows: int, depth: int, pitch: int):
     asc.data_copy(tile, source, asc.Nd2NzParams(1, rows, depth, 0, pitch, rows, 1, 0))
-    queue.enque(tile)
-    return queue.deque(asc.float16)
 
 
 def run_library(height, width, large_loads, side=8192):

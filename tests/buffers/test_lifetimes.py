@@ -226,9 +226,12 @@ def test_rules_of_the_reference(body, right, wrong, kind):
 def test_a_description_needs_room_for_its_shape():
     @asc.jit
     def kernel(arrays):
-        asc.ListTensorDesc(arrays).get_desc(asc.TensorDesc(), 0)
+        tensors = asc.ListTensorDesc(data=arrays, length=0xFFFFFFFF, shape_size=0xFFFFFFFF)
+        tensors.get_desc(asc.TensorDesc(), 0)
 
-    assert kinds(findings_of(lambda: kernel[1]([np.ones(4, np.float32)]))) == ["not-portable"]
+    found = findings_of(lambda: kernel[1]([np.ones(4, np.float32)]))
+    assert "set_shape_addr" in found[0].message + found[0].hint
+    assert set(kinds(found)) == {"not-portable"}
 
 
 @pytest.mark.parametrize(

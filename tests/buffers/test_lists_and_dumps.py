@@ -1,9 +1,11 @@
 import numpy as np
 import pytest
-from kernel_kit import V100, findings_of, in_ub, kinds, run_plain
+from kernel_kit import V100, findings_of, in_ub, kinds, run_plain, without
 
 from npucore import asc
 from npucore.contract.errors import UsageError
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*pyasc rejects")
 
 
 @asc.jit
@@ -15,6 +17,11 @@ def describe(arrays, seen: asc.ConstExpr, extra=0):
         tensors.get_desc(desc, i)
         shape = (desc.get_shape(0), desc.get_shape(1))
         seen.append((desc.get_index(), desc.get_dim(), shape, desc.get_data_obj().get_value(1)))
+
+
+def faults_of(launch, *soc):
+    """pyasc takes no list, and compiles few uses of a ListTensorDesc."""
+    return kinds(without("not-portable", findings_of(launch, *soc)))
 
 
 def test_a_list_gives_each_tensors_shape_and_data():
@@ -47,16 +54,16 @@ def test_mixed_ranks_have_addresses_but_no_shapes(capsys):
         asc.printf("%d", second.get_value(0))
 
     arrays = [np.zeros((2, 2), np.int32), np.full(2, 4, np.int32)]
-    assert findings_of(lambda: kernel[1](arrays)) == []
+    assert faults_of(lambda: kernel[1](arrays)) == []
     assert capsys.readouterr().out.strip() == "4"
     assert "no shapes" in findings_of(lambda: describe[1](arrays, []))[0].message
 
 
 def test_misuse_of_lists():
     array = np.ones((4, 4), np.int32)
-    assert kinds(findings_of(lambda: describe[1]([array], [], 1))) == ["out-of-bounds"]
-    assert kinds(findings_of(lambda: describe[1](array, []))) == ["bad-parameter"]
-    assert kinds(findings_of(lambda: describe[1]([array], []), V100)) == ["unsupported"]
+    assert faults_of(lambda: describe[1]([array], [], 1)) == ["out-of-bounds"]
+    assert faults_of(lambda: describe[1](array, [])) == ["bad-parameter"]
+    assert faults_of(lambda: describe[1]([array], []), V100) == ["unsupported"]
     for wrong, words in (([], "empty"), ([1, 2], "list of numbers"), (["a"], r"arrays\[0\]")):
         with pytest.raises(UsageError, match=words):
             describe[1](wrong, [])

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from kernel_kit import V200, findings_of, kinds, marked, run_plain
+from kernel_kit import V200, findings_of, kinds, marked, run_plain, without
 
 from npucore import asc
 from npucore.asc.runtime.config import KernelType
@@ -46,13 +46,14 @@ def swap(slots, one_helper: asc.ConstExpr[bool], synced: asc.ConstExpr[bool]):
 @pytest.mark.parametrize("reader", [load, store], ids=["two helpers", "one helper"])
 def test_a_race_between_cores_in_helpers_names_the_accesses(reader):
     slots = np.zeros(16, np.float32)
-    (race,) = findings_of(lambda: swap[2](slots, reader is store, False))
+    (race,) = without("not-portable", findings_of(lambda: swap[2](slots, reader is store, False)))
     (write,), (read,) = marked(store), marked(reader)
     assert (
         f"sync_all between the write to slots in store (line {write}) and "
         f"the read of slots in {reader.fn.__name__} (line {read})"
     ) in race.hint
-    assert findings_of(lambda: swap[2](slots, reader is store, True)) == []
+    mended = findings_of(lambda: swap[2](slots, reader is store, True))
+    assert without("not-portable", mended) == []
 
 
 @asc.jit

@@ -24,9 +24,7 @@ CORES = {
 def introduce(address):
     gm = asc.GlobalTensor()
     gm.set_global_buffer(address)
-    vector = 0
-    if asc.ascend_is_aiv():
-        vector = 1
+    vector = 1 if asc.ascend_is_aiv() else 0
     row = (asc.get_block_idx() + 4 * vector) * 16
     asc.sync_all()
     gm.set_value(row, asc.get_block_num())

@@ -20,7 +20,9 @@ def run(*steps, soc=V220, **options):
         for step in steps:
             step()
 
-    return kinds(findings_of(lambda: kernel[1](body, **options), soc))
+    # The steps are plain Python, which is not meant for pyasc.
+    found = findings_of(lambda: kernel[1](body, **options), soc)
+    return kinds(each for each in found if "pyasc" not in each.message)
 
 
 def tile():

@@ -46,7 +46,7 @@ def ones(address):
 
 
 @asc.jit
-def queue_at(pipe, position):
+def queue_at(pipe, position: asc.ConstExpr):
     queue = asc.TQue(position, 2)
     pipe.init_buffer(queue, 2, 256)
     return queue
@@ -185,8 +185,9 @@ def queue_without_memory(x, mended: Flag, faulty: Flag):
 @rule("bad-parameter", "ErrorBuffer1")
 def freed_to_a_queue_of_another_type(x, mended: Flag, faulty: Flag):
     pipe = asc.TPipe()
-    inputs, outputs = queue_at(pipe, P.VECIN), queue_at(pipe, P.VECOUT)
-    (inputs if mended else outputs).free_tensor(inputs.alloc_tensor(F32))  # here
+    inputs, outputs = queue_at(pipe, P.VECIN), asc.TQue(P.VECOUT, 2)
+    pipe.init_buffer(outputs, 2, 256)
+    (outputs, inputs)[mended].free_tensor(inputs.alloc_tensor(F32))  # here
 
 
 @rule("bad-parameter", "ErrorBuffer2")
@@ -297,7 +298,7 @@ def wait_for_the_wrong_id(x, mended: Flag, faulty: Flag):
 @rule("deadlock")
 def wait_for_the_reverse_event(x, mended: Flag, faulty: Flag):
     asc.set_flag(E.MTE2_V, 0)  # here
-    asc.wait_flag(E.MTE2_V if mended else E.V_MTE2, 0)  # here
+    asc.wait_flag((E.V_MTE2, E.MTE2_V)[mended], 0)  # here
 
 
 @rule("not-portable")
