@@ -112,6 +112,9 @@ def explained(failure: str) -> Iterator[None]:
         yield
     except OSError as error:
         raise UsageError(f"{failure}: {error.strerror or error}") from error
+    except UnicodeEncodeError as error:
+        reason = f"this system's file names are in {error.encoding}; set PYTHONUTF8=1"
+        raise UsageError(f"{failure}: {reason}") from None
 
 
 def _own_stream(path: PathName) -> int | None:

@@ -45,6 +45,13 @@ def test_names_outside_the_code_page_are_escaped(npucore, model, tmp_path):
         assert (done.returncode, ESCAPED in done.stdout) == (status, True), done.stderr
 
 
+def test_a_name_that_no_file_can_have_gets_one_line(npucore, model):
+    ascii_only = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    done = npucore("model", "run", "m.onnx", "--dump=d", env=ascii_only)
+    assert done.returncode == 2
+    assert done.stderr.endswith("set PYTHONUTF8=1\n")
+
+
 @pytest.mark.parametrize(
     ("command", "status"),
     [

@@ -109,3 +109,26 @@ def test_the_report_replaces_only_a_report_that_no_test_reads(suite):
     suite.write("def test_a(): overflow(); open('seen', 'w').write(open('out.json').read())")
     assert (suite.run(*options), path.read_text()) == (4, earlier)
     assert (suite.path / "seen").read_text() == earlier
+
+
+def test_a_plugin_may_fork_for_each_test(suite):
+    suite.write(
+        """
+        import os
+        from _pytest.runner import runtestprotocol
+        def pytest_runtest_protocol(item):
+            if not os.fork():
+                os._exit(any(report.failed for report in runtestprotocol(item, log=False)))
+            print(item.originalname, os.waitstatus_to_exitcode(os.wait()[1]))
+            return True
+        """,
+        "conftest.py",
+    )
+    suite.write("""
+        def test_a():
+            with contextlib.suppress(KernelError):
+                overrun()
+        def test_b(): clean()
+    """)
+    result, _ = run(suite, "-s")
+    result.stdout.fnmatch_lines(["test_a 1", "test_b 0"])
