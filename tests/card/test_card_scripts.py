@@ -183,3 +183,20 @@ def test_nested_installations_are_undone():
     assert not hasattr(torch.Tensor, "npu")
     assert "torch_npu" not in sys.modules
     assert not torch.overrides._get_current_function_mode_stack()
+
+
+@slow
+def test_a_copy_of_holes_that_lives_to_the_end_is_still_named(tmp_path):
+    pytest.importorskip("torch")
+    done = run(
+        tmp_path,
+        """
+        import torch, torch_npu
+
+        out = torch.empty(8, device="npu")
+        out[:6] = 1
+        host = out.cpu()
+        """,
+    )
+    assert "warning[uninitialized]: a copy reads elements 6 to 7" in done.stderr
+    assert done.stderr.splitlines()[-1] == "npucore: 1 warning"
