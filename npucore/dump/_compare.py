@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass, fields
 from math import prod
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, Literal
 
 from npucore.contract.errors import NpuError, UsageError
 from npucore.contract.files import PathName, atomic_write
+from npucore.contract.leftovers import scratch_folder
 from npucore.contract.report import printable
 from npucore.dump._layouts import as_format
 from npucore.dump._metrics import Metrics, is_integral, is_numeric, measure
@@ -105,7 +105,7 @@ def compare(
         raise UsageError(f"{golden} holds both dumps and .npy files; name a folder with one kind")
     if not (theirs or arrays):
         raise UsageError(next(iter(problems), f"{golden} holds no tensor dump and no .npy file"))
-    with TemporaryDirectory() as scratch:
+    with scratch_folder() as scratch:
         judge = _Judge(tolerance, order, Path(scratch, "golden.npy"))
         rows = _with_dumps(ours, theirs, judge) if theirs else _with_arrays(ours, arrays, judge)
         return Comparison(tensors=tuple(rows), unreadable=(*unreadable, *problems))

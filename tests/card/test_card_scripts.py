@@ -200,3 +200,25 @@ def test_a_copy_of_holes_that_lives_to_the_end_is_still_named(tmp_path):
     )
     assert "warning[uninitialized]: a copy reads elements 6 to 7" in done.stderr
     assert done.stderr.splitlines()[-1] == "npucore: 1 warning"
+
+
+@slow
+def test_a_tensor_that_is_sent_to_a_child_stays_on_the_card(tmp_path):
+    pytest.importorskip("torch")
+    done = run(
+        tmp_path,
+        """
+        import torch, torch_npu
+
+        def fill(rank, out, host):
+            print(out.device, host.device)
+            out.copy_(torch.ones(4, device="npu") * 2)
+
+        if __name__ == "__main__":
+            out = torch.empty(4, device="npu")
+            torch.multiprocessing.spawn(fill, (out, torch.zeros(1)))
+            print(out.device, out.sum().item())
+        """,
+    )
+    assert done.stdout == "npu:0 cpu\nnpu:0 8.0\n"
+    assert "uninitialized" not in done.stderr

@@ -24,6 +24,7 @@ from npucore.asc._torch.places import (
     tensors_in,
 )
 from npucore.asc._torch.refusals import refuse_mixing
+from npucore.asc._torch.sending import sending_places
 from npucore.asc._torch.unwritten import USES, report_read
 from npucore.contract.findings import Severity
 
@@ -60,6 +61,7 @@ def patch_torch(changes: ExitStack) -> None:
         replacements.append((torch._C, "_accelerator_getAccelerator", lambda: None))
     for owner, name, value in replacements:
         changes.enter_context(_replaced(owner, name, value))
+    changes.enter_context(sending_places())
     changes.enter_context(_card_mode())
 
 
