@@ -18,7 +18,7 @@ def filler(**declarations):
     @asc.jit
     def fill(out: asc.GlobalAddress, start: int, count: int, known: int = 64):
         tile = asc.LocalTensor(asc.float32, asc.TPosition.VECCALC, 0, 64)
-        asc.duplicate(tile, 3.0, known)
+        asc.duplicate(tile, 3.0, known)  # npucore: ignore[not-portable]
         asc.pipe_barrier(ALL)
         asc.data_copy(view(out + start), tile, count)  # store
 

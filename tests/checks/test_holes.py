@@ -7,7 +7,7 @@ from contextlib import suppress
 import numpy as np
 import pytest
 from hole_kit import ALL, accumulate, fill, filler, peek, severities, view
-from kernel_kit import V100, V200, V220, findings_of, lines, marked
+from kernel_kit import V100, V200, V220, findings_of, lines, marked, without
 
 from npucore import asc
 from npucore.asc.lib import runtime
@@ -76,7 +76,7 @@ def test_each_member_of_a_list_is_an_output(make):
             asc.pipe_barrier(ALL)
 
     kernel.set_arg_info_list(outs="output")
-    (finding,) = findings_of(lambda: kernel[1]([make(), make()]))
+    (finding,) = without("not-portable", findings_of(lambda: kernel[1]([make(), make()])))
     assert "elements 56 to 63 of the output outs[1]" in finding.message
 
 
@@ -157,6 +157,7 @@ def test_a_warning_does_not_hide_an_error_at_the_same_line():
 def test_padding_stays_marked(make, at, expected):
     @asc.jit
     def both(out, at):
+        view(out)  # pyasc loses track of a helper that it first meets inside another
         fill(out, 0, 8, 5)
         asc.pipe_barrier(ALL)
         peek(out, at)

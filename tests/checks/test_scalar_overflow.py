@@ -39,6 +39,8 @@ def combine(out, left, right, symbol: asc.ConstExpr[str]):
 def run(dtype, left, symbol, right, soc=V220):
     out = np.zeros(1, dtype)
     found = findings_of(lambda: combine[1](out, dtype(left), dtype(right), symbol), soc)
+    if dtype is ml_dtypes.bfloat16:
+        found = without("not-portable", found)  # pyasc does not have it
     return found, float(out[0])
 
 
