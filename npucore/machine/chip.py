@@ -42,19 +42,13 @@ class Chip:
     def lack(self, what: str, available: Callable[["Chip"], bool]) -> Lack:
         """That this SoC lacks `what`, and the installed SoCs on which `available` holds."""
         having = self.socs_where(available)
-        return Lack(f"{self.soc.name} lacks {what}; {self._naming(having)}", tuple(having))
-
-    def where_else(self, available: Callable[["Chip"], bool]) -> str:
-        """A sentence that names the installed SoCs on which `available` holds."""
-        return self._naming(self.socs_where(available))
-
-    def _naming(self, having: list[str]) -> str:
         # Only an edited platform file lacks what the SoC of its own name has.
         names = [
             f"the stock {name} (not this edited one)" if name == self.soc.name else name
             for name in having
         ]
-        return f"these SoCs have it: {', '.join(names)}" if names else "no installed SoC has it"
+        where = f"these SoCs have it: {', '.join(names)}" if names else "no installed SoC has it"
+        return Lack(f"{self.soc.name} lacks {what}; {where}", tuple(having))
 
     def socs_where(self, available: Callable[["Chip"], bool]) -> list[str]:
         having = []

@@ -376,6 +376,7 @@ def test_only_some_socs_allow_an_empty_mask(soc, expected):
 
 def test_an_edited_soc_is_told_apart_from_the_stock_one_of_its_name():
     edited = replace(platform.find_soc(V220))
-    sentence = Chip(edited, registry()).where_else(lambda chip: chip.soc is not edited)
+    lack = Chip(edited, registry()).lack("it", lambda chip: chip.soc is not edited)
+    sentence = lack.message.partition(";")[2]
     assert f"the stock {V220} (not this edited one)" in sentence
     assert sentence.count(f"{V220} ") + sentence.count(f"{V220},") == 1
