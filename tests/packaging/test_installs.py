@@ -86,7 +86,7 @@ def test_a_bare_wheel_runs_and_backends_come_and_go(clone, tmp_path):
     bare.run("pip", "uninstall", "--yes", "npucore-v200")
     assert bare.socs() == embedded
     refusal = bare.run("npucore", "run", "--soc", "Ascend310P3", "add.py", status=2)
-    subprocess.run(shlex.split(refusal.stderr.partition("install it with: ")[2]), check=True)
+    subprocess.run(shlex.split(refusal.stderr.rpartition(": ")[2]), cwd=clone, check=True)
     assert "Ascend310P3" in bare.socs()
     bare.run("pip", "uninstall", "--yes", "npucore-v200")
 
