@@ -54,6 +54,8 @@ class Loan(NamedTuple):
 
     data: Array
     advice: str
+    # Without one, all the bytes count as written.
+    shadow: Shadow | None = None
 
 
 class _Block:
@@ -90,7 +92,7 @@ class _Block:
     def _contents(self) -> tuple[Array, Shadow | None]:
         own = self.allocation
         if self.loan is not None:
-            return self.loan.data, None
+            return self.loan.data, self.loan.shadow
         if self.segment is not None:
             # The second half of the segment tells every process which bytes are written.
             data, codes = np.split(self.segment.data, 2)

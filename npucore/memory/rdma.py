@@ -7,7 +7,9 @@ from npucore.contract.errors import NpuError, Status, UsageError
 from npucore.contract.operands import POISON
 from npucore.memory.allocation import Address, Allocation, plain_address, whole_number
 from npucore.memory.global_memory import GlobalMemory, Loan
+from npucore.memory.shadow import NEVER_WRITTEN, Shadow
 from npucore.memory.sharing import Segment
+from npucore.numerics.dtypes import Array
 
 BLOCK_BYTES = 512
 
@@ -70,13 +72,14 @@ class RdmaPool:
         try:
             self.address = memory._reserve(size, "the RDMA pool", charged=True)
             try:
-                self._segment = Segment.create(size)
+                # The second half tells every process which bytes are written.
+                self._segment = Segment.create(2 * size)
             except NpuError:
                 memory._refund(size)
                 raise
         except NpuError as error:
             raise NpuError(str(error), Status.GE_GRAPH_MALLOC_FAILED) from None
-        self._segment.data.fill(POISON)
+        self._segment.data[:size] = POISON
         self.size = size
         self._memory = memory
         self._blocks: BestFit | None = BestFit(size)
@@ -102,8 +105,9 @@ class RdmaPool:
                 )
             address = self.address + start
             block = Allocation(address, size, name or f"RDMA block {address:#x}")
-            data = self._segment.data[start : start + size]
-            self._memory._lend(block, Loan(data, "give it to the RDMA pool's free"))
+            data, codes = self._bytes_and_codes(start, size)
+            shadow = Shadow(codes, holds_poison=True, shared=True)
+            self._memory._lend(block, Loan(data, "give it to the RDMA pool's free", shadow))
         return block
 
     def free(self, address: Address) -> None:
@@ -119,8 +123,14 @@ class RdmaPool:
                     "it was already freed, or came from elsewhere",
                     Status.GE_PARAM_INVALID,
                 )
-            blocks.give_back(first - self.address)
+            start = first - self.address
+            data, codes = self._bytes_and_codes(start, blocks.taken[start])
+            data[...], codes[...] = POISON, NEVER_WRITTEN
+            blocks.give_back(start)
             self._memory._take_back(first)
+
+    def _bytes_and_codes(self, start: int, size: int) -> Array:
+        return self._segment.data.reshape(2, -1)[:, start : start + size]
 
     def _live_blocks(self) -> BestFit:
         if self._blocks is None:

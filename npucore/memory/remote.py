@@ -10,6 +10,7 @@ from npucore.contract.errors import Status, UsageError
 from npucore.memory.allocation import Address, plain_address, whole_number
 from npucore.memory.host import bytes_to_write
 from npucore.memory.named import unknown_name
+from npucore.memory.shadow import WRITTEN
 from npucore.memory.sharing import Segment
 from npucore.numerics.dtypes import Array
 
@@ -68,19 +69,22 @@ class RemoteMemory:
 
     def read(self, address: Address, size: int) -> Array:
         """A copy of `size` bytes, as uint8."""
-        return self._window("read", address, whole_number(size, "a size in bytes")).copy()
+        return self._window("read", address, whole_number(size, "a size in bytes"))[:1].flatten()
 
     def write(self, address: Address, values: object) -> None:
         """Copy the bytes of an array, a tensor or `bytes`. If they do not fit, none is copied."""
         data = bytes_to_write(values)
-        self._window("write", address, data.size)[...] = data
+        window = self._window("write", address, data.size)
+        window[1:], window[0] = WRITTEN, data
 
     def _window(self, verb: str, address: Address, size: int) -> Array:
+        """A row of bytes. In the pool, a second row tells which of them are written."""
         first = plain_address(address)
         for region in self._regions:
             if size >= 0 and region.holds(first, size):
                 start = region.offset + first - region.address
-                return _bytes_of(region.segment_key)[start : start + size]
+                rows = _bytes_of(region.segment_key).reshape(1 if region.name else 2, -1)
+                return rows[:, start : start + size]
         reason = "no registered region holds that address"
         for region in self._regions:
             if region.holds(first, 1):

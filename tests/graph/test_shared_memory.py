@@ -213,3 +213,21 @@ def test_the_pools_errors_reach_get_error_message():
             with pytest.raises(NpuError):
                 call(1024)
             assert cause in get_error_message()
+
+
+def test_a_block_of_the_pool_is_unwritten_until_someone_writes_it(runtime):
+    remote = RemoteMemory(runtime.rdma_init_and_register([], 4096))
+    pool, out = runtime.rdma_pool, np.zeros(4, np.int32)
+    pool.malloc(16)
+    block = pool.malloc(16).view(np.int32)
+    remote.write(block.address, np.arange(3, dtype=np.int32))
+    double[1](block, out, 3)
+    assert (out.tolist(), runtime.device.findings) == ([0, 2, 4, 0], [])
+    with pytest.raises(KernelError, match="uninitialized"):
+        double[1](block, out, 4)
+
+    pool.free(block)
+    again = pool.malloc(16).view(np.int32)
+    assert again.address == block.address
+    with pytest.raises(KernelError, match="uninitialized"):
+        double[1](again, out, 1)
