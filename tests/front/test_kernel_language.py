@@ -1,4 +1,5 @@
 import inspect
+import io
 import struct
 import subprocess
 import sys
@@ -244,6 +245,17 @@ def test_breakpoint_stops_in_the_kernel(tmp_path):
     )
     assert "4100" in done.stdout
     assert "kernel()" in done.stdout
+
+
+def test_printf_escapes_what_the_code_page_lacks(monkeypatch):
+    @asc.jit
+    def kernel():
+        asc.printf("é \u5e73")
+
+    monkeypatch.setattr("sys.stdout", stream := io.TextIOWrapper(io.BytesIO(), "cp1252"))
+    kernel[1]()
+    stream.seek(0)
+    assert stream.read() == "é \\u5e73\n"
 
 
 def test_printf_keeps_each_cores_output_together(capsys):

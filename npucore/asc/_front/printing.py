@@ -29,7 +29,9 @@ class Transcript:
 
     def show(self) -> None:
         for _, pieces in sorted(self.texts.items()):
-            text = "".join(pieces)
+            # A card prints bytes, so no code page can make its kernel fail.
+            encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+            text = "".join(pieces).encode(encoding, "backslashreplace").decode(encoding)
             sys.stdout.write(text if text.endswith("\n") else f"{text}\n")
 
 
