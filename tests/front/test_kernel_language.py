@@ -153,7 +153,7 @@ def test_arrays_are_checked(capsys):
     @asc.jit
     def kernel(index):
         values = asc.array(asc.int8, 2)
-        values[0] = 300
+        values[0] = asc.number(300, asc.int32)
         asc.printf("%d", values[index])
 
     kernel[1](0)

@@ -1,41 +1,51 @@
 import runpy
+from pathlib import Path
 
 import numpy as np
 import pytest
 from kernel_kit import findings_of, lines, marked
+from pyasc_kit import rejections, run_script
 
 from npucore import asc
 from npucore.device import Device
 
-cases = runpy.run_path(__file__.replace("test_portability", "portability_cases"))
+cases = runpy.run_path(str(Path(__file__).with_name("portability_cases.py")))
 
 
-def load(body, tmp_path):
-    path = tmp_path / "case.py"
-    path.write_text(cases["module_text"](body), encoding="utf-8")
-    module = runpy.run_path(str(path), {"asc": asc, "Struct": asc.Struct, "Field": asc.Field})
-    kernel, out = module["kernel"], np.zeros(8, np.int32)
-    return kernel, lambda on=True: kernel[1](out, 3, 1.5, module["Tiling"](rows=2), on, not on)
+def run(case, tmp_path):
+    """A case's findings, and its marked lines."""
+    path, text = tmp_path / "case.py", cases["script"](case)
+    path.write_text(text, encoding="utf-8")
+    here = {n for n, line in enumerate(text.splitlines(), 1) if line.endswith("# here")}
+    return run_script(path), here
 
 
-@pytest.mark.parametrize(("body", "words"), cases["TRAPS"])
-def test_a_trap_is_one_warning_at_its_lines(body, words, tmp_path):
-    kernel, launch = load(body, tmp_path)
-    (found,) = findings_of(launch)
+@pytest.mark.parametrize(
+    ("case", "words", "rejected"),
+    [(case, words, True) for case, words in cases["REJECTED"]]
+    + [(case, words, False) for case, words, _ in cases["MISCOMPILED"]],
+)
+def test_a_trap_is_one_warning_at_its_lines(case, words, rejected, tmp_path):
+    (found,), here = run(case, tmp_path)
     assert (found.kind, found.severity) == ("not-portable", "warning")
     assert words in found.message
     assert found.hint
-    assert lines(found) == marked(kernel) or "# here" not in body
+    assert bool(rejections([found])) == rejected
+    assert lines(found) == here or not here
 
 
-@pytest.mark.parametrize("body", cases["PORTABLE"])
-def test_what_pyasc_compiles_gives_nothing(body, tmp_path):
-    assert findings_of(load(body, tmp_path)[1]) == []
+@pytest.mark.parametrize("case", cases["PORTABLE"])
+def test_what_pyasc_compiles_gives_nothing(case, tmp_path):
+    assert run(case, tmp_path)[0] == []
 
 
-def test_each_set_of_constants_is_judged_on_its_own(tmp_path):
-    _, launch = load("if off:\n a = min(n, 1)", tmp_path)
-    counts = [len(findings_of(lambda on=on: launch(on))) for on in (True, False, True, False)]
+def test_each_set_of_constants_is_judged_on_its_own():
+    @asc.jit
+    def kernel(n, off: asc.ConstExpr[bool]):
+        if off:
+            min(n, 1)
+
+    counts = [len(findings_of(lambda off=off: kernel[1](1, off))) for off in (False, True) * 2]
     assert counts == [0, 1, 0, 1]
 
 
@@ -52,30 +62,15 @@ def test_a_branch_that_no_core_takes_is_still_compiled():
     assert device.findings == []
 
 
-def test_a_closure_is_out_of_pyascs_sight():
-    size = 4
-
+def test_a_call_that_the_soc_refuses_gets_only_the_error():
     @asc.jit
-    def kernel():
-        asc.array(asc.int32, size)  # here
+    def kernel(n: int):
+        tile = asc.LocalTensor(asc.int8, asc.TPosition.VECCALC, 0, 64)
+        if n > 0:
+            asc.add(tile, tile, tile, 64)
 
-    (found,) = findings_of(kernel[1])
-    assert "enclosing function" in found.message
-    assert lines(found) == marked(kernel)
-
-
-def test_an_iterate_body_neither_carries_nor_passes_on_a_value():
-    @asc.jit
-    def kernel(n: int, matmul: asc.ConstExpr):
-        if n > 100:
-            count = n + 0
-            with matmul.iterate():  # block
-                count += 1  # stale
-            asc.printf("%d", count)  # lost
-
-    stale, lost = findings_of(lambda: kernel[1](1, object()))
-    assert lines(stale) == marked(kernel, "# stale")
-    assert lines(lost) == marked(kernel, "# lost") | marked(kernel, "# block")
+    assert [found.kind for found in findings_of(lambda: kernel[1](1))] == ["unsupported"]
+    assert [found.kind for found in findings_of(lambda: kernel[1](0))] == ["not-portable"]
 
 
 def test_a_settings_object_is_read_again_when_it_changes():
@@ -87,3 +82,65 @@ def test_a_settings_object_is_read_again_when_it_changes():
     settings = type("Settings", (), {})()
     for settings.verbose in (True, False):
         assert len(findings_of(lambda: kernel[1](settings))) == settings.verbose
+
+
+class Settings:
+    def __init__(self):
+        self.asked = []
+
+    def wide(self):
+        self.asked.append(True)
+        return len(np.random.default_rng(0).permutation(3)) > 5
+
+    def double(self, value):
+        try:
+            return value * 2
+        finally:
+            pass
+
+
+def test_the_reading_runs_none_of_the_users_code():
+    @asc.jit
+    def kernel(settings: asc.ConstExpr):
+        settings.wide()
+
+    settings = Settings()
+    assert findings_of(lambda: kernel[1](settings)) == []
+    assert settings.asked == [True]
+
+
+def test_a_branch_that_cannot_be_decided_matters_only_if_it_holds_a_trap():
+    @asc.jit
+    def kernel(n, settings: asc.ConstExpr, faulty: asc.ConstExpr[bool]):
+        if settings.wide():  # here
+            asc.printf("%d", n + 1)
+            if faulty:
+                min(n, 1)  # here
+
+    assert findings_of(lambda: kernel[1](1, Settings(), False)) == []
+    (found,) = findings_of(lambda: kernel[1](1, Settings(), True))
+    assert "cannot tell whether pyasc compiles this line" in found.message
+    assert lines(found) == marked(kernel)
+
+
+def test_a_method_that_cannot_be_read_is_named_if_it_gets_a_run_time_value():
+    @asc.jit
+    def kernel(n, settings: asc.ConstExpr):
+        settings.double(2)
+        settings.double(n)  # here
+
+    (found,) = findings_of(lambda: kernel[1](1, Settings()))
+    assert "cannot read double" in found.message
+    assert lines(found) == marked(kernel)
+
+
+def test_a_kernel_that_unrolls_too_far_is_said_to_be_unchecked():
+    @asc.jit
+    def kernel(turns: asc.ConstExpr[int]):
+        for _ in asc.static_range(turns):
+            for _ in asc.static_range(1000):
+                pass
+
+    assert findings_of(lambda: kernel[1](50)) == []
+    (found,) = findings_of(lambda: kernel[1](200))
+    assert "has not checked" in found.message

@@ -12,6 +12,8 @@ from typing import Any, overload
 import npucore
 from npucore.asc._front.arguments import Declaration, bind, on_device
 from npucore.asc._front.constants import in_kernel
+from npucore.asc._front.copies import SeparateCopies, overlapping
+from npucore.asc._front.inserted_sync import InsertedSync
 from npucore.asc._front.options import (
     OPTION_NAMES,
     LaunchOptions,
@@ -20,7 +22,7 @@ from npucore.asc._front.options import (
     inserts_sync,
     kernel_mode,
 )
-from npucore.asc._front.portability import Portability, Trap
+from npucore.asc._front.portability import Portability, Request, Trap, Verdict
 from npucore.asc._front.printing import Transcript
 from npucore.asc._front.reach import reached_names
 from npucore.asc._front.rewrite import rewrite
@@ -34,9 +36,12 @@ from npucore.asc.lib.runtime._streams import check_stream
 from npucore.contract.errors import UsageError, did_you_mean
 from npucore.contract.findings import Kind
 from npucore.contract.launch import LaunchSpec
+from npucore.contract.observer import Observer
+from npucore.contract.operands import Region
 from npucore.contract.options import CheckMode
 from npucore.device import current_device
 from npucore.machine.core import Core, OutsideKernelError, current_core
+from npucore.machine.launch import Launch
 
 _PACKAGE = Path(next(iter(npucore.__path__)))
 
@@ -88,7 +93,7 @@ class JITFunction:
         if not 1 <= len(parts) <= 2:
             name = self.source.name
             raise UsageError(f"launch {name} as {name}[blocks](...) or {name}[blocks, stream](...)")
-        return partial(self._launch, LaunchOptions(*parts))
+        return partial(self._launch, launch, LaunchOptions(*parts))
 
     def set_arg_info_list(self, /, **declarations: str | tuple[str, ...]) -> None:
         """Declare parameters for later launches, as in `x="input", w=("workspace", "inout")`.
@@ -118,25 +123,31 @@ class JITFunction:
                 error.add_note(f"{name}(...) ran on the host; launch it as {name}[blocks](...)")
             raise
 
-    def _launch(self, launch: LaunchOptions, /, *args: Any, **kwargs: Any) -> None:
+    def _launch(self, brackets: Any, launch: LaunchOptions, /, *args: Any, **kwargs: Any) -> None:
         try:
-            self._run(launch, args, kwargs)
+            self._run(brackets, launch, args, kwargs)
         except BaseException as error:
             if not sys.flags.dev_mode:
                 error.__traceback__ = _without_our_frames(error.__traceback__)
             raise
 
-    def _run(self, launch: LaunchOptions, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    def _run(
+        self, brackets: Any, launch: LaunchOptions, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> None:
         source = self.source
         if in_kernel():
             raise UsageError(f"a kernel cannot launch {source.name}; call it without brackets")
         if launch.stream is not None:
             check_stream(launch.stream)
         overrides = {name: kwargs.pop(name) for name in OPTION_NAMES & kwargs.keys()}
-        options = compile_options(self.default_options | overrides)
+        chosen = self.default_options | overrides
+        options = compile_options(chosen)
         # A kernel's own parameter of this name comes first.
-        key = 0 if "tiling_key" in source.signature.parameters else kwargs.pop("tiling_key", 0)
-        given = bind(source, (*self._instance, *args), kwargs)
+        if "tiling_key" in kwargs and "tiling_key" not in source.signature.parameters:
+            chosen["tiling_key"] = kwargs.pop("tiling_key")
+        args = (*self._instance, *args)
+        given = bind(source, args, kwargs)
+        explicit = dict(zip(given, args, strict=False)) | kwargs
         instance = {name: given.pop(name) for name in list(given)[: len(self._instance)]}
         device = current_device()
         with on_device(source, given, self._declared, device.memory) as (values, arguments):
@@ -151,13 +162,16 @@ class JITFunction:
                 blocks=launch.core_num,
                 arguments=arguments,
                 auto_sync=bool(options.auto_sync),
-                tiling_key=checked_tiling_key(key),
+                tiling_key=checked_tiling_key(chosen.get("tiling_key", 0)),
                 sequential=inserts_sync(options, reached),
             )
             passed = instance | values
             checked = device.options.check is not CheckMode.OFF
-            traps = self._portability.traps(passed) if checked else []
-            body = _Body(self._rewritten(), BoundArguments(source.signature, passed), traps)
+            request = Request(passed, explicit, chosen, brackets, spec.sequential)
+            verdict = self._portability.verdict(request) if checked else Verdict([], [])
+            shared = overlapping(arguments, given) if checked else []
+            bound = BoundArguments(source.signature, passed)
+            body = _Body(self._rewritten(), bound, verdict, shared)
             try:
                 device.launch(spec, body)
             except (TypeError, AttributeError) as error:
@@ -172,18 +186,28 @@ class _Body:
     """What each core of one launch runs."""
 
     def __init__(
-        self, function: Callable[..., Any], bound: BoundArguments, traps: list[Trap]
+        self,
+        function: Callable[..., Any],
+        bound: BoundArguments,
+        verdict: Verdict,
+        shared: list[Region],
     ) -> None:
-        self._traps = traps
+        self._verdict = verdict
+        self._shared = shared
+        self._copies: SeparateCopies | None = None
         self._function = function
         self._args, self._kwargs = bound.args, bound.kwargs
         self.transcript: Transcript | None = None
 
     def __call__(self, core: Core) -> None:
-        if self.transcript is None:
-            for trap in self._traps:
-                core.report(Kind.NOT_PORTABLE, trap.message, trap.hint, locations=trap.locations)
+        if self.transcript is None and self._verdict.traps:
+            core.launch.observers.append(_Warnings(core.launch, self._verdict.traps))
         self.transcript = core.launch.state(Transcript)
+        if self._shared:
+            self._copies = self._copies or SeparateCopies(core.launch, self._shared)
+            self._copies.follow(core)
+        if core.launch.spec.sequential:
+            core.state(InsertedSync).follow(self._verdict.sync)
         kwargs = {name: _own(value) for name, value in self._kwargs.items()}
         try:
             result = self._function(*map(_own, self._args), **kwargs)
@@ -196,6 +220,27 @@ class _Body:
         if result is not None:
             name = core.launch.spec.kernel
             raise UsageError(f"kernel {name} returns a value; write results to global memory")
+
+
+class _Warnings(Observer):
+    """Reports a kernel's traps at the end, but not for a call that the SoC refuses too."""
+
+    def __init__(self, launch: Launch, traps: list[Trap]) -> None:
+        self._launch = launch
+        self._traps = traps
+
+    def finish(self, error: BaseException | None) -> None:
+        refused = {
+            (place.file, place.line)
+            for found in self._launch.findings
+            if found.kind in (Kind.BAD_PARAMETER, Kind.UNSUPPORTED)
+            for place in found.locations[:1]
+        }
+        for trap in self._traps:
+            if (trap.locations[0].file, trap.locations[0].line) not in refused:
+                self._launch.report(
+                    Kind.NOT_PORTABLE, trap.message, trap.hint, locations=trap.locations
+                )
 
 
 def _own(value: Any) -> Any:

@@ -5,7 +5,7 @@ import builtins
 import inspect
 from collections.abc import Iterator
 from contextlib import suppress
-from copy import deepcopy
+from copy import copy, deepcopy
 from functools import cached_property
 from types import FunctionType, ModuleType
 from typing import Any, get_args, get_origin
@@ -49,6 +49,12 @@ class Source:
     @property
     def body(self) -> list[ast.stmt]:
         return self._tree.body
+
+    def undecorated(self) -> ast.FunctionDef:
+        """The definition's own nodes, not to be changed, without its decorators."""
+        tree = copy(self._tree)
+        tree.decorator_list = []
+        return tree
 
     def copy_tree(self) -> ast.FunctionDef:
         return deepcopy(self._tree)

@@ -1,6 +1,7 @@
 """Records with a C layout that the host hands to a kernel, such as tiling data."""
 
 import ctypes
+import sys
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -10,7 +11,7 @@ from npucore.asc._front.constants import ConstExpr, in_kernel
 from npucore.asc._scalars import number
 from npucore.contract.errors import UsageError, did_you_mean
 
-_REQUIRED: Any = object()
+REQUIRED: Any = object()
 
 
 class BaseField:
@@ -37,7 +38,7 @@ class Field(BaseField):
     def __init__(
         self,
         dtype: DataType,
-        default: Any = _REQUIRED,
+        default: Any = REQUIRED,
         name: str | None = None,
         enum: str | None = None,
     ) -> None:
@@ -96,9 +97,11 @@ class Struct:
     __slots__ = ("ctypes_struct",)
     ctypes_class: ClassVar[type[ctypes.Structure]]
     struct_fields: ClassVar[dict[str, BaseField]] = {}
+    _file: ClassVar[str]
 
     def __init_subclass__(cls, pack: int = 8, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
+        cls._file = sys._getframe(1).f_code.co_filename
         own = {name: field for name, field in vars(cls).items() if isinstance(field, BaseField)}
         cls.struct_fields = cls.struct_fields | own
         if not cls.struct_fields:
@@ -115,7 +118,7 @@ class Struct:
             self.get_field(name)
         for name, field in self.struct_fields.items():
             value = fields.get(name, field.default)
-            if value is not _REQUIRED:
+            if value is not REQUIRED:
                 setattr(self, name, value)
             elif not in_kernel():
                 raise UsageError(f"{type(self).__name__} needs a value for its field {name}")

@@ -1,38 +1,171 @@
 """Finds Python that pyasc rejects or miscompiles, by reading a kernel as its compiler would.
 
-Nothing is run. A value that cannot be told from the source is unknown, code that hangs on an
-unknown condition is passed over, and neither ever causes a warning.
+None of the user's code is run. A value that cannot be told from the source is unknown, and never
+causes a warning. Where it decides whether lines are compiled, their traps say so.
 """
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
-from npucore.asc._front.portability.expressions import Reading, Trap
-from npucore.asc._front.portability.statements import FunctionReader
-from npucore.asc._front.portability.values import argument_value, variant_key
+from npucore.asc._front.constants import ConstExpr
+from npucore.asc._front.portability import objects, scalars, structs
+from npucore.asc._front.portability.functions import FunctionReader
+from npucore.asc._front.portability.inserted_sync import SyncPlan
+from npucore.asc._front.portability.reading import Reading, TooLongError, Trap
+from npucore.asc._front.portability.references import check_names, check_signature
+from npucore.asc._front.portability.values import SIMPLE, UNKNOWN, Value
 from npucore.asc._front.source import Source
+from npucore.asc._front.structs import Struct
+from npucore.asc._scalars import Scalar
+from npucore.asc._tensors import GlobalAddress
+from npucore.contract.findings import Location
 
-__all__ = ["Portability", "Trap"]
+__all__ = ["Portability", "Request", "Trap", "Verdict"]
 
 _VARIANTS_KEPT = 256
 
 
+@dataclass(frozen=True)
+class Request:
+    """What a launch asks pyasc to compile."""
+
+    # What the kernel gets, and what the host gave, without the parameters that it left out.
+    values: Mapping[str, Any]
+    given: Mapping[str, Any]
+    options: Mapping[str, Any]
+    blocks: Any
+    inserts_sync: bool
+
+
+@dataclass(frozen=True)
+class Verdict:
+    traps: list[Trap]
+    # The globals that it rests on: a module's dictionary, a name and what that held.
+    globals: list[tuple[dict[str, Any], str, Any]]
+    # None unless pyasc inserts the synchronisation, in a way that is known.
+    sync: SyncPlan | None = None
+
+
 class Portability:
-    """A kernel's traps, worked out once for each set of constants and argument types."""
+    """A kernel's traps, worked out once for each set of constants, types and options."""
 
     def __init__(self, source: Source) -> None:
         self._source = source
-        self._variants: dict[object, list[Trap]] = {}
+        self._variants: dict[object, Verdict] = {}
 
-    def traps(self, arguments: Mapping[str, Any]) -> list[Trap]:
+    def verdict(self, request: Request) -> Verdict:
         constants = self._source.constants
-        key = tuple(variant_key(value, name in constants) for name, value in arguments.items())
-        traps = self._variants.get(key)
-        if traps is None:
-            reading = Reading()
-            values = {name: argument_value(v, name in constants) for name, v in arguments.items()}
-            FunctionReader(self._source, values, reading).read()
-            if len(self._variants) >= _VARIANTS_KEPT:
-                self._variants.clear()
-            traps = self._variants[key] = list(reading.traps.values())
-        return traps
+        key = (
+            tuple(_key(value, name in constants) for name, value in request.values.items()),
+            tuple(request.given),
+            tuple(map(type, request.given.values())),
+            repr(request.options) if request.options else "",
+            type(request.blocks),
+        )
+        known = self._variants.get(key)
+        changed = known and [n for names, n, old in known.globals if names.get(n) is not old]
+        if known and not changed:
+            return known
+        verdict = self._read(request)
+        if len(self._variants) >= _VARIANTS_KEPT:
+            self._variants.clear()
+        if known and not request.options.get("always_compile"):
+            # pyasc goes on with its first build, so that one is what later launches differ from.
+            return Verdict([*self._stale(known), *verdict.traps], verdict.globals, verdict.sync)
+        self._variants[key] = verdict
+        return verdict
+
+    def _stale(self, built: Verdict) -> list[Trap]:
+        return [
+            Trap(
+                f"pyasc reuses the kernel that it built when the global {name} was {old!r}",
+                f"make {name} a ConstExpr parameter, or use always_compile=True",
+                (Location(*self._source.site),),
+            )
+            for names, name, old in built.globals
+            if objects.differ(objects.outside(old), objects.outside(names.get(name)))
+        ]
+
+    def _read(self, request: Request) -> Verdict:
+        source = self._source
+        reading = Reading(source.site)
+        _check_launch(reading, source, request)
+        check_signature(reading, source, list(request.given))
+        arguments = {
+            name: _argument(reading, request.values[name], constant=name in source.constants)
+            for name in request.given
+        }
+        check_names(reading, source)
+        try:
+            FunctionReader(source, arguments, reading).read()
+        except (TooLongError, RecursionError):
+            reading.doubt = None
+            reading.warn(
+                "this kernel unrolls to so much code that npucore has not checked whether pyasc "
+                "compiles it from here on",
+                "use range in place of a long static_range",
+            )
+        plan = _plan_sync(reading) if request.inserts_sync else None
+        return Verdict(list(reading.traps.values()), list(reading.globals.values()), plan)
+
+
+def _plan_sync(reading: Reading) -> SyncPlan | None:
+    for site in reading.sync.orphans():
+        reading.site = site
+        reading.reject(
+            "this deque under insert_sync, which puts the queue's last alloc_tensor in its place",
+            "call alloc_tensor once for each queue, before the deque and in its block",
+        )
+    if any(trap.rejects for trap in reading.traps.values()):
+        return None
+    if reading.sync.unknown:
+        reading.site = min(reading.sync.unknown)
+        reading.warn(
+            "npucore cannot tell which queue this call's tensor comes from, so it has not checked "
+            "the synchronisation that insert_sync puts around it",
+            "use the LocalTensorAuto or alloc_tensor itself, not a variable that a block rebinds",
+        )
+    return reading.sync.plan()
+
+
+def _check_launch(reading: Reading, source: Source, request: Request) -> None:
+    if not isinstance(request.blocks, int | tuple):
+        what = f"a {type(request.blocks).__name__} as the number of blocks"
+        reading.reject(what, f"write {source.name}[int(blocks)]")
+    if "tiling_key" in request.options:
+        reading.reject("tiling_key in a launch", "pass a ConstExpr argument instead")
+    for name, value in request.given.items():
+        kind = type(value).__name__
+        if name in source.constants:
+            continue
+        if isinstance(value, ConstExpr):
+            reading.reject(f"a ConstExpr for {name}", "annotate the parameter with asc.ConstExpr")
+        elif isinstance(value, list | bytes | bytearray) or (
+            kind == "bool" and type(value) is not bool
+        ):
+            hint = "pass a NumPy array or number, a torch tensor, a Python number or a Struct"
+            reading.reject(f"the {kind} that is given for {name}", hint)
+
+
+def _argument(reading: Reading, value: Any, *, constant: bool) -> Value:
+    if constant:
+        return objects.outside(value)
+    if isinstance(value, Struct):
+        return structs.instance(reading, type(value))
+    if not isinstance(value, Scalar | GlobalAddress):
+        return objects.outside(value)
+    if not scalars.has_type(reading, value.dtype):
+        return UNKNOWN
+    if isinstance(value, Scalar):
+        return reading.scalar(value.dtype)
+    return reading.instance("GlobalAddress", value.dtype)
+
+
+def _key(value: Any, constant: bool) -> object:
+    """Equal for two arguments that pyasc would compile alike."""
+    if not constant:
+        return type(value), value.element if isinstance(value, GlobalAddress) else None
+    if isinstance(value, SIMPLE):
+        return type(value), value
+    return type(value), repr((value, getattr(value, "__dict__", None)))

@@ -3,41 +3,41 @@
 import ast
 import builtins
 import operator
-from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from npucore.asc._dtypes import DataType
-from npucore.asc._front.constants import ConstExpr, ceildiv
-from npucore.asc._front.portability.signatures import narrower_in_pyasc
+from npucore.asc._front.portability import objects, scalars
+from npucore.asc._front.portability.callees import CallReader
+from npucore.asc._front.portability.reading import ON_HOST, Reading
+from npucore.asc._front.portability.references import BUILTINS
 from npucore.asc._front.portability.values import (
     BIT,
     INT32,
     PERHAPS,
     SIMPLE,
+    TENSORS,
     UNKNOWN,
+    Built,
     Constant,
     Group,
     Instance,
     Lost,
+    Record,
     RunTime,
+    Scope,
+    Unusable,
     Value,
-    as_run_time,
-    attribute,
     class_of,
-    is_python_only,
+    plain,
+    type_of,
 )
-from npucore.asc._front.reach import is_api, source_of
+from npucore.asc._front.source import UNKNOWN as NOT_BOUND
 from npucore.asc._front.source import Source
-from npucore.asc._scalars import number
-from npucore.asc._tensors import GlobalTensor, LocalTensor
-from npucore.contract.findings import Location, Site
+from npucore.contract.findings import Location
 
-_BUILTINS = frozenset(
-    {"dict", "float", "int", "isinstance", "issubclass", "len", "list", "range", "repr", "str"}
-    | {"tuple", "type"}
-)
 _BUILTIN_HINTS = {
     "min": "write `a if a < b else b`",
     "max": "write `a if a > b else b`",
@@ -45,39 +45,15 @@ _BUILTIN_HINTS = {
     "print": "use asc.printf",
     "breakpoint": "remove it before you run on a card",
 }
-_ON_HOST = "work it out on the host, and pass the result in"
-_SCALAR_CALLS = {
-    "get_block_idx": INT32,
-    "get_block_num": INT32,
-    "get_sub_block_idx": DataType("int64"),
-    "get_task_ratio": DataType("int64"),
-    "get_sub_block_num": DataType("uint64"),
-}
-_OPERATORS: dict[type, Callable[..., Any]] = {
-    ast.Add: operator.add,
-    ast.Sub: operator.sub,
-    ast.Mult: operator.mul,
-    ast.Div: operator.truediv,
-    ast.FloorDiv: operator.floordiv,
-    ast.Mod: operator.mod,
-    ast.Pow: operator.pow,
-    ast.LShift: operator.lshift,
-    ast.RShift: operator.rshift,
-    ast.BitAnd: operator.and_,
-    ast.BitOr: operator.or_,
-    ast.BitXor: operator.xor,
-    ast.Eq: operator.eq,
-    ast.NotEq: operator.ne,
-    ast.Lt: operator.lt,
-    ast.LtE: operator.le,
-    ast.Gt: operator.gt,
-    ast.GtE: operator.ge,
-    ast.Is: operator.is_,
-    ast.IsNot: operator.is_not,
-    ast.USub: operator.neg,
-    ast.UAdd: operator.pos,
-    ast.Invert: operator.invert,
-}
+OPERATORS: dict[type, tuple[str, str]] = {
+    ast.Add: ("+", "add"), ast.Sub: ("-", "sub"), ast.Mult: ("*", "mul"),
+    ast.Div: ("/", "truediv"), ast.FloorDiv: ("//", "floordiv"), ast.Mod: ("%", "mod"),
+    ast.Pow: ("**", "pow"), ast.LShift: ("<<", "lshift"), ast.RShift: (">>", "rshift"),
+    ast.BitAnd: ("&", "and"), ast.BitOr: ("|", "or"), ast.BitXor: ("^", "xor"),
+    ast.Eq: ("==", "eq"), ast.NotEq: ("!=", "ne"), ast.Lt: ("<", "lt"),
+    ast.LtE: ("<=", "le"), ast.Gt: (">", "gt"), ast.GtE: (">=", "ge"),
+    ast.USub: ("-", "neg"), ast.UAdd: ("+", "pos"), ast.Invert: ("~", "invert"),
+}  # fmt: skip
 _SYNTAX_NAMES: dict[type, str] = {
     ast.Dict: "a dict display",
     ast.Set: "a set display",
@@ -88,49 +64,22 @@ _SYNTAX_NAMES: dict[type, str] = {
 }
 
 
-@dataclass(frozen=True)
-class Trap:
-    message: str
-    hint: str
-    locations: tuple[Location, ...]
-
-
-@dataclass
-class Build:
-    """The one build that pyasc makes of a function's name, at its first call."""
-
-    source: Source
-    arguments: dict[str, Value]
-    site: Site
-    result: Value = UNKNOWN
-
-
-@dataclass
-class Reading:
-    """What the readers of one kernel and its helpers share."""
-
-    traps: dict[Site, Trap] = field(default_factory=dict)
-    builds: dict[str, Build] = field(default_factory=dict)
-    # Once these are used up, `static_range` loops are passed over.
-    turns_left: int = 256
-
-
-class ExpressionReader(ABC):
-    def __init__(self, source: Source, arguments: dict[str, Value], reading: Reading) -> None:
+class ExpressionReader(CallReader):
+    def __init__(self, source: Source, arguments: Scope, reading: Reading) -> None:
+        super().__init__(reading)
         self.source = source
-        self.reading = reading
         # pyasc keeps ConstExpr parameters among the globals, so assigning one makes a new name.
         self.constants = {name: v for name, v in arguments.items() if name in source.constants}
         self.scope = {name: v for name, v in arguments.items() if name not in source.constants}
         self.reads: list[tuple[ast.Name, Value]] = []
 
-    def warn(self, node: ast.stmt | ast.expr, message: str, hint: str, *also: Location) -> Value:
-        site = (self.source.file, node.lineno)
-        self.reading.traps.setdefault(site, Trap(message, hint, (Location(*site), *also)))
-        return UNKNOWN
+    def at(self, node: ast.stmt | ast.expr) -> Reading:
+        """The reading, at a node's line."""
+        self.reading.site = (self.source.file, node.lineno)
+        return self.reading
 
-    def reject(self, node: ast.stmt | ast.expr, what: str, hint: str, *also: Location) -> Value:
-        return self.warn(node, f"pyasc rejects {what}", hint, *also)
+    def bind(self, name: str, value: Value) -> None:
+        self.scope[name] = value
 
     def forget(self, *nodes: ast.AST) -> None:
         """Pass over code, which may bind names."""
@@ -142,255 +91,337 @@ class ExpressionReader(ABC):
                     | ast.ClassDef(name)
                     | ast.MatchAs(name=str(name))
                 ):
-                    self.scope[name] = PERHAPS
+                    self.bind(name, PERHAPS)
                 case ast.alias(name, alias):
-                    self.scope[alias or name.partition(".")[0]] = PERHAPS
+                    self.bind(alias or name.partition(".")[0], PERHAPS)
 
-    @abstractmethod
-    def call_helper(
-        self, node: ast.Call, helper: Source, args: list[Value], keywords: dict[str, Value]
-    ) -> Value:
-        """Read a call of another jit function, and give what it returns."""
-
-    def value(self, node: ast.expr) -> Value:
+    def value(self, node: ast.expr | None) -> Value:
         match node:
+            case None:
+                return Constant(None)
             case ast.Constant(held):
                 return Constant(held)
             case ast.Name():
-                return self._name(node)
+                return self.name(node)
             case ast.Attribute(owner, name):
-                return attribute(self.value(owner), name)
+                holder = self.value(owner)
+                self.at(node)
+                return self.attribute(holder, name)
             case ast.Call():
                 return self._call(node)
             case ast.BinOp(left, op, right):
-                return self._arithmetic(node, op, self.value(left), self.value(right))
+                return self.binary(node, op, self.value(left), self.value(right))
             case ast.Compare():
-                return self._comparison(node)
+                return self.comparison(node)
             case ast.BoolOp():
-                return self._logic(node)
+                return self.logic(node)
             case ast.UnaryOp(op, operand):
-                return self._unary(node, op, self.value(operand))
+                return self.unary(node, op, self.value(operand))
             case ast.IfExp():
-                return self._choice(node)
+                return self.choice(node)
             case ast.Subscript(owner, index):
                 return self._item(node, self.value(owner), self.value(index))
             case ast.Tuple(items) | ast.List(items):
-                values = [self.value(item) for item in items]
-                return Group(values if isinstance(node, ast.Tuple) else None)
-            case ast.Slice() | ast.JoinedStr() | ast.FormattedValue():
-                for part in ast.iter_child_nodes(node):
-                    if isinstance(part, ast.expr):
-                        self.value(part)
-                return UNKNOWN
+                values = self.listed(items)
+                kind = tuple if isinstance(node, ast.Tuple) else list
+                return UNKNOWN if values is None else Group(values, kind)
+            case ast.Slice(lower, upper, step):
+                return Group([self.value(part) for part in (lower, upper, step)], slice)
+            case ast.JoinedStr(parts):
+                return self.fold(lambda *pieces: "".join(pieces), *map(self.value, parts))
+            case ast.FormattedValue(inner, conversion, spec):
+                shown, how = self.value(inner), self.value(spec)
+                self.at(node)
+                return self.text_of(shown, partial(_formatted, conversion), how)
+        return self.unsupported(node)
+
+    def unsupported(self, node: ast.expr) -> Value:
         self.forget(node)
         what = _SYNTAX_NAMES.get(type(node), "this expression")
-        return self.reject(node, f"{what} in a kernel", "write it out, or build it on the host")
+        return self.at(node).reject(f"{what} in a kernel", "write it out, or build it on the host")
+
+    def listed(self, nodes: list[ast.expr]) -> list[Value] | None:
+        """The values of a call's arguments or a list's items, if their number is known."""
+        values = [self.value(node) for node in nodes]
+        return None if any(isinstance(node, ast.Starred) for node in nodes) else values
 
     def condition(self, node: ast.expr) -> Value:
+        """A constant, a run-time bool or `UNKNOWN`."""
         value = self.value(node)
-        if isinstance(value, RunTime) and value.dtype is not None and value.dtype.is_float():
-            self.reject(node, f"a run-time {value.dtype} as a condition", "compare it with 0")
-        elif isinstance(value, Constant) and value.value is None:
-            return value
-        elif is_python_only(value) or isinstance(value, Instance):
-            return self.reject(node, f"{class_of(value)} as a condition", "write a comparison")
-        return value
-
-    def _name(self, node: ast.Name) -> Value:
-        name = node.id
-        value = self.scope.get(name) or self.constants.get(name)
-        if isinstance(value, Lost):
-            return self.warn(
-                node,
-                f"pyasc does not see the value that {name} was given inside an earlier block",
-                f"bind {name} to a run-time value before the block; a `with` block can pass "
-                "nothing out",
-                Location(self.source.file, value.line, note="what this binds ends with it"),
+        reading = self.at(node)
+        match value:
+            case Constant(int() | float() | None):
+                return value
+            case RunTime() | Unusable():
+                return scalars.truth(reading, value)
+        if found := class_of(value):
+            reading.reject(
+                f"{found} as a condition", "write a comparison, or use bool() on the host"
             )
-        if value is not None:
+            return (
+                Constant(bool(value.items)) if isinstance(value, Group) else self.fold(bool, value)
+            )
+        return UNKNOWN
+
+    def name(self, node: ast.Name) -> Value:
+        name = node.id
+        value = self.scope.get(name)
+        if isinstance(value, Lost):
+            return self._lost(node, value)
+        if value := value or self.constants.get(name):
             self.reads.append((node, value))
             return UNKNOWN if value is PERHAPS else value
-        code, outside = self.source.function.__code__, self.source.function.__globals__
-        if name in code.co_varnames or name in code.co_cellvars:
-            hint = f"bind {name} before the loop or branch"
-            return self.reject(node, f"{name}, which no earlier line has bound", hint)
-        if name in self.source.cells:
-            if name not in outside:
-                hint = "make it a global or a ConstExpr parameter"
-                self.reject(node, f"{name}, a variable of the enclosing function", hint)
-            return UNKNOWN
-        if name in outside:
-            return Constant(ConstExpr.unwrap(outside[name]))
-        if name in _BUILTINS:
+        reading, source = self.at(node), self.source
+        local = name in source.function.__code__.co_varnames + source.function.__code__.co_cellvars
+        what, hint = "", "make it a global or a ConstExpr parameter"
+        if name in source.signature.parameters:
+            what, hint = "which the launch leaves to its default", "pass it in the launch"
+        elif local:
+            what, hint = "which no earlier line has bound", f"bind {name} before the loop or branch"
+        elif name in source.cells:
+            what = "a variable of the enclosing function"
+        if name in source.function.__globals__:
+            if what and source.look_up(name) is not source.function.__globals__[name]:
+                reading.warn(f"pyasc reads the global {name} in place of {name}, {what}", hint)
+            return self.global_value(name)
+        if what:
+            reading.reject(f"{name}, {what}", hint)
+            known = name in source.cells and source.look_up(name) is not NOT_BOUND
+            return objects.outside(source.look_up(name)) if known else UNKNOWN
+        if name in BUILTINS:
             return Constant(getattr(builtins, name))
         if hasattr(builtins, name):
-            self.reject(node, f"the built-in {name}", _BUILTIN_HINTS.get(name, _ON_HOST))
-        return UNKNOWN
+            return reading.reject(f"the built-in {name}", _BUILTIN_HINTS.get(name, ON_HOST))
+        return reading.reject(f"{name}, which is not defined", "define it, or correct the name")
+
+    def global_value(self, name: str) -> Value:
+        names = self.source.function.__globals__
+        self.reading.globals[id(names), name] = names, name, names[name]
+        return objects.outside(names[name])
+
+    def _lost(self, node: ast.Name, lost: Lost) -> Value:
+        name, reading = node.id, self.at(node)
+        ended = Location(self.source.file, lost.line, note="what this binds ends with it")
+        hint = (
+            f"bind {name} to a run-time value before the block; a `with` block passes nothing out"
+        )
+        if lost.earlier or name in self.constants or name in self.source.function.__globals__:
+            message = f"pyasc reads the value that {name} had before an earlier block rebound it"
+            reading.warn(message, hint, ended)
+            return lost.earlier or self.constants.get(name) or self.global_value(name)
+        return reading.reject(f"{name}, which was first bound inside an earlier block", hint, ended)
 
     def _call(self, node: ast.Call) -> Value:
-        owner, method = UNKNOWN, ""
-        if isinstance(node.func, ast.Attribute):
-            owner, method = self.value(node.func.value), node.func.attr
-            callee = attribute(owner, method)
-        else:
-            callee = self.value(node.func)
-        args = [self.value(argument) for argument in node.args]
+        callee, args = self.value(node.func), self.listed(node.args)
         keywords = {keyword.arg or "": self.value(keyword.value) for keyword in node.keywords}
+        self.at(node)
         if "" in keywords:
-            return self.reject(node, "unpacking with `**` in a kernel", "name each argument")
-        if any(isinstance(argument, ast.Starred) for argument in node.args):
-            return UNKNOWN
-        if isinstance(callee, Constant):
-            if helper := source_of(callee.value):
-                return self.call_helper(node, helper, args, keywords)
-            if trap := narrower_in_pyasc(callee.value, len(args), keywords):
-                self.warn(node, *trap)
-            return self._function(node, callee.value, [*args, *keywords.values()])
-        match owner, method, args:
-            case RunTime(), "cast", [Constant(DataType() as dtype)]:
-                return self._convert(node, owner, dtype)
-            case RunTime(dtype), "ceildiv", _:
-                return RunTime(dtype)
-            case Instance(_, dtype), "get_value", _:
-                return RunTime(dtype)
-            case _, "alloc_tensor" | "deque", [Constant(DataType() as dtype)]:
-                return Instance(LocalTensor, dtype)
-        return UNKNOWN
+            return self.unpacked_keywords(callee, args, keywords)
+        return UNKNOWN if args is None else self.call(callee, args, keywords)
 
-    def _function(self, node: ast.Call, function: Any, args: list[Value]) -> Value:
-        name = getattr(function, "__name__", "")
-        if function is GlobalTensor or function is LocalTensor:
-            return Instance(function)
-        if is_api(function) and name in _SCALAR_CALLS:
-            return RunTime(_SCALAR_CALLS[name])
-        match args:
-            case [given, Constant(DataType() as dtype)] if function is number:
-                return self._convert(node, given, dtype)
-            case [RunTime(dtype), _] | [Constant(), RunTime(dtype)] if function is ceildiv:
-                return RunTime(dtype)
-        numeric = function is int or function is float
-        numeric = numeric or getattr(function, "__module__", "") == "math"
-        if numeric and any(isinstance(argument, RunTime) for argument in args):
-            return self.reject(node, f"{name}() of a run-time value", f"use .cast, or {_ON_HOST}")
-        of_dtype = isinstance(getattr(function, "__self__", None), DataType)
-        return _fold(function, *args) if numeric or of_dtype or function is ceildiv else UNKNOWN
+    def unpacked_keywords(self, callee: Value, args: list[Value] | None, keywords: Scope) -> Value:
+        return self.reading.reject("unpacking with `**` in a kernel", "name each argument")
 
-    def _convert(self, node: ast.expr, value: Value, target: DataType) -> Value:
-        given = value.dtype if isinstance(value, RunTime) else None
-        if given and given.is_float() != target.is_float() and given.bitwidth != target.bitwidth:
-            self.reject(
-                node,
-                f"a conversion from {given} to {target}",
-                "cast in two steps: one changes the width, the other between int and float",
-            )
-        return RunTime(target)
-
-    def _common_type(self, node: ast.expr, left: Value, right: Value) -> DataType | None:
-        """The type of the leftmost run-time operand, to which the other is converted."""
-        lead, other = (right, left) if isinstance(left, Constant) else (left, right)
-        if not isinstance(lead, RunTime) or lead.dtype is None:
-            return None
-        if lead.dtype.is_unsigned():
-            hint = "cast it to a signed type first, as in .cast(asc.int64)"
-            self.reject(node, f"arithmetic and comparisons on a run-time {lead.dtype}", hint)
-        match other:
-            case Constant(float(held)) if lead.dtype.is_int() and held % 1 > 0:
-                self.warn(
-                    node,
-                    f"pyasc cuts {held} to {int(held)}, since the other operand is a run-time "
-                    f"{lead.dtype}; npucore does the same",
-                    "convert that operand first, with .cast(asc.float32)",
-                )
-            case RunTime():
-                self._convert(node, other, lead.dtype)
-        return lead.dtype
-
-    def _arithmetic(self, node: ast.expr, op: ast.operator, left: Value, right: Value) -> Value:
-        if type(op) not in _OPERATORS:
-            return self.reject(node, "the operator @", _ON_HOST)
+    def binary(self, node: ast.expr, op: ast.AST, left: Value, right: Value) -> Value:
+        reading = self.at(node)
+        if type(op) not in OPERATORS:
+            return reading.reject("the operator @", ON_HOST)
+        sign, word = OPERATORS[type(op)]
         match left, right:
-            case (RunTime(), _) | (Constant(), RunTime()):
-                return RunTime(self._common_type(node, left, right))
-            case Instance(cls, dtype), _:
-                return Instance(cls, dtype)
-            case _, Constant(int(power)) if isinstance(op, ast.Pow | ast.LShift) and power > 64:
+            case (Unusable(), _) | (_, Unusable()):
+                reading.use(left)
+                reading.use(right)
                 return UNKNOWN
-        return _fold(_OPERATORS[type(op)], left, right)
+            case (RunTime(), _) | (Constant() | Group(), RunTime()):
+                return scalars.operate(reading, sign, left, right)
+            case Instance(kind="GlobalAddress"), _ if sign == "+":
+                scalars.convert(reading, right, INT32, " as an offset")
+                if "unranked" in left.traits:
+                    hint = "slice the tensor instead"
+                    reading.reject("`+` on an address from get_phy_addr or get_data_ptr", hint)
+                reading.use(left)
+                return replace(left, block=reading.blocks[-1])
+            case Instance(), Instance() if left is right and sign in ("==", "!="):
+                return Constant(sign == "==")
+            case Instance(), _ if sign in ("==", "!=") and self.native:
+                return Constant(sign == "!=")
+            case (Instance(), _) | (Constant() | Group(), Instance()):
+                what = f"`{sign}` between {class_of(left)} and {class_of(right) or 'a value'}"
+                hint = "slice a tensor, as in t[8:]; an address takes only `address + offset`"
+                return reading.reject(what, hint)
+        if class_of(left) is None and isinstance(right, RunTime):
+            return scalars.operate(reading, sign, UNKNOWN, right)
+        if method := self.users_method(left, f"__{word}__"):
+            return self.call(method, [right], {})
+        if isinstance(op, ast.cmpop) and not self.native and _declines(word, left, right):
+            what = f"`{sign}` between {class_of(left)} and {class_of(right)}"
+            reading.reject(what, "make both sides one type; use `is` for None and for an Enum")
+            if sign not in ("==", "!=") and not _is_number(right):
+                return UNKNOWN
+        if grouped := objects.on_groups(sign, left, right):
+            return grouped
+        pair = class_of(left), class_of(right)
+        if (
+            Group in (type(left), type(right))
+            and all(pair)
+            and not isinstance(op, ast.cmpop)
+            and sign != "%"
+        ):
+            return reading.reject(f"`{sign}` between {pair[0]} and {pair[1]}", "index it first")
+        return self.fold(getattr(operator, f"__{word}__"), left, right)
 
-    def _comparison(self, node: ast.Compare) -> Value:
+    def comparison(self, node: ast.Compare) -> Value:
         left, right, *more = map(self.value, (node.left, *node.comparators))
         op = node.ops[0]
         if more:
-            return self.reject(node, "a chained comparison", "write `a < b and b < c`")
+            return self.at(node).reject("a chained comparison", "write `a < b and b < c`")
         if isinstance(op, ast.In | ast.NotIn):
-            return self.reject(node, "`in`", "compare with each value in turn")
-        if isinstance(op, ast.Is | ast.IsNot):
-            return _fold(_OPERATORS[type(op)], left, right)
-        match left, right:
-            case (RunTime(), _) | (Constant(), RunTime()):
-                self._common_type(node, left, right)
-                return RunTime(BIT)
-            case Constant(int()), Constant(float()):
-                hint = "make the left side a float"
-                self.reject(node, "a comparison of a constant int with a constant float", hint)
-            case Constant(int() | float() | str()), Constant(None):
-                self.reject(node, "`==` and `!=` between a constant and None", "use `is`")
-        return _fold(_OPERATORS[type(op)], left, right)
+            return self.at(node).reject("`in`", "compare with each value in turn")
+        return self.compare(node, op, left, right)
 
-    def _logic(self, node: ast.BoolOp) -> Value:
+    def compare(self, node: ast.expr, op: ast.cmpop, left: Value, right: Value) -> Value:
+        if not isinstance(op, ast.Is | ast.IsNot):
+            return self.binary(node, op, left, right)
+        if class_of(left) is None or class_of(right) is None:
+            return UNKNOWN
+        same = left is right
+        if isinstance(left, Constant) and isinstance(right, Constant):
+            same = left.value is right.value
+            if same and (left.copied or right.copied):
+                self.at(node).warn(
+                    "pyasc takes these two data types for different objects, though they are equal",
+                    "compare them with `==`",
+                )
+        return Constant(same == isinstance(op, ast.Is))
+
+    def logic(self, node: ast.BoolOp) -> Value:
         values = [self.value(operand) for operand in node.values]
-        word = "and" if isinstance(node.op, ast.And) else "or"
+        reading, word = self.at(node), "and" if isinstance(node.op, ast.And) else "or"
         if len(values) > 2:
-            self.reject(node, f"`{word}` with over two operands", f"write `(a {word} b) {word} c`")
-        elif all(isinstance(value, Constant) for value in values):
+            hint = f"write `(a {word} b) {word} c`"
+            return reading.reject(f"`{word}` with over two operands", hint)
+        if all(isinstance(value, Constant) for value in values):
             sign = "&" if word == "and" else "|"
-            self.reject(node, f"`{word}` between two constants", f"write `(a) {sign} (b)` on bools")
-        return RunTime(BIT) if any(isinstance(value, RunTime) for value in values) else UNKNOWN
+            reading.reject(f"`{word}` between two constants", f"write `(a) {sign} (b)` on bools")
+            return self.fold(lambda a, b: (a and b) if word == "and" else (a or b), *values)
+        for value in values:
+            scalars.truth(reading, value)
+        return reading.scalar(BIT) if any(isinstance(v, RunTime) for v in values) else UNKNOWN
 
-    def _unary(self, node: ast.expr, op: ast.unaryop, operand: Value) -> Value:
-        if isinstance(op, ast.Not):
-            if isinstance(operand, Constant):
-                self.reject(node, "`not` on a constant", "compare it with False")
-                return _fold(operator.not_, operand)
-            return RunTime(BIT) if isinstance(operand, RunTime) else UNKNOWN
-        if isinstance(operand, RunTime):
-            if isinstance(op, ast.USub) and operand.dtype and operand.dtype.is_float():
-                message = "pyasc cannot use the result of `-` on a run-time float"
-                self.warn(node, message, "multiply by -1.0")
-            return RunTime(operand.dtype)
-        return _fold(_OPERATORS[type(op)], operand)
+    def unary(self, node: ast.expr, op: ast.unaryop, operand: Value) -> Value:
+        reading = self.at(node)
+        match op, operand:
+            case _, Unusable():
+                return reading.use(operand)
+            case ast.Not(), RunTime():
+                return scalars.operate(reading, "==", operand, Constant(0))
+            case ast.Not(), _:
+                if found := class_of(operand):
+                    what = "a constant" if isinstance(operand, Constant) else found
+                    reading.reject(f"`not` on {what}", "compare it with False")
+                return self.fold(operator.not_, operand)
+            case ast.UAdd(), RunTime():
+                return operand
+            case ast.Invert(), RunTime():
+                return reading.reject("`~` on a run-time value", "write `x ^ -1`")
+            case ast.USub(), RunTime(dtype=DataType() as dtype) if dtype.is_float():
+                return reading.unusable("the result of `-` on a run-time float", "multiply by -1.0")
+            case ast.USub(), RunTime():
+                return scalars.operate(reading, "*", operand, Constant(-1))
+            case _, Built() | Group():
+                return reading.reject(f"`{OPERATORS[type(op)][0]}` on {class_of(operand)}", ON_HOST)
+        return self.fold(getattr(operator, OPERATORS[type(op)][1]), operand)
 
-    def _choice(self, node: ast.IfExp) -> Value:
+    def choice(self, node: ast.IfExp) -> Value:
         # Both arms are compiled, even under a constant condition.
-        self.condition(node.test)
-        arms = [self.value(node.body), self.value(node.orelse)]
-        for arm in arms:
-            if is_python_only(arm) or isinstance(arm, Instance):
-                what = f"`a if c else b` that gives {class_of(arm)}"
-                return self.reject(node, what, "use an `if` statement")
-        first, second = map(as_run_time, arms)
+        test, arms = self.condition(node.test), []
+        for arm in (node.body, node.orelse):
+            with self.at(node).block():
+                value = self.value(arm)
+                if class_of(value) and not _is_number(value):
+                    what = f"`a if c else b` that gives {class_of(value)}"
+                    return self.at(node).reject(what, "use an `if` statement")
+                arms.append(scalars.convert(self.at(node), value, None))
+        first, second = arms
         if not isinstance(first, RunTime) or not isinstance(second, RunTime):
             return UNKNOWN
         if first.dtype and second.dtype and first.dtype != second.dtype:
             what = f"`a if c else b` with arms of {first.dtype} and {second.dtype}"
-            return self.reject(node, what, "give both one type, with .cast or asc.number")
-        return first
+            return self.at(node).reject(what, "give both one type, with .cast or asc.number")
+        decided = test.known if isinstance(test, RunTime) else plain(test)
+        known = (
+            None if decided is UNKNOWN or decided is None else (first if decided else second).known
+        )
+        return self.reading.scalar(first.dtype, known=known)
 
     def _item(self, node: ast.expr, owner: Value, index: Value) -> Value:
-        match owner, index:
-            case Group() | Constant(tuple() | list()), RunTime():
+        reading = self.at(node)
+        bounds = index.items if isinstance(index, Group) and index.cls is slice else None
+        match owner:
+            case Unusable():
+                return reading.use(owner)
+            case Instance(kind=kind) if kind in TENSORS:
+                start, *rest = bounds or [index]
+                if any(plain(part) is not None for part in rest):
+                    return reading.reject("a slice with a stop or a step", "write t[start:]")
+                return self.part_of(owner, start)
+            case Instance(kind="Array"):
+                self.check_index(index)
+                return reading.scalar(owner.dtype) if reading.use(owner) is owner else UNKNOWN
+            case Built():
+                return reading.reject(f"an index into {type_of(owner)}", "index a tensor instead")
+            case Group() | Constant() if any(isinstance(v, RunTime) for v in bounds or [index]):
                 hint = "use asc.array for numbers, or a static_range loop"
-                return self.reject(node, "a run-time index into a Python tuple or list", hint)
-            case Instance(cls, dtype), _ if cls is LocalTensor or cls is GlobalTensor:
-                return Instance(cls, dtype)
-        return UNKNOWN
+                return reading.reject("a run-time index into a Python tuple, list or dict", hint)
+        if method := self.users_method(owner, "__getitem__"):
+            return self.call(method, [index], {})
+        key = plain(index)
+        if isinstance(owner, Record) and issubclass(owner.cls, tuple):
+            owner = Group(list(owner.attributes.values()))
+        if isinstance(owner, Group) and key is not UNKNOWN:
+            try:
+                found = owner.items[key]
+            except (IndexError, TypeError) as error:
+                return self.failed(error)
+            if isinstance(found, list):
+                return Group(found, owner.cls)
+            return self.load(owner, key % len(owner.items), found)
+        return self.fold(operator.getitem, owner, index)
+
+    def set_item(self, node: ast.Subscript, value: Value) -> None:
+        owner, index = self.value(node.value), self.value(node.slice)
+        reading = self.at(node)
+        match owner, plain(index):
+            case Instance(kind="Array"), _:
+                reading.use(owner)
+                self.check_index(index)
+                scalars.convert(reading, value, owner.dtype, " in an array")
+            case Built(), _:
+                reading.reject(f"assignment to an item of {class_of(owner)}", "use set_value")
+            case Group(items), int(place) if -len(items) <= place < len(items):
+                if owner.cls is tuple:
+                    reading.reject("assignment to an item of a tuple", "use a list")
+                items[place] = self.store(owner, place % len(items), items[place], value)
+            case Group(items), _:
+                self._item(node, owner, index)
+                items[:] = [UNKNOWN] * len(items)
 
 
-def _fold(function: Callable[..., Any], *operands: Value) -> Value:
-    held = [value.value for value in operands if isinstance(value, Constant)]
-    if len(held) < len(operands) or not all(isinstance(value, SIMPLE) for value in held):
-        return UNKNOWN
-    try:
-        return Constant(function(*held))
-    except (ArithmeticError, TypeError, ValueError):  # the run will raise it, at its line
-        return UNKNOWN
+def _is_number(value: Value) -> bool:
+    return isinstance(value, RunTime) or isinstance(plain(value), int | float)
+
+
+def _declines(word: str, left: Value, right: Value) -> bool:
+    """Whether the left side leaves a comparison to the right, which pyasc cannot ask."""
+    first, second = plain(left), plain(right)
+    if first is UNKNOWN or second is UNKNOWN or isinstance(first, DataType):
+        return False
+    if not isinstance(first, (*SIMPLE, tuple, list, type)) or not objects.is_data([first, second]):
+        return False
+    compare: Callable[[Any, Any], Any] = getattr(type(first), f"__{word}__")
+    return compare(first, second) is NotImplemented
+
+
+def _formatted(conversion: int, value: Any, spec: str | None) -> str:
+    convert = {"r": repr, "s": str, "a": ascii}.get(chr(max(conversion, 0)))
+    return format(convert(value) if convert else value, spec or "")

@@ -2,28 +2,34 @@
 
 import ast
 import builtins
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 
 from npucore.asc._front import loops
-from npucore.asc._front.names import mentioned
-from npucore.asc._front.portability.expressions import Build, ExpressionReader
+from npucore.asc._front.names import assigned
+from npucore.asc._front.portability import scalars
+from npucore.asc._front.portability.expressions import ExpressionReader
+from npucore.asc._front.portability.reading import Reading
 from npucore.asc._front.portability.values import (
     INT32,
     PERHAPS,
+    TENSORS,
     UNKNOWN,
+    Built,
     Constant,
-    Group,
+    Instance,
     Lost,
     RunTime,
+    Scope,
+    Unusable,
     Value,
-    as_run_time,
     class_of,
-    differ,
-    is_python_only,
+    items_of,
+    plain,
+    type_of,
 )
 from npucore.asc._front.source import Source
-from npucore.contract.findings import Location
-
-Scope = dict[str, Value]
 
 _GUARD = "put the rest of the work under an `if`"
 _REJECTED: dict[type, tuple[str, str]] = {
@@ -31,138 +37,143 @@ _REJECTED: dict[type, tuple[str, str]] = {
     ast.Continue: ("`continue`", _GUARD),
     ast.FunctionDef: ("a nested function", "define it at module level, under @asc.jit"),
 }
-# A `static_range` loop is read for this many turns, and the rest are passed over.
-_TURNS_READ = 16
 
 
-class FunctionReader(ExpressionReader):
-    _depth = 0
-    _ended = False
-    _result = UNKNOWN
+class StatementReader(ExpressionReader):
+    def __init__(self, source: Source, arguments: Scope, reading: Reading) -> None:
+        super().__init__(source, arguments, reading)
+        self.result: Value = Constant(None)
+        self.ended = False
+        self._depth = 0
+        # The names that the innermost block has bound.
+        self._bound: set[str] = set()
 
     def read(self) -> Value:
         """Note the function's traps, and give what it returns."""
-        self._statements(self.source.body)
-        return self._result
+        doubt = self.reading.doubt
+        self.statements(self.source.body)
+        self.reading.doubt = doubt
+        return self.result
 
-    def call_helper(
-        self, node: ast.Call, helper: Source, args: list[Value], keywords: Scope
-    ) -> Value:
-        try:
-            given = helper.signature.bind(*args, **keywords).arguments
-        except TypeError:
-            return UNKNOWN
-        arguments: Scope = {}
-        for name in helper.signature.parameters:
-            value = given.get(name)
-            if not isinstance(value, Value):
-                value = UNKNOWN
-            if name not in helper.constants:
-                if is_python_only(value):
-                    what = f"{class_of(value)} as argument {name} of {helper.name}"
-                    self.reject(node, what, "annotate the parameter with asc.ConstExpr")
-                value = as_run_time(value)
-            arguments[name] = value
-        build = self.reading.builds.get(helper.name)
-        if build is None:
-            build = Build(helper, arguments, (self.source.file, node.lineno))
-            self.reading.builds[helper.name] = build
-            build.result = FunctionReader(helper, arguments, self.reading).read()
-        elif change := _change(build, helper, arguments):
-            return self.warn(
-                node,
-                f"pyasc builds {helper.name} only once, so {change}",
-                "give each variant a function with a name of its own",
-                Location(*build.site, note="the call that it is built for"),
-            )
-        if isinstance(build.result, Group) and build.result.items:
-            return Group([as_run_time(item) for item in build.result.items])
-        return as_run_time(build.result)
+    def bind(self, name: str, value: Value) -> None:
+        self.scope[name] = value
+        self._bound.add(name)
 
-    def _statements(self, statements: list[ast.stmt]) -> None:
+    def statements(self, statements: list[ast.stmt]) -> None:
         for statement in statements:
-            if not self._ended:
-                self._statement(statement)
+            if not self.ended:
+                self.reading.step((self.source.file, statement.lineno))
+                self.statement(statement)
 
-    def _statement(self, node: ast.stmt) -> None:
+    def statement(self, node: ast.stmt) -> None:
+        reading = self.reading
         match node:
             case ast.Expr(value):
                 self.value(value)
-            case ast.Assign([target], value) | ast.AnnAssign(target, _, ast.expr() as value):
-                self._assign(target, self.value(value))
-            case ast.Assign():
-                self.reject(node, "`a = b = c`", "assign each name on its own line")
-                self.forget(node)
-            case ast.AnnAssign():
-                self.forget(node)
-            case ast.AugAssign(ast.Name(name) as target, op, value):
-                old = ast.copy_location(ast.Name(name, ast.Load()), node)
-                self._assign(target, self.value(ast.copy_location(ast.BinOp(old, op, value), node)))
-            case ast.AugAssign(ast.Attribute()):
-                self.reject(node, "augmented assignment to an attribute", "write `a.b = a.b + c`")
-            case ast.AugAssign(target, _, value):
-                self.value(target)
-                self.value(value)
-            case ast.Assert(test):
+            case ast.Assign(targets, value):
+                given = self.value(value)
+                if targets[1:] and not self.native:
+                    self.at(node).reject("`a = b = c`", "assign each name on its own line")
+                for target in targets:
+                    self.assign(target, given)
+            case ast.AnnAssign(target, _, value) if value or not self.native:
+                self.assign(target, self.value(value))
+            case ast.AugAssign(ast.Attribute()) if not self.native:
+                reading.reject("augmented assignment to an attribute", "write `a.b = a.b + c`")
+            case ast.AugAssign(target, op, value):
+                old = self.value(target)
+                self.assign(target, self.binary(target, op, old, self.value(value)))
+            case ast.Assert(test, message):
                 tested = self.value(test)
-                is_bool = isinstance(tested, Constant) and isinstance(tested.value, bool)
-                if not is_bool and class_of(tested):
-                    hint = "assert only a comparison of constants, or check it on the host"
-                    self.reject(node, f"`assert` on {class_of(tested)}", hint)
+                self.value(message)
+                self.at(node)
+                self.check_assertion(tested)
             case ast.Return() if self._depth:
-                self.reject(node, "`return` in a run-time block", _GUARD)
+                reading.reject("`return` in a run-time block", _GUARD)
             case ast.Return(value):
-                self._result = self.value(value) if value else UNKNOWN
-                self._ended = True
+                self.result = self.returned(node, self.value(value))
+                self.ended = True
             case ast.If():
                 self._if(node)
-            case ast.For(orelse=[_, *_]) | ast.While(orelse=[_, *_]):
-                self.reject(node, "`else` after a loop", "move its lines below the loop")
-                self._pass_over(node)
-            case ast.For():
-                self._for(node)
-            case ast.While():
-                self._while(node)
+            case ast.For() | ast.While():
+                self.loop(node)
             case ast.With():
                 self._with(node)
-            case ast.Pass():
+            case ast.Pass() | ast.AnnAssign():
                 pass
             case _:
-                what, hint = _REJECTED.get(type(node), ("this statement", "move it to the host"))
-                self.reject(node, f"{what} in a kernel", hint)
-                self.forget(node)
+                self.unsupported_statement(node)
 
-    def _pass_over(self, node: ast.stmt) -> None:
+    def returned(self, node: ast.Return, value: Value) -> Value:
+        return value
+
+    def unsupported_statement(self, node: ast.stmt) -> None:
+        what, hint = _REJECTED.get(type(node), ("this statement", "move it to the host"))
+        self.reading.reject(f"{what} in a kernel", hint)
         self.forget(node)
-        if not self._depth and any(isinstance(inner, ast.Return) for inner in ast.walk(node)):
-            self._ended = True
 
-    def _assign(self, target: ast.expr, value: Value) -> None:
+    def assign(self, target: ast.expr, value: Value) -> None:
         match target:
             case ast.Name(name):
-                self.scope[name] = value
-            case ast.Tuple(parts) if all(isinstance(part, ast.Name) for part in parts):
-                items = value.items if isinstance(value, Group) else None
-                if items is None or len(items) != len(parts):
-                    items = [UNKNOWN] * len(parts)
-                for part, item in zip(parts, items, strict=True):
-                    self._assign(part, item)
-            case ast.Attribute(owner):
-                self.value(owner)
+                self.bind(name, value)
+            case ast.Attribute(owner, name):
+                holder = self.value(owner)
+                self.at(target)
+                self.set_attribute(holder, name, value)
             case ast.Subscript():
-                self.value(target)
+                self.set_item(target, value)
+            case ast.Tuple([ast.Name(name)]) if not self.native:
+                self.bind(name, Unusable(
+                    f"{name}, since it does not unpack a tuple of one",
+                    f"write `{name} = values[0]`",
+                    self.at(target).site,
+                ))  # fmt: skip
+            case ast.Tuple(parts) if self.native or all(isinstance(p, ast.Name) for p in parts):
+                items = items_of(value)
+                if class_of(value) and (items is None or len(items) != len(parts)):
+                    hint = "give as many names as a tuple or list has items"
+                    self.at(target).reject(f"unpacking {class_of(value)} here", hint)
+                    items = None
+                for part, item in zip(parts, items or [UNKNOWN] * len(parts), strict=True):
+                    self.assign(part, item)
             case _:
-                self.reject(target, "this assignment", "unpack into a flat tuple of names")
+                self.at(target).reject("this assignment", "unpack into a flat tuple of names")
                 self.forget(target)
+
+    def in_doubt(self, node: ast.stmt, *bodies: list[ast.stmt]) -> None:
+        """Read code that pyasc may or may not compile."""
+        reading, outer, depth = self.reading, self.scope, self._depth
+        doubt, ends = reading.doubt, []
+        for body in bodies:
+            builds, pipe, result = dict(reading.builds), reading.pipe, self.result
+            reading.doubt, self.scope = doubt or (self.source.file, node.lineno), dict(outer)
+            self.statements(body)
+            ends.append(self.ended)
+            if self.ended:
+                result = UNKNOWN
+            reading.builds, reading.pipe, self.result, self.ended = builds, pipe, result, False
+        self.scope, self._depth, self.ended = outer, depth, len(ends) > 1 and all(ends)
+        self.forget(node)
+        if not any(ends):
+            reading.doubt = doubt
 
     def _if(self, node: ast.If) -> None:
         match self.condition(node.test):
-            case Constant(int() | float() | None as held):
-                self._statements(node.body if held else node.orelse)
+            case Constant(held):
+                self.statements(node.body if held else node.orelse)
             case RunTime():
-                self._leave(node, self._block(node.body), self._block(node.orelse))
+                self._leave(node, self._block(node, node.body), self._block(node, node.orelse))
             case _:
-                self._pass_over(node)
+                self.in_doubt(node, node.body, node.orelse)
+
+    def loop(self, node: ast.For | ast.While) -> None:
+        if node.orelse:
+            self.reading.reject("`else` after a loop", "move its lines below the loop")
+        if isinstance(node, ast.For):
+            self._for(node)
+        else:
+            self._while(node)
+        self.statements(node.orelse)
 
     def _for(self, node: ast.For) -> None:
         call = node.iter
@@ -173,73 +184,130 @@ class FunctionReader(ExpressionReader):
         if not (ranged and isinstance(call, ast.Call) and isinstance(node.target, ast.Name)):
             if maker is not UNKNOWN:
                 hint = "loop over the indices, with asc.static_range for a Python sequence"
-                self.reject(node, "a loop over anything but range or static_range", hint)
-            return self._pass_over(node)
-        turns = _turns([self.value(bound) for bound in call.args])
+                self.at(node).reject("a loop over anything but range or static_range", hint)
+            self.forget(node.target)
+            return self.in_doubt(node, node.body)
+        bounds, index = [self.value(bound) for bound in call.args], node.target.id
+        reading = self.at(node)
+        if call.keywords or not 1 <= len(bounds) <= 3:
+            reading.reject("these arguments of a range", "give 1 to 3, by position")
         if static:
-            return self._unroll(node, node.target.id, turns)
-        first_read = len(self.reads)
-        bound = self._block(node.body, {node.target.id: RunTime(INT32)})
-        if turns is None or turns[1:]:
-            self._check_copies(bound, first_read)
-        return self._leave(node, bound, {})
+            return self._unroll(node, index, bounds)
+        for bound in bounds:
+            scalars.convert(reading, bound, INT32, " as a bound of a loop")
+        turns = [plain(bound) for bound in bounds]
+        once = (
+            all(type(n) is int for n in turns)
+            and turns[2:] != [0]
+            and not range(*turns[:3] or [0])[1:]
+        )
+        return self._loop_body(node, index, repeats=not once)
 
-    def _unroll(self, node: ast.For, index: str, turns: range | None) -> None:
-        for place, turn in enumerate(turns or ()):
-            if place == _TURNS_READ or not self.reading.turns_left:
-                return self._pass_over(node)
-            self.reading.turns_left -= 1
-            self.scope[index] = Constant(turn)
-            self._statements(node.body)
-        return self._pass_over(node) if turns is None else None
+    def _unroll(self, node: ast.For, index: str, bounds: list[Value]) -> None:
+        if any(isinstance(bound, RunTime) for bound in bounds):
+            self.reading.reject("a run-time bound of static_range", "use range")
+        elif isinstance(turns := plain(self.fold(range, *bounds)), range):
+            for turn in turns:
+                if not self.ended:
+                    self.bind(index, Constant(turn))
+                    self.statements(node.body)
+            return
+        self.bind(index, UNKNOWN)
+        self.in_doubt(node, node.body)
 
     def _while(self, node: ast.While) -> None:
-        first_tested = len(self.reads)
-        self.condition(node.test)
-        first_read = len(self.reads)
-        bound = self._block(node.body)
-        for name, _ in self.reads[first_tested:first_read]:
-            if bound.get(name.id, PERHAPS) is not PERHAPS:
-                self.warn(
-                    node,
+        changing, first = assigned(*node.body), len(self.reads)
+        self._blur(changing)
+        with self.at(node).block():
+            self.condition(node.test)
+        tested, before = self.reads[first:], dict(self.scope)
+        self._loop_body(node, None, repeats=True)
+        for name, _ in tested:
+            if self.scope.get(name.id, PERHAPS) not in (before.get(name.id), PERHAPS):
+                self.at(node).warn(
                     f"pyasc tests the value that {name.id} had before this loop, on every turn",
                     "use a `for` loop, or read the value in the test itself",
                 )
-        self._check_copies(bound, first_read)
+
+    def _loop_body(self, node: ast.For | ast.While, index: str | None, *, repeats: bool) -> None:
+        self._blur(assigned(node))
+        first = len(self.reads)
+        bound = self._block(node, node.body, index)
+        if repeats:
+            self._check_copies(bound, first)
+            self._check_handovers(node, bound)
         self._leave(node, bound, {})
 
+    def _blur(self, names: set[str]) -> None:
+        """A variable that a loop rebinds has no one value in it."""
+        for value in map(self.scope.get, names):
+            if isinstance(value, RunTime):
+                value.known = None
+
     def _with(self, node: ast.With) -> None:
-        if len(node.items) > 1:
-            self.reject(node, "`with` on several items", "nest them")
-            return self._pass_over(node)
-        header, target = node.items[0].context_expr, node.items[0].optional_vars
-        self.value(header)
-        outer, first_read = self.scope, len(self.reads)
-        self.scope = outer | ({target.id: UNKNOWN} if isinstance(target, ast.Name) else {})
-        self._statements(node.body)
-        bound, self.scope = _bound(outer, self.scope), outer
-        repeats = isinstance(header, ast.Call) and getattr(header.func, "attr", "") == "iterate"
-        for name, value in self.reads[first_read:] if repeats else ():
-            is_number = isinstance(value, Constant | RunTime)
-            rebound = bound.get(name.id, PERHAPS) is not PERHAPS
-            if is_number and rebound and value is outer.get(name.id):
-                self.warn(
-                    name,
+        (item, *more), reading = node.items, self.reading
+        if more:
+            reading.reject("`with` on several items", "nest them")
+            return self.in_doubt(node, node.body)
+        manager, index = self.value(item.context_expr), getattr(item.optional_vars, "id", None)
+        repeats = isinstance(manager, Instance) and manager.kind == "MatmulIterator"
+        if not repeats and class_of(manager) and not self.users_method(manager, "__enter__"):
+            self.at(node).reject(f"`with` on {class_of(manager)}", "use it only for iterate()")
+        outer, first = self.scope, len(self.reads)
+        if repeats:
+            bound = self._block(node, node.body, index, passes=False)
+        else:
+            with self._nested() as bound:
+                self.forget(*filter(None, [item.optional_vars]))
+                self.statements(node.body)
+        for name, value in self.reads[first:] if repeats else ():
+            if bound.get(name.id, PERHAPS) is not PERHAPS and value is outer.get(name.id):
+                self.at(name).warn(
                     f"on every turn, pyasc reads the value that {name.id} had before the loop",
                     "work it out from the index that `with ... as i` gives",
                 )
         for key, value in bound.items():
-            outer[key] = PERHAPS if value is PERHAPS else Lost(node.lineno)
+            outer[key] = PERHAPS if value is PERHAPS else Lost(node.lineno, _seen(outer.get(key)))
         return None
 
-    def _block(self, body: list[ast.stmt], index: Scope | None = None) -> Scope:
+    @contextmanager
+    def _nested(self) -> Iterator[Scope]:
+        """Read in a scope of its own. What that binds is then in the dictionary."""
+        outer, names, bound = self.scope, self._bound, Scope()
+        self.scope, self._bound = dict(outer), set()
+        yield bound
+        inner = self.scope
+        bound |= {n: v for n, v in inner.items() if n in self._bound or v is not outer.get(n)}
+        self.scope, self._bound = outer, names
+
+    def _block(
+        self,
+        node: ast.stmt,
+        body: list[ast.stmt],
+        index: str | None = None,
+        *,
+        passes: bool = True,
+    ) -> Scope:
         """Read a run-time block, and give what it binds."""
         outer = self.scope
-        self.scope = outer | (index or {})
-        self._depth += 1
-        self._statements(body)
-        self._depth -= 1
-        bound, self.scope = _bound(outer, self.scope), outer
+        with self.at(node).block():
+            counter = self.reading.scalar(INT32)
+            with self._nested() as bound:
+                if index:
+                    self.bind(index, counter)
+                self._depth += 1
+                self.statements(body)
+                self._depth -= 1
+            for name, value in bound.items() if passes else ():
+                if _seen(outer.get(name)) and isinstance(value, Built | Unusable):
+                    self.at(node).use(value)
+                    if value is counter:
+                        self.reading.reject(
+                            f"a loop that rebinds {name} to its index, which crashes it",
+                            f"write `{name} = {index} + 0`"
+                            if name != index
+                            else "rename the index",
+                        )
         return bound
 
     def _leave(self, node: ast.stmt, *paths: Scope) -> None:
@@ -247,75 +315,98 @@ class FunctionReader(ExpressionReader):
 
         `paths` hold what each way through the block binds. A loop may not run at all.
         """
+        reading = self.at(node)
         for name in dict.fromkeys(name for path in paths for name in path):
-            old = self.scope.get(name)
+            old = _seen(self.scope.get(name))
             new = [path[name] for path in paths if name in path]
             if old is PERHAPS or PERHAPS in new:
-                self.scope[name] = PERHAPS
-            elif old is None or any(isinstance(value, Lost) for value in (old, *new)):
-                self.scope[name] = Lost(node.lineno)
+                self.bind(name, PERHAPS)
+            elif old is None or any(isinstance(value, Lost) for value in new):
+                self.scope[name] = Lost(node.lineno, old)
             else:
-                self._check_rebinding(node, name, old, new, always=len(new) == len(paths))
-                self.scope[name] = as_run_time(new[0])
+                self._check_rebinding(name, old, new, always=len(new) == len(paths))
+                self.bind(name, _carried(reading, new[0]))
 
-    def _check_rebinding(
-        self, node: ast.stmt, name: str, old: Value, new: list[Value], *, always: bool
-    ) -> None:
-        what, before = f"a run-time block that rebinds {name}", class_of(old)
+    def _check_rebinding(self, name: str, old: Value, new: list[Value], *, always: bool) -> None:
+        reading, what, before = self.reading, f"a run-time block that rebinds {name}", class_of(old)
         wrap = f"wrap the Python number, as in `{name} = asc.number(0, asc.int32)`"
-        if is_python_only(old):
+        is_number = isinstance(plain(old), int | float)
+        if before and not is_number and not isinstance(old, Built):
             hint = f"start {name} as a run-time value, or use another name"
-            self.reject(node, f"{what}, which is {before}", hint)
+            reading.reject(f"{what}, which is {before}", hint)
         for value in new:
             if before and class_of(value) not in (None, before):
                 numbers = all(isinstance(each, Constant | RunTime) for each in (old, value))
                 hint = wrap if numbers else "use another name inside the block"
-                self.reject(node, f"{what} from {before} to {class_of(value)}", hint)
-        if isinstance(old, Constant) and isinstance(old.value, int | float) and not always:
+                reading.reject(f"{what} from {before} to {class_of(value)}", hint)
+        if is_number and not always:
             # pyasc builds the value from before the block inside it, which its passes refuse.
-            self.reject(node, f"{what}, which starts as {before}", wrap)
+            reading.reject(f"{what}, which starts as {before}", wrap)
+        for value in (old, *new):
+            if isinstance(value, Constant) or value is old:
+                scalars.built(reading, value, f" in {name}")
         outcomes = new if always else [old, *new]
-        types = [str(v.dtype) for v in outcomes if isinstance(v, RunTime) and v.dtype]
-        if len(set(types)) > 1:
-            self.reject(node, f"{what} as both {' and '.join(types)}", "cast them to one type")
+        types = list(dict.fromkeys(filter(None, map(_known_type, outcomes))))
+        if types[1:]:
+            reading.reject(f"{what} as both {' and '.join(types)}", "give them one type")
+
+    def _check_handovers(self, node: ast.stmt, bound: Scope) -> None:
+        """What a turn passes on unchanged from one variable to another is the first value."""
+        for name, value in bound.items():
+            givers = (n for n in bound if n != name and self.scope.get(n) is value)
+            carried = name in self.scope and self.scope[name] is not value
+            if isinstance(value, Built) and carried and (giver := next(givers, None)):
+                self.at(node).warn(
+                    f"on every turn, pyasc gives {name} the value that {giver} had before "
+                    "this loop",
+                    f"make it a new value, as in `{name} = {giver}{_copy_of(value)}`",
+                )
 
     def _check_copies(self, bound: Scope, first_read: int) -> None:
         """A loop's variable takes the place of its first value in the body, under any name."""
+        starts = {
+            id(self.scope.get(name)): name for name, new in bound.items() if new is not PERHAPS
+        }
         for read, value in self.reads[first_read:]:
-            if not isinstance(value, RunTime) or self.scope.get(read.id) is not value:
-                continue
-            for name, new in bound.items():
-                if name != read.id and self.scope.get(name) is value and new is not PERHAPS:
-                    self.warn(
-                        read,
+            if (
+                isinstance(value, Built)
+                and id(value) in starts
+                and self.scope.get(read.id) is value
+            ):
+                sharing = (n for n in bound if n != read.id and self.scope.get(n) is value)
+                if name := next(sharing, None):
+                    self.at(read).warn(
                         f"pyasc confuses {read.id} with {name} in this loop, which rebinds {name}, "
                         "since both start as one value",
-                        f"make them two values before the loop, as in `{name} = {read.id} + 0`",
+                        "make them two values before the loop, as in "
+                        f"`{name} = {read.id}{_copy_of(value)}`",
                     )
 
 
-def _bound(outer: Scope, inner: Scope) -> Scope:
-    return {name: value for name, value in inner.items() if value is not outer.get(name)}
+def _copy_of(value: Value) -> str:
+    return "[0:]" if isinstance(value, Instance) and value.kind in TENSORS else " + 0"
 
 
-def _turns(bounds: list[Value]) -> range | None:
-    numbers = [bound.value for bound in bounds if isinstance(bound, Constant)]
-    try:
-        return range(*numbers) if len(numbers) == len(bounds) else None
-    except (TypeError, ValueError):
-        return None
+def _seen(value: Value | None) -> Value | None:
+    """What pyasc holds under a name."""
+    return value.earlier if isinstance(value, Lost) else value
 
 
-def _change(build: Build, helper: Source, arguments: Scope) -> str | None:
-    """How a later call differs from the one that pyasc built the function for."""
-    if helper is not build.source:
-        same = helper.text == build.source.text
-        return None if same else "this call runs another function of that name"
-    used = mentioned(*helper.body)
-    for name, now in arguments.items():
-        match build.arguments[name], now:
-            case (Constant(a) as first, Constant(b)) if name in used and differ(first, now):
-                return f"this call runs with {name}={a!r}, not {b!r}"
-            case RunTime(a), RunTime(b) if a and b and a != b:
-                return f"it rejects {b} for {name}, which was {a}"
-    return None
+def _known_type(value: Value) -> str | None:
+    untyped = isinstance(value, Instance) and value.dtype is None and "Tensor" in value.kind
+    return None if untyped else type_of(value)
+
+
+def _carried(reading: Reading, value: Value) -> Value:
+    """What a value is after it has passed out of a run-time block."""
+    match value:
+        case RunTime():
+            return replace(value, block=reading.blocks[-1], known=None)
+        case Instance():
+            # pyasc's passes may or may not see through the block, to the tensor's queue.
+            queue = UNKNOWN if value.queue else None
+            return replace(value, block=reading.blocks[-1], rebuilt=True, queue=queue)
+        case Constant(int() | float()):
+            made = scalars.convert(reading, value, None)
+            return _carried(reading, made) if isinstance(made, RunTime) else UNKNOWN
+    return UNKNOWN

@@ -3,21 +3,18 @@
 Values compare by identity: two names hold the same one only if one was copied from the other.
 """
 
-import inspect
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum
-from types import ModuleType
 from typing import Any
 
 from npucore.asc._dtypes import DataType
-from npucore.asc._front.constants import ConstExpr
-from npucore.asc._front.structs import Field, Struct, StructField
-from npucore.asc._scalars import Scalar
-from npucore.asc._tensors import GlobalAddress
+from npucore.contract.findings import Site
 
 BIT, INT32, FLOAT32 = DataType("int1"), DataType("int32"), DataType("float32")
 # Python's operators on these run none of the user's code.
 SIMPLE = (int, float, str, type(None), Enum, DataType)
+LOCAL_TENSORS = ("LocalTensor", "LocalTensorAuto")
+TENSORS = (*LOCAL_TENSORS, "GlobalTensor")
 
 
 class Value:
@@ -25,35 +22,110 @@ class Value:
 
 
 UNKNOWN = Value()
-# Held by a name that code which was passed over may or may not have bound.
+# Held by a name that may or may not have been bound.
 PERHAPS = Value()
+Scope = dict[str, Value]
+
+
+@dataclass(eq=False)
+class Block:
+    """A function's body, or a run-time block in it."""
+
+    site: Site
+    outer: "Block | None" = None
+    function: bool = False
+
+    def lies_in(self, other: "Block") -> bool:
+        """Whether this is `other` or inside it, once each function stands in place of its call."""
+        if other.function and other.outer:
+            return self.lies_in(other.outer)
+        return self is other or (self.outer is not None and self.outer.lies_in(other))
 
 
 @dataclass(eq=False)
 class Constant(Value):
     value: Any
+    # pyasc makes a new object for the dtype of most values.
+    copied: bool = False
 
 
 @dataclass(eq=False)
-class RunTime(Value):
+class Built(Value):
+    """A variable of the generated C++, which lives as long as its block."""
+
+    block: Block | None
+    dtype: DataType | None = None
+
+
+@dataclass(eq=False)
+class RunTime(Built):
     """A run-time scalar."""
 
-    dtype: DataType | None = None
+    # Its value, if pyasc's passes can work that out.
+    known: int | None = None
+    # Whether Python would have made this integer a float, since a float went into it.
+    floating: bool = False
+    # Where `/` made it from two integers.
+    divided: Site | None = None
+    # Whether it is what LocalTensor.get_phy_addr gave.
+    address: bool = False
 
 
 @dataclass(eq=False)
-class Instance(Value):
-    """A tensor, address or Struct."""
+class Instance(Built):
+    """A tensor, address, queue, Struct or other object of asc."""
 
-    cls: type
-    dtype: DataType | None = None
+    kind: str = ""
+    # What else its C++ type holds, such as a queue's position and depth.
+    traits: tuple[Any, ...] = ()
+    # A Struct's class; its fields with defaults that nothing has set; where an inner one was read.
+    struct: Any = None
+    unset: set[str] = field(default_factory=set)
+    copied_at: Site | None = None
+    # Whether pyasc has rebuilt it from its C++ type alone, which loses what Python knew of it.
+    rebuilt: bool = False
+    # The queue that a tensor came from. A slice has none.
+    queue: Any = None
+    # The arguments that it was made from.
+    fields: Scope = field(default_factory=dict)
+    # Set by a call after which pyasc cannot use it.
+    spoilt: "Unusable | None" = None
 
 
 @dataclass(eq=False)
 class Group(Value):
-    """A tuple or list that the kernel builds. A list may change, so its items are not kept."""
+    """A tuple, a list, or the three parts of a slice."""
 
-    items: list[Value] | None = None
+    items: list[Value]
+    cls: type = tuple
+    # The run-time block that last changed an item.
+    changed: dict[object, Block] = field(default_factory=dict)
+
+
+@dataclass(eq=False)
+class Record(Value):
+    """A plain Python object that the kernel makes."""
+
+    cls: type
+    attributes: Scope = field(default_factory=dict)
+    changed: dict[object, Block] = field(default_factory=dict)
+
+
+@dataclass(eq=False)
+class Method(Value):
+    """A function of the user's, or the name of one of asc's or Python's, with its object."""
+
+    owner: Value
+    function: Any
+
+
+@dataclass(eq=False)
+class Unusable(Value):
+    """A result that pyasc makes, but that nothing can take."""
+
+    what: str
+    hint: str
+    site: Site
 
 
 @dataclass(eq=False)
@@ -61,70 +133,37 @@ class Lost(Value):
     """Held by a name whose binding did not outlive the block at `line`."""
 
     line: int
+    # What the name held before, which pyasc still sees.
+    earlier: Value | None = None
 
 
-def argument_value(value: Any, constant: bool) -> Value:
-    if constant:
-        return Constant(value)
-    if isinstance(value, Scalar):
-        return RunTime(value.dtype)
-    if isinstance(value, GlobalAddress):
-        return Instance(GlobalAddress, value.dtype)
-    return Instance(type(value)) if isinstance(value, Struct) else UNKNOWN
+def constant(value: Any) -> Value:
+    """A Python object as a value. Lists are copied, since the kernel may change them."""
+    if type(value) in (tuple, list):
+        return Group([constant(item) for item in value], type(value))
+    return Constant(value)
 
 
-def variant_key(value: Any, constant: bool) -> object:
-    """Equal for two arguments that pyasc would compile alike."""
-    if not constant:
-        return type(value), value.dtype if isinstance(value, GlobalAddress) else None
-    if isinstance(value, SIMPLE):
-        return type(value), value
-    return type(value), repr((value, getattr(value, "__dict__", None)))
+def plain(value: Value) -> Any:
+    """The Python object that a value is, or `UNKNOWN`."""
+    if isinstance(value, Group):
+        items = [plain(item) for item in value.items]
+        if any(item is UNKNOWN for item in items):
+            return UNKNOWN
+        return slice(*items) if value.cls is slice else value.cls(items)
+    return value.value if isinstance(value, Constant) else UNKNOWN
 
 
-def attribute(owner: Value, name: str) -> Value:
-    match owner:
-        case RunTime(dtype) | Instance(_, dtype) if name == "dtype" and dtype is not None:
-            return Constant(dtype)
-        case Instance(cls) if issubclass(cls, Struct):
-            field = cls.struct_fields.get(name)
-            if isinstance(field, StructField):
-                return Instance(field.struct_cls)
-            if isinstance(field, Field):
-                return RunTime(field.dtype)
-        case Constant(ModuleType() | type() | DataType() | Enum() as holder):
-            if hasattr(holder, name):
-                return Constant(ConstExpr.unwrap(getattr(holder, name)))
-        case Constant(holder):
-            # A property is the user's code, so it is not run.
-            member = inspect.getattr_static(holder, name, UNKNOWN)
-            if isinstance(member, SIMPLE):
-                return Constant(member)
-    return UNKNOWN
-
-
-def as_run_time(value: Value) -> Value:
-    """What a value is after it has passed into or out of a function or a run-time block."""
+def items_of(value: Value) -> list[Value] | None:
+    """What iterating over a value gives, if that is known."""
     match value:
-        case Constant(bool()):
-            return RunTime(BIT)
-        case Constant(int()):
-            return RunTime(INT32)
-        case Constant(float()):
-            return RunTime(FLOAT32)
-        case RunTime(dtype):
-            return RunTime(dtype)
-        case Instance():
-            return value
-    return UNKNOWN
-
-
-def is_python_only(value: Value) -> bool:
-    """Whether pyasc is sure to have no run-time form for it."""
-    if isinstance(value, Constant):
-        plain = isinstance(value.value, (*SIMPLE, tuple, list, dict))
-        return plain and not isinstance(value.value, int | float)
-    return isinstance(value, Group)
+        case Group(items):
+            return items
+        case Record(cls, attributes) if issubclass(cls, tuple):
+            return list(attributes.values())
+        case Constant(tuple() | list() | range() | dict() as held):
+            return [constant(item) for item in held]
+    return None
 
 
 def class_of(value: Value) -> str | None:
@@ -134,16 +173,21 @@ def class_of(value: Value) -> str | None:
             return "None" if held is None else f"a Python {type(held).__name__}"
         case RunTime():
             return "a run-time scalar"
-        case Instance(cls):
-            return f"a {cls.__name__}"
-        case Group():
-            return "a tuple or list"
+        case Instance(kind=kind):
+            return f"a {kind}"
+        case Group(cls=cls) | Record(cls):
+            return f"a Python {cls.__name__}"
+        case Method():
+            return "a method"
     return None
 
 
-def differ(first: Value, second: Value) -> bool:
-    """Whether both are constants, and surely not the same one."""
-    if not isinstance(first, Constant) or not isinstance(second, Constant):
-        return False
-    simple = isinstance(first.value, SIMPLE) and isinstance(second.value, SIMPLE)
-    return simple and repr(first.value) != repr(second.value)
+def type_of(value: Value) -> str | None:
+    """The C++ type of a value, in words."""
+    match value:
+        case RunTime(dtype=DataType() as dtype):
+            return str(dtype)
+        case Instance(kind=kind, dtype=dtype, traits=traits):
+            parts = [getattr(part, "name", part) for part in (dtype, *traits) if part is not None]
+            return kind.removesuffix("Auto") + f"({', '.join(map(str, parts))})" * bool(parts)
+    return None

@@ -1,0 +1,55 @@
+"""Gives a core the ordering that pyasc's insert_sync pass puts into a kernel."""
+
+from npucore.asc._enums import TPosition
+from npucore.asc._front.portability.inserted_sync import Route, SyncPlan
+from npucore.contract.hardware import Pipe, PipePair
+from npucore.contract.instructions import Instruction
+from npucore.machine.core import Core
+
+
+class InsertedSync:
+    """Where the plan does not know a statement, all pipes are ordered around it."""
+
+    def __init__(self, core: Core) -> None:
+        self._core = core
+        self._plan = SyncPlan({}, {})
+
+    def follow(self, plan: SyncPlan | None) -> None:
+        self._plan = plan or self._plan
+        self._core.screen(self._before)
+        self._core.follow(self._after)
+
+    def reuse(self) -> None:
+        """A LocalTensorAuto takes its buffer again, so it waits until that has been freed."""
+        routes = self._plan.allocates.get(self._core.site)
+        if routes is None:
+            self._core.barrier()
+        for source, destination in map(self._pipes, routes or ()):
+            self._order(destination, source)
+
+    def _before(self, instruction: Instruction) -> None:
+        if instruction.site not in self._plan.passes:
+            self._core.barrier()
+        elif instruction.pipe is Pipe.S:
+            self._order(Pipe.V, Pipe.S)
+
+    def _after(self, instruction: Instruction) -> None:
+        routes = self._plan.passes.get(instruction.site)
+        if routes is None:
+            self._core.barrier()
+        elif instruction.pipe is Pipe.V:
+            self._core.barrier(Pipe.V)
+        elif instruction.pipe is Pipe.S:
+            self._order(Pipe.S, Pipe.V)
+        for route in routes or ():
+            self._order(*self._pipes(route))
+
+    def _pipes(self, route: Route) -> PipePair:
+        from npucore.asc._buffers.queues import pipes_between
+
+        return pipes_between(self._core, *(TPosition[name] for name in route))
+
+    def _order(self, source: Pipe, destination: Pipe) -> None:
+        if {source, destination} <= self._core.kind.pipes:
+            watchers = self._core.watchers
+            watchers.wait(destination, watchers.signal(source))

@@ -1,0 +1,172 @@
+"""Reads a call of asc's own, by pyasc's signatures and the rules that they cannot show."""
+
+import sys
+from collections.abc import Collection
+from functools import cache
+from typing import Any
+
+from npucore.asc._dtypes import DataType
+from npucore.asc._front.portability import operands, scalars
+from npucore.asc._front.portability.call_rules import RULES
+from npucore.asc._front.portability.operands import dtype_in
+from npucore.asc._front.portability.reading import Reading
+from npucore.asc._front.portability.signatures import Form, forms_of
+from npucore.asc._front.portability.values import (
+    UNKNOWN,
+    Constant,
+    Group,
+    Instance,
+    RunTime,
+    Scope,
+    Value,
+    class_of,
+    items_of,
+    plain,
+)
+
+BASES = {"LocalTensorAuto": "LocalTensor", "TQue": "TQueBind", "TBuf": "TQueBind"}
+_RESULTS = {"local": "LocalTensor", "global": "GlobalTensor", "address": "GlobalAddress"}
+_SCALARS = {"bit": "int1"}
+# The arguments that become part of an object's C++ type.
+_TRAITS: dict[str, dict[str, object]] = {
+    "TQue": {"pos": "VECIN", "depth": None},
+    "TQueBind": {"src": "VECIN", "dst": "VECIN", "depth": 0},
+    "TBuf": {"pos": None},
+    "TBufPool": {"pos": None, "buf_id_size": 4},
+}
+
+
+@cache
+def _names() -> dict[int, str]:
+    modules = {"": "npucore.asc", "adv.": "npucore.asc.adv"}
+    return {
+        id(value): prefix + name
+        for prefix, module in modules.items()
+        for name, value in vars(sys.modules[module]).items()
+    }
+
+
+def name_of(function: Any) -> str:
+    """How signatures.txt spells one of asc's functions or classes."""
+    return _names().get(id(function)) or getattr(function, "__qualname__", "this call")
+
+
+def fields_of(kind: str) -> Collection[str]:
+    """The parameters of a class of asc or asc.adv."""
+    return (forms_of(kind) or forms_of(f"adv.{kind}"))[0].parameters
+
+
+def method_name(owner: Instance, method: str) -> str | None:
+    """How signatures.txt spells a method, if pyasc has it."""
+    names = (f"{kind}.{method}" for kind in (owner.kind, BASES.get(owner.kind)))
+    return next(filter(forms_of, names), None)
+
+
+def call(
+    reading: Reading, name: str, args: list[Value], keywords: Scope, owner: Value | None = None
+) -> Value:
+    """Note a call's traps, and give what it returns."""
+    # The checks that run with a call name its statement's line, and must count as one with these.
+    reading.site = reading.statement
+    short, forms = name.rpartition(".")[2], forms_of(name)
+    if not forms:
+        return reading.reject(f"{name}, which version 1.1.1 does not have", "do without it")
+    bound = [(form, given) for form in forms if (given := form.bind(args, keywords)) is not None]
+    if not bound:
+        return _no_form(reading, short, forms, keywords)
+    fitting = [(form, given) for form, given in bound if not operands.misfit(form, given)]
+    if not fitting:
+        what, hint = operands.misfit(*bound[0]) or ("", "")
+        return reading.reject(f"{what} of {short}", hint)
+    (form, given), *others = fitting
+    if others and any(class_of(value) is None for value in given.values()):
+        for value in given.values():
+            reading.use(value)
+        reading.sync.unknown.add(reading.running)
+        return UNKNOWN
+    if not is_deferred(name) and not (name == "MmadParams" and _is_dropped(given)):
+        operands.check(reading, short, form, given if owner is None else given | {"self": owner})
+    if owner is not None:
+        given["self"] = owner if short == "set_global_buffer" else reading.use(owner)
+    result = _result(reading, name, form, given)
+    if isinstance(result, Instance) and owner is None:
+        result.fields = given
+    if rule := RULES.get(name):
+        result = rule(reading, given, result) or result
+    reading.sync.called(reading.running, reading.blocks[-1], name, given, result)
+    return result
+
+
+def is_deferred(name: str) -> bool:
+    """Whether this is a part of AippParams, which converts its fields."""
+    return name.startswith("Aipp") and name != "AippParams"
+
+
+def _is_dropped(fields: Scope) -> bool:
+    """pyasc builds an MmadParams from one of two full sets of fields. `mmad` warns of the rest."""
+    named = {name for name, value in fields.items() if plain(value) is not None} - {"m", "n", "k"}
+    older = {"is_bias", "fm_offset", "en_ssparse", "en_winograd_a", "en_winograd_b"}
+    newer = {"unit_flag", "cmatrix_source", "cmatrix_init_val"}
+    return named != older and not (named >= newer and "is_bias" not in named)
+
+
+def _no_form(reading: Reading, name: str, forms: tuple[Form, ...], keywords: Scope) -> Value:
+    strange = [key for key in keywords if not any(key in form.named for form in forms)]
+    what = f"{strange[0]}= in {name}" if strange else f"this form of {name}"
+    offered = dict.fromkeys(f"{name}{form}" for form in forms)
+    return reading.reject(what, f"it takes {' or '.join(offered)}")
+
+
+def _result(reading: Reading, name: str, form: Form, given: Scope) -> Value:
+    short = name.rpartition(".")[2]
+    if not form.results and short[0].isupper():
+        defaults = _TRAITS.get(short, {})
+        traits = tuple(_trait(given.get(key), default) for key, default in defaults.items())
+        return reading.instance(short, dtype_in(given.get("dtype")), traits=traits)
+    values: list[Value] = []
+    for kind in form.results:
+        head, _, detail = kind.removesuffix("]").partition("[")
+        word = detail or head
+        if head in ("raw", "dropped"):
+            how = "returns None" if head == "dropped" else "makes no scalar of it"
+            what = f"the result of {short}, since version 1.1.1 {how}"
+            values.append(reading.unusable(what, "do without it, or pass the value in"))
+        elif head[0].isupper():
+            values.append(reading.instance(head))
+        else:
+            if word[0] == "=":
+                dtype = dtype_in(given.get(word[1:]))
+            else:
+                dtype = None if word in _RESULTS else DataType(_SCALARS.get(word, word))
+            made = _RESULTS.get(head)
+            values.append(reading.instance(made, dtype) if made else reading.scalar(dtype))
+    return Group(values) if values[1:] else values[0] if values else Constant(None)
+
+
+def _trait(value: Value | None, default: object) -> object:
+    held = default if value is None else plain(value)
+    return getattr(held, "name", held)
+
+
+def printf(reading: Reading, args: list[Value]) -> Value:
+    text, *values = args or [Constant(None)]
+    if class_of(text) not in (None, "a Python str"):
+        return reading.reject(f"{class_of(text)} as the format of printf", "pass a string")
+    strings = [value for value in values if isinstance(plain(value), str)]
+    for value in values:
+        if value not in strings:
+            scalars.built(reading, value, " in printf")
+    if isinstance(held := plain(text), str) and held.count("%s") < len(strings):
+        reading.reject("a string in printf that has no %s", "add one to the format")
+    return Constant(None)
+
+
+def array(reading: Reading, dtype: Value, content: Value, fill: Value) -> Value:
+    element, items = dtype_in(dtype), items_of(content)
+    if isinstance(content, RunTime):
+        return reading.reject("an array of run-time length", "make the length a ConstExpr")
+    for item in items or ([] if plain(fill) is None else [fill]):
+        scalars.convert(reading, item, element, " in an array")
+    scalars.has_type(reading, element)
+    length = plain(content) if items is None else len(items)
+    return reading.instance("Array", element, traits=(length,))

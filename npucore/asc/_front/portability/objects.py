@@ -1,0 +1,148 @@
+"""Python's own work on the objects that pyasc holds while it compiles.
+
+Only code that cannot be the user's is run here, and only if it changes nothing.
+"""
+
+import inspect
+import math
+import operator
+import sys
+from collections.abc import Callable
+from dataclasses import is_dataclass
+from enum import Enum
+from functools import cached_property
+from types import FunctionType, MethodType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from npucore.asc._dtypes import DataType
+from npucore.asc._front.constants import ConstExpr
+from npucore.asc._front.portability.values import (
+    SIMPLE,
+    UNKNOWN,
+    Constant,
+    Group,
+    Value,
+    constant,
+    plain,
+)
+from npucore.asc._front.reach import is_api
+
+MISSING: Any = object()
+_PURE_BUILTINS = (
+    abs, all, any, bool, dict, divmod, float, int, isinstance, issubclass, len, list, max, min,
+    range, repr, round, sorted, str, sum, tuple, type,
+)  # fmt: skip
+_PURE_NUMPY = (np.dtype, np.finfo, np.iinfo, np.prod)
+_DATA = (*SIMPLE, complex, bytes, range, slice, type, np.generic, np.ndarray, np.dtype)
+_PURE_METHODS = frozenset({"count", "get", "index", "item", "keys", "values", "items", "tolist"})
+# A result with more items than this is not worked out.
+_LONGEST = 1 << 16
+
+
+def is_users(value: Any) -> bool:
+    """Whether a function or class comes from neither Python, NumPy nor npucore."""
+    package = (getattr(value, "__module__", None) or "builtins").partition(".")[0]
+    return package not in sys.stdlib_module_names and package not in ("numpy", "npucore")
+
+
+def is_data(held: Any) -> bool:
+    """Whether Python's operators on an object are sure to run none of the user's code."""
+    if isinstance(held, dict):
+        return all(map(is_data, held.values()))
+    if isinstance(held, tuple | list):
+        return all(map(is_data, held))
+    return isinstance(held, _DATA)
+
+
+def is_pure(function: Any) -> bool:
+    """Whether a function of Python's or NumPy's only works out a result."""
+    owner = getattr(function, "__self__", None)
+    if isinstance(owner, int | float | str | DataType) and not isinstance(function, FunctionType):
+        return not is_users(getattr(function, "__func__", None))
+    if isinstance(function, type) and issubclass(function, np.generic | Enum | DataType):
+        return True
+    if isinstance(function, np.ufunc) or owner is math or any(function is f for f in _PURE_NUMPY):
+        return True
+    if isinstance(owner, tuple | list | dict | np.generic | np.ndarray):
+        return not is_users(function) and function.__name__ in _PURE_METHODS
+    return any(function is each for each in _PURE_BUILTINS)
+
+
+def fold(function: Callable[..., Any], *operands: Value, **named: Value) -> Value:
+    """`function` of constants. Whatever it raises is left to the caller."""
+    held = [plain(value) for value in operands]
+    keywords = {name: plain(value) for name, value in named.items()}
+    looks_only = function in (isinstance, issubclass, type, len, operator.getitem)
+    for each in (*held, *keywords.values()):
+        if each is UNKNOWN or not (is_data(each) or (looks_only and _has_no_hooks(each))):
+            return UNKNOWN
+    with np.errstate(all="ignore"):
+        result = function(*held, **keywords)
+    if isinstance(result, range) and len(result[: _LONGEST + 1]) > _LONGEST:
+        return UNKNOWN
+    return constant(list(result) if type(result).__name__.startswith("dict_") else result)
+
+
+def _has_no_hooks(held: Any) -> bool:
+    return not any(is_users(getattr(type(held), n, None)) for n in ("__len__", "__getitem__"))
+
+
+def member(holder: Any, name: str) -> Any:
+    """An attribute, `MISSING` or `UNKNOWN`. A method or property of the user's comes unbound."""
+    found = inspect.getattr_static(holder, name, MISSING)
+    if isinstance(holder, ModuleType | Enum) or not is_users(
+        holder if isinstance(holder, type) else type(holder)
+    ):
+        return getattr(holder, name, MISSING)
+    if found is MISSING:
+        return UNKNOWN if hasattr(type(holder), "__getattr__") else MISSING
+    if isinstance(found, FunctionType | property | cached_property | staticmethod | classmethod):
+        return found
+    if is_users(type(found)) and hasattr(type(found), "__get__"):
+        return UNKNOWN
+    if is_api(found) and not hasattr(type(found), "__set__"):
+        return found
+    return getattr(holder, name, MISSING)
+
+
+def outside(value: Any) -> Value:
+    """A global, or what a `ConstExpr` parameter is given."""
+    return constant(ConstExpr.unwrap(value))
+
+
+def made_fields(cls: type) -> inspect.Signature | None:
+    """The fields of a dataclass or named tuple, if Python wrote the function that sets them."""
+    if issubclass(cls, tuple) and hasattr(cls, "_fields"):
+        return inspect.signature(cls)
+    code = getattr(vars(cls).get("__init__"), "__code__", None)
+    written = code is not None and code.co_filename == "<string>"
+    return inspect.signature(cls) if is_dataclass(cls) and written else None
+
+
+def on_groups(sign: str, left: Value, right: Value) -> Value | None:
+    """`+` and `*` on lists and tuples, whatever they hold."""
+    match sign, left, right:
+        case "+", Group(first, cls), Group(second, other) if cls is other:
+            return Group(first + second, cls)
+        case ("*", Group(items, cls), Constant(int(times))) | (
+            "*",
+            Constant(int(times)),
+            Group(items, cls),
+        ):
+            return Group(items * times, cls) if len(items) * times <= _LONGEST else UNKNOWN
+        case "**" | "<<", _, Constant(int(power)) if power > _LONGEST:
+            return UNKNOWN
+    return None
+
+
+def differ(first: Value, second: Value) -> bool:
+    """Whether both are constants, and surely not the same one."""
+    a, b = plain(first), plain(second)
+    if a is UNKNOWN or b is UNKNOWN or a is b:
+        return False
+    if callable(a) and callable(b) and not isinstance(a, MethodType):
+        return True
+    comparable = all(is_data(each) or is_dataclass(each) for each in (a, b))
+    return comparable and repr(a) != repr(b)
