@@ -67,7 +67,7 @@ class LaunchSpec:
     auto_sync: bool = True
     # Lets the host choose among a kernel's branches.
     tiling_key: int = 0
-    # Whether the compiler drops the kernel's own flags and orders all of a core's instructions.
+    # Whether the compiler drops the kernel's own flags, and the front end orders the pipes.
     sequential: bool = False
 
 

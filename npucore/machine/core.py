@@ -54,8 +54,6 @@ class Core:
         self._screens: tuple[Callable[[Instruction], None], ...] = ()
         # The screens and then the observers, for an instruction that runs as soon as it is issued.
         self._before, self._after = self.watchers.before, self.watchers.after
-        if launch.spec.sequential:
-            self.follow(lambda _: self._drain(None))
 
     def issue(
         self,

@@ -74,7 +74,9 @@ def test_the_users_flags_and_enques_are_deleted():
 
     x, z = noise(8, np.float32), np.zeros(8, np.float32)
     assert "deadlock" in kinds(findings_of(lambda: kernel[1](x, z)))
-    assert findings_of(lambda: kernel[1](x, z, insert_sync=True)) == []
+    # A VECIN queue orders nothing before a copy out.
+    (gap,) = findings_of(lambda: kernel[1](x, z, insert_sync=True))
+    assert (gap.kind, [place.pipe for place in gap.locations]) == ("not-portable", ["MTE2", "MTE3"])
     np.testing.assert_array_equal(z, x)
 
 

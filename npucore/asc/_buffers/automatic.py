@@ -7,6 +7,7 @@ from typing import Any
 from npucore.asc._callers import call_path, result_name
 from npucore.asc._dtypes import DataType, element_of
 from npucore.asc._enums import Hardware, TPosition
+from npucore.asc._front.inserted_sync import InsertedSync
 from npucore.asc._front.loops import Unrolling
 from npucore.asc._scalars import UInt32
 from npucore.asc._shapes import dimensions
@@ -45,6 +46,8 @@ class LocalTensorAuto(LocalTensor):
                 "npucore does not model the events that a LocalTensorAuto in a loop gets "
                 "with insert_sync=False"
             )
+        if region is not None:
+            core.state(InsertedSync).reuse()
         if region is None or region.stop - region.start < size:
             name = result_name("LocalTensorAuto") or "a LocalTensorAuto"
             region = pipeline.automatic[copy] = pipeline.plain_buffer(Space.UB, name, size)
