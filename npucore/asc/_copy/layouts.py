@@ -55,12 +55,6 @@ def _copy_slices(
             "give one SliceInfo per axis on each side",
         )
     dst_axes, src_axes = list(map(_slice_of, slice_list1)), list(map(_slice_of, slice_list2))
-    if any(info.end_index == 0 for info in (*slice_list1, *slice_list2)):
-        core.report(
-            Kind.NOT_PORTABLE,
-            "pyasc replaces a literal end_index of 0 with 31",
-            "leave out an axis of which only the first row is copied",
-        )
     # The source's first slice decides for both sides where the lengths come from.
     if not src_axes[0].shape_value:
         dst_axes, src_axes = _with_shape(dst, dst_axes), _with_shape(src, src_axes)

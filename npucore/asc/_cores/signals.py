@@ -105,8 +105,7 @@ def _vector_only(is_aiv_only: bool) -> bool:
     if not is_aiv_only:
         current_core().report(
             Kind.NOT_PORTABLE,
-            "pyasc 1.1.1 leaves is_aiv_only=False out of the C++ that it generates, so a card "
-            "would run this call with is_aiv_only=True",
+            "pyasc 1.1.1 cannot compile this call with is_aiv_only=False",
             "order cube and vector cores with cross_core_set_flag and cross_core_wait_flag",
         )
     return bool(is_aiv_only)
