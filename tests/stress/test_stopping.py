@@ -96,7 +96,7 @@ def findings(folder):
 
 
 def assert_told_where(folder, output):
-    stop = findings(folder)[-1]
+    stop = [each for each in findings(folder) if each["kind"] != "not-portable"][-1]
     assert (stop["kind"], stop["severity"]) == ("interrupted", "warning")
     assert [(place["line"], place["core"]) for place in stop["locations"]] == WHERE
     assert "main.py:16\n 16 | asc.sync_all()\n    | ^ AIV_0..AIV_2: waits for" in output
