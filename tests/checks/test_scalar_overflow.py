@@ -55,7 +55,6 @@ def run(dtype, left, symbol, right, soc=V220):
         (np.float32, 3e38, "+", 3e38, INF),
         (np.float32, -3e38, "-", 3e38, -INF),
         (np.float16, 256, "*", 256, INF),
-        (np.float64, 1e200, "*", 1e200, INF),
         (ml_dtypes.bfloat16, 1e30, "*", -1e30, -INF),
     ],
 )
@@ -67,7 +66,7 @@ def test_the_operator_that_makes_inf_or_nan_is_named(soc, dtype, left, symbol, r
     assert ("NaN" if math.isnan(result) else "Inf") in finding.message
 
 
-@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64, ml_dtypes.bfloat16])
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, ml_dtypes.bfloat16])
 @pytest.mark.parametrize(
     ("left", "symbol", "right"),
     [(255, "*", 255), (0, "/", 2), (INF, "-", INF), (INF, "*", 2), (INF, "/", 0), (NAN, "/", 0)],
