@@ -41,7 +41,7 @@ def kernel(out, n, x, tiling, on: asc.ConstExpr[bool], off: asc.ConstExpr[bool])
 {body}
     gm.set_value(0, a)
 
-ARGUMENTS = [np.zeros(8, np.int32), 3, 1.5, Tiling(rows=2), True, False]
+ARGUMENTS = [np.zeros(24, np.int32), 3, 1.5, Tiling(rows=2), True, False]
 """
 
 
@@ -89,6 +89,7 @@ ITERATE = (
     "kind = asc.adv.MatmulType(asc.TPosition.GM, asc.CubeFormat.ND, asc.float32)\n"
     "if n > 9:\n mm = asc.adv.Matmul(kind, kind, kind)\n "
 )
+AUTO = "t = asc.LocalTensorAuto(asc.int32, 8)\nif n > 1:\n asc.duplicate(t, 1, 8)\n"
 MODE_AND_MASK = "sel_mode=asc.SelMode.VSEL_CMPMASK_SPR, mask=[1, 0], repeat_times=1"
 SELECT = f"asc.select(t, t, t, t, {MODE_AND_MASK}, repeat_params=asc.BinaryRepeatParams())"
 OUTER = "@asc.jit\ndef outer(a):\n return same(a)\n---\n"
@@ -120,6 +121,14 @@ REJECTED = [
     ("b = [n]\nif n > 1:  # here\n b = [a]", "which is a Python list"),
     ("i = 0\nfor i in range(n):  # here\n pass", "rebinds i"),
     ("for i in range(n):  # here\n a = i", "to its index"),
+    ("for n in range(3):  # here\n pass", "to its index"),
+    (AUTO + NEVER + "asc.data_copy(gm, t, 8)  # here", "written in another run-time block"),
+    (alone("mask", "  # here\n pass", "other[1](np.zeros(8, bool))"), "the bool type"),
+    (
+        "q = asc.TQue(UB, 1)\n" + NEVER + "q.deque(asc.half)  # here\n"
+        "===\nkernel[1](*ARGUMENTS, insert_sync=True)",
+        "last alloc_tensor",
+    ),
     ("b = 0\nfor i in range(n):  # here\n b += 1\na = b", "starts as a Python int"),
     ("b = 0\nif n > 1:  # here\n b = 2\na = b", "starts as a Python int"),
     ("b = 1\nif n > 1:  # here\n b = 1", "starts as a Python int"),
@@ -472,6 +481,9 @@ PORTABLE = [
     "b = asc.number(0, asc.int32)\nfor i in range(n):\n b += i\na = b",
     "b = asc.number(2, asc.int32)\nfor i in range(n):\n if b:\n  b -= 1\na = b",
     "for i in range(n):\n a = i + 0",
+    "for _ in range(n):\n for _ in range(n):\n  a += 1",
+    AUTO + "else:\n asc.duplicate(t, 2, 8)\nasc.data_copy(gm[16:], t, 8)",
+    "b = x * n\n===\nARGUMENTS[2] = np.float64(3)\nkernel[1](*ARGUMENTS)",
     "for i in range(n):\n if gm.get_value(i) == 0:\n  a = i",
     "b = n + 0\nfor i in range(3):\n b = b + n\na = b",
     "b = n * 5\nfor i in range(n):\n a, b = b + 0, a + 0",

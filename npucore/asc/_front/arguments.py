@@ -149,7 +149,8 @@ def _run_time_value(name: str, value: Any) -> Scalar | Struct | HostBuffer | Ten
         return value
     if isinstance(value, bool | np.bool_):
         return Int8(bool(value))
-    if isinstance(value, np.generic):
+    # NumPy's float64 is a Python float too, and pyasc asks that first.
+    if isinstance(value, np.generic) and not isinstance(value, float):
         scalar: Scalar = scalar_type(element_named(value.dtype.name, f"argument {name}")).of(value)
         return scalar
     if isinstance(value, int):

@@ -12,7 +12,7 @@ from npucore.asc._front.constants import ConstExpr
 from npucore.asc._front.portability import objects, scalars, structs
 from npucore.asc._front.portability.functions import FunctionReader
 from npucore.asc._front.portability.inserted_sync import SyncPlan
-from npucore.asc._front.portability.reading import Reading, TooLongError, Trap
+from npucore.asc._front.portability.reading import Build, Reading, TooLongError, Trap
 from npucore.asc._front.portability.references import check_names, check_signature
 from npucore.asc._front.portability.values import SIMPLE, UNKNOWN, Value
 from npucore.asc._front.source import Source
@@ -59,7 +59,7 @@ class Portability:
         key = (
             tuple(_key(value, name in constants) for name, value in request.values.items()),
             tuple(request.given),
-            tuple(map(type, request.given.values())),
+            tuple(_form(value) for name, value in request.given.items() if name not in constants),
             repr(request.options) if request.options else "",
             type(request.blocks),
         )
@@ -97,6 +97,7 @@ class Portability:
             for name in request.given
         }
         check_names(reading, source)
+        reading.builds[source.name] = Build(source, arguments, source.site)
         try:
             FunctionReader(source, arguments, reading).read()
         except (TooLongError, RecursionError):
@@ -117,6 +118,12 @@ def _plan_sync(reading: Reading) -> SyncPlan | None:
             "this deque under insert_sync, which puts the queue's last alloc_tensor in its place",
             "call alloc_tensor once for each queue, before the deque and in its block",
         )
+    for site in reading.sync.strays():
+        reading.site = site
+        reading.reject(
+            "this use under insert_sync, since the tensor was written in another run-time block",
+            "write and use the tensor in one block, or use it directly after that block",
+        )
     if any(trap.rejects for trap in reading.traps.values()):
         return None
     if reading.sync.unknown:
@@ -136,16 +143,16 @@ def _check_launch(reading: Reading, source: Source, request: Request) -> None:
     if "tiling_key" in request.options:
         reading.reject("tiling_key in a launch", "pass a ConstExpr argument instead")
     for name, value in request.given.items():
-        kind = type(value).__name__
         if name in source.constants:
             continue
         if isinstance(value, ConstExpr):
             reading.reject(f"a ConstExpr for {name}", "annotate the parameter with asc.ConstExpr")
-        elif isinstance(value, list | bytes | bytearray) or (
-            kind == "bool" and type(value) is not bool
-        ):
-            hint = "pass a NumPy array or number, a torch tensor, a Python number or a Struct"
-            reading.reject(f"the {kind} that is given for {name}", hint)
+        elif isinstance(value, list | bytes | bytearray):
+            hint = "pass a NumPy array or a torch tensor"
+            reading.reject(f"the {type(value).__name__} that is given for {name}", hint)
+        elif str(_form(value)[1]).endswith("bool"):
+            hint = "convert it to uint8, or pass a Python bool"
+            reading.reject(f"the bool type of what is given for {name}", hint)
 
 
 def _argument(reading: Reading, value: Any, *, constant: bool) -> Value:
@@ -160,6 +167,10 @@ def _argument(reading: Reading, value: Any, *, constant: bool) -> Value:
     if isinstance(value, Scalar):
         return reading.scalar(value.dtype)
     return reading.instance("GlobalAddress", value.dtype)
+
+
+def _form(given: Any) -> tuple[type, Any]:
+    return type(given), getattr(given, "dtype", None)
 
 
 def _key(value: Any, constant: bool) -> object:

@@ -111,7 +111,7 @@ def _offset(reading: Reading, given: Scope, result: Value) -> None:
 
 @_rule("TPipe")
 def _pipe(reading: Reading, given: Scope, result: Value) -> None:
-    if reading.pipe is not None:
+    if reading.pipe is not None and not reading.repeating:
         reading.reject("a second TPipe", "pass the first one on, or call asc.get_tpipe_ptr()")
     elif isinstance(result, Instance):
         reading.pipe = result

@@ -34,6 +34,8 @@ from npucore.asc._front.reach import is_api, source_of
 from npucore.asc._front.source import Source
 from npucore.asc._front.structs import Struct
 
+ALWAYS_TRUE = "pyasc takes any run-time value as true in a function without asc.jit"
+UNDER_JIT = "move this into a function under asc.jit"
 # Objects of asc that keep their fields in Python, so that a kernel may read and set them.
 _PLAIN_PARAMS = (
     "MatmulType",
@@ -232,6 +234,10 @@ class CallReader(MemberReader):
                 plain(v) is UNKNOWN for v in (*args, *keywords.values())
             ):
                 return UNKNOWN
+            case "min" | "max" | "bool" | "any" | "all" | "sorted" | "sum", _ if self.native:
+                values = [each for value in args for each in items_of(value) or [value]]
+                if any(isinstance(value, RunTime) for value in values):
+                    return UNKNOWN if name == "sum" else reading.warn(ALWAYS_TRUE, UNDER_JIT)
         for value in (*args, *keywords.values()):
             if isinstance(reading.use(value), Built):
                 return reading.reject(f"{name}() of a run-time value", f"use .cast, or {ON_HOST}")

@@ -85,7 +85,10 @@ def call(
         reading.sync.unknown.add(reading.running)
         return UNKNOWN
     if not is_deferred(name) and not (name == "MmadParams" and _is_dropped(given)):
-        operands.check(reading, short, form, given if owner is None else given | {"self": owner})
+        with reading.sync.overlooking(short in ("enque", "free_tensor")):
+            operands.check(
+                reading, short, form, given if owner is None else given | {"self": owner}
+            )
     if owner is not None:
         given["self"] = owner if short == "set_global_buffer" else reading.use(owner)
     result = _result(reading, name, form, given)
@@ -169,4 +172,6 @@ def array(reading: Reading, dtype: Value, content: Value, fill: Value) -> Value:
         scalars.convert(reading, item, element, " in an array")
     scalars.has_type(reading, element)
     length = plain(content) if items is None else len(items)
+    if items is None and isinstance(length, int) and length < 1:
+        reading.reject(f"an array of length {length}", "give it 1 or more")
     return reading.instance("Array", element, traits=(length,))

@@ -6,6 +6,7 @@ from types import FunctionType
 
 from npucore.asc._front.names import mentioned
 from npucore.asc._front.portability import objects, scalars
+from npucore.asc._front.portability.calls import is_deferred
 from npucore.asc._front.portability.native import read_native
 from npucore.asc._front.portability.reading import Build, Reading
 from npucore.asc._front.portability.references import check_signature
@@ -54,7 +55,9 @@ class FunctionReader(StatementReader):
         items = items_of(value)
         if items is None and class_of(value) is None:
             return reading.use(value)
-        passed = [self._passed(item, " as a result") for item in items or [value]]
+        passed = [
+            self._passed(item, " as a result") for item in ([value] if items is None else items)
+        ]
         if items is not None and len(items) < 2:
             what = f"the result of {self.source.name}, since it unpacks a tuple of under two items"
             return reading.unusable(what, "return the value itself")
@@ -68,7 +71,10 @@ class FunctionReader(StatementReader):
         if build is None:
             build = reading.builds[helper.name] = Build(helper, arguments, reading.site)
         elif not build.done:
-            return reading.reject(f"{helper.name}, which calls itself", "write a loop")
+            return reading.reject(
+                f"{helper.name}, which calls itself or a function of its own name",
+                "write a loop, or rename one",
+            )
         elif not self._fits(build, helper, arguments):
             return UNKNOWN
         # Its passes put a copy of the function in the place of each call.
@@ -113,7 +119,9 @@ class FunctionReader(StatementReader):
         return arguments
 
     def _passed(self, value: Value, role: str) -> Value:
-        if isinstance(value, Instance) and value.kind in _BOUND_TO_A_FUNCTION:
+        if isinstance(value, Instance) and (
+            value.kind in _BOUND_TO_A_FUNCTION or is_deferred(value.kind)
+        ):
             return self.reading.reject(f"{class_of(value)}{role}", "make it where it is used")
         return scalars.built(self.reading, value, role)
 

@@ -4,6 +4,8 @@ The pass enques a tensor after a call writes it, and deques it before its next u
 whole tensor from a queue. A LocalTensorAuto has a queue only if it is copied to or from GM.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from npucore.asc._front.portability.values import (
@@ -39,7 +41,10 @@ class Queue:
     route: Route = ()
     automatic: bool = False
     # The statements whose write is enqueued, and not yet dequeued.
-    waiting: list[Site] = field(default_factory=list)
+    waiting: list[tuple[Site, Block]] = field(default_factory=list)
+    # The blocks that hold a deque, and the uses that cannot see theirs.
+    homes: list[Block] = field(default_factory=list)
+    strays: list[Site] = field(default_factory=list)
     last_alloc: Block | None = None
     deques: list[tuple[Site, Block, bool]] = field(default_factory=list)
 
@@ -61,11 +66,34 @@ class SyncPlanner:
         self._allocates: dict[Site, list[Queue]] = {}
         self._queues: list[Queue] = []
         self.unknown: set[Site] = set()
+        self._overlooking = False
 
-    def used(self, tensor: Instance) -> None:
+    def used(self, tensor: Instance, site: Site, block: Block) -> None:
+        queue = tensor.queue
+        if not isinstance(queue, Queue) or self._overlooking:
+            return
+        if any(not block.lies_in(home) and not block.excludes(home) for home in queue.homes):
+            queue.strays.append(site)
+        for written, where in [each for each in queue.waiting if not block.excludes(each[1])]:
+            queue.waiting.remove((written, where))
+            self._passes[written].append(queue)
+            home = where if block.lies_in(where) else block
+            queue.homes += [home] * (home not in queue.homes)
+            if not where.lies_in(home):
+                queue.strays.append(site)
+
+    def sliced(self, tensor: Instance) -> None:
+        """A slice is a use too, but the passes may move it out of its block."""
         queue = tensor.queue
         while isinstance(queue, Queue) and queue.waiting:
-            self._passes[queue.waiting.pop()].append(queue)
+            self._passes[queue.waiting.pop()[0]].append(queue)
+
+    @contextmanager
+    def overlooking(self, active: bool = True) -> Iterator[None]:
+        """While this is active, no use of a tensor counts."""
+        self._overlooking = active
+        yield
+        self._overlooking = False
 
     def called(self, site: Site, block: Block, name: str, given: Scope, result: Value) -> None:
         self._passes.setdefault(site, [])
@@ -83,13 +111,15 @@ class SyncPlanner:
                 queue.deques.append((site, block, False))
             else:
                 queue.last_alloc = block
+                queue.homes.clear()
+                queue.waiting.clear()
                 queue.deques[:] = [(at, where, True) for at, where, _ in queue.deques]
         elif isinstance(result, Instance) and "TQueBind." in name and queue is UNKNOWN:
             result.queue = UNKNOWN
         elif "dst" in given:
-            self._written(site, name, given)
+            self._written(site, block, name, given)
 
-    def _written(self, site: Site, name: str, given: Scope) -> None:
+    def _written(self, site: Site, block: Block, name: str, given: Scope) -> None:
         dst, src = given["dst"], given.get("src")
         if name in _COPIES and isinstance(dst, Instance) and isinstance(src, Instance):
             if dst.kind == "GlobalTensor" and getattr(src.queue, "automatic", False):
@@ -104,7 +134,7 @@ class SyncPlanner:
         if class_of(dst) is None or getattr(dst, "queue", None) is UNKNOWN:
             self.unknown.add(site)
         elif isinstance(dst, Instance) and isinstance(dst.queue, Queue):
-            dst.queue.waiting.append(site)
+            dst.queue.waiting.append((site, block))
 
     def orphans(self) -> list[Site]:
         """The deques that cannot see their queue's last alloc_tensor, which takes their place."""
@@ -114,6 +144,10 @@ class SyncPlanner:
             for site, block, earlier in queue.deques
             if earlier or queue.last_alloc is None or not block.lies_in(queue.last_alloc)
         ]
+
+    def strays(self) -> list[Site]:
+        """The first use of each tensor that lies outside the block of its deque."""
+        return [site for queue in self._queues if queue.route for site in queue.strays[:1]]
 
     def plan(self) -> SyncPlan:
         def routes(by_site: dict[Site, list[Queue]]) -> dict[Site, set[Route]]:

@@ -75,7 +75,7 @@ class MemberReader(ABC):
         """Note that a list's item or an object's attribute is read."""
         block, blocks = holder.changed.get(key), self.reading.blocks
         usable = not isinstance(value, Built) or value.block in blocks
-        if block and not blocks[-1].lies_in(block) and usable:
+        if block and block not in blocks and not block.function and block.outer and usable:
             self.reading.warn(
                 "pyasc changed this list or object once, as it compiled, however often the block "
                 "that does so runs",
@@ -103,7 +103,7 @@ class MemberReader(ABC):
                 if (owner.kind, name) == ("Array", "length"):
                     return Constant(owner.traits[0])
                 if name == "shape" and owner.kind in TENSORS:
-                    return UNKNOWN
+                    return UNKNOWN if owner.rebuilt else Constant(None)
                 if _keeps_fields(owner) and name in calls.fields_of(owner.kind):
                     return owner.fields.get(name, UNKNOWN)
             case Instance():
@@ -190,7 +190,10 @@ class MemberReader(ABC):
         if isinstance(offset, RunTime) and offset.dtype and not offset.dtype.is_signed():
             hint = "cast it to a signed integer first, as in .cast(asc.int64)"
             reading.reject(f"a {offset.dtype} as the start of a slice", hint)
-        if reading.use(tensor) is not tensor:
+        reading.sync.sliced(tensor)
+        with reading.sync.overlooking():
+            usable = reading.use(tensor) is tensor
+        if not usable:
             return UNKNOWN
         kind = "LocalTensor" if tensor.kind in LOCAL_TENSORS else tensor.kind
         return replace(tensor, block=reading.blocks[-1], kind=kind, queue=None)

@@ -5,6 +5,7 @@ import operator
 from types import FunctionType
 
 from npucore.asc._front.portability import objects
+from npucore.asc._front.portability.callees import ALWAYS_TRUE, UNDER_JIT
 from npucore.asc._front.portability.reading import Reading
 from npucore.asc._front.portability.statements import StatementReader
 from npucore.asc._front.portability.values import (
@@ -28,7 +29,6 @@ from npucore.asc._front.source import UNKNOWN as NOT_BOUND
 from npucore.asc._front.source import Source
 from npucore.contract.errors import UsageError
 
-_JIT = "move this into a function under asc.jit"
 _DEEPEST = 30
 
 
@@ -61,7 +61,7 @@ def read_native(
             reading.warn(
                 f"npucore cannot read {function.__name__}, so it has not checked that pyasc "
                 "compiles this call",
-                _JIT,
+                UNDER_JIT,
             )
         return UNKNOWN
     finally:
@@ -167,8 +167,7 @@ class _NativeReader(StatementReader):
     def _truth(self, node: ast.expr, value: Value) -> Value:
         match value:
             case RunTime():
-                message = "pyasc takes any run-time value as true in a function without asc.jit"
-                self.at(node).warn(message, _JIT)
+                self.at(node).warn(ALWAYS_TRUE, UNDER_JIT)
                 return Constant(True)
             case Group(items):
                 return Constant(bool(items))
@@ -224,7 +223,9 @@ class _NativeReader(StatementReader):
             if isinstance(node, ast.While):
                 test = self.value(node.test)
                 if isinstance(test, RunTime):
-                    self.at(node).reject("a run-time `while` in a function without asc.jit", _JIT)
+                    self.at(node).reject(
+                        "a run-time `while` in a function without asc.jit", UNDER_JIT
+                    )
                     return self.forget(node)
                 if not self._known(self._truth(node.test, test)):
                     break
@@ -244,7 +245,9 @@ class _NativeReader(StatementReader):
         if isinstance(node, ast.Call):
             maker = plain(self.value(node.func))
             if is_api(maker) and not source_of(maker) and maker.__name__.endswith("range"):
-                self.at(node).reject(f"asc.{maker.__name__} in a function without asc.jit", _JIT)
+                self.at(node).reject(
+                    f"asc.{maker.__name__} in a function without asc.jit", UNDER_JIT
+                )
                 return []
             if maker in (enumerate, zip, reversed):
                 rows = [self._turns(argument) for argument in node.args]

@@ -129,14 +129,14 @@ class Reading:
                     * (block.outer is not None and not block.function),
                 )
             case Instance() if value.kind in LOCAL_TENSORS:
-                self.sync.used(value)
+                self.sync.used(value, self.site, self.blocks[-1])
         return value
 
     @contextmanager
-    def block(self, *, function: bool = False) -> Iterator[None]:
+    def block(self, *, function: bool = False, inlined: bool = False) -> Iterator[None]:
         """Read inside a run-time block, or a function, which sees nothing of its caller's."""
         outer, site, lines = self.blocks, self.site, (self.statement, self.running)
-        inner = Block(site, outer[-1], function)
+        inner = Block(site, outer[-1], function, inlined or function)
         self.blocks = [inner] if function else [*outer, inner]
         try:
             yield

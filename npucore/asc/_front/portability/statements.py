@@ -45,6 +45,7 @@ class StatementReader(ExpressionReader):
         self.result: Value = Constant(None)
         self.ended = False
         self._depth = 0
+        self._indices: list[Value] = []
         # The names that the innermost block has bound.
         self._bound: set[str] = set()
 
@@ -161,8 +162,11 @@ class StatementReader(ExpressionReader):
         match self.condition(node.test):
             case Constant(held):
                 self.statements(node.body if held else node.orelse)
-            case RunTime():
-                self._leave(node, self._block(node, node.body), self._block(node, node.orelse))
+            case RunTime(known=known):
+                arms = (node.body, node.orelse)
+                self._leave(
+                    node, *(self._block(node, arm, inlined=known is not None) for arm in arms)
+                )
             case _:
                 self.in_doubt(node, node.body, node.orelse)
 
@@ -232,7 +236,7 @@ class StatementReader(ExpressionReader):
     def _loop_body(self, node: ast.For | ast.While, index: str | None, *, repeats: bool) -> None:
         self._blur(assigned(node))
         first = len(self.reads)
-        bound = self._block(node, node.body, index)
+        bound = self._block(node, node.body, index, inlined=not repeats)
         if repeats:
             self._check_copies(bound, first)
             self._check_handovers(node, bound)
@@ -287,21 +291,24 @@ class StatementReader(ExpressionReader):
         index: str | None = None,
         *,
         passes: bool = True,
+        inlined: bool = False,
     ) -> Scope:
         """Read a run-time block, and give what it binds."""
         outer = self.scope
-        with self.at(node).block():
+        with self.at(node).block(inlined=inlined):
             counter = self.reading.scalar(INT32)
             with self._nested() as bound:
                 if index:
                     self.bind(index, counter)
+                    self._indices += [counter] * (not _seen(outer.get(index)))
                 self._depth += 1
                 self.statements(body)
                 self._depth -= 1
             for name, value in bound.items() if passes else ():
                 if _seen(outer.get(name)) and isinstance(value, Built | Unusable):
                     self.at(node).use(value)
-                    if value is counter:
+                    # It gets away with this in a loop that only reuses the outer loop's index.
+                    if value is counter and outer[name] not in self._indices:
                         self.reading.reject(
                             f"a loop that rebinds {name} to its index, which crashes it",
                             f"write `{name} = {index} + 0`"

@@ -34,12 +34,20 @@ class Block:
     site: Site
     outer: "Block | None" = None
     function: bool = False
+    # A helper, a loop of one turn, or an `if` whose condition pyasc's passes can work out.
+    inlined: bool = False
+
+    def path(self) -> list["Block"]:
+        """This block and those around it, as far as pyasc's passes leave them."""
+        return [self] * (not self.inlined) + (self.outer.path() if self.outer else [])
 
     def lies_in(self, other: "Block") -> bool:
-        """Whether this is `other` or inside it, once each function stands in place of its call."""
-        if other.function and other.outer:
-            return self.lies_in(other.outer)
-        return self is other or (self.outer is not None and self.outer.lies_in(other))
+        return other.path()[0] in self.path()
+
+    def excludes(self, other: "Block") -> bool:
+        """Whether the two lie in the two arms of one `if`."""
+        pairs = ((a, b) for a in self.path() for b in other.path() if a is not b)
+        return any(a.outer is b.outer and a.site == b.site for a, b in pairs)
 
 
 @dataclass(eq=False)
