@@ -82,11 +82,13 @@ class SyncPlanner:
             if not where.lies_in(home):
                 queue.strays.append(site)
 
-    def sliced(self, tensor: Instance) -> None:
-        """A slice is a use too, but the passes may move it out of its block."""
+    def sliced(self, tensor: Instance, block: Block) -> None:
+        """A slice is a use too, but the passes may move it out of the block of the write."""
         queue = tensor.queue
-        while isinstance(queue, Queue) and queue.waiting:
-            self._passes[queue.waiting.pop()[0]].append(queue)
+        for written, where in list(queue.waiting) if isinstance(queue, Queue) else ():
+            self._passes[written].append(queue)
+            if not block.lies_in(where):
+                queue.waiting.remove((written, where))
 
     @contextmanager
     def overlooking(self, active: bool = True) -> Iterator[None]:

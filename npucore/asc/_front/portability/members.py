@@ -190,7 +190,7 @@ class MemberReader(ABC):
         if isinstance(offset, RunTime) and offset.dtype and not offset.dtype.is_signed():
             hint = "cast it to a signed integer first, as in .cast(asc.int64)"
             reading.reject(f"a {offset.dtype} as the start of a slice", hint)
-        reading.sync.sliced(tensor)
+        reading.sync.sliced(tensor, reading.blocks[-1])
         with reading.sync.overlooking():
             usable = reading.use(tensor) is tensor
         if not usable:
