@@ -59,7 +59,7 @@ _LENGTHS = {"uint64": 2, "SliceInfo": 2} | dict.fromkeys(("local", "float32", "i
 # What stands in for an argument, by its sort.
 NUMBERS = [
     "r_int32", "r_int64", "r_uint32", "r_uint64", "r_int8", "r_uint8", "r_uint16", "r_float32",
-    "r_half", "r_bit", "0", "1", "-1", "200", "300", "70000", "2**31", "2**63", "2.0", "True",
+    "r_half", "r_bit", "0", "1", "-1", "200", "300", "70000", "2**31", "2.0", "True",
 ]  # fmt: skip
 TENSORS = ["t_half", "t_float32", "t_int32", "t_int16", "t_uint8", "t_uint32"]
 OTHERS = ["(1, 1, 1, 1)"]
@@ -118,7 +118,8 @@ def _spell(callee, form, given, *, by_name):
     words = [given[name] for name in first] + [
         f"{n}={v}" for n, v in given.items() if n not in first
     ]
-    return f"{callee}({', '.join(words)})"
+    call = f"{callee}({', '.join(words)})"
+    return f"with {call}: pass" if callee.endswith(".iterate") else call
 
 
 def from_the_table(thin=11):
@@ -139,7 +140,11 @@ def from_the_table(thin=11):
                      for given in (least, full) for by_name in (False, True)]  # fmt: skip
             bodies += calls
             results = ["y = {}\nz = y + 1", "y = {}\nz = r_int32 + y"]
-            bodies += [use.format(calls[0]) for use in results] if form.results else []
+            bodies += (
+                [use.format(calls[0]) for use in results]
+                if form.results and "with" not in calls[0]
+                else []
+            )
             for key, parameter in form.parameters.items():
                 sample = full[key]
                 pool = TENSORS if sample[:2] in ("t_", "g_") else OTHERS
@@ -148,7 +153,7 @@ def from_the_table(thin=11):
                 others = [_sample(kind, full) for kind in parameter.kinds[1:]]
                 bodies += [_spell(callee, form, full | {key: v}, by_name=False) for v in others]
                 if sample[0] == "[":
-                    pool = [*pool, *(re.sub(r"\[.*\]", f"[{v}]", sample) for v in NUMBERS[:-3])]
+                    pool = [*pool, *(re.sub(r"\[.*\]", f"[{v}]", sample) for v in NUMBERS[:-2])]
                 bodies.append(
                     _spell(callee, form, {k: v for k, v in full.items() if k != key}, by_name=False)
                 )

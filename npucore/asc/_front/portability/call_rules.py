@@ -303,3 +303,5 @@ def _waiting(reading: Reading, given: Scope, result: Value) -> None:
     to_gm = isinstance(tensor, Instance) and tensor.kind == "GlobalTensor"
     if to_gm and waits and plain(waits) is True and plain(given.get("sync", waits)):
         reading.reject("a wait flag together with sync=True", "pass sync=False")
+    if "batch_a" in given and plain(given["en_sequential_write"]) is True:
+        reading.reject("en_sequential_write=True in iterate_batch", "pass False")
