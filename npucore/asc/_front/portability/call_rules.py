@@ -303,5 +303,15 @@ def _waiting(reading: Reading, given: Scope, result: Value) -> None:
     to_gm = isinstance(tensor, Instance) and tensor.kind == "GlobalTensor"
     if to_gm and waits and plain(waits) is True and plain(given.get("sync", waits)):
         reading.reject("a wait flag together with sync=True", "pass sync=False")
-    if "batch_a" in given and plain(given["en_sequential_write"]) is True:
-        reading.reject("en_sequential_write=True in iterate_batch", "pass False")
+    if "batch_a" in given:
+        sequential = given["en_sequential_write"]
+        if plain(sequential) is True:
+            reading.reject("en_sequential_write=True in iterate_batch", "pass False")
+        elif isinstance(sequential, RunTime):
+            scalars.operate(reading, "==", sequential, Constant(0))
+
+
+@_rule("adv.get_matmul_api_tiling")
+def _l1_size(reading: Reading, given: Scope, result: Value) -> None:
+    if plain(given["l1_size"]) == 0:
+        reading.reject("0 as l1_size of get_matmul_api_tiling", "pass the size of L1")
