@@ -35,7 +35,7 @@ def races_between_cores(log: StorageLog, archive: Archive) -> Iterator[Clash]:
         return
     search = _Search(log, archive)
     sweep = Sweep(search.origins, rows, between_cores=True)
-    sweep.leave_out(np.array(log.signals))
+    sweep.narrow(log.narrowed)
     for pieces in sweep.pieces():
         search.examine(pieces)
     if not search.racing:
@@ -85,6 +85,9 @@ class _Search:
                     self._edition[rows[second]], cores[first], self._lane[rows[first]]
                 )
                 racing = self._rows["stamp"][rows[first]] > heard
+                if self._log.sightings:
+                    for pair in np.flatnonzero(racing).tolist():
+                        racing[pair] = not self._has_seen(pieces, first[pair], second[pair])
                 first, second = first[racing], second[racing]
                 equal = (channels[first] % MODES == WRITE) & (channels[second] % MODES == WRITE)
                 if equal.any():
@@ -94,6 +97,22 @@ class _Search:
                 if len(first):
                     pairs = rows[second] * len(self._rows) + rows[first]
                     self.racing.append(np.unique(pairs * 2 + equal))
+
+    def _has_seen(self, pieces: Pieces, earlier: int, later: int) -> bool:
+        """Whether the earlier place is a flag, and the later one follows a poll that saw it."""
+        sightings = self._log.sightings.get(int(pieces.rows[earlier]), ())
+        index, number = int(pieces.rows[later]), pieces.numbers[later]
+        row = self._rows[index]
+        origin = self._log.origins[row["origin"]]
+        low, high = pieces.edges[number : number + 2]
+        beginning = _beginnings(row, np.array(origin.role.cached))
+        for core, stamp, start, stop in sightings:
+            # The rest of a flag may land later, which matters only to a core that reads it.
+            if origin.writes or start <= low < high <= stop:
+                heard = self._archive.clock(self._edition[index], core)[CACHE_LANE]
+                if (beginning if core == row["core"] else heard) >= stamp:
+                    return True
+        return False
 
     def _candidates(
         self, pieces: Pieces, cores: Array, channels: Array

@@ -1,11 +1,11 @@
 """The history of global memory: one packed row per access, in a log per storage."""
 
-from array import array
 from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
 from struct import Struct
+from typing import NamedTuple
 
 import numpy as np
 
@@ -71,6 +71,15 @@ class Origin:
         return Footprint.inside(self.region, start, stop, self.layout)
 
 
+class Sighting(NamedTuple):
+    """From `stamp` on, a core knows that a write has reached the bytes `start:stop`."""
+
+    core: int
+    stamp: int
+    start: int
+    stop: int
+
+
 class StorageLog:
     """All cores' accesses to one storage, in the order of their stamps."""
 
@@ -81,8 +90,11 @@ class StorageLog:
         # No write so far reaches past this offset.
         self.frontier = 0
         self.changes = Changes()
-        # The rows that set or poll a hand-made flag, which are meant to meet unordered.
-        self.signals = array("I")
+        # The rows that are meant to meet writes unordered, as polls are. Each counts only for
+        # these bytes.
+        self.narrowed: dict[int, tuple[int, int]] = {}
+        # By row: the polls that have seen this write.
+        self.sightings: dict[int, list[Sighting]] = {}
         # Whether the compiler may have a conflict to order here, as of a scalar access with a DMA.
         self.auto_synced = False
         self._pairs = auto_synced
@@ -97,6 +109,9 @@ class StorageLog:
         self.written |= origin.writes
         self.auto_synced = self.written and any(map(self._pipes.issuperset, self._pairs))
         return len(self.origins) - 1
+
+    def row(self, index: int) -> tuple[int, ...]:
+        return PACKING.unpack_from(self.packed, index * PACKING.size)
 
     def rows(self) -> Array:
         """A view of the rows. The log cannot grow while it is held."""

@@ -127,12 +127,15 @@ class Archive:
         found = self._keys.searchsorted(cores.astype(np.int64) << 32 | stamps) - 1
         return np.where(self._keys[found] >> 32 == cores, self._numbers[found], 0)
 
+    def clock(self, edition: int, core: int) -> tuple[int, ...]:
+        return self._room.clock(self._editions[edition], core)
+
     def finished(self, editions: Array, cores: Array, lanes: Array) -> Array:
         """The latest stamp in each lane of each core that each edition tells of."""
         asked, which = np.unique(editions.astype(np.int64) << 32 | cores, return_inverse=True)
         clocks = array("I")
         for key in asked.tolist():
-            clocks.extend(self._room.clock(self._editions[key >> 32], key & 0xFFFFFFFF))
+            clocks.extend(self.clock(key >> 32, key & 0xFFFFFFFF))
         return np.array(clocks).reshape(-1, len(NOTHING))[which, lanes]
 
 

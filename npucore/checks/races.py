@@ -6,27 +6,35 @@ launch is over.
 
 from collections.abc import Callable
 from itertools import count
+from operator import lt
 
 from npucore.checks.cache_traffic import CacheTraffic
 from npucore.checks.clocks import Clock, Clocks
 from npucore.checks.cross_core import races_between_cores
-from npucore.checks.global_log import PACKING, SCALAR_ACCESSES, GlobalLog, Role, StorageLog, Trail
+from npucore.checks.global_log import (
+    PACKING,
+    SCALAR_ACCESSES,
+    GlobalLog,
+    Role,
+    Sighting,
+    StorageLog,
+    Trail,
+)
 from npucore.checks.memory_reports import MemoryReports
 from npucore.checks.news import NOTHING, Archive, Inbox, News, Newsroom
 from npucore.checks.on_chip import OnChip, Use
-from npucore.checks.polls import Polls
+from npucore.checks.polls import Mark, news_behind, rows_of
 from npucore.checks.race_reports import Party, RaceReports
 from npucore.checks.sweep import races_within_cores
 from npucore.contract.hardware import CoreKind, Pipe, Space
 from npucore.contract.instructions import Instruction
 from npucore.contract.launch import CoreView, LaunchView
 from npucore.contract.observer import CoreObserver, LineMove, Observer, WhileDue
-from npucore.contract.operands import Access
+from npucore.contract.operands import Access, Storage
 
 # An access to global memory: its log, its origin there, itself, and whether it writes.
 _Logged = tuple[StorageLog, int, Access, bool]
 _GM, _M, _pack = Space.GM, int(Pipe.M), PACKING.pack
-_OVERWRITES, _POLLS = "overwrites", "polls"
 
 
 class RaceObserver(Observer):
@@ -44,8 +52,6 @@ class RaceObserver(Observer):
         self.log = GlobalLog(frozenset().union(*pairs.values()), self.cache_line > 0)
         self.core_count = launch.spec.blocks * len(launch.plan.slots)
         self.newsroom = Newsroom(self.core_count)
-        resident = min(launch.spec.blocks, launch.plan.resident_blocks) * len(launch.plan.slots)
-        self.polls = Polls(self.newsroom, resident)
         # By core kind and pipe: the pipes for which the compiler makes it wait at a conflict.
         self.synced: dict[CoreKind, list[frozenset[int]]] = {
             kind: [frozenset(first for first, then in synced if then is pipe) for pipe in Pipe]
@@ -80,12 +86,8 @@ class RaceObserver(Observer):
         """Leave out the accesses that the next few steps might have shown to be harmless."""
         for log, row, _, _ in self.overwritten:
             if row < len(log):
-                log.signals.append(row)
-        self.log.logs = logs = {storage: log for storage, log in self.log.logs.items() if len(log)}
-        if logs:
-            latest = max(logs.values(), key=lambda log: int(log.rows()["stamp"][-1]))
-            if self.polls.may_be_poll(latest, len(latest) - 1):
-                latest.signals.append(len(latest) - 1)
+                log.narrowed[row] = (0, 0)
+        self.log.logs = {storage: log for storage, log in self.log.logs.items() if len(log)}
 
 
 class _CoreRaces(CoreObserver):
@@ -103,18 +105,13 @@ class _CoreRaces(CoreObserver):
         self._on_chip = OnChip({Pipe.S} | {Pipe.V} & self._synced[Pipe.V])
         self._trails: dict[StorageLog, Trail] = {}
         self._inbox = Inbox(shared.newsroom)
-        # How many polling loops the core is in, and the writes of flags that it has seen.
-        self._polling = 0
-        self._seen: set[tuple[StorageLog, int]] = set()
         self._echo: tuple[int, ...] = NOTHING
         self._cache = CacheTraffic(shared.log, number, shared.cache_line)
         self._overwritten = shared.overwritten
-        # Why `after` has work.
-        self._due: set[str] = set()
         # The machine calls these straight, with no method of ours in between.
         vars(self).update(
             before=self._checker(),
-            after=WhileDue(self._due, self._follow_up),
+            after=WhileDue(self._overwritten, self._follow_up),
             signal=clocks.signal,
             wait=clocks.wait,
             barrier=clocks.barrier,
@@ -124,26 +121,6 @@ class _CoreRaces(CoreObserver):
         for log, row, access, old in self._overwritten:
             log.changes.note(row, old, _bytes_of(access), access.element.size)
         self._overwritten.clear()
-        self._due.discard(_OVERWRITES)
-        if self._polling:
-            for storage in {access.storage for access in instruction.reads}:
-                if (polled := self._shared.log.logs.get(storage)) is not None:
-                    self._poll(polled)
-
-    def begin_polling(self, primed: bool) -> None:
-        if self._shared.core_count == 1:
-            return
-        self._polling += 1
-        self._due.add(_POLLS)
-        if primed:
-            logs = [log for log in self._shared.log.logs.values() if self._last_stamp(log)]
-            if logs:
-                self._poll(max(logs, key=self._last_stamp))
-
-    def end_polling(self) -> None:
-        self._polling = max(self._polling - 1, 0)
-        if not self._polling:
-            self._due.discard(_POLLS)
 
     def send(self, pipe: Pipe | None) -> News:
         clocks = self._clocks
@@ -153,15 +130,23 @@ class _CoreRaces(CoreObserver):
     def receive(self, token: News) -> None:
         self._hear(token, max(self._clocks.issued))
 
-    def _last_stamp(self, log: StorageLog) -> int:
-        """That of the log's last row, or 0 if the row is another core's."""
-        _, _, stamp, core, *_ = PACKING.unpack_from(log.packed, -PACKING.size)
-        return int(stamp) if core == self._number else 0
+    def overtakes(self, later: News, earlier: News) -> bool:
+        clocks = (self._shared.newsroom.clock(news, self._number) for news in (later, earlier))
+        return any(map(lt, *clocks))
 
-    def _poll(self, log: StorageLog) -> None:
-        if stamp := self._last_stamp(log):
-            for news in self._shared.polls.read(log, len(log) - 1, self._seen):
-                self._hear(news, stamp - 1)
+    def mark(self, storage: Storage) -> Mark:
+        log = self._shared.log.logs.get(storage)
+        return None if log is None else (log, len(log))
+
+    def polled(self, read: Mark, start: int, stop: int) -> None:
+        for log, row in rows_of(read):
+            log.narrowed[row] = (start, stop)
+
+    def saw_flag(self, write: Mark, start: int, stop: int) -> None:
+        shared, stamp = self._shared, self._clocks.issued[Pipe.S]
+        for news in news_behind(write, Sighting(self._number, stamp, start, stop), shared.newsroom):
+            # The load that saw it counts too, since its cache line may hold data as well.
+            self._hear(news, max(self._clocks.issued) - 1)
 
     def _hear(self, token: News, latest: int) -> None:
         room = self._shared.newsroom
@@ -335,7 +320,6 @@ class _CoreRaces(CoreObserver):
             log.frontier = max(log.frontier, access.stop)
             if log.origins[origin].role is Role.DIRECT and not instruction.atomic:
                 self._overwritten.append((log, len(log), access, _bytes_of(access)))
-                self._due.add(_OVERWRITES)
 
     def _through_cache(self, instruction: Instruction, stamp: int) -> None:
         clock = self._clocks.known[Pipe.S]

@@ -119,8 +119,12 @@ class Sweep:
         place = origins.place[origin]
         self._to_runs = np.where(place, place - rows["start"] - shift, -self._start)
 
-    def leave_out(self, rows: Array) -> None:
-        self._stop[rows] = 0
+    def narrow(self, spans: dict[int, tuple[int, int]]) -> None:
+        """Let each of these rows count only for some bytes."""
+        if spans:
+            rows, (starts, stops) = np.array(list(spans)), np.array(list(spans.values())).T
+            self._start[rows] = np.maximum(self._start[rows], starts)
+            self._stop[rows] = np.minimum(self._stop[rows], stops)
 
     def pieces(self) -> Iterator[Pieces]:
         windows = [(np.flatnonzero(self._start < self._stop), 0, int(self._stop.max()))]

@@ -1,6 +1,6 @@
 """A launch and its cores, as backends and observers see them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import NoReturn, Protocol
@@ -69,6 +69,8 @@ class LaunchSpec:
     tiling_key: int = 0
     # Whether the compiler drops the kernel's own flags, and the front end orders the pipes.
     sequential: bool = False
+    # Gives the loops whose tests depend on the scalar load being made. None if no loop polls.
+    polls: Callable[[], Collection[object]] | None = None
 
 
 class CoreView(Protocol):

@@ -8,7 +8,7 @@ from typing import Any
 from npucore.contract.hardware import Pipe
 from npucore.contract.instructions import Instruction
 from npucore.contract.launch import CoreView
-from npucore.contract.operands import Region
+from npucore.contract.operands import Region, Storage
 
 # Instructions whose writes to global memory are themselves the synchronisation. They are issued
 # as atomic, never race with anything, and tell what they order through `send` and `receive`.
@@ -84,6 +84,9 @@ class CoreObserver:
     def receive(self, token: Any) -> None:
         """All later work of this core follows what another core sent."""
 
+    def overtakes(self, later: Any, earlier: Any) -> bool | None:
+        """Whether one `send` of this core can leave before the work that an earlier one awaits."""
+
     def begin_polling(self, primed: bool) -> None:
         """A loop starts whose test depends on what it reads, so it may wait for another core.
 
@@ -92,6 +95,18 @@ class CoreObserver:
 
     def end_polling(self) -> None:
         """The innermost such loop is over."""
+
+    def mark(self, storage: Storage) -> Any:
+        """The latest instruction read or wrote this global memory, and may be part of a poll."""
+
+    def polled(self, read: Any, start: int, stop: int) -> None:
+        """A marked read was a poll. Of its bytes, only `start:stop` were also used as data."""
+
+    def saw_flag(self, write: Any, start: int, stop: int) -> None:
+        """A poll has seen what another core's marked write left in `start:stop`.
+
+        All later work of this core follows what was finished before that write began.
+        """
 
     def finish(self) -> None:
         """The core has reached the end of the kernel."""

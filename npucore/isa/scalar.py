@@ -38,7 +38,7 @@ def get_value(core: Core, source: Pointer, index: int) -> Any:
             loads[key] = Repeatable("get_value", core.site, _SCALAR, _OPAQUE, (place,), ())
     elif place.view is not None and core.launch.rules.cache_line:
         loaded.append(core.state(ScalarCache).element(source))
-    core.issue("get_value", _SCALAR, _OPAQUE, loaded.append, (place,), ())
+    core.issue("get_value", _SCALAR, _OPAQUE, lambda one: loaded.append(one.copy()), (place,), ())
     return loaded[0].item()
 
 

@@ -6,7 +6,7 @@ from npucore.contract.findings import Site
 from npucore.contract.hardware import Pipe
 from npucore.contract.instructions import Flow
 from npucore.contract.observer import LineEvent, LineMove
-from npucore.contract.operands import Pointer, Region, Storage
+from npucore.contract.operands import Access, Pointer, Region, Storage
 from npucore.machine.core import Core
 from npucore.numerics.dtypes import Array
 
@@ -24,8 +24,22 @@ class _Line:
     stale_at: Site | None = None
 
     @property
+    def place(self) -> tuple[Region, int, int]:
+        return self.region, self.start, self.start + self.data.size
+
+    @property
     def memory(self) -> Array:
         return self.region.storage.data[self.start : self.start + self.data.size]
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Fetch(LineMove):
+    """Takes the bytes as an instruction does, so that observers see memory before and after."""
+
+    into: _Line
+
+    def __call__(self) -> None:
+        self.into.data[...] = self.into.memory
 
 
 class ScalarCache:
@@ -37,6 +51,8 @@ class ScalarCache:
         self._lines: dict[tuple[Storage, int], _Line] = {}
         # Costs a comparison for each read, so only a long loop turns it on.
         self.notes_stale_reads = False
+        # How often the kernel has asked for a flush.
+        self.flushes = 0
         core.at_exit.append(self._flush_at_exit)
 
     def element(self, pointer: Pointer, *, storing: bool = False) -> Array:
@@ -59,16 +75,19 @@ class ScalarCache:
         if line is None:
             start = max(first, 0)
             data = storage.data[start : first + self._size].copy()
-            line = self._lines[key] = _Line(pointer.region, start, data, data.tobytes())
-            self._announce(LineEvent.FETCH, line)
+            line = self._lines[key] = _Line(pointer.region, start, data, b"")
+            self._announce(_Fetch(LineEvent.FETCH, *line.place, into=line))
+            line.as_fetched = data.tobytes()
         return line
 
     def flush(self, pointer: Pointer) -> None:
         """Write back the line that holds an address, if it was stored to, and forget it."""
+        self.flushes += 1
         if line := self._lines.pop(self._key(pointer), None):
             self._evict(line)
 
     def flush_all(self) -> None:
+        self.flushes += 1
         for line in self._lines.values():
             self._evict(line)
         self._lines.clear()
@@ -85,6 +104,13 @@ class ScalarCache:
             self._evict(line)
         return [line.stale_at for line in lines if line.stale_at]
 
+    def peek(self, access: Access) -> bytes:
+        """What a scalar load would give now."""
+        pointer = Pointer(access.region, access.start, access.element)
+        if self._size and (line := self._lines.get(self._key(pointer))):
+            return line.data[access.start - line.start : access.stop - line.start].tobytes()
+        return access.load().tobytes()
+
     def contents(self) -> list[Array]:
         return [line.data for line in self._lines.values()]
 
@@ -97,11 +123,11 @@ class ScalarCache:
 
     def _evict(self, line: _Line) -> None:
         if line.stored_at is None:
-            self._announce(LineEvent.DROP, line)
+            self._announce(LineMove(LineEvent.DROP, *line.place))
             return
         replaced = line.memory.tobytes()
         line.memory[...] = line.data
-        self._announce(LineEvent.WRITE_BACK, line, replaced)
+        self._announce(LineMove(LineEvent.WRITE_BACK, *line.place, replaced))
 
     def _flush_at_exit(self) -> None:
         for line in self._lines.values():
@@ -110,6 +136,5 @@ class ScalarCache:
                 self._evict(line)
         self._lines.clear()
 
-    def _announce(self, event: LineEvent, line: _Line, replaced: bytes = b"") -> None:
-        move = LineMove(event, line.region, line.start, line.start + line.data.size, replaced)
-        self._core.issue(event.value, Pipe.S, Flow.OPAQUE, move, (), ())
+    def _announce(self, move: LineMove) -> None:
+        self._core.issue(move.event.value, Pipe.S, Flow.OPAQUE, move, (), ())

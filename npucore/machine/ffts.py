@@ -1,12 +1,14 @@
 """FFTS: the counters with which the cores of a launch signal one another."""
 
 from collections import Counter, defaultdict, deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from npucore.contract.findings import Kind, Location
 from npucore.contract.hardware import FftsRoute, FftsRules, Pipe, core_name
+from npucore.machine.causality import Counts, Message, Past, merge
 from npucore.machine.chip import Chip
 from npucore.machine.core import Core
 from npucore.machine.scheduler import Wait, some_of
@@ -16,34 +18,33 @@ if TYPE_CHECKING:
 
 
 class _Set(NamedTuple):
-    """One core's message, with what its observers attached."""
+    """One core's message, and where it was sent."""
 
-    tokens: list[Any]
-    waits: Mapping[tuple[str, int], int]
+    message: Message
     place: Location
-
-
-class _Waits(dict[tuple[str, int], int]):
-    """By core and flag: how many waits this core knows to be over, in any schedule."""
-
-    def __init__(self, core: Core | None = None) -> None:
-        super().__init__()
-
-    def __missing__(self, key: tuple[str, int]) -> int:
-        return 0
-
-    def learn(self, other: Mapping[tuple[str, int], int]) -> None:
-        known = self.get
-        for key, count in other.items():
-            if count > known(key, 0):
-                self[key] = count
 
 
 class _Count(NamedTuple):
     """One unit of a counter."""
 
+    route: FftsRoute
     sets: list[_Set]
-    waits: _Waits
+    # All that the senders knew.
+    past: Counts
+
+
+@dataclass
+class _History:
+    """One core's sets of one flag."""
+
+    latest: tuple[FftsRoute, _Set] | None = None
+    # By the kind of core that they went to.
+    counts: Counter[str] = field(default_factory=Counter)
+
+
+class _OwnSets(dict[int, _History]):
+    def __init__(self, core: Core) -> None:
+        super().__init__()
 
 
 # A route, a flag, and the block, unless the route spans the launch.
@@ -70,6 +71,7 @@ class Ffts:
         self._delivered: Counter[tuple[str, int]] = Counter()
         # By core and flag: the line of the first set that reached it.
         self._first_sets: dict[tuple[str, int], Location] = {}
+        self._latest: dict[tuple[str, int], tuple[FftsRoute, Location]] = {}
         launch.scheduler.at_end.append(self._report_leftovers)
 
     def message(self, mode: int, flag: int) -> int:
@@ -107,7 +109,7 @@ class Ffts:
                 "a block has one core there, so here the flag reaches only its sender",
                 "give the kernel a kernel_type with both types of core, or use mode 0",
             )
-        arrive = partial(self._arrive, core, pipe, route, flag, dict(core.state(_Waits)))
+        arrive = partial(self._arrive, core, pipe, route, flag)
         if pipe is None:
             arrive()
         else:
@@ -121,69 +123,101 @@ class Ffts:
             what = f"cross-core flag {flag}" + (f" of {call}" if call else "")
             wait = Wait(what, lambda: bool(counter), partial(self._explain, core, flag, call))
             self._launch.scheduler.block(core, wait)
-        count, waits = counter.popleft(), core.state(_Waits)
-        waits.learn(count.waits)
-        waits[core.name, flag] += 1
-        core.watchers.receive(*[sent.tokens for sent in count.sets])
+        count, past = counter.popleft(), core.state(Past)
+        past.learn(count.past)
+        past.count_wait(flag)
+        core.watchers.receive(*[sent.message.tokens for sent in count.sets])
         if not counter:
             del self._counters[core.name, flag]
 
     def taken(self, core: Core, flag: int) -> int:
         """How often this core has waited for the flag so far."""
-        return core.state(_Waits)[core.name, flag]
+        return core.state(Past).waits_for(flag)
 
     def received(self, name: str, flag: int) -> tuple[int, Location | None]:
         """How often the flag has reached the core of this name, and the first set's line."""
         return self._delivered[name, flag], self._first_sets.get((name, flag))
 
-    def _arrive(
-        self,
-        core: Core,
-        pipe: Pipe | None,
-        route: FftsRoute,
-        flag: int,
-        waits: Mapping[tuple[str, int], int],
-    ) -> None:
+    def _arrive(self, core: Core, pipe: Pipe | None, route: FftsRoute, flag: int) -> None:
         block = None if route.across_blocks else core.block
         gathered = self._gathering.setdefault((route, flag, block), {})
-        sent = _Set(core.watchers.send(pipe), waits, core.locate(pipe=pipe))
+        sent = _Set(core.state(Past).send(pipe), core.locate(pipe=pipe))
+        self._compare_with_previous(core, route, flag, sent)
         gathered.setdefault(core.name, deque()).append(sent)
         slots = sum(slot.kind is core.kind for slot in self._launch.plan.slots)
         if len(gathered) < slots * (self._launch.spec.blocks if block is None else 1):
             return
-        count = _Count([queue.popleft() for queue in gathered.values()], _Waits())
+        count = _Count(route, [queue.popleft() for queue in gathered.values()], {})
         for each in count.sets:
-            count.waits.learn(each.waits)
+            merge(count.past, each.message.past)
         if ahead := {name: queue for name, queue in gathered.items() if queue}:
             self._gathering[route, flag, block] = ahead
         else:
             del self._gathering[route, flag, block]
-        for receiver in self._names(route.receivers, block):
+        for number, receiver in self._cores(route.receivers, block):
             key = (receiver, flag)
+            # Were the receiver as slow as the flags allow, it would have taken only the known.
+            untaken = self._delivered[key] - count.past.get((number, receiver, flag), 0)
+            if untaken >= self.rules.counter_limit:
+                self._report_overflow(sent.place, receiver, flag)
+            if untaken and (previous := self._latest[key])[0] is not route:
+                self._report_mixed_modes(previous, (route, sent.place), receiver, flag)
             # An overflowing count is kept all the same, which spares a follow-on deadlock.
             self._counters[key].append(count)
             self._delivered[key] += 1
             self._first_sets.setdefault(key, count.sets[0].place)
-            # Were the receiver as slow as the flags allow, it would have taken only the known.
-            highest = self._delivered[key] - count.waits[key]
-            if self._launch.scheduler.ordered_by_memory:
-                highest = len(self._counters[key])
-            if highest > self.rules.counter_limit:
-                self._report_overflow(sent.place, receiver, flag)
+            self._latest[key] = (route, sent.place)
 
-    def _names(self, kind: str, block: int | None) -> Iterator[str]:
+    def _compare_with_previous(self, core: Core, route: FftsRoute, flag: int, sent: _Set) -> None:
+        """Check a set against the core's last one of that id, unless that has been waited for."""
+        history = core.state(_OwnSets).setdefault(flag, _History())
+        previous, history.latest = history.latest, (route, sent)
+        history.counts[route.receivers] += 1
+        if previous is None:
+            return
+        before, last = previous
+        if before is route and last.place.pipe == sent.place.pipe:
+            return
+        # Its receivers have waited for it if they have waited once for each of this core's sets.
+        due = history.counts[before.receivers] - (route.receivers == before.receivers)
+        waiters = list(self._cores(before.receivers, core.block))
+        if before.receivers == core.kind.name:
+            waiters = [(core.block, core.name)]
+        if all(sent.message.past.get((*waiter, flag), 0) >= due for waiter in waiters):
+            return
+        places = [replace(last.place, note="sets it first"), sent.place]
+        if before is not route:
+            core.report(
+                Kind.NOT_PORTABLE,
+                f"cross-core flag {flag} is set in mode {route.mode} before its set in mode "
+                f"{before.mode} is known to have been waited for, which the reference forbids",
+                "give each mode its own id",
+                locations=places,
+            )
+        elif core.watchers.overtakes(sent.message.tokens, last.message.tokens):
+            core.report(
+                Kind.NOT_PORTABLE,
+                f"this set of cross-core flag {flag} can overtake the one before it, which waits "
+                f"for {last.place.pipe}, and so release the first wait early; npucore takes them "
+                "in order, and does not check the other order for races",
+                "give each pipe its own id",
+                locations=places,
+            )
+
+    def _cores(self, kind: str, block: int | None) -> Iterator[tuple[int, str]]:
+        """The block and name of each core of this kind, in one block or in all."""
         launch = self._launch
         for number in range(launch.spec.blocks) if block is None else (block,):
             for slot in launch.plan.slots:
                 if slot.kind.name == kind:
-                    yield core_name(slot, number)
+                    yield number, core_name(slot, number)
 
     def _explain(self, core: Core, flag: int, call: str) -> tuple[str, str]:
         scheduler = self._launch.scheduler
         sources = []
         for route in self.rules.routes:
             block = None if route.across_blocks else core.block
-            senders = list(self._names(route.senders, block))
+            senders = [name for _, name in self._cores(route.senders, block)]
             if route.receivers != core.kind.name or not senders:
                 continue
             if gathered := self._gathering.get((route, flag, block)):
@@ -246,6 +280,22 @@ class Ffts:
             f"have the receiver answer on another flag, and wait for that at least once in "
             f"{limit} sets",
             locations=[place],
+        )
+
+    def _report_mixed_modes(
+        self,
+        first: tuple[FftsRoute, Location],
+        second: tuple[FftsRoute, Location],
+        receiver: str,
+        flag: int,
+    ) -> None:
+        sets = sorted((first, second), key=lambda each: each[0].mode)
+        self._launch.report(
+            Kind.FLAG_MISUSE,
+            f"sets in modes {sets[0][0].mode} and {sets[1][0].mode} can both be in the counter of "
+            f"cross-core flag {flag} on {receiver}, so a wait can take the wrong one",
+            "give each mode its own id",
+            locations=[replace(place, note=f"sets it in mode {each.mode}") for each, place in sets],
         )
 
     def _warn_if_unscheduled(self, core: Core) -> None:

@@ -17,6 +17,7 @@ from npucore.machine.arena import Claim
 from npucore.machine.chip import Chip
 from npucore.machine.core import Core
 from npucore.machine.interrupts import TRAFFIC
+from npucore.machine.polls import Polls
 from npucore.machine.products import Product
 from npucore.machine.scheduler import Scheduler
 from npucore.machine.skips import Skips
@@ -100,6 +101,9 @@ class Launch:
             self.plan = self._plan()
             self.skips = Skips(self)
             self.observers = self.chip.hooks.npucore_observer(launch=self)
+            if self.spec.polls:
+                # First in line, since it tells the others which reads were polls.
+                self.observers.insert(0, self.state(Polls))
             self._run_cores()
         except Aborted as abort:
             error = abort

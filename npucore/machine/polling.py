@@ -1,21 +1,23 @@
-"""Lets other cores run while one polls memory, and proves it when the polling can never end.
+"""Lets other cores run while a loop waits, and finds the loops that can never end.
 
 A loop is stuck if all that steers it recurs while memory stays the same and no other core runs.
-Attempts at proof come at doubling intervals, so a finite loop hardly pays for them.
-A very long loop with no proof gets the cache evictions that it may be waiting for.
+Attempts at proof come at doubling intervals, so a finite loop hardly pays for them. Without such
+a proof, a loop is idle while all that its test depends on recurs. A launch in which only idle
+loops run is ended after many turns.
 """
 
 import hashlib
 import sys
 from collections.abc import Generator, Iterable, Mapping
-from types import FrameType
-from typing import TYPE_CHECKING, Any, Protocol
+from types import FrameType, TracebackType
+from typing import TYPE_CHECKING, Any, Protocol, Self
 
-from npucore.contract.errors import UsageError
 from npucore.contract.findings import Kind, Site
 from npucore.machine.cache import ScalarCache
 from npucore.machine.core import Core
+from npucore.machine.polls import CorePolls, LoopRun, Polling
 from npucore.machine.scheduler import Wait
+from npucore.machine.visibility import shared_with_processes
 from npucore.numerics.dtypes import Array
 from npucore.numerics.sizes import round_up
 
@@ -29,7 +31,11 @@ _FIRST_PROOF = 512
 _SEARCH_SHARE = 16
 # Long enough for a queue to have handed out each of its buffers twice.
 _CONFIRMING_ITERATIONS = 128
-_EVICTION_INTERVAL = 16384
+_EVICTION_INTERVAL = 8192
+# The idle turns after which a launch ends; and if a rare branch could yet free another core.
+_IDLE_TURNS = 1 << 15
+_IDLE_TURNS_WITH_BRANCHES = 1 << 20
+_STUCK_HINT = "check that the loop reads its flag afresh, and that some core sets that flag"
 _FLUSH_HINT = "call data_cache_clean_and_invalid after each store and before each read"
 
 
@@ -37,17 +43,14 @@ class Steering(Protocol):
     """A front end's knowledge of one loop."""
 
     may_write: bool
-
-    @property
-    def polls(self) -> bool:
-        """Whether the test depends on memory that the loop reads."""
-
-    @property
-    def primed(self) -> bool:
-        """Whether the first test uses what was read from global memory before the loop."""
+    # Whether some call of the loop is made only in some turns.
+    branches: bool
 
     def snapshot(self, variables: Mapping[str, Any]) -> object:
         """All but memory that decides what the loop does next, or None if that is unknown."""
+
+    def test_snapshot(self, variables: Mapping[str, Any]) -> object:
+        """As `snapshot`, but only what the loop's test depends on."""
 
 
 class _Pollers:
@@ -55,10 +58,12 @@ class _Pollers:
 
     def __init__(self, launch: "Launch") -> None:
         self.launch = launch
-        self.turns = 0
         self.evictions = 0
-        self.proving: set[Core] = set()
         self.stuck: set[Core] = set()
+        self.idle: dict[Core, LoopWatch] = {}
+        # Since anything but an idle loop last ran: their turns, and what the other cores wait for.
+        self._idle_turns = 0
+        self._waits: list[Wait | None] = []
 
     def global_digest(self) -> bytes:
         memory = self.launch.memory
@@ -71,44 +76,70 @@ class _Pollers:
         waits = (scheduler.waits.get(core) for core in scheduler.cores if core not in self.stuck)
         return any(wait is None or wait.over() for wait in waits)
 
-    def shared_with_processes(self) -> bool:
-        memory = self.launch.memory
-        for allocation in memory.allocations():
-            try:
-                memory.share(allocation)
-            except UsageError:
-                continue
-            return True
-        return False
+    def count_idle_turns(self, turns: int) -> int:
+        scheduler = self.launch.scheduler
+        waits = [scheduler.waits.get(core) for core in scheduler.cores if core not in self.idle]
+        resting = all(wait is not None and not wait.over() for wait in waits)
+        if not resting or list(map(id, waits)) != list(map(id, self._waits)):
+            self._idle_turns = 0
+        self._waits = waits
+        self._idle_turns += turns
+        return self._idle_turns
+
+    def wake(self, core: Core) -> None:
+        """The core's loop has turned out not to be idle."""
+        del self.idle[core]
+        self._idle_turns = 0
 
 
 class LoopWatch:
-    """One run of a `while` loop. The loop's own frame calls `again` before each test."""
+    """One run of a loop, as a context manager. The loop's own frame calls `again` in each turn.
+
+    A loop without `steering` is sure to end. One with `polling` may be waiting for another core.
+    """
 
     __slots__ = (
         "_core",
         "_count",
         "_due",
         "_eviction_due",
+        "_polling",
         "_proof",
         "_proof_due",
+        "_run",
         "_site",
+        "_states",
         "_steering",
     )
 
-    def __init__(self, core: Core, site: Site, steering: Steering) -> None:
+    def __init__(
+        self, core: Core, site: Site, steering: Steering | None, polling: Polling | None
+    ) -> None:
         self._core = core
         self._site = site
         self._steering = steering
-        core.launch.scheduler.ordered_by_memory = True
+        self._polling = polling if core.launch.spec.polls else None
+        self._run: LoopRun | None = None
+        # What the test has depended on, each time that it was looked at.
+        self._states: set[object] = set()
         self._restart()
-        if steering.polls:
-            for begin in core.watchers.begin_polling:
-                begin(steering.primed)
 
-    def leave(self) -> None:
-        if self._steering.polls:
-            for end in self._core.watchers.end_polling:
+    def __enter__(self) -> Self:
+        if self._polling is not None:
+            for begin in self._core.watchers.begin_polling:
+                begin(self._polling.primed)
+            self._run = self._core.state(CorePolls).enter(self._polling)
+        return self
+
+    def __exit__(
+        self, kind: type | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        core = self._core
+        if self._states and (pollers := core.launch.state(_Pollers)).idle.get(core) is self:
+            pollers.wake(core)
+        if self._run is not None:
+            core.state(CorePolls).leave(self._run, stopped=error is not None)
+            for end in core.watchers.end_polling:
                 end()
 
     def again(self) -> bool:
@@ -116,6 +147,8 @@ class LoopWatch:
         self._count += 1
         if self._count >= self._due:
             self._attend(sys._getframe(1))
+        if self._run is not None:
+            self._run.turn += 1
         return True
 
     def _restart(self) -> None:
@@ -125,32 +158,71 @@ class LoopWatch:
         self._eviction_due = _EVICTION_INTERVAL
         self._proof: Generator[None, object, bool] | None = None
 
+    def _give_way(self) -> None:
+        core, run = self._core, self._run
+        scheduler = core.launch.scheduler
+        # A short inner loop must not spoil the proof of the loop around it.
+        if core not in scheduler.undisturbed or self._count >= _FIRST_PROOF:
+            waits = run is not None and not run.loop.scans and bool(run.sources)
+            scheduler.give_way(core, run.has_news if run and waits else None)
+
     def _attend(self, frame: FrameType) -> None:
-        pollers = self._core.launch.state(_Pollers)
+        pollers, steering = self._core.launch.state(_Pollers), self._steering
         if self._proof is None:
-            if self._count >= self._eviction_due:
-                self._eviction_due = self._count + _EVICTION_INTERVAL
-                pollers.evictions += 1
-                # The loop may have a timeout, so this is no proof of a hang.
-                self._evict(Kind.NOT_PORTABLE)
-            # A short inner loop must not spoil the proof of the loop around it.
-            if self._core not in pollers.proving or self._count >= _FIRST_PROOF:
-                pollers.turns += 1
-                self._core.launch.scheduler.give_way()
-            if self._count < self._proof_due:
+            if steering is not None and self._count >= _LONGEST_TURN:
+                self._sample(pollers, steering.test_snapshot(frame.f_locals))
+                if self._count >= self._eviction_due:
+                    self._eviction_due = self._count + _EVICTION_INTERVAL
+                    pollers.evictions += 1
+                    # A loop that is not idle may have a timeout.
+                    self._evict(Kind.DEADLOCK if self._core in pollers.idle else Kind.NOT_PORTABLE)
+            self._give_way()
+            if steering is None or self._count < self._proof_due:
                 self._due = self._count + min(self._count, _LONGEST_TURN)
                 return
             self._core.state(ScalarCache).notes_stale_reads = True
-            self._proof = self._prove(pollers)
+            self._proof = self._prove(pollers, steering.may_write)
             next(self._proof)
+        assert steering is not None
         try:
-            self._proof.send(self._steering.snapshot(frame.f_locals))
+            self._proof.send(steering.snapshot(frame.f_locals))
         except StopIteration as outcome:
             self._proof = None
             self._proof_due = 2 * self._count
             if outcome.value:
                 self._sleep(pollers)
                 self._restart()
+
+    def _sample(self, pollers: _Pollers, variables: object) -> None:
+        """Find out whether the loop is idle, and end the launch if it has long been so."""
+        if variables is None:
+            return
+        core = self._core
+        loads, cache = self._run.loads if self._run else [], core.state(ScalarCache)
+        state = (variables, *((load.storage, load.start, cache.peek(load)) for load in loads))
+        if state not in self._states:
+            self._states.add(state)
+            if pollers.idle.get(core) is self:
+                pollers.wake(core)
+            return
+        pollers.idle.setdefault(core, self)
+        turns, cores = pollers.count_idle_turns(_LONGEST_TURN), core.launch.scheduler.cores
+        branches = any(loop._steering and loop._steering.branches for loop in pollers.idle.values())
+        if turns < (_IDLE_TURNS_WITH_BRANCHES if branches and len(cores) > 1 else _IDLE_TURNS):
+            return
+        if not shared_with_processes(core.launch):
+            waits = core.launch.scheduler.waits
+            core.fail(
+                Kind.DEADLOCK,
+                f"{core.name} stays in this loop: nothing that its test depends on has changed in "
+                f"{turns:,} turns, and no core is at work on anything else; npucore stops here, "
+                "without a proof that the loop is endless",
+                _STUCK_HINT,
+                locations=[
+                    each.locate(note=f"waits for {waits[each].what}" if each in waits else "loops")
+                    for each in sorted(cores, key=lambda each: each is not core)
+                ],
+            )
 
     def _evict(self, kind: Kind) -> None:
         core = self._core
@@ -163,18 +235,19 @@ class LoopWatch:
                 locations=[core.locate(read)],
             )
 
-    def _prove(self, pollers: _Pollers) -> Generator[None, object, bool]:
+    def _prove(self, pollers: _Pollers, may_write: bool) -> Generator[None, object, bool]:
         """Is sent one snapshot per iteration, and returns whether the loop is stuck."""
-        core, turns = self._core, pollers.turns
-        pollers.proving.add(core)
+        scheduler = pollers.launch.scheduler
+        turns = scheduler.turns_taken
+        scheduler.undisturbed.add(self._core)
         try:
-            return (yield from self._repeats(pollers)) and pollers.turns == turns
+            return (yield from self._repeats(pollers, may_write)) and scheduler.turns_taken == turns
         finally:
-            pollers.proving.discard(core)
+            scheduler.undisturbed.discard(self._core)
 
-    def _repeats(self, pollers: _Pollers) -> Generator[None, object, bool]:
+    def _repeats(self, pollers: _Pollers, may_write: bool) -> Generator[None, object, bool]:
         first = yield
-        if first is None or pollers.shared_with_processes():
+        if first is None or shared_with_processes(pollers.launch):
             return False
         period = 1
         while (yield) != first:
@@ -185,7 +258,7 @@ class LoopWatch:
         # Another core may be waiting for a value that the loop writes only in passing.
         for _ in range(period - 1):
             yield
-            if self._steering.may_write and self._memory(pollers) != memory:
+            if may_write and self._memory(pollers) != memory:
                 return False
         if (yield) != first or self._memory(pollers) != memory:
             return False
@@ -226,12 +299,9 @@ class LoopWatch:
                         f"the scalar cache of {holder.name} no longer agrees with global memory",
                         _FLUSH_HINT,
                     )
-            return (
-                "the loop repeats the same steps on memory that no other core can still change",
-                "check that the loop reads its flag afresh, and that some core sets that flag",
-            )
+            cause = "the loop repeats the same steps on memory that no other core can still change"
+            return cause, _STUCK_HINT
 
-        pollers.turns += 1
         pollers.stuck.add(core)
         core.launch.scheduler.block(core, Wait("the end of a while loop", changed, explain))
         pollers.stuck.discard(core)

@@ -13,9 +13,13 @@ from greenlet import getcurrent, greenlet
 from npucore.contract.findings import INTERRUPTED, Kind, Location, Severity
 from npucore.contract.hardware import core_name
 from npucore.machine.core import RUNNING_CORE, Core
+from npucore.machine.order import Order
 
 if TYPE_CHECKING:
     from npucore.machine.launch import Launch
+
+# So often may the core that gave way first be passed over for one that has news.
+_PATIENCE = 1024
 
 
 @dataclass(frozen=True)
@@ -39,15 +43,20 @@ class Scheduler:
     def __init__(self, launch: "Launch", body: Callable[[Core], None]) -> None:
         self._launch = launch
         self._body = body
+        self._order = Order()
         self._turns: deque[Core] = deque()
+        # The cores that run only when no other can, each with a test of whether that is of use.
+        self._giving_way: dict[Core, Callable[[], bool] | None] = {}
+        self._overtaken = 0
         self._greenlets: dict[Core, greenlet] = {}
         self._unfinished: Counter[int] = Counter()
         # What each blocked core waits for.
         self.waits: dict[Core, Wait] = {}
         self.started_blocks = 0
+        # How many turns the cores have had, and those that should not give way in theirs.
+        self.turns_taken = 0
+        self.undisturbed: set[Core] = set()
         self.running: Core | None = None
-        # Whether cores may have waited for one another by polling memory.
-        self.ordered_by_memory = False
         # Run once every core has finished.
         self.at_end: list[Callable[[], None]] = []
 
@@ -61,16 +70,19 @@ class Scheduler:
         try:
             self._admit()
             passed_over = 0
-            while self._turns:
-                core = self._turns.popleft()
-                if core in self.waits and not self.waits[core].over():
-                    self._turns.append(core)
-                    passed_over += 1
-                    if passed_over >= len(self._turns):
-                        self._deadlock()
+            while self._greenlets:
+                if passed_over < len(self._turns):
+                    core = self._turns.popleft()
+                    if core in self.waits and not self.waits[core].over():
+                        self._turns.append(core)
+                        passed_over += 1
+                        continue
+                elif self._giving_way:
+                    core = self._next_that_gave_way()
                 else:
-                    passed_over = 0
-                    self._resume(core)
+                    self._deadlock()
+                passed_over = 0
+                self._resume(core)
             for action in self.at_end:
                 action()
         except KeyboardInterrupt as interrupt:
@@ -86,9 +98,13 @@ class Scheduler:
             self.waits[core] = wait
             self._home.switch()
 
-    def give_way(self) -> None:
-        """Called by the running core: let each of the others have a turn."""
-        if self._turns:
+    def give_way(self, core: Core, has_news: Callable[[], bool] | None = None) -> None:
+        """Called by the running core: let the others run as far as they can.
+
+        Of the cores that gave way, those that are without news go on last.
+        """
+        if len(self._greenlets) > 1:
+            self._giving_way[core] = has_news
             self._home.switch()
 
     def whereabouts(self, names: Sequence[str]) -> str:
@@ -108,13 +124,24 @@ class Scheduler:
             groups.setdefault(states.get(name, "not in this launch"), []).append(name)
         return "; ".join(f"{some_of(group)}: {state}" for state, group in groups.items())
 
+    def _next_that_gave_way(self) -> Core:
+        first = core = next(iter(self._giving_way))
+        if self._overtaken < _PATIENCE:
+            ready = (each for each, news in self._giving_way.items() if news is None or news())
+            core = next(ready, first)
+        self._overtaken = 0 if core is first else self._overtaken + 1
+        del self._giving_way[core]
+        return core
+
     def _resume(self, core: Core) -> None:
         self.waits.pop(core, None)
         self.running = core
+        self.turns_taken += 1
         self._greenlets[core].switch(core)
         self.running = None
         if not self._greenlets[core].dead:
-            self._turns.append(core)
+            if core not in self._giving_way:
+                self._order.rejoin(self._turns, core)
             return
         del self._greenlets[core]
         self._unfinished[core.block] -= 1
@@ -133,7 +160,7 @@ class Scheduler:
                 core = Core(launch, self.started_blocks, slot)
                 self._greenlets[core] = runner = greenlet(self._run_core)
                 runner.gr_context = copy_context()
-                self._turns.append(core)
+                self._order.join(self._turns, core)
                 self._unfinished[core.block] += 1
             self.started_blocks += 1
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from npucore.contract.hardware import Pipe
 from npucore.contract.observer import CoreObserver, WhileDue
+from npucore.contract.operands import Storage
 
 _NOBODY = CoreObserver()
 
@@ -47,6 +48,22 @@ class Watchers:
         for place, receive in self._receivers:
             for tokens in messages:
                 receive(tokens[place])
+
+    def overtakes(self, later: list[Any], earlier: list[Any]) -> bool:
+        """Both are what `send` gave."""
+        pairs = zip(self._observers, later, earlier, strict=True)
+        return any(observer.overtakes(*tokens) for observer, *tokens in pairs)
+
+    def mark(self, storage: Storage) -> list[Any]:
+        return [observer.mark(storage) for observer in self._observers]
+
+    def polled(self, read: list[Any], start: int, stop: int) -> None:
+        for observer, token in zip(self._observers, read, strict=True):
+            observer.polled(token, start, stop)
+
+    def saw_flag(self, write: list[Any], start: int, stop: int) -> None:
+        for observer, token in zip(self._observers, write, strict=True):
+            observer.saw_flag(token, start, stop)
 
     def _signal_all(self, pipe: Pipe) -> list[Any]:
         return [observer.signal(pipe) for observer in self._ordering]

@@ -1,6 +1,7 @@
 """A missing flush must not hang a launch, even where no loop can be proved stuck."""
 
 import numpy as np
+import pytest
 from kernel_kit import findings_of, lines, marked
 
 from npucore import asc
@@ -17,25 +18,30 @@ def tensor(address):
     return made
 
 
-def run(kernel, blocks=2):
+def run(kernel, *scalars, blocks=2):
     """The words, and the findings other than the race that polling is."""
     words = np.zeros(48, np.int32)
-    found = findings_of(lambda: kernel[blocks](words))
+    found = findings_of(lambda: kernel[blocks](words, *scalars))
     return words, [finding for finding in found if finding.kind != "cross-core-race"]
 
 
-def test_a_stale_poll_that_stores_its_count_ends_with_a_warning():
+@pytest.mark.parametrize(("timeout", "kind"), [(0, "deadlock"), (10**6, "not-portable")])
+def test_a_stale_poll_that_stores_its_count_is_a_hang_unless_it_has_a_timeout(timeout, kind):
     @asc.jit
-    def kernel(address):
+    def kernel(address, timeout):
         gm = tensor(address)
         if asc.get_block_idx() == 0:
-            while gm.get_value(FLAG) == 0:  # here
-                gm.set_value(COUNT, gm.get_value(COUNT) + 1)
+            if timeout:
+                while gm.get_value(FLAG) == 0 and gm.get_value(COUNT) < timeout:  # not-portable
+                    gm.set_value(COUNT, gm.get_value(COUNT) + 1)
+            else:
+                while gm.get_value(FLAG) == 0:  # deadlock
+                    gm.set_value(COUNT, gm.get_value(COUNT) + 1)
         else:
             gm.set_value(FLAG, 1)
 
-    _, (found,) = run(kernel)
-    assert (found.kind, lines(found)) == ("not-portable", marked(kernel))
+    _, (found,) = run(kernel, timeout)
+    assert (found.kind, lines(found)) == (kind, marked(kernel, f"# {kind}"))
 
 
 def test_a_stuck_poll_is_found_beside_a_loop_beyond_proof():

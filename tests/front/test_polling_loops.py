@@ -3,7 +3,6 @@ import itertools
 
 import numpy as np
 import pytest
-from kernel_kit import findings_of, kinds
 
 import npucore.asc as asc
 from npucore.contract.errors import KernelError
@@ -212,60 +211,103 @@ def test_a_finite_loop_is_never_flagged(kernel):
 
 
 @asc.jit
-def refill(local, words):
-    asc.data_copy(local, words, 8)
+def stores_its_count(address):
+    words = tensor(address)
+    while words.get_value(0) == 0:
+        words.set_value(16, words.get_value(16) + 1)
+        flush(words)
 
 
 @asc.jit
-def waits_on_a_copy(address, writer, style: asc.ConstExpr, drains: asc.ConstExpr):
-    words, local = tensor(address), asc.LocalTensor(asc.int32, asc.TPosition.VECIN, 0, 64)
-    if asc.get_block_idx() == writer:
-        asc.duplicate(local, 1, 64)
-        asc.pipe_barrier(asc.PipeID.PIPE_ALL)
-        asc.data_copy(words[64:], local, 64)
-        if drains:
-            asc.pipe_barrier(asc.PipeID.PIPE_ALL)
-        asc.data_copy(words, local, 8)
-    else:
-        asc.data_copy(local, words, 8)
-        if style == "inline":
-            while local.get_value(0) == 0:
-                asc.data_copy(local, words, 8)
-        elif style == "keywords":
-            while local.get_value(0) == 0:
-                asc.data_copy(src=words, dst=local, count=8)
-        else:
-            while read(local, 0) == 0:
-                refill(local, words)
-        asc.data_copy(local, words[64:], 64)
+def logs_its_count(address):
+    words, log, spins = tensor(address), tensor(address + 16), 0
+    while read(words, 0) == 0:
+        log.set_value(spins % 8, spins)
+        spins += 1
 
 
-def kinds_found(launch):
-    with Device(check="error"):
-        return kinds(findings_of(launch))
+@asc.jit
+def counts_on_the_vector_unit(address):
+    words, count = tensor(address), asc.LocalTensor(asc.int32, asc.TPosition.VECIN, 0, 8)
+    asc.duplicate(count, 0, 8)
+    while words.get_value(0) == 0:
+        asc.adds(count, count, 1, 8)
 
 
-@pytest.mark.parametrize("style", ["inline", "keywords", "helpers"])
-@pytest.mark.parametrize("writer", [0, 1])
-def test_a_test_of_the_copied_flag_orders_cores_whichever_ran_first(writer, style):
-    def found(drains):
-        words = np.zeros(128, np.int32)
-        return kinds_found(lambda: waits_on_a_copy[2](words, writer, style, drains))
-
-    assert (found(drains=True), found(drains=False)) == ([], ["cross-core-race"])
+@asc.jit
+def meets_the_others(address):
+    words = tensor(address)
+    while words.get_value(0) == 0:
+        asc.sync_all()
 
 
-def test_a_scan_of_copied_data_is_no_poll():
+class Watcher:
+    def __init__(self, words):
+        self.words, self.spins = words, 0
+
+    @asc.jit
+    def wait(self):
+        while self.words.get_value(0) == 0:
+            self.spins += 1
+            self.words.set_value(16, self.spins)
+
+
+@asc.jit
+def counts_in_an_object(address):
+    Watcher(tensor(address)).wait()
+
+
+@pytest.mark.parametrize(
+    ("kernel", "blocks"),
+    [
+        (stores_its_count, 1),
+        (logs_its_count, 1),
+        (counts_on_the_vector_unit, 3),
+        (meets_the_others, 2),
+        (counts_in_an_object, 1),
+    ],
+)
+def test_a_spin_whose_test_never_changes_is_stopped(kernel, blocks):
+    with pytest.raises(KernelError) as raised:
+        kernel[blocks](np.zeros(32, np.int32))
+    (finding,) = raised.value.findings
+    assert (finding.kind, len(finding.locations)) == ("deadlock", blocks)
+    assert "without a proof" in finding.message
+
+
+# More turns than an idle loop is given.
+VERY_LONG = 40_000
+
+
+def test_a_spin_whose_count_ends_it_is_left_to_finish():
     @asc.jit
     def kernel(address):
-        words, local = tensor(address), asc.LocalTensor(asc.int32, asc.TPosition.VECIN, 0, 8)
-        if asc.get_block_idx() == 0:
-            asc.duplicate(local, 1, 8)
-            asc.pipe_barrier(asc.PipeID.PIPE_ALL)
-            asc.data_copy(words, local, 8)
-        else:
-            asc.data_copy(local, words, 8)
-            while local.get_value(0) == 0:
-                asc.data_copy(words[8:], local, 8)
+        flag, count = tensor(address), tensor(address + 16)
+        while flag.get_value(0) == 0:
+            count.set_value(0, count.get_value(0) + 1)
+            if count.get_value(0) == VERY_LONG:
+                flag.set_value(0, 1)
 
-    assert kinds_found(lambda: kernel[2](np.zeros(16, np.int32))) == ["cross-core-race"]
+    words = np.zeros(32, np.int32)
+    kernel[1](words)
+    assert words[16] == VERY_LONG
+
+
+def test_a_spin_that_frees_another_core_in_the_end_is_left_to_finish():
+    @asc.jit
+    def kernel(address):
+        ask, answer, spins = tensor(address), tensor(address + 16), 0
+        if asc.get_block_idx() == 0:
+            while answer.get_value(0) == 0:
+                spins += 1
+                if spins == VERY_LONG:
+                    ask.set_value(0, spins)
+                flush(answer)
+        else:
+            while ask.get_value(0) == 0:
+                flush(ask)
+            answer.set_value(0, 1)
+
+    words = np.zeros(32, np.int32)
+    kernel[2](words)
+    assert (words[0], words[16]) == (VERY_LONG, 1)

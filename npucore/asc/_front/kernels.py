@@ -22,9 +22,10 @@ from npucore.asc._front.options import (
     inserts_sync,
     kernel_mode,
 )
+from npucore.asc._front.polls import PollFinder
 from npucore.asc._front.portability import Portability, Request, Trap, Verdict
 from npucore.asc._front.printing import Transcript
-from npucore.asc._front.reach import reached_names
+from npucore.asc._front.reach import reached_names, reached_sources
 from npucore.asc._front.rewrite import rewrite
 from npucore.asc._front.source import Source
 from npucore.asc._front.structs import Struct
@@ -63,6 +64,7 @@ class JITFunction:
         # Deferred, since the function may name globals that are defined after it.
         self._rewritten = cache(partial(rewrite, source))
         self._reached = cache(partial(reached_names, self))
+        self._polls = cache(partial(PollFinder.of, self))
         self._portability = Portability(source)
         self._declared: dict[str, Declaration] = {}
         self._instance: tuple[Any, ...] = ()
@@ -152,8 +154,9 @@ class JITFunction:
         device = current_device()
         with on_device(source, given, self._declared, device.memory) as (values, arguments):
             constants = (values[name] for name in source.constants if name in values)
-            handed = (value for value in constants if not isinstance(value, int | float | str))
-            reached = self._reached() | reached_names(*instance.values(), *handed)
+            handed = [value for value in constants if not isinstance(value, int | float | str)]
+            handed += instance.values()
+            reached = self._reached() | reached_names(*handed)
             spec = LaunchSpec(
                 kernel=source.name,
                 site=source.site,
@@ -164,6 +167,7 @@ class JITFunction:
                 auto_sync=bool(options.auto_sync),
                 tiling_key=checked_tiling_key(chosen.get("tiling_key", 0)),
                 sequential=inserts_sync(options, reached),
+                polls=PollFinder.of(self, *handed) if reached_sources(handed) else self._polls(),
             )
             passed = instance | values
             checked = device.options.check is not CheckMode.OFF

@@ -14,6 +14,7 @@ from typing import Any
 from npucore.asc._front import support
 from npucore.asc._front.constants import ConstExpr, require_constant
 from npucore.asc._front.names import assigned
+from npucore.asc._front.polls import REWRITTEN, Loops
 from npucore.asc._front.source import Source
 from npucore.asc._front.spinning import LoopState
 from npucore.contract import syntax
@@ -51,6 +52,7 @@ def rewrite(source: Source) -> FunctionType:
     original = source.function
     cells = source.cells | {name: CellType(value) for name, value in rewriter.hidden.items()}
     code = _compile(tree, source, cells)
+    REWRITTEN[id(code)] = source
     closure = tuple(cells[name] for name in code.co_freevars)
     function = FunctionType(code, original.__globals__, source.name, original.__defaults__, closure)
     function.__kwdefaults__ = original.__kwdefaults__
@@ -172,19 +174,19 @@ class _Rewriter(ast.NodeTransformer):
             ast.copy_location(node.iter.func, node.iter)
         self.generic_visit(node)
         node.iter, after = self._settle_if_run_time(node.iter, rebound)
-        return [node, *after]
+        if not self._source.state(Loops).test_of(node).may_poll:
+            return [node, *after]
+        loop, again = self._watched(node, None)
+        node.body.insert(0, _at_line_of(node, ast.Expr(again)))
+        return [loop, *after]
 
     def visit_While(self, node: ast.While) -> list[ast.stmt]:
         rebound = self._rebound_in(node)
-        state = self._hide(LoopState(self._source, node))
+        state = LoopState(self._source, node, self._source.state(Loops).test_of(node))
         self.generic_visit(node)
-        watch = self._temporary()
-        start = self._call(LoopWatch, _load(_CORE), self._site(node), state)
-        again = ast.Call(ast.Attribute(_load(watch), "again", ast.Load()), [], [])
-        test = ast.BoolOp(ast.And(), [again, node.test])
-        node.test = ast.copy_location(test, node.test)
-        leave = ast.Expr(ast.Call(ast.Attribute(_load(watch), "leave", ast.Load()), [], []))
-        return [_assign(watch, start), node, leave, *self._settle(rebound)]
+        loop, again = self._watched(node, state)
+        node.test = ast.copy_location(ast.BoolOp(ast.And(), [again, node.test]), node.test)
+        return [loop, *self._settle(rebound)]
 
     def visit_With(self, node: ast.With) -> list[ast.stmt]:
         rebound = self._rebound_in(node)
@@ -196,6 +198,14 @@ class _Rewriter(ast.NodeTransformer):
                 loop = ast.For(target, call, body, [])
                 return [ast.copy_location(loop, node), *self._settle(rebound)]
         return [node]
+
+    def _watched(self, loop: ast.stmt, state: LoopState | None) -> tuple[ast.stmt, ast.expr]:
+        """The loop under a `LoopWatch`, and the call that each of its turns must make."""
+        test, watch = self._source.state(Loops).test_of(loop), self._temporary()
+        known = self._hide(state), self._hide(test if test.may_poll else None)
+        start = self._call(LoopWatch, _load(_CORE), self._site(loop), *known)
+        again = ast.Call(ast.Attribute(_load(watch), "again", ast.Load()), [], [])
+        return ast.With([ast.withitem(start, ast.Name(watch, ast.Store()))], [loop]), again
 
     def _block(self, statements: list[ast.stmt]) -> list[ast.stmt]:
         return [new for statement in statements for new in self.visit(statement)]

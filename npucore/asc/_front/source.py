@@ -3,18 +3,19 @@
 import ast
 import builtins
 import inspect
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from copy import copy, deepcopy
 from functools import cached_property
 from types import FunctionType, ModuleType
-from typing import Any, get_args, get_origin
+from typing import Any, TypeVar, cast, get_args, get_origin
 
 from npucore.asc._front.constants import ConstExpr
 from npucore.contract import syntax
 from npucore.contract.errors import UsageError
 
 UNKNOWN: Any = object()
+State = TypeVar("State")
 
 
 class Source:
@@ -44,6 +45,7 @@ class Source:
         self.site = (self.file, self._tree.lineno)
         self.signature = inspect.signature(function)
         self.cells = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
+        self._states: dict[Any, Any] = {}
         self._locals = {*code.co_varnames, *code.co_cellvars}
 
     @property
@@ -55,6 +57,12 @@ class Source:
         tree = copy(self._tree)
         tree.decorator_list = []
         return tree
+
+    def state(self, factory: Callable[["Source"], State]) -> State:
+        """This function's one object from `factory`, such as an analysis of it."""
+        if factory not in self._states:
+            self._states.setdefault(factory, factory(self))
+        return cast("State", self._states[factory])
 
     def copy_tree(self) -> ast.FunctionDef:
         return deepcopy(self._tree)

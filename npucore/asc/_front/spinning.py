@@ -2,16 +2,19 @@
 
 import ast
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from copy import deepcopy
 from enum import Enum
 from functools import cached_property
+from types import FunctionType
 from typing import Any
 
 from npucore.asc._front.constants import ConstExpr
-from npucore.asc._front.names import assigned, mentioned
+from npucore.asc._front.names import mentioned
+from npucore.asc._front.polls import LoopTest
 from npucore.asc._front.printing import printf
 from npucore.asc._front.reach import is_api, names_in, reached_sources, source_of
+from npucore.asc._front.slicing import Place
 from npucore.asc._front.source import Source
 from npucore.asc._front.structs import Struct
 from npucore.contract.operands import Pointer
@@ -38,78 +41,19 @@ class _OpaqueError(Exception):
     """A value may hold state that cannot be compared."""
 
 
-class LoopState:
-    """The variables that can change what a loop does. A mere count of its turns is not one."""
+class _Snapshots:
+    """The values at some places of a function, and all that some of its code names outside it."""
 
-    def __init__(self, source: Source, loop: ast.While) -> None:
+    def __init__(self, source: Source, nodes: list[ast.stmt], places: Iterable[Place]) -> None:
         self._source = source
-        self._test = deepcopy(loop.test)
-        self._loop: list[ast.stmt] = [deepcopy(loop)]
-        self._steering: set[str] = set()
-        self._inputs: defaultdict[str, set[str]] = defaultdict(set)
-        self.may_write = any(self._acts(node) for node in ast.walk(loop))
-        self._scan([loop], set())
-        pending = list(self._steering)
-        while pending:
-            fresh = self._inputs[pending.pop()] - self._steering
-            self._steering |= fresh
-            pending.extend(fresh)
+        self._nodes = nodes
+        self._places = list(places)
         self._helpers: list[Source] | None = None
         self._hidden_state = False
         self._outside: list[tuple[Source, ast.AST]] = []
 
-    @cached_property
-    def primed(self) -> bool:
-        if not self._loads(self._test):
-            return True
-        # A test of an on-chip tensor that the body refills first sees a copy from before the loop.
-        tested = mentioned(self._test)
-        calls = (node for node in ast.walk(self._loop[0]) if isinstance(node, ast.Call))
-        return not self._copies(self._test) and any(
-            self._copies(call) and tested & self._filled_by(call) for call in calls
-        )
-
-    def _filled_by(self, copy: ast.Call) -> set[str]:
-        """The names under which the loop may see the destination of a call that copies."""
-        if source_of(self._source.resolve(copy.func)) or "self" in mentioned(copy.func):
-            filled = mentioned(copy)
-        else:
-            named = [keyword.value for keyword in copy.keywords if keyword.arg == "dst"]
-            filled = {name for target in copy.args[:1] + named for name in mentioned(target)}
-        for node in ast.walk(self._loop[0]):
-            if isinstance(node, ast.Assign) and "deque" in self._reached(node.value):
-                filled |= assigned(node)
-        return filled
-
-    @cached_property
-    def polls(self) -> bool:
-        tested, known = mentioned(self._test), set[str]()
-        deciding: list[ast.expr] = [self._test]
-        while tested != known:
-            known = set(tested)
-            for node in ast.walk(self._loop[0]):
-                match node:
-                    case ast.Assign(value=cause) | ast.AugAssign(value=cause) | ast.If(test=cause):
-                        if assigned(node) & known:
-                            deciding.append(cause)
-                            tested |= mentioned(cause)
-        return any(map(self._loads, deciding))
-
-    def _loads(self, value: ast.expr) -> bool:
-        """Whether the expression, or a function that it calls, reads memory."""
-        return "get_value" in self._reached(value)
-
-    def _copies(self, value: ast.expr) -> bool:
-        return any(name.startswith("data_copy") for name in self._reached(value))
-
-    def _reached(self, value: ast.expr) -> set[str]:
-        nodes: list[ast.stmt] = [ast.Expr(value)]
-        helpers = reached_sources(self._source.outside_values(nodes))
-        parts = [(self._source, nodes), *((helper, helper.body) for helper in helpers)]
-        return {name for source, body in parts for name in names_in(source, body)}
-
-    def snapshot(self, variables: Mapping[str, Any]) -> object:
-        values = [variables.get(name) for name in self._steering]
+    def take(self, variables: Mapping[str, Any]) -> object:
+        values = [_value_at(place, variables) for place in self._places]
         helpers = self._helpers
         if helpers is None or any(source_of(v) not in (None, *helpers) for v in values):
             self._survey(values)
@@ -122,12 +66,46 @@ class LoopState:
             return None
 
     def _survey(self, values: list[Any]) -> None:
-        """Find what the loop, and each function that it may call, names outside itself."""
-        self._helpers = reached_sources([*values, *self._source.outside_values(self._loop)])
-        parts = [(self._source, self._loop), *((helper, helper.body) for helper in self._helpers)]
+        """Find what the code, and each function that it may call, names outside itself."""
+        self._helpers = reached_sources([*values, *self._source.outside_values(self._nodes)])
+        parts = [(self._source, self._nodes), *((helper, helper.body) for helper in self._helpers)]
         names = (name for source, nodes in parts for name in names_in(source, nodes))
         self._hidden_state = any(name.startswith(_HIDDEN_STATE) for name in names)
         self._outside = [(source, n) for source, nodes in parts for n in source.outside(nodes)]
+
+
+class LoopState:
+    """The variables that can change what a loop does. A mere count of its turns is not one."""
+
+    def __init__(self, source: Source, loop: ast.While, test: LoopTest) -> None:
+        self._source = source
+        self._test = test
+        self._steering: set[str] = set()
+        self._inputs: defaultdict[str, set[str]] = defaultdict(set)
+        self.may_write = any(self._acts(node) for node in ast.walk(loop))
+        self._scan([loop], set())
+        pending = list(self._steering)
+        while pending:
+            fresh = self._inputs[pending.pop()] - self._steering
+            self._steering |= fresh
+            pending.extend(fresh)
+        whole = _Snapshots(source, [deepcopy(loop)], ((name,) for name in self._steering))
+        self.snapshot = whole.take
+
+    @property
+    def branches(self) -> bool:
+        return self._test.branches
+
+    def test_snapshot(self, variables: Mapping[str, Any]) -> object:
+        # Only the loads of a polling loop are followed.
+        known = self._test.may_poll or not self._test.loads
+        return self._of_test.take(variables) if known else None
+
+    @cached_property
+    def _of_test(self) -> _Snapshots:
+        part = self._test.slice
+        nodes: list[ast.stmt] = [ast.Expr(value) for step in part.steps for value in step.parts]
+        return _Snapshots(self._source, nodes, part.places)
 
     def _scan(self, statements: list[ast.stmt], guards: set[str]) -> None:
         """Note what each statement depends on. `guards` decide whether it runs at all."""
@@ -169,6 +147,21 @@ class LoopState:
         return not _harmless(self._source.resolve(node.func))
 
 
+def _value_at(place: Place, variables: Mapping[str, Any]) -> Any:
+    value = variables.get(str(place[0]))
+    for name in place[1:]:
+        if isinstance(name, str) and not isinstance(value, Pointer):
+            value = getattr(value, name, None)
+    return value
+
+
+def _is_record(value: Any) -> bool:
+    """Whether an object is only its attributes and its jit methods."""
+    members = (item for owner in type(value).__mro__[:-1] for item in vars(owner).items())
+    plain = any(isinstance(m, FunctionType | property) and n != "__init__" for n, m in members)
+    return hasattr(value, "__dict__") and not plain and bool(reached_sources([value]))
+
+
 def _harmless(value: Any) -> bool:
     return any(value is function for function in _HARMLESS)
 
@@ -194,12 +187,16 @@ def _fingerprint(value: Any, depth: int) -> object:
     if hasattr(type(value), "__getattr__"):
         # Such as `asc.ext`, whose instructions may keep any state.
         raise _OpaqueError
-    if source_of(value) or _harmless(value) or (is_api(value) and hasattr(value, "__name__")):
+    if source := source_of(value):
+        return source
+    if _harmless(value) or (is_api(value) and hasattr(value, "__name__")):
         return id(value)
     if is_api(value):
         # Of an asc object, a kernel can set and read only the public numbers and lists.
         members = (getattr(value, name, None) for name in dir(value) if not name.startswith("_"))
         return type(value), tuple(_member(member, depth + 1) for member in members)
+    if not isinstance(value, type) and _is_record(value):
+        return _fingerprint(vars(value), depth + 1)
     raise _OpaqueError
 
 

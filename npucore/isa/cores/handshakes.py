@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -12,6 +11,7 @@ from npucore.contract.instructions import Atomic, Flow, Op
 from npucore.contract.operands import Access, Pointer, Storage
 from npucore.isa.cores.handshake_rules import check_block_index, check_handshake
 from npucore.isa.vector.mask_register import MaskRegister
+from npucore.machine.causality import Message, Past
 from npucore.machine.core import Core
 from npucore.machine.launch import Launch
 from npucore.machine.scheduler import Wait, some_of
@@ -25,9 +25,8 @@ class _Board:
     """What travels with the values in a launch's slots."""
 
     def __init__(self, launch: Launch) -> None:
-        launch.scheduler.ordered_by_memory = True
-        # The observers' tokens, by slot and value. A core is at most one round ahead of another.
-        self.tokens: dict[_Slot, dict[int, list[Any]]] = {}
+        # By slot and value. A core is at most one round ahead of another.
+        self.messages: dict[_Slot, dict[int, Message]] = {}
         # The core that counts in each slot of a barrier.
         self.owners: dict[_Slot, str] = {}
 
@@ -56,11 +55,11 @@ class _Slots:
         """Write `value` into the first words of some slots, behind all of the core's work."""
         access = self._first.moved(slots.start * BLOCK_BYTES).dense(len(slots) * _WORDS)
         self._issue(access, lambda out: out.reshape(-1, _WORDS)[:, :words].fill(value))
-        tokens = self._core.watchers.send(None)
+        message = self._core.state(Past).send(None)
         for slot in slots:
-            earlier = self.board.tokens.get(self.key(slot), {})
+            earlier = self.board.messages.get(self.key(slot), {})
             latest = [entry for entry in earlier.items() if entry[0] != value][-1:]
-            self.board.tokens[self.key(slot)] = dict([*latest, (value, tokens)])
+            self.board.messages[self.key(slot)] = dict([*latest, (value, message)])
 
     def wait(self, over: Callable[[], bool], explain: Callable[[], tuple[str, str]]) -> None:
         what = f"{self._name} on {self.access.region.describe(self.access.start)}"
@@ -68,9 +67,10 @@ class _Slots:
 
     def follow(self, values: Iterable[int]) -> None:
         """Order the core behind whoever posted these values, one for each slot."""
-        found = (self.board.tokens.get(self.key(n), {}).get(v) for n, v in enumerate(values))
-        for tokens in {id(tokens): tokens for tokens in found if tokens is not None}.values():
-            self._core.watchers.receive(tokens)
+        found = (self.board.messages.get(self.key(n), {}).get(v) for n, v in enumerate(values))
+        for message in {id(message): message for message in found if message}.values():
+            self._core.state(Past).learn(message.past)
+            self._core.watchers.receive(message.tokens)
 
     def leave_in(self, scratch: Pointer) -> None:
         """The card polls through a buffer, which keeps what was last read."""

@@ -1,0 +1,100 @@
+"""Which reads of global memory the bytes on a core come from."""
+
+from bisect import bisect_left, bisect_right
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import Generic, NamedTuple, TypeVar
+
+import numpy as np
+
+from npucore.contract.operands import Access, Storage
+
+Read = TypeVar("Read")
+# An accumulator would otherwise gather every read of its core.
+_MOST_SOURCES = 256
+
+
+class Source(NamedTuple, Generic[Read]):
+    """The bytes `start:stop` of global memory, as one read gave them."""
+
+    read: Read
+    start: int
+    stop: int
+    # Whether they went through arithmetic on the way.
+    computed: bool
+
+
+class _Copied(NamedTuple, Generic[Read]):
+    read: Read
+    # From an offset on chip to one in global memory.
+    shift: int
+
+
+_Origin = _Copied[Read] | list[Source[Read]] | None
+
+
+class _Stretches(Generic[Read]):
+    """An interval map of one memory. Each origin holds from its edge up to the next."""
+
+    def __init__(self) -> None:
+        self._edges = [0]
+        self._origins: list[_Origin[Read]] = [None]
+
+    def assign(self, start: int, stop: int, origin: _Origin[Read]) -> None:
+        if 0 <= start < stop:
+            edges, origins = self._edges, self._origins
+            first, beyond = bisect_left(edges, start), bisect_right(edges, stop)
+            origins[first:beyond] = origin, origins[beyond - 1]
+            edges[first:beyond] = start, stop
+
+    def sources(self, start: int, stop: int) -> Iterator[Source[Read]]:
+        edges = self._edges
+        for place in range(max(bisect_right(edges, start) - 1, 0), bisect_left(edges, stop)):
+            origin = self._origins[place]
+            if isinstance(origin, _Copied):
+                low, high = max(start, edges[place]), min(stop, edges[place + 1])
+                yield Source(origin.read, low + origin.shift, high + origin.shift, False)
+            elif origin:
+                yield from origin
+
+
+class Origins(Generic[Read]):
+    """Exact through a copy from global memory. Any other result stems from all of its inputs."""
+
+    def __init__(self) -> None:
+        self._memories: defaultdict[Storage, _Stretches[Read]] = defaultdict(_Stretches)
+
+    def sources(self, access: Access) -> list[Source[Read]]:
+        memory = self._memories.get(access.storage)
+        return list(memory.sources(access.start, access.stop)) if memory else []
+
+    def copy(self, read: Read, source: Access, destination: Access) -> None:
+        """The two accesses hold the same bytes, in the same order."""
+        memory = self._memories[destination.storage]
+        if source.layout is None and destination.layout is None:
+            shift = source.start - destination.start
+            memory.assign(destination.start, destination.stop, _Copied(read, shift))
+            return
+        far, near = source.byte_offsets().ravel(), destination.byte_offsets().ravel()
+        cuts = np.flatnonzero((np.diff(far) != 1) | (np.diff(near) != 1)) + 1
+        for first, beyond in pairwise([0, *cuts.tolist(), len(near)]):
+            start = int(near[first])
+            memory.assign(start, start + beyond - first, _Copied(read, int(far[first]) - start))
+
+    def compute(self, result: Access, inputs: list[Source[Read]]) -> None:
+        if not inputs and result.storage not in self._memories:
+            return
+        origin = list(dict.fromkeys(Source(*source[:3], True) for source in inputs))
+        origin = origin[-_MOST_SOURCES:]
+        memory = self._memories[result.storage]
+        for start, stop in spans_of(result):
+            memory.assign(start, stop, origin)
+
+
+def spans_of(access: Access) -> list[tuple[int, int]]:
+    """The stretches of bytes that an access touches inside its region."""
+    if access.in_bounds and (access.layout is None or not access.layout.has_gaps):
+        return [(access.start, access.stop)] * (access.start < access.stop)
+    starts, stops = access.runs()
+    return list(zip(starts.tolist(), stops.tolist(), strict=True))

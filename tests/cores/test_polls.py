@@ -1,0 +1,573 @@
+"""Hand-made flags. Each kernel gets one verdict, whichever core runs first."""
+
+import numpy as np
+import pytest
+from kernel_kit import V100, V220, marked
+from order_kit import verdict
+
+from npucore import asc
+
+ALL, ONE = asc.PipeID.PIPE_ALL, asc.CacheLine.SINGLE_CACHE_LINE
+# Words in separate cache lines, and then 64 of data.
+FLAG, OTHER, DATA = 0, 16, 64
+RACE = "cross-core-race"
+
+
+@asc.jit
+def tensor(address):
+    made = asc.GlobalTensor()
+    made.set_global_buffer(address)
+    return made
+
+
+@asc.jit
+def local(place):
+    return asc.LocalTensor(asc.int32, asc.TPosition.VECIN, 2048 * place, 512)
+
+
+@asc.jit
+def put(gm, value, count):
+    asc.duplicate(local(0), value, count)
+    asc.pipe_barrier(ALL)
+    asc.data_copy(gm, local(0), count)  # put
+    asc.pipe_barrier(ALL)
+
+
+@asc.jit
+def get(into, gm, count):
+    asc.data_copy(into, gm, count)  # get
+    asc.pipe_barrier(ALL)
+
+
+@asc.jit
+def fetch(gm):
+    get(local(1), gm, 8)
+    return local(1).get_value(0)
+
+
+@asc.jit
+def flush(gm):
+    asc.data_cache_clean_and_invalid(ONE, gm)
+
+
+@asc.jit
+def hand_over(address, out, wait: asc.ConstExpr, data_first: asc.ConstExpr):
+    gm = tensor(address)
+    if asc.get_block_idx() == 0:
+        if data_first:
+            put(gm[DATA:], 7, 64)
+        put(gm, 1, 8)
+        if not data_first:
+            put(gm[DATA:], 7, 64)
+    else:
+        if wait(gm):
+            get(local(2), gm[DATA:], 64)
+            asc.data_copy(tensor(out)[64 * (asc.get_block_idx() - 1) :], local(2), 64)
+
+
+def words(count=4096):
+    return np.zeros(count, np.int32)
+
+
+def handed_over(wait, *, data_first=True, soc=V220):
+    outputs = []
+
+    def launch():
+        outputs.append(words(128))
+        hand_over[3](words(), outputs[-1], wait, data_first)
+
+    found = verdict(launch, soc)
+    assert found or all((out == 7).all() for out in outputs)
+    return found
+
+
+def kinds(found):
+    return {kind for kind, _ in found}
+
+
+@asc.jit
+def by_scalar(gm):
+    while gm.get_value(FLAG) == 0:
+        flush(gm)
+    return True
+
+
+@asc.jit
+def by_variable(gm):
+    seen = fetch(gm)
+    get(local(3), gm[OTHER:], 8)
+    while seen == 0:
+        seen = fetch(gm)
+    return True
+
+
+@asc.jit
+def by_tensor(gm):
+    flag = local(1)
+    get(flag, gm, 8)
+    get(local(3), gm[OTHER:], 8)
+    while flag.get_value(0) == 0:
+        get(flag, gm, 8)
+    return True
+
+
+@asc.jit
+def until_set(gm, seen):
+    while seen == 0:
+        flush(gm)
+        seen = gm.get_value(FLAG)
+
+
+@asc.jit
+def by_argument(gm):
+    first = gm.get_value(FLAG)
+    until_set(gm, first)
+    return True
+
+
+@asc.jit
+def by_branch(gm):
+    done = local(3)
+    done.set_value(0, 0)
+    while done.get_value(0) == 0:
+        if fetch(gm) > 0:
+            done.set_value(0, 1)
+    return True
+
+
+@asc.jit
+def note(gm, state):
+    flush(gm)
+    state.set_value(0, gm.get_value(FLAG))
+
+
+@asc.jit
+def by_side_effect(gm):
+    state = local(3)
+    note(gm, state)
+    while state.get_value(0) != 1:
+        note(gm, state)
+    return True
+
+
+@asc.jit
+def by_break(gm):
+    while True:
+        if fetch(gm) == 1:
+            break
+    return True
+
+
+@asc.jit
+def by_return(gm):
+    while True:
+        if fetch(gm) == 1:
+            return True
+
+
+@asc.jit
+def by_arithmetic(gm):
+    flag, twice = local(1), local(3)
+    twice.set_value(0, 0)
+    while twice.get_value(0) < 2:
+        get(flag, gm, 8)
+        asc.add(twice, flag, flag, 8)
+        asc.pipe_barrier(ALL)
+    return True
+
+
+@asc.jit
+def by_sum(gm):
+    total = 0
+    while total == 0:
+        total += fetch(gm)
+    return True
+
+
+@asc.jit
+def by_queue(gm):
+    pipe, queue, seen = asc.TPipe(), asc.TQue(asc.TPosition.VECIN, 2), 0
+    pipe.init_buffer(queue, 2, 32)
+    while seen == 0:
+        empty = queue.alloc_tensor(asc.int32)
+        asc.data_copy(empty, gm, 8)
+        queue.enque(empty)
+        full = queue.deque(asc.int32)
+        seen = full.get_value(0)
+        queue.free_tensor(full)
+    return True
+
+
+class Waiter:
+    def __init__(self, gm):
+        self.gm = gm
+
+    @asc.jit
+    def ready(self):
+        flush(self.gm)
+        return self.gm.get_value(FLAG)
+
+    @asc.jit
+    def wait(self):
+        while self.ready() == 0:
+            pass
+
+
+@asc.jit
+def by_method(gm):
+    Waiter(gm).wait()
+    return True
+
+
+@asc.jit
+def by_tries(gm):
+    seen = asc.number(0, asc.int32)
+    for _ in range(3):
+        if seen == 0:
+            seen = fetch(gm)
+    return seen
+
+
+@asc.jit
+def by_tries_on_the_cache(gm):
+    for _ in range(50):
+        if gm.get_value(FLAG) == 0:
+            flush(gm)
+    return gm.get_value(FLAG)
+
+
+@asc.jit
+def by_timeout(gm):
+    tries = 0
+    while fetch(gm) == 0 and tries < 5:
+        tries += 1
+    return tries < 5
+
+
+WAITS = [
+    *(by_scalar, by_variable, by_tensor, by_argument, by_branch, by_side_effect, by_break),
+    *(by_return, by_arithmetic, by_sum, by_queue, by_method),
+    *(by_tries, by_tries_on_the_cache, by_timeout),
+]
+
+
+@pytest.mark.parametrize("wait", WAITS, ids=lambda wait: wait.__name__)
+def test_a_poll_orders_what_was_finished_before_its_flag(wait):
+    assert handed_over(wait) == set()
+    data = frozenset(marked(put, "# put") | marked(get, "# get"))
+    assert handed_over(wait, data_first=False) == {(RACE, data)}
+
+
+def test_without_a_cache_a_poll_needs_no_flush():
+    @asc.jit
+    def wait(gm):
+        while gm.get_value(FLAG) == 0:
+            pass
+        return True
+
+    assert handed_over(wait, soc=V100) == set()
+    assert kinds(handed_over(wait, soc=V220)) == {"deadlock"}
+
+
+@asc.jit
+def drops_another_line(gm):
+    while gm.get_value(FLAG) == 0:
+        flush(gm[OTHER:])
+    return True
+
+
+@asc.jit
+def drops_it_only_before(gm):
+    flush(gm)
+    while gm.get_value(FLAG) == 0:
+        pass
+    return True
+
+
+@asc.jit
+def copies_only_before(gm):
+    flag = local(1)
+    get(flag, gm, 8)
+    while flag.get_value(0) == 0:
+        get(flag[8:], gm[OTHER:], 8)
+    return True
+
+
+@pytest.mark.parametrize("wait", [drops_another_line, drops_it_only_before, copies_only_before])
+def test_a_stale_poll_hangs_even_if_the_writer_ran_first(wait):
+    assert kinds(handed_over(wait)) == {"deadlock"}
+
+
+@asc.jit
+def tries_a_stale_line(gm):
+    for _ in range(50):
+        if gm.get_value(FLAG) == 0:
+            flush(gm[OTHER:])
+    return gm.get_value(FLAG)
+
+
+@asc.jit
+def ignores_its_timeout(gm):
+    seen = asc.number(0, asc.int32)
+    for _ in range(50):
+        if seen == 0:
+            seen = fetch(gm)
+    return True
+
+
+@asc.jit
+def looks_once(gm):
+    seen = fetch(gm)
+    while gm.get_value(OTHER) != 0:
+        flush(gm[OTHER:])
+    return seen
+
+
+@asc.jit
+def scans_a_list(gm):
+    place = 0
+    while fetch(gm[place:]) != 0:
+        place += 8
+    return False
+
+
+@asc.jit
+def takes_it_for_a_count(gm):
+    turn = 0
+    while turn < gm.get_value(FLAG):
+        turn += 1
+    return turn
+
+
+@pytest.mark.parametrize(
+    "wait",
+    [tries_a_stale_line, ignores_its_timeout, looks_once, scans_a_list, takes_it_for_a_count],
+)
+def test_a_read_that_does_not_wait_is_a_race(wait):
+    assert kinds(handed_over(wait)) == {RACE}
+
+
+@asc.jit
+def copies_data_too(gm):
+    while fetch(gm) == 0:
+        asc.data_copy(local(3), gm[DATA:], 8)  # here
+        asc.pipe_barrier(ALL)
+    return True
+
+
+@asc.jit
+def loads_data_too(gm):
+    total = 0
+    while gm.get_value(FLAG) == 0:
+        total += gm.get_value(DATA)  # here
+        asc.data_cache_clean_and_invalid(asc.CacheLine.ENTIRE_DATA_CACHE, gm)
+    return True
+
+
+@asc.jit
+def copies_both_at_once(gm):
+    both = local(3)
+    both.set_value(0, 0)
+    while both.get_value(0) == 0:
+        asc.data_copy(both, gm, 128)  # here
+        asc.pipe_barrier(ALL)
+    return both.get_value(DATA)
+
+
+@pytest.mark.parametrize("wait", [copies_data_too, loads_data_too, copies_both_at_once])
+def test_data_that_a_polling_loop_reads_is_no_flag(wait):
+    assert handed_over(wait) == {(RACE, frozenset(marked(wait) | marked(put, "# put")))}
+
+
+@pytest.mark.parametrize("scalar", [False, True])
+def test_a_flag_brings_the_rest_of_its_block_or_line(scalar):
+    @asc.jit
+    def kernel(address, out):
+        gm, flag = tensor(address), local(1)
+        if asc.get_block_idx() == 0:
+            if scalar:
+                gm.set_value(9, 5)
+                gm.set_value(FLAG, 5)
+                flush(gm)
+            else:
+                put(gm, 5, 8)
+        elif scalar:
+            by_scalar(gm)
+            tensor(out).set_value(0, gm.get_value(9))
+        else:
+            by_tensor(gm)
+            tensor(out).set_value(0, flag.get_value(7))
+
+    out = words(1)
+    assert verdict(lambda: kernel[2](words(), out)) == set()
+    assert out[0] == 5
+
+
+@asc.jit
+def stream(address, tiles, slack):
+    """One core counts the tiles that it has written, and the other waits for each."""
+    gm = tensor(address)
+    for tile in range(tiles):
+        if asc.get_block_idx() == 0:
+            put(gm[DATA + 8 * tile :], 7, 8)
+            put(gm, tile + 1, 8)
+        else:
+            while fetch(gm) < tile + 1 - slack:
+                pass
+            get(local(2), gm[DATA + 8 * tile :], 8)
+
+
+@pytest.mark.parametrize("tiles", [2, 200])
+def test_a_wait_for_too_low_a_count_is_a_race(tiles):
+    assert verdict(lambda: stream[2](words(), tiles, 0)) == set()
+    assert kinds(verdict(lambda: stream[2](words(), tiles, 1))) == {RACE}
+
+
+def test_a_wait_for_a_value_that_the_flag_can_pass_hangs():
+    @asc.jit
+    def kernel(address):
+        gm = tensor(address)
+        if asc.get_block_idx() == 0:
+            put(gm, 1, 8)
+            put(gm, 2, 8)
+        else:
+            while fetch(gm) != 1:
+                pass
+
+    assert kinds(verdict(lambda: kernel[2](words()))) == {"deadlock"}
+
+
+@pytest.mark.parametrize(("resets", "found"), [(True, set()), (False, {RACE})])
+def test_a_flag_that_is_used_again_must_be_reset(resets, found):
+    @asc.jit
+    def kernel(address):
+        gm = tensor(address)
+        for turn in range(3):
+            if asc.get_block_idx() == 0:
+                put(gm[DATA + 8 * turn :], 7, 8)
+                put(gm, 1, 16)
+                while resets and fetch(gm) != 0:
+                    pass
+            else:
+                by_break(gm)
+                get(local(2), gm[DATA + 8 * turn :], 8)
+                if resets:
+                    put(gm, 0, 16)
+
+    assert kinds(verdict(lambda: kernel[2](words()))) == found
+
+
+@asc.jit
+def meet_on_a_counter(gm, turn, missing):
+    asc.set_atomic_add(asc.int32)
+    put(gm, 1, 8)
+    asc.set_atomic_none()
+    while fetch(gm) < turn * asc.get_block_num() - missing:
+        pass
+
+
+@asc.jit
+def meet_on_all_slots(gm, turn, missing):
+    cores, slots, arrived = asc.get_block_num(), local(1), 0
+    put(gm[16 * asc.get_block_idx() :], turn, 8)
+    while arrived < cores - missing:
+        asc.data_copy(slots, gm, asc.DataCopyParams(cores, 1, 1, 0))
+        asc.pipe_barrier(ALL)
+        arrived = 0
+        for core in range(cores - missing):
+            if slots.get_value(8 * core) >= turn:
+                arrived += 1
+
+
+@asc.jit
+def meet_slot_by_slot(gm, turn, missing):
+    gm.set_value(16 * asc.get_block_idx(), turn)
+    flush(gm[16 * asc.get_block_idx() :])
+    core = 0
+    while core < asc.get_block_num() - missing:
+        flush(gm[16 * core :])
+        if gm.get_value(16 * core) >= turn:
+            core += 1
+
+
+@pytest.mark.parametrize("meet", [meet_on_a_counter, meet_on_all_slots, meet_slot_by_slot])
+@pytest.mark.parametrize(("missing", "found"), [(0, set()), (1, {RACE})])
+def test_a_barrier_made_by_hand_must_wait_for_all(meet, missing, found):
+    @asc.jit
+    def kernel(flags, address):
+        gm, me = tensor(address), asc.get_block_idx()
+        for turn in range(2):
+            put(gm[8 * me :], turn, 8)
+            meet(tensor(flags), 2 * turn + 1, missing)
+            get(local(2), gm[8 * ((me + 1) % asc.get_block_num()) :], 8)
+            meet(tensor(flags), 2 * turn + 2, missing)
+
+    assert kinds(verdict(lambda: kernel[6](words(), words()))) == found
+
+
+def test_a_count_does_not_say_which_core_added_to_it():
+    @asc.jit
+    def kernel(address, needed):
+        gm, me = tensor(address), asc.get_block_idx()
+        if me < 2:
+            put(gm[DATA + 8 * me :], 7, 8)
+            asc.set_atomic_add(asc.int32)
+            put(gm, 1, 8)
+            asc.set_atomic_none()
+        else:
+            while fetch(gm) < needed:
+                pass
+            get(local(2), gm[DATA:], 8)
+
+    assert verdict(lambda: kernel[3](words(), 2)) == set()
+    assert kinds(verdict(lambda: kernel[3](words(), 1))) == {RACE}
+
+
+def test_two_cores_that_set_one_flag_race():
+    @asc.jit
+    def kernel(address):
+        gm, me = tensor(address), asc.get_block_idx()
+        if me < 2:
+            put(gm, me + 1, 8)
+        else:
+            by_scalar(gm)
+
+    assert verdict(lambda: kernel[3](words())) == {(RACE, frozenset(marked(put, "# put")))}
+
+
+def test_steps_that_test_their_own_result_are_no_polls():
+    @asc.jit
+    def kernel(address):
+        gm, me, cell = tensor(address), asc.get_block_idx(), local(3)
+        cell.set_value(0, 0)
+        while cell.get_value(0) < 5:
+            get(local(1), gm[8 * (1 - me) :], 8)
+            asc.adds(cell, local(1), 1, 8)
+            asc.pipe_barrier(ALL)
+            asc.data_copy(gm[8 * me :], cell, 8)
+            asc.pipe_barrier(ALL)
+
+    assert kinds(verdict(lambda: kernel[2](words()))) == {RACE}
+
+
+@pytest.mark.parametrize("blocks", [40, 400])
+def test_a_chain_of_blocks_passes_its_order_on(blocks):
+    @asc.jit
+    def kernel(flags, address):
+        me, gm, seen = asc.get_block_idx(), tensor(address), asc.number(0, asc.int32)
+        for _ in range(3):
+            if me > 0 and seen == 0:
+                seen = fetch(tensor(flags)[8 * (me - 1) :])
+        if me == 0 or seen != 0:
+            get(local(2), gm, 8)
+            put(gm, local(2).get_value(0) + 1, 8)
+            put(tensor(flags)[8 * me :], 1, 8)
+
+    totals = []
+
+    def launch():
+        totals.append(words(8))
+        kernel[blocks](words(), totals[-1])
+
+    assert verdict(launch) == set()
+    assert {int(total[0]) for total in totals} == {blocks}
