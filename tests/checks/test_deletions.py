@@ -3,6 +3,7 @@
 import ast
 import runpy
 from collections import Counter, defaultdict, deque
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -104,16 +105,21 @@ class Deletion(ast.NodeTransformer):
         return queue.deque(dtype) if tensor is None else tensor
 
 
-def run(example, deletion, path):
-    """The findings, and the oracle's pairs of lines with their kinds."""
+def load(example, deletion, path):
+    """A function that launches the example without the deletion's victim."""
     source = (EXAMPLES / f"{example}.py").read_text(encoding="utf-8")
     source = source.replace("import asc\n", "from npucore import asc\n")
     tree = deletion.visit(ast.parse(source.replace("from asc.", "from npucore.asc.")))
     path.write_text(ast.unparse(tree), encoding="utf-8")
     routes = {"routed_enque": deletion.enque, "routed_deque": deletion.deque}
-    module, oracle = SimpleNamespace(**runpy.run_path(str(path), routes)), RaceOracle()
+    return partial(LAUNCHES[example], SimpleNamespace(**runpy.run_path(str(path), routes)))
+
+
+def run(example, deletion, path):
+    """The findings, and the oracle's pairs of lines with their kinds."""
+    launch, oracle = load(example, deletion, path), RaceOracle()
     with registry().registered(oracle):
-        findings = findings_of(lambda: LAUNCHES[example](module))
+        findings = findings_of(launch)
     return findings, {
         ("race" if a.core == b.core else "cross-core-race", frozenset({a.line, b.line}))
         for a, b in oracle.graph.unordered()
