@@ -15,8 +15,7 @@ Counts = dict[Event, int]
 WRITES = -1
 
 # A chain of many blocks would otherwise pass on ever longer clocks.
-_REMEMBERED_BLOCKS = 256
-_PRUNED_ABOVE = 8192
+_REMEMBERED_ROUNDS = 2
 
 
 class Message(NamedTuple):
@@ -53,9 +52,9 @@ class Past:
     def copy(self) -> Counts:
         """The clock as it is now, without the core's own writes. Do not change it."""
         if self._shared is None:
-            if len(self._counts) > _PRUNED_ABOVE:
-                counts = self._counts.items()
-                self._counts = {event: n for event, n in counts if not self._forgets(event)}
+            if (oldest := self._oldest_block()) > 0:
+                own, counts = self._core.block, self._counts.items()
+                self._counts = {e: n for e, n in counts if e[0] >= oldest or e[0] == own}
             self._shared = self._counts.copy()
         return self._shared
 
@@ -72,10 +71,10 @@ class Past:
 
     def known_writes(self, writer: Event) -> float:
         """How many of a core's writes may be known to lie in the past."""
-        if writer == self.writer or self._forgets(writer):
+        if writer == self.writer or writer[0] < self._oldest_block():
             return float("inf")
         return self._counts.get(writer, 0)
 
-    def _forgets(self, event: Event) -> bool:
-        oldest = self._core.launch.scheduler.started_blocks - _REMEMBERED_BLOCKS
-        return event[0] < oldest and event[0] != self._core.block
+    def _oldest_block(self) -> int:
+        launch = self._core.launch
+        return launch.scheduler.started_blocks - _REMEMBERED_ROUNDS * launch.plan.resident_blocks

@@ -46,8 +46,11 @@ class LoopTest:
     @cached_property
     def may_poll(self) -> bool:
         """It does poll if it loads a value, perhaps through a helper that is not known yet."""
-        if not self._is_while and (not self.loads or self.scans):
-            return False
+        if not self._is_while:
+            # The first two tests spare an ordinary loop its slice.
+            decides = any(isinstance(step.node, ast.If) for step in self._body)
+            if not (decides and _may_call(self._body, "get_value") and self.loads) or self.scans:
+                return False
         # Nothing is ordered by a wait that can give up unnoticed.
         return not self._gives_up or self._is_checked()
 
