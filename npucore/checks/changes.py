@@ -14,6 +14,8 @@ class Changes:
 
     def __init__(self) -> None:
         self._idle = array("I")
+        # The rows that wrote nothing but zeros.
+        self.zeroing = array("I")
         # The rows that changed only some elements, with one bit for each element.
         self._mixed = array("I")
         self._sizes = array("B")
@@ -22,6 +24,8 @@ class Changes:
 
     def note(self, row: int, old: bytes, new: bytes, size: int) -> None:
         """Rows must come in rising order. `size` is that of an element."""
+        if not new.lstrip(b"\0"):
+            self.zeroing.append(row)
         if old == new:
             self._idle.append(row)
             return

@@ -16,7 +16,7 @@ from npucore.contract.findings import Site
 from npucore.contract.hardware import Pipe, PipePair
 from npucore.contract.instructions import Atomic, Instruction
 from npucore.contract.layout import Layout
-from npucore.contract.observer import HANDSHAKES
+from npucore.contract.observer import HANDSHAKES, SINGLE_POST
 from npucore.contract.operands import Access, Region, Storage
 from npucore.numerics.dtypes import Array
 
@@ -139,6 +139,7 @@ class GlobalLog:
         if access.storage not in self.logs:
             self.logs[access.storage] = StorageLog(self._auto_synced)
         log = self.logs[access.storage]
+        private = instruction.name in self._private and instruction.atomic is not SINGLE_POST
         origin = Origin(
             instruction.site,
             instruction.name,
@@ -147,7 +148,7 @@ class GlobalLog:
             instruction.atomic if writes else None,
             access.region,
             access.layout,
-            role or (Role.PRIVATE if instruction.name in self._private else Role.DIRECT),
+            role or (Role.PRIVATE if private else Role.DIRECT),
         )
         entry = self.entries[key] = (log, log.add_origin(origin))
         return entry

@@ -11,6 +11,7 @@ from npucore.contract.findings import Kind, Location, Site
 from npucore.contract.hardware import CoreKind, KernelMode, Pipe
 from npucore.contract.instructions import Atomic
 from npucore.contract.launch import LaunchView
+from npucore.contract.observer import HANDSHAKES
 
 _FLUSH = "data_cache_clean_and_invalid"
 
@@ -38,7 +39,8 @@ class _Row(NamedTuple):
         beginning = row["clock"][Pipe.S] if origin.role.cached else row["stamp"]
         alike = (rows["origin"] == row["origin"]) & (rows["core"] == row["core"])
         stamps = int(beginning), int(row["stamp"]), int(rows["stamp"][alike.argmax()])
-        return cls(party, origin.role, origin.atomic, int(row["core"]), *stamps)
+        atomic = None if origin.name in HANDSHAKES else origin.atomic
+        return cls(party, origin.role, atomic, int(row["core"]), *stamps)
 
     @property
     def action(self) -> str:
@@ -129,6 +131,8 @@ class MemoryReports:
 
     def _remedy(self, earlier: _Row, later: _Row) -> str:
         launch, rows = self._launch, (earlier, later)
+        if any(row.party.name in HANDSHAKES for row in rows):
+            return "fill the workspace with zeros before the launch, and keep nothing else in it"
         if _in_helpers(earlier, later):
             first, second = sorted(rows, key=lambda row: not row.party.writes)
         else:

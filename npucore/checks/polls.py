@@ -1,6 +1,8 @@
-"""The order that a hand-made flag gives: a core that polls it follows the core that wrote it."""
+"""Flags in global memory: a core that polls one follows the core that wrote it."""
 
 from collections.abc import Iterator
+
+import numpy as np
 
 from npucore.checks.global_log import Role, Sighting, StorageLog
 from npucore.checks.news import News, Newsroom
@@ -37,3 +39,20 @@ def news_behind(write: Mark, seen: Sighting, room: Newsroom) -> Iterator[News]:
             beginning = clock[Pipe.S] if role.cached else stamp
             inbox = room.inboxes.get(core)
             yield room.adding(inbox and inbox.as_of(beginning), core, (*clock, beginning))
+
+
+def excuse_zeroing(log: StorageLog) -> None:
+    """Each core may zero the slots of a software barrier before it first counts there."""
+    barriers = [index for index, origin in enumerate(log.origins) if origin.name == "sync_all"]
+    if not barriers or not log.changes.zeroing:
+        return
+    rows = log.rows()
+    calls = np.flatnonzero(np.isin(rows["origin"], barriers))
+    cores, firsts = np.unique(rows["core"][calls], return_index=True)
+    first_call = dict(zip(cores.tolist(), calls[firsts].tolist(), strict=True))
+    for row in log.changes.zeroing:
+        start, stop, _, core, *_ = log.row(row)
+        if row < first_call.get(core, 0):
+            slots_start, slots_stop, *_ = log.row(first_call[core])
+            if slots_start <= start:
+                log.narrowed[row] = (slots_stop, stop)

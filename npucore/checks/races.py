@@ -23,7 +23,7 @@ from npucore.checks.global_log import (
 from npucore.checks.memory_reports import MemoryReports
 from npucore.checks.news import NOTHING, Archive, Inbox, News, Newsroom
 from npucore.checks.on_chip import OnChip, Use
-from npucore.checks.polls import Mark, news_behind, rows_of
+from npucore.checks.polls import Mark, excuse_zeroing, news_behind, rows_of
 from npucore.checks.race_reports import Party, RaceReports
 from npucore.checks.sweep import races_within_cores
 from npucore.contract.hardware import CoreKind, Pipe, Space
@@ -74,6 +74,7 @@ class RaceObserver(Observer):
         for log in self.log.logs.values():
             for earlier, later, times in races_within_cores(log):
                 reports.within_core(log, earlier, later, times)
+            excuse_zeroing(log)
             for clash in races_between_cores(log, archive):
                 reports.between_cores(log, clash)
         reports.finish()

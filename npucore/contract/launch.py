@@ -71,6 +71,8 @@ class LaunchSpec:
     sequential: bool = False
     # Gives the loops whose tests depend on the scalar load being made. None if no loop polls.
     polls: Callable[[], Collection[object]] | None = None
+    # Whether it may call the barrier that counts in a workspace.
+    counts_in_memory: bool = False
 
 
 class CoreView(Protocol):

@@ -6,13 +6,16 @@ from enum import StrEnum
 from typing import Any
 
 from npucore.contract.hardware import Pipe
-from npucore.contract.instructions import Instruction
+from npucore.contract.instructions import Atomic, Instruction
 from npucore.contract.launch import CoreView
 from npucore.contract.operands import Region, Storage
 
 # Instructions whose writes to global memory are themselves the synchronisation. They are issued
-# as atomic, never race with anything, and tell what they order through `send` and `receive`.
+# as atomic, and tell what they order through `send` and `receive`.
 HANDSHAKES = frozenset({"sync_all", "ib_set", "ib_wait", "wait_pre_block", "notify_next_block"})
+# The mode of such a write if a plain access can race with it. The others only look at their slots,
+# or are repeated until they have had their effect.
+SINGLE_POST = Atomic.MAX
 
 
 class LineEvent(StrEnum):

@@ -101,7 +101,7 @@ class Launch:
             self.plan = self._plan()
             self.skips = Skips(self)
             self.observers = self.chip.hooks.npucore_observer(launch=self)
-            if self.spec.polls:
+            if self.spec.polls or self.spec.counts_in_memory:
                 # First in line, since it tells the others which reads were polls.
                 self.observers.insert(0, self.state(Polls))
             self._run_cores()

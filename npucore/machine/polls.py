@@ -5,7 +5,7 @@ then follows the writes that it has seen.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING, Any, Protocol, cast
@@ -120,9 +120,9 @@ class CorePolls(CoreObserver):
     """Follows one core's reads of global memory to the tests of its loops."""
 
     def __init__(self, core: Core) -> None:
-        assert core.launch.spec.polls is not None
         self._core = core
-        self._testing: Callable[[], Collection[object]] = core.launch.spec.polls
+        # Without it, only writes are followed.
+        self._testing = core.launch.spec.polls
         self._shared = core.launch.state(Polls)
         self._shared.unfinished[self] = None
         self._runs: list[LoopRun] = []
@@ -131,7 +131,7 @@ class CorePolls(CoreObserver):
         self._origins: Origins[_Read] = Origins()
         self._copies = 0
         self._latest: _Read | None = None
-        self._view = View(core, self._pace)
+        self.view = View(core, self._pace)
         # By cache line: what its fetch found, and the bytes stored into it since.
         self._lines: dict[tuple[Storage, int], _Fetch] = {}
         self._stores: defaultdict[tuple[Storage, int], set[Span]] = defaultdict(set)
@@ -139,7 +139,7 @@ class CorePolls(CoreObserver):
         self._fetches: dict[Access, _Fetch] = {}
 
     def enter(self, loop: Polling) -> LoopRun:
-        self._runs.append(run := LoopRun(loop, self._view))
+        self._runs.append(run := LoopRun(loop, self.view))
         for sources in self._early.pop(loop, {}).values():
             self._test(run, sources)
         return run
@@ -148,7 +148,7 @@ class CorePolls(CoreObserver):
         """Judge the reads that the loop had no cause to repeat. `stopped` is an early end."""
         self._runs.remove(run)
         for (storage, number), by_span in run.tries.items():
-            self._view.end_wait(storage, number)
+            self.view.end_wait(storage, number)
             for tries in by_span.values():
                 stale = tries.first_turn < tries.last_turn
                 stale &= tries.refreshes_before < tries.refreshes
@@ -160,7 +160,7 @@ class CorePolls(CoreObserver):
 
     def interrupt(self) -> None:
         """The next few steps might have shown the last read to be a poll."""
-        self._view.restore()
+        self.view.restore()
         if self._latest is not None:
             self._confirm(self._latest)
 
@@ -168,31 +168,35 @@ class CorePolls(CoreObserver):
         if self._shared.alone:
             return
         if isinstance(move := instruction.effect, LineMove):
-            if move.event is LineEvent.FETCH:
+            if move.event is LineEvent.FETCH and self._testing:
                 storage = move.region.storage
                 line = [(move.start, move.stop)]
                 self._lines[storage, move.start] = self._look(storage, line, whole=True)
             return
         if self._is_cached(instruction) or instruction.name in HANDSHAKES:
             return
-        for read in instruction.reads:
+        for read in instruction.reads if self._testing else ():
             if read.storage.space is _GM and is_small(read):
                 self._fetches[read] = self._look(read.storage, spans_of(read), whole=False)
         for write in instruction.writes:
             if write.storage.space is _GM:
-                self._view.before_write(write)
+                self.view.before_write(write)
 
     def after(self, instruction: Instruction) -> None:
-        self._view.restore()
+        self.view.restore()
         if instruction.name == "get_value":
-            self._load(instruction)
+            self._load(instruction, self._testing() if self._testing else ())
         elif self._shared.alone:
             return
         elif isinstance(move := instruction.effect, LineMove):
             if move.event is not LineEvent.FETCH:
                 self._drop(move)
-        else:
+        elif self._testing:
             self._follow(instruction)
+        else:
+            for write in instruction.writes:
+                if write.storage.space is _GM:
+                    self._store(instruction, write)
 
     def finish(self) -> None:
         del self._shared.unfinished[self]
@@ -211,11 +215,11 @@ class CorePolls(CoreObserver):
             if run.eager and self._core not in scheduler.undisturbed:
                 blocks = (number for span in spans for number in blocks_of(*span))
                 if any((storage, number) in run.tries for number in blocks):
-                    has_news = partial(self._view.is_outdated, storage, spans)
+                    has_news = partial(self.view.is_outdated, storage, spans)
                     if not has_news():
                         scheduler.give_way(self._core, has_news)
                         run.eager = has_news()
-        return _Fetch(self._view.look(storage, spans, whole=whole))
+        return _Fetch(self.view.look(storage, spans, whole=whole))
 
     def _pace(self, storage: Storage, block: int) -> Pace | None:
         for run in reversed(self._runs):
@@ -223,9 +227,8 @@ class CorePolls(CoreObserver):
                 return Pace.AT_ONCE if run.loop.hurried else Pace.GRADUAL
         return None
 
-    def _load(self, instruction: Instruction) -> None:
+    def _load(self, instruction: Instruction, loops: Collection[object]) -> None:
         (access,) = instruction.reads
-        loops = self._testing()
         storage, sources = access.storage, []
         if storage.space is not _GM:
             sources = self._origins.sources(access)
@@ -281,14 +284,14 @@ class CorePolls(CoreObserver):
     def _store(self, instruction: Instruction, write: Access) -> None:
         if self._is_cached(instruction):
             self._stores[self._line_of(write)].add((write.start, write.stop))
-        else:
-            self._view.after_write(write, atomic=instruction.atomic is not None)
+        elif instruction.name not in HANDSHAKES:
+            self.view.after_write(write, atomic=instruction.atomic is not None)
 
     def _drop(self, move: LineMove) -> None:
         line = (move.region.storage, move.start)
         self._lines.pop(line, None)
         if move.event is LineEvent.WRITE_BACK:
-            self._view.after_write_back(move, self._stores.pop(line, set()))
+            self.view.after_write_back(move, self._stores.pop(line, set()))
 
     def _test(self, run: LoopRun, sources: list[Source[_Read]]) -> None:
         """These bytes have reached the loop's test."""
@@ -315,7 +318,7 @@ class CorePolls(CoreObserver):
     def _acquire(self, loop: Polling, sources: list[Source[_Read]]) -> None:
         for read, start, stop, _ in sources:
             if read.is_poll or self._would_repeat(loop, read):
-                self._view.acquire(read.fetch.versions, start, stop)
+                self.view.acquire(read.fetch.versions, start, stop)
 
     def _would_repeat(self, loop: Polling, read: _Read) -> bool:
         uncached = not self._core.launch.rules.cache_line

@@ -106,6 +106,13 @@ class View:
         blocks = self._histories[storage].within(spans)
         return any(len(block.writes) > found.get(block, 0) for block in blocks)
 
+    def unordered_start(self, storage: Storage, start: int) -> bytes:
+        """What a block held at first, if it has been written but in no order with this core."""
+        for block in self._histories[storage].within([(start, start + 1)]):
+            if not block.known_version(self._past, 0):
+                return block.content(0)[start % BLOCK_BYTES :]
+        return b""
+
     def before_write(self, write: Access) -> None:
         if is_small(write):
             data = write.storage.data

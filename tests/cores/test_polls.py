@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from kernel_kit import V100, V220, marked
-from order_kit import verdict
+from kernel_kit import V100, V220, findings_of, marked
+from order_kit import same_in_each_order, verdict
 
 from npucore import asc
 
@@ -571,3 +571,35 @@ def test_a_chain_of_blocks_passes_its_order_on(blocks):
 
     assert verdict(launch) == set()
     assert {int(total[0]) for total in totals} == {blocks}
+
+
+@pytest.mark.parametrize(
+    ("content", "zeroing", "found"),
+    [(0, 1, set()), (-1, 1, {"flag-misuse"}), (-1, 3, set())],
+)
+def test_one_core_cannot_zero_the_workspace_of_the_first_barrier(content, zeroing, found):
+    @asc.jit
+    def kernel(address):
+        if asc.get_block_idx() < zeroing:
+            put(tensor(address), 0, 24)
+        asc.sync_all(tensor(address), local(3))
+
+    assert kinds(verdict(lambda: kernel[3](np.full(24, content, np.int32)))) == found
+
+
+@pytest.mark.parametrize("zeroing", [0, 1])
+def test_a_handshake_races_with_the_zeroing_of_its_slot(zeroing):
+    @asc.jit
+    def kernel(address):
+        gm, me = tensor(address), asc.get_block_idx()
+        if me == zeroing:
+            put(gm, 0, 16)
+        if me == 1:
+            asc.ib_set(gm, local(3), 1, 0)
+        else:
+            asc.ib_wait(gm, local(3), 1, 0)
+
+    def races():
+        return RACE in {each.kind for each in findings_of(lambda: kernel[2](words()))}
+
+    assert same_in_each_order(races) == (zeroing == 0)

@@ -22,7 +22,7 @@ from npucore.asc._front.options import (
     inserts_sync,
     kernel_mode,
 )
-from npucore.asc._front.polls import PollFinder
+from npucore.asc._front.polls import Waiting
 from npucore.asc._front.portability import Portability, Request, Trap, Verdict
 from npucore.asc._front.printing import Transcript
 from npucore.asc._front.reach import reached_names, reached_sources
@@ -64,7 +64,7 @@ class JITFunction:
         # Deferred, since the function may name globals that are defined after it.
         self._rewritten = cache(partial(rewrite, source))
         self._reached = cache(partial(reached_names, self))
-        self._polls = cache(partial(PollFinder.of, self))
+        self._waiting = cache(partial(Waiting.of, self))
         self._portability = Portability(source)
         self._declared: dict[str, Declaration] = {}
         self._instance: tuple[Any, ...] = ()
@@ -157,6 +157,7 @@ class JITFunction:
             handed = [value for value in constants if not isinstance(value, int | float | str)]
             handed += instance.values()
             reached = self._reached() | reached_names(*handed)
+            waiting = Waiting.of(self, *handed) if reached_sources(handed) else self._waiting()
             spec = LaunchSpec(
                 kernel=source.name,
                 site=source.site,
@@ -167,7 +168,8 @@ class JITFunction:
                 auto_sync=bool(options.auto_sync),
                 tiling_key=checked_tiling_key(chosen.get("tiling_key", 0)),
                 sequential=inserts_sync(options, reached),
-                polls=PollFinder.of(self, *handed) if reached_sources(handed) else self._polls(),
+                polls=waiting.polls,
+                counts_in_memory=waiting.counts_in_memory,
             )
             passed = instance | values
             checked = device.options.check is not CheckMode.OFF

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Collection, Iterator
 from functools import cached_property
 from types import FrameType
+from typing import NamedTuple
 from weakref import WeakValueDictionary
 
 from npucore.asc._front.reach import reached_sources
@@ -200,24 +201,11 @@ class PollFinder:
     def __init__(self) -> None:
         self._known: dict[tuple[tuple[int, int], ...], Collection[object]] = {}
 
-    @classmethod
-    def of(cls, *functions: object) -> "PollFinder | None":
-        """None unless these jit functions, or any that they can call, have a loop that polls."""
-        sources = reached_sources(functions)
-        names = {source.name for source in sources}
-        for source in sources:
-            for test in source.state(Loops).tests.values():
-                if test.may_poll and (
-                    test.loads or any(names & step.names for step in test.slice.all_steps())
-                ):
-                    return cls()
-        return None
-
     def __call__(self) -> Collection[object]:
         frame: FrameType | None = sys._getframe(1)
         stack = []
         while frame is not None:
-            if "@core" in frame.f_code.co_varnames:
+            if id(frame.f_code) in REWRITTEN:
                 stack.append((id(frame.f_code), frame.f_lineno))
             frame = frame.f_back
         key = tuple(stack)
@@ -230,6 +218,32 @@ class PollFinder:
                 if part.holds(calls[depth:])
             }
         return self._known[key]
+
+
+class Waiting(NamedTuple):
+    """How the cores of a kernel can wait for one another in global memory."""
+
+    polls: PollFinder | None
+    counts_in_memory: bool
+
+    @classmethod
+    def of(cls, *functions: object) -> "Waiting":
+        """For these jit functions, and all that they can call."""
+        sources = reached_sources(functions)
+        names = {source.name for source in sources}
+        polls = any(
+            test.loads or any(names & step.names for step in test.slice.all_steps())
+            for source in sources
+            for test in source.state(Loops).tests.values()
+            if test.may_poll
+        )
+        counts = any(
+            step.name_of(call) == "sync_all" and len(call.args) + len(call.keywords) > 1
+            for source in sources
+            for step in source.state(Steps).all
+            for call in step.calls
+        )
+        return cls(PollFinder() if polls else None, counts)
 
 
 def _with_helpers(steps: Collection[Step]) -> list[Step]:

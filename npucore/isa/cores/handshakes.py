@@ -8,12 +8,14 @@ import numpy as np
 from npucore.contract.findings import Kind
 from npucore.contract.hardware import BLOCK_BYTES, Pipe
 from npucore.contract.instructions import Atomic, Flow, Op
+from npucore.contract.observer import SINGLE_POST
 from npucore.contract.operands import Access, Pointer, Storage
 from npucore.isa.cores.handshake_rules import check_block_index, check_handshake
 from npucore.isa.vector.mask_register import MaskRegister
 from npucore.machine.causality import Message, Past
 from npucore.machine.core import Core
 from npucore.machine.launch import Launch
+from npucore.machine.polls import CorePolls
 from npucore.machine.scheduler import Wait, some_of
 from npucore.numerics.dtypes import Array
 
@@ -40,7 +42,7 @@ class _Slots:
         self.board = core.launch.state(_Board)
         self.access = first.dense(count * _WORDS)
         # Shows the whole run to the bounds check before any of it is polled.
-        self._issue(self.access, lambda _: None)
+        self._issue(self.access, lambda _: None, Atomic.ADD)
         self.sound = self.access.view is not None and first.region.writable
         self._first = first
 
@@ -54,7 +56,8 @@ class _Slots:
     def post(self, slots: range, value: int, words: int = 1) -> None:
         """Write `value` into the first words of some slots, behind all of the core's work."""
         access = self._first.moved(slots.start * BLOCK_BYTES).dense(len(slots) * _WORDS)
-        self._issue(access, lambda out: out.reshape(-1, _WORDS)[:, :words].fill(value))
+        mode = Atomic.ADD if self._name == "sync_all" else SINGLE_POST
+        self._issue(access, lambda out: out.reshape(-1, _WORDS)[:, :words].fill(value), mode)
         message = self._core.state(Past).send(None)
         for slot in slots:
             earlier = self.board.messages.get(self.key(slot), {})
@@ -81,8 +84,8 @@ class _Slots:
         )
         self._core.barrier()
 
-    def _issue(self, access: Access, effect: Callable[[Array], object]) -> None:
-        self._core.issue(self._name, Pipe.S, Flow.OPAQUE, effect, (), (access,), Atomic.ADD)
+    def _issue(self, access: Access, effect: Callable[[Array], object], mode: Atomic) -> None:
+        self._core.issue(self._name, Pipe.S, Flow.OPAQUE, effect, (), (access,), mode)
 
 
 def soft_sync_all(
@@ -145,6 +148,15 @@ def _claim(core: Core, slots: _Slots, own: int, total: int) -> None:
             f"{slots.access.region.describe(slots.key(slot)[1])} holds {values[slot]}",
             "fill it with zeros before the launch",
         )
+    if slots.key(own) not in owners and core.launch.spec.counts_in_memory:
+        storage, start = slots.key(own)
+        if any(core.state(CorePolls).view.unordered_start(storage, start)[:4]):
+            core.fail(
+                Kind.FLAG_MISUSE,
+                f"the workspace of sync_all does not start at zero: another core zeroes "
+                f"{slots.access.region.describe(start)}, but {core.name} may get here first",
+                "fill it with zeros before the launch, or have every core zero all of it",
+            )
     if owners.setdefault(slots.key(own), core.name) != core.name:
         core.fail(
             Kind.FLAG_MISUSE,
