@@ -29,7 +29,14 @@ class Clash(NamedTuple):
     equal: bool
 
 
-def races_between_cores(log: StorageLog, archive: Archive) -> Iterator[Clash]:
+class Unfenced(NamedTuple):
+    """A flushed store and a later access, ordered only if the flush is over when it returns."""
+
+    store: int
+    later: int
+
+
+def races_between_cores(log: StorageLog, archive: Archive) -> Iterator[Clash | Unfenced]:
     rows = log.rows()
     if not log.written or not len(rows) or rows["core"].min() == rows["core"].max():
         return
@@ -38,6 +45,7 @@ def races_between_cores(log: StorageLog, archive: Archive) -> Iterator[Clash]:
     sweep.narrow(log.narrowed)
     for pieces in sweep.pieces():
         search.examine(pieces)
+    yield from search.unfenced.values()
     if not search.racing:
         return
     pairs = np.unique(np.concatenate(search.racing))
@@ -72,6 +80,8 @@ class _Search:
         self._edition = archive.editions(rows["core"], _beginnings(rows, cached))
         # Twice a number for each racing pair of rows, plus 1 where its values are equal.
         self.racing: list[Array] = []
+        # By the store's origin.
+        self.unfenced: dict[int, Unfenced] = {}
 
     def examine(self, pieces: Pieces) -> None:
         rows = pieces.rows
@@ -85,6 +95,8 @@ class _Search:
                     self._edition[rows[second]], cores[first], self._lane[rows[first]]
                 )
                 racing = self._rows["stamp"][rows[first]] > heard
+                if self.origins.stores.any():
+                    self._note_unfenced(rows[first[~racing]], rows[second[~racing]])
                 if self._log.sightings:
                     for pair in np.flatnonzero(racing).tolist():
                         racing[pair] = not self._has_seen(pieces, first[pair], second[pair])
@@ -97,6 +109,19 @@ class _Search:
                 if len(first):
                     pairs = rows[second] * len(self._rows) + rows[first]
                     self.racing.append(np.unique(pairs * 2 + equal))
+
+    def _note_unfenced(self, earlier: Array, later: Array) -> None:
+        """Of these ordered pairs, find the stores for which no pipe was made to wait."""
+        stores = self.origins.stores[self._rows["origin"][earlier]]
+        earlier, later = earlier[stores], later[stores]
+        if len(earlier):
+            rows = self._rows[earlier]
+            lane = np.zeros(len(rows), np.int8)
+            fenced = self._archive.finished(self._edition[later], rows["core"], lane)
+            pairs = np.flatnonzero(rows["stamp"] > fenced)
+            origins, firsts = np.unique(rows["origin"][pairs], return_index=True)
+            for origin, pair in zip(origins.tolist(), pairs[firsts], strict=True):
+                self.unfenced.setdefault(origin, Unfenced(int(earlier[pair]), int(later[pair])))
 
     def _has_seen(self, pieces: Pieces, earlier: int, later: int) -> bool:
         """Whether the earlier place is a flag, and the later one follows a poll that saw it."""

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from npucore.checks.cross_core import Clash
+from npucore.checks.cross_core import Clash, Unfenced
 from npucore.checks.global_log import Role, StorageLog
 from npucore.checks.news import CACHE_LANE, Newsroom
 from npucore.checks.places import function_at, in_two_functions, line_beside
@@ -76,7 +76,10 @@ class MemoryReports:
         ):
             self._races.describe(*self._cores[later.core], earlier.party, later.party, times)
 
-    def between_cores(self, log: StorageLog, clash: Clash) -> None:
+    def between_cores(self, log: StorageLog, clash: Clash | Unfenced) -> None:
+        if isinstance(clash, Unfenced):
+            self._unfenced(_Row.of(log, clash.store), _Row.of(log, clash.later))
+            return
         earlier, later = _Row.of(log, clash.earlier), _Row.of(log, clash.later)
         sites = frozenset((earlier.party.site, later.party.site))
         self._clashes.setdefault(sites, []).append((clash, earlier, later))
@@ -221,6 +224,17 @@ class MemoryReports:
                 f"the value from {self._who(store)} may still be in the scalar cache"
             ),
             f"call {_FLUSH} on that address just after {_line(store, other)}",
+        )
+
+    def _unfenced(self, store: _Row, other: _Row) -> None:
+        self._launch.report(
+            Kind.NOT_PORTABLE,
+            f"{self._who(store)} is flushed, but the flag that tells {self._who(other)} does not "
+            "wait for the scalar unit; npucore takes the flush as finished, and the reference "
+            "does not promise that",
+            f"between the {_FLUSH} and the flag, add set_flag/wait_flag from S to the flag's pipe, "
+            "as the vendor's library does, or pipe_barrier(PIPE_ALL)",
+            locations=[Location(*store.party.site, self._cores[store.core][0], "S", store.action)],
         )
 
     def _clock(self, listener: _Row, stamp: int, core: int) -> tuple[int, ...]:

@@ -1,4 +1,4 @@
-"""One FFTS id that is set many times, in several modes, or from several pipes."""
+"""What an FFTS set is sure of, if its id is set many times or it follows a flush."""
 
 import numpy as np
 import pytest
@@ -111,3 +111,25 @@ def test_a_set_on_another_pipe_can_overtake(stores, drains, warns):
 
     found = verdict(lambda: kernel[1](np.zeros(8, np.int32)))
     assert found == ({("not-portable", frozenset(marked(kernel)))} if warns else set())
+
+
+@pytest.mark.parametrize("fence", ["", "flag", "barrier"])
+def test_a_set_after_a_flush_should_wait_for_the_scalar_unit(fence):
+    @asc.jit(kernel_type=KernelType.MIX_AIC_1_1)
+    def kernel(address):
+        gm = tensor(address)
+        if asc.ascend_is_aiv():
+            gm.set_value(0, 1)  # here
+            asc.data_cache_clean_and_invalid(asc.CacheLine.SINGLE_CACHE_LINE, gm)
+            if fence == "flag":
+                asc.set_flag(asc.HardEvent.S_MTE3, 0)
+                asc.wait_flag(asc.HardEvent.S_MTE3, 0)
+            if fence == "barrier":
+                asc.pipe_barrier(asc.PipeID.PIPE_ALL)
+            asc.cross_core_set_flag(0, 2, MTE3)
+        else:
+            asc.cross_core_wait_flag(0, 2, MTE2)
+            gm.get_value(0)
+
+    found = verdict(lambda: kernel[1](words()))
+    assert found == (set() if fence else {("not-portable", frozenset(marked(kernel)))})
