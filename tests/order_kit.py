@@ -22,12 +22,11 @@ def same_in_each_order(action):
     return results["forward"]
 
 
-def verdict(launch, soc=V220):
+def judged(launch, soc=V220):
     """The kind and lines of each finding, but for those on how pyasc compiles the kernel."""
+    kept = (each for each in findings_of(launch, soc) if "pyasc" not in each.message)
+    return {(str(each.kind), frozenset(lines(each))) for each in kept}
 
-    def judge():
-        found = findings_of(launch, soc)
-        kept = (each for each in found if "pyasc" not in each.message)
-        return {(str(each.kind), frozenset(lines(each))) for each in kept}
 
-    return same_in_each_order(judge)
+def verdict(launch, soc=V220):
+    return same_in_each_order(lambda: judged(launch, soc))
