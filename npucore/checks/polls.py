@@ -7,6 +7,7 @@ import numpy as np
 from npucore.checks.global_log import Role, Sighting, StorageLog
 from npucore.checks.news import News, Newsroom
 from npucore.contract.hardware import BLOCK_BYTES, Pipe
+from npucore.contract.observer import LARGEST_FLAG
 from npucore.numerics.sizes import round_up
 
 # A log, and its length just after an instruction.
@@ -39,6 +40,14 @@ def news_behind(write: Mark, seen: Sighting, room: Newsroom) -> Iterator[News]:
             beginning = clock[Pipe.S] if role.cached else stamp
             inbox = room.inboxes.get(core)
             yield room.adding(inbox and inbox.as_of(beginning), core, (*clock, beginning))
+
+
+def excuse_small_reads(log: StorageLog) -> None:
+    """In a launch that was interrupted, any of them might yet have turned out to be a poll."""
+    rows = log.rows()
+    reads = np.array([not origin.writes for origin in log.origins])[rows["origin"]]
+    small = np.flatnonzero(reads & (rows["stop"] - rows["start"] <= LARGEST_FLAG))
+    log.narrowed |= dict.fromkeys(small.tolist(), (0, 0))
 
 
 def excuse_zeroing(log: StorageLog) -> None:

@@ -23,14 +23,14 @@ from npucore.checks.global_log import (
 from npucore.checks.memory_reports import MemoryReports
 from npucore.checks.news import NOTHING, Archive, Inbox, News, Newsroom
 from npucore.checks.on_chip import OnChip, Use
-from npucore.checks.polls import Mark, excuse_zeroing, news_behind, rows_of
+from npucore.checks.polls import Mark, excuse_small_reads, excuse_zeroing, news_behind, rows_of
 from npucore.checks.race_reports import Party, RaceReports
 from npucore.checks.sweep import races_within_cores
 from npucore.contract.hardware import CoreKind, Pipe, Space
 from npucore.contract.instructions import Instruction
 from npucore.contract.launch import CoreView, LaunchView
 from npucore.contract.observer import CoreObserver, LineMove, Observer, WhileDue
-from npucore.contract.operands import Access, Storage
+from npucore.contract.operands import Access, Region
 
 # An access to global memory: its log, its origin there, itself, and whether it writes.
 _Logged = tuple[StorageLog, int, Access, bool]
@@ -89,6 +89,8 @@ class RaceObserver(Observer):
             if row < len(log):
                 log.narrowed[row] = (0, 0)
         self.log.logs = {storage: log for storage, log in self.log.logs.items() if len(log)}
+        for log in self.log.logs.values() if self._launch.spec.polls else ():
+            excuse_small_reads(log)
 
 
 class _CoreRaces(CoreObserver):
@@ -135,8 +137,8 @@ class _CoreRaces(CoreObserver):
         clocks = (self._shared.newsroom.clock(news, self._number) for news in (later, earlier))
         return any(map(lt, *clocks))
 
-    def mark(self, storage: Storage) -> Mark:
-        log = self._shared.log.logs.get(storage)
+    def mark(self, region: Region) -> Mark:
+        log = self._shared.log.logs.get(region.storage)
         return None if log is None else (log, len(log))
 
     def polled(self, read: Mark, start: int, stop: int) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 from npucore.contract.hardware import Pipe
 from npucore.contract.instructions import Atomic, Instruction
 from npucore.contract.launch import CoreView
-from npucore.contract.operands import Region, Storage
+from npucore.contract.operands import Region
 
 # Instructions whose writes to global memory are themselves the synchronisation. They are issued
 # as atomic, and tell what they order through `send` and `receive`.
@@ -16,6 +16,8 @@ HANDSHAKES = frozenset({"sync_all", "ib_set", "ib_wait", "wait_pre_block", "noti
 # The mode of such a write if a plain access can race with it. The others only look at their slots,
 # or are repeated until they have had their effect.
 SINGLE_POST = Atomic.MAX
+# The bytes of an access that can be a hand-made flag. A cache line for each core of a chip fits.
+LARGEST_FLAG = 8192
 
 
 class LineEvent(StrEnum):
@@ -99,7 +101,7 @@ class CoreObserver:
     def end_polling(self) -> None:
         """The innermost such loop is over."""
 
-    def mark(self, storage: Storage) -> Any:
+    def mark(self, region: Region) -> Any:
         """The latest instruction read or wrote this global memory, and may be part of a poll."""
 
     def polled(self, read: Any, start: int, stop: int) -> None:

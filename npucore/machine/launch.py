@@ -102,7 +102,7 @@ class Launch:
             self.skips = Skips(self)
             self.observers = self.chip.hooks.npucore_observer(launch=self)
             if self.spec.polls or self.spec.counts_in_memory:
-                # First in line, since it tells the others which reads were polls.
+                # First in line, since it may let other cores run before an instruction begins.
                 self.observers.insert(0, self.state(Polls))
             self._run_cores()
         except Aborted as abort:

@@ -110,9 +110,9 @@ class Polls(Observer):
         return cast("Core", core).state(CorePolls)
 
     def finish(self, error: BaseException | None) -> None:
-        if isinstance(error, KeyboardInterrupt):
-            for polls in self.unfinished:
-                polls.interrupt()
+        # An interrupt can come while an instruction has the old bytes of a flag before it.
+        for polls in self.unfinished:
+            polls.view.restore()
         self.unfinished.clear()
 
 
@@ -130,7 +130,6 @@ class CorePolls(CoreObserver):
         self._early: defaultdict[object, dict[object, list[Source[_Read]]]] = defaultdict(dict)
         self._origins: Origins[_Read] = Origins()
         self._copies = 0
-        self._latest: _Read | None = None
         self.view = View(core, self._pace)
         # By cache line: what its fetch found, and the bytes stored into it since.
         self._lines: dict[tuple[Storage, int], _Fetch] = {}
@@ -157,12 +156,6 @@ class CorePolls(CoreObserver):
                     # A loop that never ends has a finding of its own.
                     if sound or (stopped and not run.loop.scans):
                         self._confirm(read)
-
-    def interrupt(self) -> None:
-        """The next few steps might have shown the last read to be a poll."""
-        self.view.restore()
-        if self._latest is not None:
-            self._confirm(self._latest)
 
     def before(self, instruction: Instruction) -> None:
         if self._shared.alone:
@@ -233,7 +226,7 @@ class CorePolls(CoreObserver):
         if storage.space is not _GM:
             sources = self._origins.sources(access)
         elif fetch := self._fetches.pop(access, None) or self._lines.get(self._line_of(access)):
-            read = self._latest = _Read(storage, fetch, self._core.watchers.mark(storage), True)
+            read = _Read(storage, fetch, self._core.watchers.mark(access.region), True)
             sources = [Source(read, access.start, access.stop, False)]
         if not loops and storage.space is not _GM:
             self._use(sources)
@@ -271,7 +264,7 @@ class CorePolls(CoreObserver):
 
     def _copy(self, access: Access, fetch: _Fetch) -> _Read:
         storage = access.storage
-        read = self._latest = _Read(storage, fetch, self._core.watchers.mark(storage), False)
+        read = _Read(storage, fetch, self._core.watchers.mark(access.region), False)
         self._copies += 1
         for run in self._runs:
             for start, stop in spans_of(access):

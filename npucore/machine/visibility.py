@@ -18,7 +18,7 @@ import numpy as np
 
 from npucore.contract.errors import UsageError
 from npucore.contract.hardware import BLOCK_BYTES
-from npucore.contract.observer import LineMove
+from npucore.contract.observer import LARGEST_FLAG, LineMove
 from npucore.contract.operands import Access, Storage
 from npucore.machine.causality import Past
 from npucore.machine.core import Core
@@ -29,8 +29,6 @@ from npucore.numerics.dtypes import Array
 if TYPE_CHECKING:
     from npucore.machine.launch import Launch
 
-# A cache line for each core of a chip fits. A longer access is data.
-_LARGEST_FLAGS = 8192
 # After so many single writes, each further read finds half of those that are left.
 _SINGLE_STEPS = 2
 _MOST_DOUBTFUL = 1024
@@ -124,7 +122,7 @@ class View:
             for span in spans_of(write):
                 self._histories[storage].overwrite(*span)
             return
-        tokens = self._core.watchers.mark(storage)
+        tokens = self._core.watchers.mark(write.region)
         for span, old in stretches:
             self._record(storage, _whole_blocks(span), old, [span], atomic, tokens)
 
@@ -132,7 +130,8 @@ class View:
         storage, hull = move.region.storage, _whole_blocks((move.start, move.stop))
         old, offset = bytearray(storage.data[hull]), move.start - hull.start
         old[offset : offset + len(move.replaced)] = move.replaced
-        self._record(storage, hull, bytes(old), stored, False, self._core.watchers.mark(storage))
+        tokens = self._core.watchers.mark(move.region)
+        self._record(storage, hull, bytes(old), stored, False, tokens)
 
     def acquire(self, versions: Versions, start: int, stop: int) -> None:
         """Order the core behind the writes whose values a read found in these bytes."""
@@ -220,7 +219,7 @@ def shared_with_processes(launch: "Launch") -> bool:
 
 
 def is_small(access: Access) -> bool:
-    return prod(access.shape) * access.element.size <= _LARGEST_FLAGS
+    return prod(access.shape) * access.element.size <= LARGEST_FLAG
 
 
 def _span_of(block: int) -> Span:

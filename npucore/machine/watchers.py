@@ -5,7 +5,7 @@ from typing import Any
 
 from npucore.contract.hardware import Pipe
 from npucore.contract.observer import CoreObserver, WhileDue
-from npucore.contract.operands import Storage
+from npucore.contract.operands import Region
 
 _NOBODY = CoreObserver()
 
@@ -54,8 +54,8 @@ class Watchers:
         pairs = zip(self._observers, later, earlier, strict=True)
         return any(observer.overtakes(*tokens) for observer, *tokens in pairs)
 
-    def mark(self, storage: Storage) -> list[Any]:
-        return [observer.mark(storage) for observer in self._observers]
+    def mark(self, region: Region) -> list[Any]:
+        return [observer.mark(region) for observer in self._observers]
 
     def polled(self, read: list[Any], start: int, stop: int) -> None:
         for observer, token in zip(self._observers, read, strict=True):
