@@ -74,12 +74,16 @@ INTERNAL = {
     "Instruction": "chained effect reused",
     "JITFunction": "source",
     "KeepList": "select",
+    "LaunchSpec": "counts_in_memory polls",
     "ListTensorDesc": "count first_pointer rank words",
     "LocalTensor": _TENSOR_WORKINGS,
     "LocalTensorAuto": _TENSOR_WORKINGS,
     "MixList": "colour",
     "Pointer": "shaped",
-    "Region": "accesses enqueued_at freed_at lease leased_at storage unrestricted",
+    "Region": (
+        "accesses displaced_at enqueued_at freed_at lease leased_at passed_at role site storage "
+        "unrestricted"
+    ),
     "Registry": "backends failures hooks socs",
     "ShapeInfo": "dims original_dims",
     "StructField": "attribute ctype",
