@@ -69,8 +69,9 @@ class LaunchSpec:
     tiling_key: int = 0
     # Whether the compiler drops the kernel's own flags, and the front end orders the pipes.
     sequential: bool = False
-    # Gives the loops whose tests depend on the scalar load being made. None if no loop polls.
-    polls: Callable[[], Collection[object]] | None = None
+    # Is given the polling loops that a core is in, and gives the loops whose tests depend on the
+    # scalar load being made. None if no loop polls.
+    polls: Callable[[tuple[object, ...]], Collection[object]] | None = None
     # Whether it may call the barrier that counts in a workspace.
     counts_in_memory: bool = False
 

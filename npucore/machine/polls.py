@@ -40,6 +40,10 @@ class Polling(Protocol):
     # It waits for one value, which it can miss, or has only so many tries.
     hurried: bool
 
+    @property
+    def general(self) -> "Polling":
+        """What stands for the loop before it begins."""
+
 
 @dataclass(slots=True, eq=False)
 class _Fetch:
@@ -139,7 +143,7 @@ class CorePolls(CoreObserver):
 
     def enter(self, loop: Polling) -> LoopRun:
         self._runs.append(run := LoopRun(loop, self.view))
-        for sources in self._early.pop(loop, {}).values():
+        for sources in self._early.pop(loop.general, {}).values():
             self._test(run, sources)
         return run
 
@@ -178,7 +182,8 @@ class CorePolls(CoreObserver):
     def after(self, instruction: Instruction) -> None:
         self.view.restore()
         if instruction.name == "get_value":
-            self._load(instruction, self._testing() if self._testing else ())
+            running = tuple(run.loop for run in self._runs)
+            self._load(instruction, self._testing(running) if self._testing else ())
         elif self._shared.alone:
             return
         elif isinstance(move := instruction.effect, LineMove):

@@ -244,10 +244,22 @@ def by_timeout(gm):
     return tries < 5
 
 
+@asc.jit
+def by_no_timeout(gm):
+    seen, tries, limit = fetch(gm), 0, 0
+    while seen == 0:
+        tries += 1
+        if limit > 0:  # noqa: SIM102 (`and` would evaluate both sides)
+            if tries > limit:
+                break
+        seen = fetch(gm)
+    return True
+
+
 WAITS = [
     *(by_scalar, by_variable, by_tensor, by_argument, by_branch, by_side_effect, by_break),
     *(by_return, by_arithmetic, by_sum, by_queue, by_method),
-    *(by_tries, by_tries_on_the_cache, by_timeout),
+    *(by_tries, by_tries_on_the_cache, by_timeout, by_no_timeout),
 ]
 
 

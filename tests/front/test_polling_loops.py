@@ -279,18 +279,21 @@ def test_a_spin_whose_test_never_changes_is_stopped(kernel, blocks):
 VERY_LONG = 40_000
 
 
-def test_a_spin_whose_count_ends_it_is_left_to_finish():
+def test_a_spin_whose_count_ends_it_is_left_to_finish_unless_that_is_switched_off():
     @asc.jit
-    def kernel(address):
+    def kernel(address, gives_up):
         flag, count = tensor(address), tensor(address + 16)
         while flag.get_value(0) == 0:
             count.set_value(0, count.get_value(0) + 1)
-            if count.get_value(0) == VERY_LONG:
-                flag.set_value(0, 1)
+            if gives_up:  # noqa: SIM102 (`and` would evaluate both sides)
+                if count.get_value(0) == VERY_LONG:
+                    flag.set_value(0, 1)
 
     words = np.zeros(32, np.int32)
-    kernel[1](words)
+    kernel[1](words, True)
     assert words[16] == VERY_LONG
+    with pytest.raises(KernelError, match="stays in this loop"):
+        kernel[1](np.zeros(32, np.int32), False)
 
 
 def test_a_spin_that_frees_another_core_in_the_end_is_left_to_finish():

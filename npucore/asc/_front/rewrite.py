@@ -174,9 +174,10 @@ class _Rewriter(ast.NodeTransformer):
             ast.copy_location(node.iter.func, node.iter)
         self.generic_visit(node)
         node.iter, after = self._settle_if_run_time(node.iter, rebound)
-        if not self._source.state(Loops).test_of(node).may_poll:
+        test = self._source.state(Loops).test_of(node)
+        if not test.is_watched:
             return [node, *after]
-        loop, again = self._watched(node, None)
+        loop, again = self._watched(node, test.begin)
         node.body.insert(0, _at_line_of(node, ast.Expr(again)))
         return [loop, *after]
 
@@ -184,7 +185,7 @@ class _Rewriter(ast.NodeTransformer):
         rebound = self._rebound_in(node)
         state = LoopState(self._source, node, self._source.state(Loops).test_of(node))
         self.generic_visit(node)
-        loop, again = self._watched(node, state)
+        loop, again = self._watched(node, state.begin)
         node.test = ast.copy_location(ast.BoolOp(ast.And(), [again, node.test]), node.test)
         return [loop, *self._settle(rebound)]
 
@@ -199,11 +200,10 @@ class _Rewriter(ast.NodeTransformer):
                 return [ast.copy_location(loop, node), *self._settle(rebound)]
         return [node]
 
-    def _watched(self, loop: ast.stmt, state: LoopState | None) -> tuple[ast.stmt, ast.expr]:
+    def _watched(self, loop: ast.stmt, begin: object) -> tuple[ast.stmt, ast.expr]:
         """The loop under a `LoopWatch`, and the call that each of its turns must make."""
-        test, watch = self._source.state(Loops).test_of(loop), self._temporary()
-        known = self._hide(state), self._hide(test if test.may_poll else None)
-        start = self._call(LoopWatch, _load(_CORE), self._site(loop), *known)
+        watch, known = self._temporary(), ast.Starred(self._call(begin), ast.Load())
+        start = self._call(LoopWatch, _load(_CORE), self._site(loop), known)
         again = ast.Call(ast.Attribute(_load(watch), "again", ast.Load()), [], [])
         return ast.With([ast.withitem(start, ast.Name(watch, ast.Store()))], [loop]), again
 

@@ -1,17 +1,17 @@
 """What steers a kernel's `while` loop, so that the machine can tell when it is stuck."""
 
 import ast
+import sys
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from copy import deepcopy
+from copy import copy, deepcopy
 from enum import Enum
-from functools import cached_property
 from types import FunctionType
 from typing import Any
 
 from npucore.asc._front.constants import ConstExpr
+from npucore.asc._front.loop_tests import LoopTest
 from npucore.asc._front.names import mentioned
-from npucore.asc._front.polls import LoopTest
 from npucore.asc._front.printing import printf
 from npucore.asc._front.reach import is_api, names_in, reached_sources, source_of
 from npucore.asc._front.slicing import Place
@@ -80,6 +80,8 @@ class LoopState:
     def __init__(self, source: Source, loop: ast.While, test: LoopTest) -> None:
         self._source = source
         self._test = test
+        self._variants: dict[LoopTest, LoopState] = {}
+        self._of_test: _Snapshots | None = None
         self._steering: set[str] = set()
         self._inputs: defaultdict[str, set[str]] = defaultdict(set)
         self.may_write = any(self._acts(node) for node in ast.walk(loop))
@@ -92,20 +94,27 @@ class LoopState:
         whole = _Snapshots(source, [deepcopy(loop)], ((name,) for name in self._steering))
         self.snapshot = whole.take
 
+    def begin(self) -> tuple["LoopState", LoopTest | None]:
+        """Called by the loop's frame: what steers this run of it, and its test if it may poll."""
+        test = self._test.variant(sys._getframe(1))
+        if test not in self._variants:
+            self._variants[test] = variant = copy(self)
+            variant._test, variant._of_test = test, None
+        return self._variants[test], test if test.may_poll else None
+
     @property
     def branches(self) -> bool:
         return self._test.branches
 
     def test_snapshot(self, variables: Mapping[str, Any]) -> object:
         # Only the loads of a polling loop are followed.
-        known = self._test.may_poll or not self._test.loads
-        return self._of_test.take(variables) if known else None
-
-    @cached_property
-    def _of_test(self) -> _Snapshots:
-        part = self._test.slice
-        nodes: list[ast.stmt] = [ast.Expr(value) for step in part.steps for value in step.parts]
-        return _Snapshots(self._source, nodes, part.places)
+        if self._test.loads and not self._test.may_poll:
+            return None
+        if self._of_test is None:
+            part = self._test.slice
+            nodes: list[ast.stmt] = [ast.Expr(each) for step in part.steps for each in step.parts]
+            self._of_test = _Snapshots(self._source, nodes, part.places)
+        return self._of_test.take(variables)
 
     def _scan(self, statements: list[ast.stmt], guards: set[str]) -> None:
         """Note what each statement depends on. `guards` decide whether it runs at all."""
