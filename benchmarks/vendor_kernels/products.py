@@ -17,7 +17,7 @@ SIDE = 16
 WORKSPACE_BYTES = 16 * 1024 * 1024
 
 
-@asc.jit(kernel_type=KernelType.AIC_ONLY)
+@asc.jit(matmul_cube_only=True)
 def library(
     a: asc.GlobalAddress,
     b: asc.GlobalAddress,
