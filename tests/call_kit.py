@@ -173,7 +173,9 @@ def run(case, soc=V220, *, cube=False, noisy=False, names=None, kernel_type=None
             raise
 
     usual = KernelType.AIC_ONLY if cube else KernelType.AIV_ONLY
-    options = {"kernel_type": kernel_type or usual} if soc == V220 else {}
+    cores = kernel_type or usual
+    options = {"kernel_type": cores, "matmul_cube_only": cores is KernelType.AIC_ONLY}
+    options = options if soc == V220 else {}
     error = None
     with Device(soc) as device, warnings.catch_warnings(), redirect_stdout(io.StringIO()):
         warnings.simplefilter("error", RuntimeWarning)
