@@ -1,5 +1,7 @@
 import runpy
+import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -98,6 +100,15 @@ class Settings:
         finally:
             pass
 
+    def total(self, items):
+        return sum(item for item in items)
+
+    def table(self):
+        return [[0 for _ in range(1000)] for _ in range(1000)]
+
+    def __repr__(self):
+        raise RuntimeError("nothing needs this")
+
 
 def test_the_reading_runs_none_of_the_users_code():
     @asc.jit
@@ -134,6 +145,7 @@ def test_a_method_that_cannot_be_read_is_named_if_it_gets_a_run_time_value():
     assert lines(found) == marked(kernel)
 
 
+@pytest.mark.slow
 def test_a_kernel_that_unrolls_too_far_is_said_to_be_unchecked():
     @asc.jit
     def kernel(turns: asc.ConstExpr[int]):
@@ -144,3 +156,78 @@ def test_a_kernel_that_unrolls_too_far_is_said_to_be_unchecked():
     assert findings_of(lambda: kernel[1](50)) == []
     (found,) = findings_of(lambda: kernel[1](200))
     assert "has not checked" in found.message
+
+
+@pytest.mark.slow
+def test_a_comprehension_counts_towards_that_limit():
+    @asc.jit
+    def kernel(settings: asc.ConstExpr):
+        settings.table()
+
+    (found,) = findings_of(lambda: kernel[1](Settings()))
+    assert "too much code" in found.message
+
+
+def test_a_loop_over_a_call_that_is_not_known_is_left_alone():
+    class Walker:
+        def walk(self, settings):
+            for _ in settings.total(np.arange(3)).flatten():
+                pass
+
+    @asc.jit
+    def kernel(walker: asc.ConstExpr, settings: asc.ConstExpr):
+        walker.walk(settings)
+
+    assert findings_of(lambda: kernel[1](Walker(), Settings())) == []
+
+
+def test_a_kernel_that_cannot_be_read_still_runs(capsys):
+    @asc.jit
+    def kernel(items: asc.ConstExpr):
+        asc.printf("%d", items[0])
+
+    endless = [7]
+    endless.append(endless)
+    (found,) = findings_of(lambda: kernel[1](endless))
+    assert (found.severity, "has not checked" in found.message) == ("warning", True)
+    assert capsys.readouterr().out.strip() == "7"
+
+
+def calls_in(work):
+    """How many Python functions `work` calls, on this thread and in its cores."""
+    events = []
+    sys.setprofile(lambda frame, event, _: events.append(event))
+    try:
+        findings_of(work)
+    finally:
+        sys.setprofile(None)
+    return events.count("call")
+
+
+TABLE = [0]
+
+
+@asc.jit
+def look_up(settings: asc.ConstExpr):
+    for _ in asc.static_range(settings.turns):
+        _ = TABLE[0]
+
+
+def test_the_reading_does_not_grow_with_a_table(monkeypatch):
+    def launch(size):
+        monkeypatch.setitem(globals(), "TABLE", [0] * size)
+        settings = SimpleNamespace(turns=10, table=TABLE)
+        return calls_in(lambda: look_up[1](settings, always_compile=True))
+
+    launch(1)
+    assert launch(200_000) < 2 * launch(2000)
+
+
+def test_a_kernel_is_read_once_for_equal_objects_and_a_changed_global(monkeypatch):
+    def launch():
+        return calls_in(lambda: look_up[1](SimpleNamespace(turns=300)))
+
+    launch()
+    monkeypatch.setitem(globals(), "TABLE", [1])
+    first = launch()
+    assert launch() < first / 4

@@ -37,6 +37,15 @@ def _is_copied(value: Any) -> bool:
     )
 
 
+def _bytes_of(access: Access) -> slice | np.ndarray:
+    starts, stops = access.runs()
+    if len(starts) == 1:
+        return slice(starts[0], stops[0])
+    lengths = stops - starts
+    offsets: np.ndarray = np.repeat(stops - np.cumsum(lengths), lengths) + np.arange(lengths.sum())
+    return offsets
+
+
 class SeparateCopies(Observer):
     """Follows which argument, at which line, last wrote each byte."""
 
@@ -61,23 +70,21 @@ class SeparateCopies(Observer):
         for access in instruction.writes:
             if access.region in self._regions:
                 number = self._numbers.setdefault((access.region, site), len(self._numbers) + 1)
-                for start, stop in zip(*access.runs(), strict=True):
-                    self._last[access.storage][start:stop] = number
+                self._last[access.storage][_bytes_of(access)] = number
 
     def _check_read(self, core: Core, access: Access, site: Site) -> None:
-        for (region, written), number in self._numbers.items():
-            if region is not access.region and region.storage is access.storage:
-                last, runs = self._last[access.storage], zip(*access.runs(), strict=True)
-                if any((last[start:stop] == number).any() for start, stop in runs):
-                    reader = access.region.name
-                    core.report(
-                        Kind.NOT_PORTABLE,
-                        f"{reader} and {region.name} are the same host memory, but pyasc gives "
-                        f"each a copy, so this read of {reader} does not see what was written to "
-                        f"{region.name}",
-                        _HINT,
-                        locations=[core.locate(site), Location(*written, note="written here")],
-                    )
+        writers = self._last[access.storage][_bytes_of(access)]
+        for (region, written), number in self._numbers.items() if writers.any() else ():
+            if region is not access.region and (writers == number).any():
+                reader = access.region.name
+                core.report(
+                    Kind.NOT_PORTABLE,
+                    f"{reader} and {region.name} are the same host memory, but pyasc gives "
+                    f"each a copy, so this read of {reader} does not see what was written to "
+                    f"{region.name}",
+                    _HINT,
+                    locations=[core.locate(site), Location(*written, note="written here")],
+                )
 
     def finish(self, error: BaseException | None) -> None:
         for (region, site), number in self._numbers.items() if error is None else ():

@@ -5,16 +5,17 @@ causes a warning. Where it decides whether lines are compiled, their traps say s
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from npucore.asc._front.constants import ConstExpr
 from npucore.asc._front.portability import objects, scalars, structs
+from npucore.asc._front.portability.fingerprints import fingerprint
 from npucore.asc._front.portability.functions import FunctionReader
 from npucore.asc._front.portability.inserted_sync import SyncPlan
-from npucore.asc._front.portability.reading import Build, Reading, TooLongError, Trap
+from npucore.asc._front.portability.reading import ON_HOST, Build, Reading, TooLongError, Trap
 from npucore.asc._front.portability.references import check_names, check_signature
-from npucore.asc._front.portability.values import SIMPLE, UNKNOWN, Value
+from npucore.asc._front.portability.values import UNKNOWN, Value
 from npucore.asc._front.source import Source
 from npucore.asc._front.structs import Struct
 from npucore.asc._scalars import Scalar
@@ -52,7 +53,8 @@ class Portability:
 
     def __init__(self, source: Source) -> None:
         self._source = source
-        self._variants: dict[object, Verdict] = {}
+        # The verdict on the build that pyasc keeps, and the one under the latest globals.
+        self._variants: dict[object, tuple[Verdict, Verdict]] = {}
 
     def verdict(self, request: Request) -> Verdict:
         constants = self._source.constants
@@ -63,18 +65,18 @@ class Portability:
             repr(request.options) if request.options else "",
             type(request.blocks),
         )
-        known = self._variants.get(key)
-        changed = known and [n for names, n, old in known.globals if names.get(n) is not old]
-        if known and not changed:
-            return known
-        verdict = self._read(request)
+        built, latest = self._variants.get(key, (None, None))
+        if latest and all(names.get(name) is old for names, name, old in latest.globals):
+            return latest
+        latest = self._read(request)
+        if built and not request.options.get("always_compile"):
+            latest = replace(latest, traps=[*self._stale(built), *latest.traps])
+        else:
+            built = latest
         if len(self._variants) >= _VARIANTS_KEPT:
             self._variants.clear()
-        if known and not request.options.get("always_compile"):
-            # pyasc goes on with its first build, so that one is what later launches differ from.
-            return Verdict([*self._stale(known), *verdict.traps], verdict.globals, verdict.sync)
-        self._variants[key] = verdict
-        return verdict
+        self._variants[key] = built, latest
+        return latest
 
     def _stale(self, built: Verdict) -> list[Trap]:
         return [
@@ -88,27 +90,29 @@ class Portability:
         ]
 
     def _read(self, request: Request) -> Verdict:
-        source = self._source
-        reading = Reading(source.site)
-        _check_launch(reading, source, request)
-        check_signature(reading, source, list(request.given))
-        arguments = {
-            name: _argument(reading, request.values[name], constant=name in source.constants)
-            for name in request.given
-        }
-        check_names(reading, source)
-        reading.builds[source.name] = Build(source, arguments, source.site)
+        reading, plan = Reading(self._source.site), None
         try:
-            FunctionReader(source, arguments, reading).read()
-        except (TooLongError, RecursionError):
-            reading.doubt = None
-            reading.warn(
-                "this kernel unrolls to so much code that npucore has not checked whether pyasc "
-                "compiles it from here on",
-                "use range in place of a long static_range",
-            )
-        plan = _plan_sync(reading) if request.inserts_sync else None
+            _read_kernel(reading, self._source, request)
+            plan = _plan_sync(reading) if request.inserts_sync else None
+        except TooLongError:
+            reading.give_up("unrolls to too much code", "use range in place of a long static_range")
+        except Exception as error:
+            # The kernel may hold any Python, and it runs whether or not that can be read.
+            cause = f"has a line that npucore cannot read ({type(error).__name__})"
+            reading.give_up(cause, ON_HOST)
         return Verdict(list(reading.traps.values()), list(reading.globals.values()), plan)
+
+
+def _read_kernel(reading: Reading, source: Source, request: Request) -> None:
+    _check_launch(reading, source, request)
+    check_signature(reading, source, list(request.given))
+    arguments = {
+        name: _argument(reading, request.values[name], constant=name in source.constants)
+        for name in request.given
+    }
+    check_names(reading, source)
+    reading.builds[source.name] = Build(source, arguments, source.site)
+    FunctionReader(source, arguments, reading).read()
 
 
 def _plan_sync(reading: Reading) -> SyncPlan | None:
@@ -175,8 +179,6 @@ def _form(given: Any) -> tuple[type, Any]:
 
 def _key(value: Any, constant: bool) -> object:
     """Equal for two arguments that pyasc would compile alike."""
-    if not constant:
-        return type(value), value.element if isinstance(value, GlobalAddress) else None
-    if isinstance(value, SIMPLE):
-        return type(value), value
-    return type(value), repr((value, getattr(value, "__dict__", None)))
+    if constant:
+        return fingerprint(value)
+    return type(value), value.element if isinstance(value, GlobalAddress) else None

@@ -4,6 +4,7 @@ import ast
 import operator
 from types import FunctionType
 
+from npucore.asc._front import loops
 from npucore.asc._front.portability import objects
 from npucore.asc._front.portability.callees import ALWAYS_TRUE, UNDER_JIT
 from npucore.asc._front.portability.reading import Reading
@@ -24,7 +25,7 @@ from npucore.asc._front.portability.values import (
     items_of,
     plain,
 )
-from npucore.asc._front.reach import is_api, source_of
+from npucore.asc._front.reach import is_api
 from npucore.asc._front.source import UNKNOWN as NOT_BOUND
 from npucore.asc._front.source import Source
 from npucore.contract.errors import UsageError
@@ -127,6 +128,7 @@ class _NativeReader(StatementReader):
             case ast.ListComp(item, [loop]) | ast.GeneratorExp(item, [loop]):
                 outer, self.scope, made = self.scope, dict(self.scope), []
                 for each in self._turns(loop.iter):
+                    self.reading.spend()
                     self.assign(loop.target, each)
                     if all(self._decided(test) for test in loop.ifs):
                         made.append(self.value(item))
@@ -244,12 +246,12 @@ class _NativeReader(StatementReader):
     def _turns(self, node: ast.expr) -> list[Value]:
         if isinstance(node, ast.Call):
             maker = plain(self.value(node.func))
-            if is_api(maker) and not source_of(maker) and maker.__name__.endswith("range"):
+            if maker is loops.range or maker is loops.static_range:
                 self.at(node).reject(
                     f"asc.{maker.__name__} in a function without asc.jit", UNDER_JIT
                 )
                 return []
-            if maker in (enumerate, zip, reversed):
+            if any(maker is each for each in (enumerate, zip, reversed)):
                 rows = [self._turns(argument) for argument in node.args]
                 return [row if isinstance(row, Value) else _row(row) for row in maker(*rows)]
         found = self.value(node)

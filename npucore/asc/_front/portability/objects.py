@@ -19,6 +19,8 @@ import numpy as np
 from npucore.asc._dtypes import DataType
 from npucore.asc._front.constants import ConstExpr
 from npucore.asc._front.portability.values import (
+    LONG,
+    LONGEST,
     SIMPLE,
     UNKNOWN,
     Constant,
@@ -37,8 +39,6 @@ _PURE_BUILTINS = (
 _PURE_NUMPY = (np.dtype, np.finfo, np.iinfo, np.prod)
 _DATA = (*SIMPLE, complex, bytes, range, slice, type, np.generic, np.ndarray, np.dtype)
 _PURE_METHODS = frozenset({"count", "get", "index", "item", "keys", "values", "items", "tolist"})
-# A result with more items than this is not worked out.
-_LONGEST = 1 << 16
 
 
 def is_users(value: Any) -> bool:
@@ -50,9 +50,9 @@ def is_users(value: Any) -> bool:
 def is_data(held: Any) -> bool:
     """Whether Python's operators on an object are sure to run none of the user's code."""
     if isinstance(held, dict):
-        return all(map(is_data, held.values()))
+        return len(held) <= LONG and all(map(is_data, held.values()))
     if isinstance(held, tuple | list):
-        return all(map(is_data, held))
+        return len(held) <= LONG and all(map(is_data, held))
     return isinstance(held, _DATA)
 
 
@@ -76,11 +76,11 @@ def fold(function: Callable[..., Any], *operands: Value, **named: Value) -> Valu
     keywords = {name: plain(value) for name, value in named.items()}
     looks_only = function in (isinstance, issubclass, type, len, operator.getitem)
     for each in (*held, *keywords.values()):
-        if each is UNKNOWN or not (is_data(each) or (looks_only and _has_no_hooks(each))):
+        if each is UNKNOWN or not ((looks_only and _has_no_hooks(each)) or is_data(each)):
             return UNKNOWN
     with np.errstate(all="ignore"):
         result = function(*held, **keywords)
-    if isinstance(result, range) and len(result[: _LONGEST + 1]) > _LONGEST:
+    if isinstance(result, range) and len(result[: LONGEST + 1]) > LONGEST:
         return UNKNOWN
     return constant(list(result) if type(result).__name__.startswith("dict_") else result)
 
@@ -131,8 +131,8 @@ def on_groups(sign: str, left: Value, right: Value) -> Value | None:
             Constant(int(times)),
             Group(items, cls),
         ):
-            return Group(items * times, cls) if len(items) * times <= _LONGEST else UNKNOWN
-        case "**" | "<<", _, Constant(int(power)) if power > _LONGEST:
+            return Group(items * times, cls) if len(items) * times <= LONGEST else UNKNOWN
+        case "**" | "<<", _, Constant(int(power)) if power > LONGEST:
             return UNKNOWN
     return None
 

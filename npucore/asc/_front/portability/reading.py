@@ -83,9 +83,17 @@ class Reading:
         self.site = self.statement = site
         if not self.native_depth:
             self.running = site
+        self.spend()
+
+    def spend(self) -> None:
         self._steps += 1
         if self._steps > _STEPS:
             raise TooLongError
+
+    def give_up(self, cause: str, hint: str) -> None:
+        self.doubt = None
+        unchecked = "npucore has not checked whether pyasc compiles it from here on"
+        self.warn(f"this kernel {cause}; {unchecked}", hint)
 
     def warn(self, message: str, hint: str, *also: Location) -> Value:
         """Note a trap at the current line. A line keeps one, and a rejection comes first."""

@@ -13,6 +13,10 @@ from npucore.contract.findings import Site
 BIT, INT32, FLOAT32 = DataType("int1"), DataType("int32"), DataType("float32")
 # Python's operators on these run none of the user's code.
 SIMPLE = (int, float, str, type(None), Enum, DataType)
+# A list or dict with more items than this is not copied or compared.
+LONG = 1024
+# A result or a loop with more items than this is not worked out.
+LONGEST = 1 << 16
 LOCAL_TENSORS = ("LocalTensor", "LocalTensorAuto")
 TENSORS = (*LOCAL_TENSORS, "GlobalTensor")
 
@@ -146,8 +150,8 @@ class Lost(Value):
 
 
 def constant(value: Any) -> Value:
-    """A Python object as a value. Lists are copied, since the kernel may change them."""
-    if type(value) in (tuple, list):
+    """A Python object as a value. Short lists are copied, since the kernel may change them."""
+    if type(value) in (tuple, list) and len(value) <= LONG:
         return Group([constant(item) for item in value], type(value))
     return Constant(value)
 
@@ -169,7 +173,7 @@ def items_of(value: Value) -> list[Value] | None:
             return items
         case Record(cls, attributes) if issubclass(cls, tuple):
             return list(attributes.values())
-        case Constant(tuple() | list() | range() | dict() as held):
+        case Constant(tuple() | list() | range() | dict() as held) if len(held) <= LONGEST:
             return [constant(item) for item in held]
     return None
 
