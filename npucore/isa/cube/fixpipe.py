@@ -131,7 +131,7 @@ def _transfer(
             "dst_stride counts elements of a row in ND, and blocks of 32 bytes in NZ",
         )
     if job.mode in _ONE_WORD:
-        _check_scales(core, name, np.array((registers.quant_word or 0) % 2**64, np.uint64))
+        _check_scales(core, name, registers.quant_word or 0)
     flow, effect = _conversion(core, dst.element, job, registers.quant_word or 0)
     issue = core.state(AtomicMode).issue if dst.space is Space.GM else core.issue
     alignment = dst.element.size if job.row_major else BLOCK_BYTES
@@ -163,12 +163,12 @@ def _in_range(core: Core, name: str, job: Transfer, batch: tuple[int, int, int])
     return all(fits(core, name, *field) for field in fields)
 
 
-def _check_scales(core: Core, name: str, words: Array) -> None:
+def _check_scales(core: Core, name: str, words: int | Array) -> None:
     """The reference rules out Inf, NaN and subnormal scales. A small integer is the last kind."""
-    magnitudes = words & np.uint64(0x7FFFFFFF)
+    magnitudes = words & 0x7FFFFFFF
+    abnormal = (magnitudes < 0x00800000) | (magnitudes >= 0x7F800000)
     # Unwritten words are a finding of their own.
-    written = words != np.uint64(2**64 - 1)
-    if (written & (magnitudes != 0) & np.isin(magnitudes >> np.uint64(23), (0, 0xFF))).any():
+    if np.any(abnormal & (magnitudes != 0) & (words != 2**64 - 1)):
         core.report(
             Kind.NOT_PORTABLE,
             f"{name} has a scale whose bits are not a normal float32, so a card may differ",
