@@ -53,7 +53,7 @@ def _calls_in(file: str, _length: int) -> dict[object, tuple[str | None, str | N
         nodes = list(ast.walk(syntax.parse("".join(linecache.getlines(file)))))
     except SyntaxError:
         return {}  # a notebook's cell, say: findings then name addresses
-    targets = {value: target for node in nodes for target, value in _assignments(node)}
+    targets = {value: target for node in nodes for target, value in assignments(node)}
     found: dict[object, tuple[str | None, str | None]] = {}
     for node in nodes:
         if isinstance(node, ast.Call):
@@ -65,7 +65,7 @@ def _calls_in(file: str, _length: int) -> dict[object, tuple[str | None, str | N
     return found
 
 
-def _assignments(node: ast.AST) -> Iterator[tuple[ast.expr, ast.expr]]:
+def assignments(node: ast.AST) -> Iterator[tuple[ast.expr, ast.expr]]:
     match node:
         case ast.Assign([ast.Tuple(targets)], ast.Tuple(values)):
             yield from zip(targets, values, strict=False)

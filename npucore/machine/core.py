@@ -16,6 +16,7 @@ from npucore.machine.chip import Chip
 from npucore.machine.events import Events
 from npucore.machine.faults import apply_carefully, report_faults
 from npucore.machine.repeatable import Repeatable
+from npucore.machine.skips import does_work
 from npucore.machine.stalls import Stalls, Step
 from npucore.machine.watchers import Watchers
 
@@ -370,7 +371,7 @@ class _Ops(dict[str, Callable[..., Any]]):
             hint = "" if spelt_right else did_you_mean(name, self._chip.ops).removeprefix("; ")
             self._core.unsupported(name, lambda chip: chip.has(name), hint)
         kind, skips = self._core.kind, self._core.launch.skips
-        skips.busy = True
+        skips.busy |= does_work(name)
         if op.pipe is not None and op.pipe not in kind.pipes:
             self[name] = partial(_skip, name)
         else:

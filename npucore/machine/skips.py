@@ -12,6 +12,11 @@ if TYPE_CHECKING:
     from npucore.machine.launch import Launch
 
 
+def does_work(name: str) -> bool:
+    """Whether an instruction does more than read a value or set a register."""
+    return name == "set_value" or not name.startswith(("get_", "set_", "reset_"))
+
+
 class _Skip(NamedTuple):
     place: Location
     harmless: bool
@@ -25,7 +30,7 @@ class Skips:
     def __init__(self, launch: "Launch") -> None:
         self._launch = launch
         self.mixed = len({slot.kind for slot in launch.plan.slots}) > 1
-        # Whether any core has called an instruction.
+        # Whether any core has called an instruction that does work.
         self.busy = False
         self._skipped: dict[tuple[CoreKind, Site, str], _Skip] = {}
         self._reached: defaultdict[CoreKind, set[Site]] = defaultdict(set)
@@ -58,6 +63,10 @@ class Skips:
                 self._skipped[key] = _Skip(core.locate(), harmless, self._guards.get(core.name))
             if what.startswith("get_"):
                 self._misled.add(core.name)
+
+    def misled(self, core: "Core") -> bool:
+        """Whether the core computes with a 0 in place of a value that only the other kind has."""
+        return core.name in self._misled
 
     def guard(self, core: "Core") -> None:
         """The core asks for its kind."""

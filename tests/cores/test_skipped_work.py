@@ -131,6 +131,56 @@ def test_a_guard_that_some_core_passes(kernel_type):
 
 
 @asc.jit
+def in_a_conjunction(gm):
+    if asc.get_block_idx() == 0 and asc.ascend_is_aiv():  # here
+        vector_work(gm)
+
+
+@asc.jit
+def in_a_variable(gm):
+    cube = asc.ascend_is_aic()  # here
+    if cube == 0:
+        vector_work(gm)
+
+
+@asc.jit
+def after_reading_a_size(gm):
+    asc.set_atomic_none()
+    size = gm.get_value(511)
+    if not (size > 1 or asc.ascend_is_aic()):  # here
+        vector_work(gm)
+
+
+@asc.jit
+def by_a_return(gm):
+    if asc.ascend_is_aic():  # here
+        return
+    vector_work(gm)
+
+
+@pytest.mark.parametrize(
+    "guarded", [in_a_conjunction, in_a_variable, after_reading_a_size, by_a_return]
+)
+def test_other_ways_to_write_a_guard(guarded):
+    def errors(kernel_type):
+        found = run(unguarded, guarded, nothing, kernel_type=kernel_type)
+        return {f.locations[0].line for f in found if f.kind == "bad-parameter"}
+
+    assert errors(KernelType.AIC_ONLY) == marked(guarded)
+    assert errors(KernelType.AIV_ONLY) == set()
+
+
+@asc.jit
+def greets(gm):
+    if asc.ascend_is_aic():
+        asc.printf("a cube core\n")
+
+
+def test_a_guarded_printf_is_no_work():
+    assert run(unguarded, greets, nothing, kernel_type=KernelType.AIV_ONLY) == []
+
+
+@asc.jit
 def fence(pipe: asc.ConstExpr):
     asc.pipe_barrier(pipe)  # here
 
