@@ -6,6 +6,7 @@ from kernel_kit import V100, V200, V220, findings_of, in_ub, kinds, lines, marke
 
 from npucore import asc
 from npucore.asc import adv
+from npucore.contract.errors import NotModelledError
 
 F16, F32, I32, U8, U32 = asc.float16, asc.float32, asc.int32, asc.uint8, asc.uint32
 SCALAR, TENSOR = asc.SelMode.VSEL_TENSOR_SCALAR_MODE, asc.SelMode.VSEL_TENSOR_TENSOR_MODE
@@ -81,6 +82,27 @@ def test_a_mask_that_the_library_has_replaced(call):
 def test_counter_mode_that_the_library_has_ended(call):
     assert found(counter_mode, call, with_no_mask) == ["leak"]
     assert found(counter_mode, call, counter_mode, with_no_mask) == []
+
+
+def test_a_count_that_stays_in_the_mask_after_counter_mode():
+    def normal_mode(_):
+        asc.set_mask_norm()
+
+    assert found(counter_mode, normal_mode, with_no_mask) == ["leak"]
+    for repair in (ten_lanes, lambda _: asc.reset_mask(), counter_mode, *RESET_THE_MASK):
+        assert found(counter_mode, normal_mode, repair, with_no_mask) == []
+
+
+def test_a_comparison_in_counter_mode_runs_if_the_count_is_its_own():
+    def compare(m, count):
+        asc.set_mask_count()
+        asc.set_vector_mask(128, dtype=F32, mode=asc.MaskMode.COUNTER)
+        asc.compare_scalar(m.bits, m.a, 0.0, asc.CMPMODE.EQ, count)
+        assert m.bits.get_value(15) == 0xFF
+
+    assert found(lambda m: compare(m, 128)) == []
+    with pytest.raises(NotModelledError, match="counter mode"):
+        found(lambda m: compare(m, 192))
 
 
 @asc.jit

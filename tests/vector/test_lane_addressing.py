@@ -131,7 +131,6 @@ def count_to(count):
         (lambda _: set_mask(0, 0b1010), [1, 3]),
         (lambda _: (set_mask(5), asc.reset_mask()), range(64)),
         (lambda _: count_to(150), range(150)),
-        (lambda _: (count_to(6), asc.set_mask_norm()), [1, 2]),
         (lambda _: (count_to(150), asc.init_soc_state()), range(64)),
         (lambda x: asc.abs(x, x, 7, 1, UNARY()), range(7)),
         (lambda x: (asc.abs(x, x, 7, 1, UNARY()), asc.abs(x, x, 9)), range(64)),

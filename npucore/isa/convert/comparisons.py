@@ -107,8 +107,14 @@ def _compare(
         core.require(name, f"{element}:register")
     elif element.name not in core.variants[name]:
         core.require(name, f"{element}:{relation}")
-    if core.state(MaskRegister).counter:
-        raise NotModelledError(f"{name} in the mask's counter mode; call set_mask_norm first")
+    width, mask = REPEAT_BYTES // element.size, core.state(MaskRegister)
+    # The sources do not say whether the repeats or the counter decide. Here both give the same.
+    whole = form if isinstance(form, int) else form.times * width
+    if mask.counter and (dst is None or mask.bits != whole):
+        raise NotModelledError(
+            f"{name} in the mask's counter mode, of other elements than the mask counts; call "
+            "set_mask_norm first"
+        )
     steps = checked_strides(core, name, strides)[1:] if strides else (DENSE,) * len(sources)
     operands = zip(sources, steps, strict=True)
     effect: TracedEffect
@@ -125,7 +131,6 @@ def _compare(
             f"{name} writes its bits to a tensor of {dst.element}, which the reference rules out",
             "pass dst.reinterpret_cast(asc.uint8)",
         )
-    width = REPEAT_BYTES // element.size
     lanes = whole_repeats(width, _repeat_count(core, name, form, width))
     if lanes.count:
         effect = _IntoMemory(_RELATIONS[relation], () if scalar is None else (scalar,))

@@ -27,7 +27,7 @@ from npucore.isa.vector.addressing import (
     saturated,
     select_lanes,
 )
-from npucore.isa.vector.mask_register import MaskRegister
+from npucore.isa.vector.mask_register import FULL_MASK, MaskRegister
 from npucore.machine.core import Core
 from npucore.numerics.dtypes import UINT32, Array
 
@@ -104,7 +104,7 @@ def bilinear_interpolation(
         used = (term.size + shape.weights_length // REPEAT_BLOCKS) * REPEAT_BYTES
     else:
         used = shape.table_length * UINT32.size
-        register.reset()
+        register.leave(core, _NAME, FULL_MASK)
     multiply = saturated(core, dst.element, np.multiply)
     add = saturated(core, dst.element, np.add)
 

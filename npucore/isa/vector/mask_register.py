@@ -51,10 +51,6 @@ class MaskRegister:
         registers.add(Register.MASK, self.fill)
         registers.add(Register.MASK_MODE, lambda: setattr(self, "counter", False))
 
-    def reset(self) -> None:
-        self.counter = False
-        self.bits = FULL_MASK
-
     def fill(self) -> None:
         """The kernel itself enables every lane."""
         self.bits = FULL_MASK
@@ -109,6 +105,15 @@ def check_inherited_mask(core: Core, name: str, register: MaskRegister, width: i
     asked, left = register.asked, register.left
     if left and left.bits != register.bits:
         left = None
+    if left and left.counts and not register.counter:
+        core.report(
+            Kind.LEAK,
+            f"{name} sets no mask, and the mask still holds the count {left.bits & WORD}, which "
+            "normal mode reads as one bit for each lane",
+            "call reset_mask or set_vector_mask after set_mask_norm",
+            locations=[core.locate(), core.locate(left.site, note="counter mode ends here")],
+        )
+        return
     if asked and asked.counts and not register.counter:
         fault = f"a count of {asked.bits & WORD} elements, but the core is not in counter mode"
         hint = "call set_mask_count and set_vector_mask just before this call"

@@ -40,9 +40,12 @@ def set_mask_count(core: Core) -> None:
 
 def set_mask_norm(core: Core) -> None:
     register = core.state(MaskRegister)
-    register.counter = False
-    if register.asked and register.asked.counts:
+    if register.counter and register.bits != FULL_MASK:
         register.asked = None
+        register.left = MaskSetting("set_mask_norm", core.site, register.bits, counts=True)
+    elif register.asked and register.asked.counts:
+        register.asked = None
+    register.counter = False
 
 
 OPS = tuple(
