@@ -92,7 +92,7 @@ class Region:
         # Its queue, and the enque through which it has passed since it was last allocated.
         self.role: QueueRole | None = None
         self.passed_at: Site | None = None
-        # Where the stack buffer was given out again.
+        # Where the TPipe gave its memory out again.
         self.displaced_at: Site | None = None
         # Writable, and not freed, enqueued or displaced: the one test on the fast path.
         self.unrestricted = writable

@@ -112,7 +112,7 @@ class Arena:
         self.next = claim.stop
         for listener in core.launch.on_claim:
             listener(core, self.storage.space, claim)
-        if claim.start <= self.stop < claim.stop:
+        if claim.start <= self.stop < self.next:
             core.launch.defer(core, self._fail, fatal=True)
         limit_claims(core, self.claims)
         return claim
@@ -126,18 +126,16 @@ class Arena:
     def regions(self, claim: Claim) -> list[Region]:
         storage, first = self.memory_of(claim)
         end, size = len(storage.data), whole_blocks(claim.size)
-        steps = (number * size for number in range(min(claim.count, _MOST_BUFFERS)))
-        return [
-            Region(
-                storage,
-                min(first + step, end),
-                min(first + step + size, end),
-                claim.name,
-                address=claim.start + step,
-                site=claim.site,
+        regions = []
+        for number in range(min(claim.count, _MOST_BUFFERS)):
+            start, address = first + number * size, claim.start + number * size
+            stop = start + size
+            if stop > end:
+                start, stop = min(start, end), end
+            regions.append(
+                Region(storage, start, stop, claim.name, address=address, site=claim.site)
             )
-            for step in steps
-        ]
+        return regions
 
     def _fail(self) -> None:
         least = "at least " * (len(self.claims) >= _MOST_CLAIMS)

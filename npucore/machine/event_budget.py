@@ -27,7 +27,8 @@ class EventBudget:
     def add(self, added: Queue, claim: Claim) -> None:
         self._claims = {queue: held for queue, held in self._claims.items() if queue.holds_ids}
         self._claims[added] = claim
-        if _buffers(self._claims) <= max(self._limit - self._preset, _buffers(self._peak)):
+        total = _buffers(self._claims)
+        if total <= self._limit - self._preset or total <= _buffers(self._peak):
             return
         if not self._peak:
             self._event.on_exhausted = self._run_out
@@ -61,4 +62,4 @@ class EventBudget:
 
 
 def _buffers(claims: dict[Queue, Claim]) -> int:
-    return sum(claim.count for claim in claims.values())
+    return sum([claim.count for claim in claims.values()])

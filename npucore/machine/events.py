@@ -191,6 +191,8 @@ class Event:
         return f"{self.name} id {flag}"
 
     def _check_id(self, flag: int, pipe: Pipe) -> None:
+        if flag in self._reserved:
+            return  # if it does not exist, alloc_event_id has said so
         here = [self._core.locate(pipe=pipe)]
         if not 0 <= flag < self._limit:
             self._core.report(
@@ -199,7 +201,7 @@ class Event:
                 "reuse a few ids in turn, such as the index modulo 2",
                 locations=here,
             )
-        elif flag not in self._reserved and not self._taken.issuperset(range(flag)):
+        elif not self._taken.issuperset(range(flag)):
             self._core.report(
                 Kind.NOT_PORTABLE,
                 f"{self._label(flag)} is kept for the system and for the flags that the compiler "
@@ -215,7 +217,8 @@ class Event:
         self._core.report(
             Kind.CAPACITY,
             f"all {self._limit} ids of {self.name} are taken",
-            "release ids, or call free_all_event on a queue that is no longer in use",
+            "give each alloc_event_id its release_event_id, or call free_all_event on a queue that "
+            "is no longer in use",
         )
 
     def _report_second_set(self, flag: int) -> None:

@@ -61,8 +61,9 @@ def _check(core: "Core", instruction: Instruction, access: Access, *, writing: b
     if region.displaced_at is not None:
         core.report(
             Kind.NOT_PORTABLE,
-            f"{does} {region.name}, but a later pop_stack_buffer has given out the same memory",
-            "pop the stack buffer once and slice it: the reference forbids nested use",
+            f"{does} {region.name}, but the TPipe has since given out the same memory again",
+            "get a tensor again after reset and init_buffer; pop the stack buffer once, after the "
+            "last init_buffer, and slice it",
             locations=[here, core.locate(region.displaced_at, note="given out again here")],
         )
     if not access.in_bounds:

@@ -138,7 +138,9 @@ class Pipeline(Supplier):
         self._fixed = core.state(FixedRegions)
         self._arenas = self._fixed.piped
         self._budgets: dict[Event, EventBudget] = {}
-        self._popped: Region | None = None
+        # The TBufs' memory, and memory that the kernel may still hold but the TPipe counts as free.
+        self._plain: list[Region] = []
+        self._loose: list[Region] = []
         self._open = False
         core.at_exit.append(self._end)
 
@@ -182,10 +184,17 @@ class Pipeline(Supplier):
                 f"pop_stack_buffer finds no room: the buffers take {start} of {stop} bytes of UB",
                 "use smaller tiles or fewer buffers",
             )
-        if self._popped is not None:
-            self._popped.displaced_at, self._popped.unrestricted = core.site, False
-        self._popped = Region(core.storage(Space.UB), start, stop, name, site=core.site)
-        return self._popped
+        self._displace(Space.UB, start, stop)
+        self._loose.append(Region(core.storage(Space.UB), start, stop, name, site=core.site))
+        return self._loose[-1]
+
+    def plain_buffer(
+        self, space: Space, name: str, size: int, tenant: Queue | None = None
+    ) -> Region:
+        region = super().plain_buffer(space, name, size, tenant)
+        if tenant is not None and size:
+            self._plain.append(region)
+        return region
 
     def init(self) -> None:
         """Forget every buffer and id, and wait for nothing. It is meant to follow `destroy`."""
@@ -231,12 +240,11 @@ class Pipeline(Supplier):
             core.state(ScalarCache).flush_all()
 
     def _end(self) -> None:
-        queues = self.queues
+        queues = self._tenants
         self._close()
         # These form cycles. Left to the cycle collector, they slow down small blocks.
         for queue in queues:
-            queue.supplier = None
-            queue.give([])
+            queue.dismantle()
         self._arenas.clear()
         self._budgets.clear()
 
@@ -258,6 +266,7 @@ class Pipeline(Supplier):
     def _forget(self, call: str) -> None:
         self._drop_tenants(call)
         self.release_buffers()
+        self._loose, self._plain = self._loose + self._plain, []
         for event in self._core.events.values():
             event.release_all_ids()
         for table in (self.automatic, self._arenas, self.pooled):
@@ -282,7 +291,18 @@ class Pipeline(Supplier):
     def _take(self, space: Space, name: str, count: int, size: int) -> Claim:
         claim = super()._take(space, name, count, size)
         self._fixed.check_piped(space)
+        if self._loose:
+            # A TBuf that is set up again in the same place still matches its old tensors.
+            self._displace(space, claim.start, claim.stop, but=(name, claim.start))
         return claim
+
+    def _displace(self, space: Space, start: int, stop: int, but: object = None) -> None:
+        loose, self._loose = self._loose, []
+        for region in loose:
+            if region.storage.space is not space or region.stop <= start or stop <= region.start:
+                self._loose.append(region)
+            elif (region.name, region.start) != but:
+                region.displaced_at, region.unrestricted = self._core.site, False
 
 
 class Pool(Supplier):
@@ -294,6 +314,8 @@ class Pool(Supplier):
         self.parent: Supplier | None = None
         self._arena: Arena | None = None
         self._was_reset = False
+        # The queues from before a reset, which later resets do not wait for.
+        self._forgotten: set[Queue] = set()
         self._in_use = core.state(Pipeline).pooled
         core.state(Pipeline).pools.append(self)
 
@@ -328,8 +350,15 @@ class Pool(Supplier):
 
     def reset(self) -> None:
         """The reference lets the kernel come back to the buffers later."""
+        for queue in self._forgotten:
+            for event, flag in queue.posted():
+                event.remedies[flag] = (
+                    f"{self.name}.reset waits only for buffers that were set up since its last "
+                    f"reset: call {queue.name}.free_all_event() before it"
+                )
         for queue in self.queues:
             self._admit(queue, self._tenants[queue][0])
+        self._forgotten.update(self.queues)
         self.release_buffers()
         for pool in list(self._in_use):
             if pool is self or pool.parent is self:

@@ -125,6 +125,10 @@ class Queue:
         self.holds_ids = True
         self._turn = 0
 
+    def dismantle(self) -> None:
+        """The kernel has ended."""
+        self.supplier, self.buffers, self._ready = None, [], []
+
     def before_next_use(self, check: Callable[[], None] | None) -> None:
         self._before_use, self._ready = check, []
 

@@ -247,3 +247,59 @@ def test_calls_that_flush_the_scalar_cache(soc, between, flushes):
     x, seen = np.zeros(16, np.float32), []
     run_plain(lambda gm: (gm.set_value(0, 5.0), between(gm), seen.append(x[0])), x, soc=soc)
     assert seen == [5.0 * flushes]
+
+
+@pytest.mark.parametrize(
+    ("then", "expected"), [("other", ["not-portable"]), ("same", []), ("nothing", [])]
+)
+def test_a_tensor_that_is_kept_across_the_pipes_reset(then, expected):
+    def body():
+        pipe, first, second = asc.TPipe(), asc.TBuf(P.VECCALC), asc.TBuf(P.VECCALC)
+        pipe.init_buffer(first, 256)
+        kept = first.get(F32)
+        pipe.reset()
+        if then == "same":
+            pipe.init_buffer(first, 256)
+        elif then == "other":
+            pipe.init_buffer(second, 256)
+        asc.duplicate(kept, 1.0, 64)
+
+    assert kinds(run_plain(body)) == expected
+
+
+@pytest.mark.parametrize("popped_first", [True, False])
+def test_a_later_buffer_takes_the_start_of_the_stack_buffer(popped_first):
+    def body():
+        pipe = asc.TPipe()
+        early = asc.pop_stack_buffer(F32)
+        queue_of(pipe)
+        asc.duplicate(early if popped_first else asc.pop_stack_buffer(F32), 1.0, 64)
+
+    assert kinds(run_plain(body)) == ["not-portable"] * popped_first
+
+
+def test_a_pools_second_reset_does_not_wait_for_its_older_queues():
+    def body(follows_hint):
+        pipe, pool = asc.TPipe(), asc.TBufPool(P.VECCALC)
+        pipe.init_buf_pool(pool, 1024)
+        queue = queue_of(pool)
+        for _ in range(2):
+            cycle(queue)
+            if follows_hint:
+                queue.free_all_event()
+            pool.reset()
+
+    (finding,) = run_plain(lambda: body(False))
+    assert "call queue.free_all_event()" in finding.hint
+    assert run_plain(lambda: body(True)) == []
+
+
+def test_ids_that_are_never_released_give_one_finding():
+    def body():
+        pipe = asc.TPipe()
+        for _ in range(10):
+            flag = pipe.alloc_event_id(E.V_S)
+            asc.set_flag(E.V_S, flag)
+            asc.wait_flag(E.V_S, flag)
+
+    assert kinds(run_plain(body)) == ["capacity"]
