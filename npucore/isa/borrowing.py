@@ -12,6 +12,7 @@ from npucore.contract.instructions import Flow, Instruction
 from npucore.contract.operands import POISON, Access, Borrowed, Pointer
 from npucore.machine.core import Core
 from npucore.machine.pipeline import Pipeline
+from npucore.machine.repeatable import Repeatable
 from npucore.numerics.dtypes import UINT8, Array
 
 
@@ -25,9 +26,14 @@ def use_reserved(core: Core, name: str, size: int, offset: int = 0, pipe: Pipe =
     The caller adds the barrier that follows in the library's code.
     """
     reserved = core.state(_Reserved)
-    write = reserved.start.moved(offset).dense(size)
-    reserved.watch_the_rest(name, write)
-    core.issue(name, pipe, Flow.SPOIL, spoil, (), (write,))
+    key = (name, size, offset, pipe)
+    work = reserved.works.get(key)
+    if work is None:
+        writes = (reserved.start.moved(offset).dense(size),)
+        work = reserved.works[key] = Repeatable(name, core.site, pipe, Flow.SPOIL, (), writes)
+    reserved.watch_the_rest(name, *work.instruction.writes)
+    if size:
+        core.repeat(work, spoil)
 
 
 def stack_buffer(core: Core) -> Pointer | None:
@@ -82,6 +88,7 @@ class _Reserved:
             f"keep every buffer below byte {start} of UB, with smaller tiles or fewer buffers",
         )
         self.start = Pointer(self._region, start, UINT8)
+        self.works: dict[object, Repeatable] = {}
         # The latest call that met data here, and the bytes that have kept that data since.
         self._call: tuple[str, Site, set[Access]] | None = None
         self._kept = np.zeros(len(self._bytes), bool)

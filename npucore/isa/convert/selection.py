@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -29,10 +29,12 @@ from npucore.isa.vector.lanewise import checked_strides, overlap_findings
 from npucore.isa.vector.mask_register import require_normal_mode
 from npucore.isa.vector.overlap import check_no_feeding, find_overlap
 from npucore.machine.core import Core
+from npucore.machine.repeatable import Repeatable
 from npucore.numerics.dtypes import UINT8, UINT32, Array
 
 # How many copies the library makes of the scalar, or of the selector's address.
 _STAGED_ELEMENTS = 32
+_REMEMBERED_PLANS = 1024
 # Reads bits and uses none of them yet.
 _LOOK = Traced(lambda _: None, lambda _, unknown: np.zeros_like(unknown[0]))
 
@@ -88,6 +90,20 @@ class _Pick(TracedEffect):
         return unpack(selector).take(self.places).reshape(like.shape)
 
 
+class _Plan(NamedTuple):
+    work: Repeatable
+    places: Array
+    # False if each such call may earn a finding.
+    reusable: bool
+
+
+class _Plans(dict[object, _Plan]):
+    """A core's checked calls. A kernel makes the same few for every tile."""
+
+    def __init__(self, core: Core) -> None:
+        super().__init__()
+
+
 def select(
     core: Core,
     dst: Pointer,
@@ -103,37 +119,63 @@ def select(
     In the mode TENSOR the register has the selector's address, not its bits.
     """
     sources = (src0, src1) if isinstance(src1, Pointer) else (src0,)
-    _check_operands(core, dst, sources, mode)
-    register = core.state(CompareRegister)
+    plans, register = core.state(_Plans), core.state(CompareRegister)
     held = None
     if selector is None or src1 is None:
         held = register.read("select")
+        if mode is Selection.TENSOR:
+            selector = _addressed_by(core, held)
     else:
         register.spoil("select")
         _load_register(core, selector, mode, form, dst.element.size)
-    if held is not None and mode is Selection.TENSOR:
-        selector = _addressed_by(core, held)
     lanes = select_lanes(core, "select", form, dst.element.size)
     steps = checked_strides(core, "select", strides) if strides else (DENSE,) * 3
-    if not lanes.count:
-        return
-    write, *rest = lanes.accesses(*zip((dst, *sources), steps, strict=False))
+    operands = (dst, *sources) if selector is None else (dst, *sources, selector)
+    key = (
+        mode,
+        lanes,
+        steps,
+        len(sources),
+        *[(at.region, at.offset, at.element) for at in operands],
+    )
+    plan = plans.get(key)
+    if plan is None:
+        _check_operands(core, dst, sources, mode)
+        if not lanes.count:
+            return
+        plan = _plan(core, lanes, mode, selector, *zip((dst, *sources), steps, strict=False))
+        if plan.reusable and held is None and len(plans) < _REMEMBERED_PLANS:
+            plans[key] = plan
+    scalar = held if src1 is None else None if isinstance(src1, Pointer) else src1
+    core.repeat(plan.work, _Pick(plan.places, held if selector is None else None, scalar))
+
+
+def _plan(
+    core: Core,
+    lanes: Lanes,
+    mode: Selection,
+    selector: Pointer | None,
+    *operands: tuple[Pointer, Stride],
+) -> _Plan:
+    write, *rest = lanes.accesses(*operands)
     reads = tuple(rest)
-    if overlap := find_overlap(lanes, reads, write):
+    overlap = find_overlap(lanes, reads, write)
+    if overlap:
         for finding in overlap_findings("select", ["src0", "src1"], overlap, may_fold=False):
             core.report(*finding)
-    scalar = held if src1 is None else None if isinstance(src1, Pointer) else src1
+    reusable = overlap is None
     if selector is None:
-        effect = _Pick(_bit_numbers(lanes, mode), held, scalar)
+        places = _bit_numbers(lanes, mode)
     else:
         used, places = _selector_use(lanes, mode)
-        effect = _Pick(places, None, scalar)
         bits = _selector_bytes(core, selector, used)
         reads = (bits, *reads)
-        if mode is not Selection.REPEATED:
-            sizes = (_selector_bytes_per_repeat(lanes), lanes.bits.bit_count())
+        if mode is not Selection.REPEATED and bits.start < write.stop and write.start < bits.stop:
+            sizes = (int(np.count_nonzero(pack(lanes.active[0]))), lanes.bits.bit_count())
             check_no_feeding(core, "select", "sel_mask", bits, write, sizes)
-    core.issue("select", Pipe.V, Flow.OPAQUE, effect, reads, (write,))
+            reusable = False
+    work = Repeatable("select", core.site, Pipe.V, Flow.OPAQUE, reads, (write,))
+    return _Plan(work, places, reusable)
 
 
 def _load_register(core: Core, selector: Pointer, mode: Selection, form: Form, size: int) -> None:
@@ -189,11 +231,6 @@ def _selector_bytes(core: Core, selector: Pointer, used: Array) -> Access:
 def _bit_numbers(lanes: Lanes, mode: Selection) -> Array:
     numbers = np.flatnonzero(lanes.active)
     return numbers % lanes.width if mode is Selection.REPEATED else numbers
-
-
-@lru_cache(maxsize=64)
-def _selector_bytes_per_repeat(lanes: Lanes) -> int:
-    return int(np.count_nonzero(pack(lanes.active[0])))
 
 
 @lru_cache(maxsize=64)
