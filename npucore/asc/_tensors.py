@@ -143,9 +143,10 @@ class BaseTensor(Pointer):
             return NotImplemented
         if isinstance(self, LocalTensor):
             more += "; to add a number to its elements, call asc.adds"
+        start = "offset" if isinstance(offset, Scalar) else abs(int(offset))
         raise TypeError(
             "a tensor is no pointer, and takes no + or -: slice it to move by some elements, as "
-            f"in tensor[{abs(int(offset))}:]{more}"
+            f"in tensor[{start}:]{more}"
         )
 
     def __setitem__(self, start: object, value: object) -> NoReturn:

@@ -26,6 +26,7 @@ def read_vector_library(path: Path) -> VectorLibrary:
     for key in ("reserved_start", "reserved_bytes"):
         _require_blocks(top, key)
     borrows = library.staged_select or library.software_add_deq_relu or library.software_brcb
+    borrows |= any(rules.reserves for call in routines.values() for rules in call.values())
     if borrows and not library.reserved_bytes:
         top.refuse("reserved_bytes", "is missing, though some calls work there")
     return library

@@ -71,7 +71,7 @@ class RaceReports:
             fault, hint = Kind.NOT_PORTABLE, _INSERTED_HINT
             message = f"the synchronisation from insert_sync leaves a race: {message}"
         for library, own in ((earlier.region, region), (region, earlier.region)):
-            if isinstance(library, Borrowed):
+            if isinstance(library, Borrowed) and not isinstance(own, Borrowed):
                 fault, hint = Kind.CAPACITY, library.remedy
                 message = f"{own.name} reaches into {library.name}: {message}"
                 if own.site:
@@ -102,8 +102,8 @@ class RaceReports:
         )
         if (onward := (role.pipes[1], later.pipe)) != pipes and onward in role.others:
             hint += (
-                f". If {onward[0].name} works on the data too, keep this queue and pass the result "
-                f"through {role.others[onward]}"
+                f". Or keep this queue, and have {onward[0].name} pass the data on through "
+                f"{role.others[onward]}"
             )
         for pipe in pipes:
             self._moves[role, (pipe, earlier.pipe)] = hint

@@ -30,6 +30,10 @@ class RoutineRules:
     works_in_place: bool = False
     # Its last instruction is followed by a barrier of pipe V.
     ends_with_barrier: bool = True
+    # After that barrier, one more instruction works on dst alone.
+    ends_in_dst: bool = False
+    # The reference claims the reserved bytes for it, though its code does not write them.
+    reserves: bool = False
     # It overwrites the compare register.
     compares: bool = False
     # The scalar unit waits for the vector unit.

@@ -74,6 +74,8 @@ def test_a_queue_in_the_wrong_position_is_told_the_right_one(inward, outward, qu
 def test_a_queue_between_two_copies_is_told_to_bind():
     (finding,) = run(forward, False)
     assert "make it a TQueBind from VECIN to VECOUT" in finding.hint
+    # pyasc cannot give a TQueBind its buffers, so the hint needs a way without one.
+    assert "Or keep this queue, and have V pass the data on" in finding.hint
 
 
 def test_work_in_place_does_not_make_the_position_wrong():
@@ -106,7 +108,7 @@ def test_pointer_arithmetic_is_told_to_slice(habit, local):
         gm.set_global_buffer(x)
         habit(asc.LocalTensor(F32, P.VECIN, 0, 64) if local else gm)
 
-    with pytest.raises(TypeError, match=r"slice it .* tensor\[8:\]"):
+    with pytest.raises(TypeError, match=r"slice it .* tensor\[(8|offset):\]"):
         kernel[1](np.zeros(64, np.float32))
 
 

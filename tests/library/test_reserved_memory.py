@@ -75,6 +75,15 @@ def test_the_bytes_that_a_call_overwrites(call, soc, start, stop):
     assert after_keeping_data(call, stop, soc) == ["capacity warning"]
 
 
+@pytest.mark.parametrize(("soc", "expected"), [(V220, ["capacity warning"]), (V200, [])])
+def test_a_routine_for_which_only_the_guide_reserves_it(soc, expected):
+    def routine(call):
+        return lambda: call(at(0), filled(1024), 64, at(4096, U8, 2048))
+
+    assert after_keeping_data(routine(asc.adv.sign), 0, soc) == expected
+    assert after_keeping_data(routine(asc.adv.tanh), 0, soc) == []
+
+
 def test_a_long_add_deq_relu_takes_all_of_it():
     assert after_keeping_data(lambda: add_deq_relu(3000), 8160, V220) == ["capacity error"]
 

@@ -198,6 +198,24 @@ def test_routines_share_the_stack_buffer_without_a_barrier():
     assert run_plain(body, auto_sync=False) == []
 
 
+# The last step of acos reads its temporary memory for float16, and only dst for float32.
+@pytest.mark.parametrize(
+    ("dtype", "chained", "expected"),
+    [(F32, False, []), (F32, True, ["race"]), (F16, False, ["race"])],
+)
+def test_a_routine_that_ends_without_a_barrier(dtype, chained, expected):
+    def body():
+        buffer = asc.TBuf(UB)
+        asc.TPipe().init_buffer(buffer, 4096)
+        x, y, z = (buffer.get(dtype)[start:] for start in (0, 256, 512))
+        asc.duplicate(x, 0.9, 64)
+        asc.pipe_barrier(asc.PipeID.PIPE_V)
+        adv.acos(y, x, 64)
+        adv.acos(z, y if chained else x, 64)
+
+    assert kinds(run_plain(body, auto_sync=False)) == expected
+
+
 @pytest.mark.parametrize(
     ("name", "dtype", "reuse", "expected"),
     [

@@ -111,11 +111,11 @@ def brcb(core: Core, dst: Pointer, src: Pointer, times: int, stride: Stride) -> 
 def _save_and_restore(core: Core, dst: Pointer, times: int, stride: Stride) -> None:
     """Each repeat transposes a tile of twice its length, and then puts back what lay after it."""
     storage = dst.region.storage
-    name = f"the {REPEAT_BYTES} bytes that brcb saves and restores after each repeat, in UB"
-    after = Pointer(Region(storage, 0, len(storage.data), name), dst.offset + REPEAT_BYTES, UINT8)
+    after = Pointer(Region(storage, 0, len(storage.data), "UB"), dst.offset + REPEAT_BYTES, UINT8)
     kept = after.strided((times, REPEAT_BYTES), (stride.repeat * BLOCK_BYTES, 1))
     core.barrier(Pipe.V)
-    core.issue("brcb", Pipe.V, Flow.COPY, lambda *_: None, (kept,), (kept,))
+    name = f"brcb (restoring the {REPEAT_BYTES} bytes after dst)"
+    core.issue(name, Pipe.V, Flow.COPY, lambda *_: None, (kept,), (kept,))
 
 
 OPS = (Op("copy", copy, Pipe.V), Op("brcb", brcb, Pipe.V))

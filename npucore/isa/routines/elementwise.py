@@ -11,7 +11,7 @@ from npucore.contract.hardware import BLOCK_BYTES, Pipe
 from npucore.contract.instructions import Flow, Op
 from npucore.contract.library import RoutineRules
 from npucore.contract.operands import Access, Pointer
-from npucore.isa.borrowing import spoil
+from npucore.isa.borrowing import spoil, use_reserved
 from npucore.isa.convert.compare_register import CompareRegister
 from npucore.isa.routines.frame import (
     Fit,
@@ -91,6 +91,8 @@ def _issue(
             core.events[pair].pulse()
     core.issue(name, Pipe.V, Flow.LANES, effect, reads, writes)
     _use_resources(core, name, rules, scratch, count, (write, *reads))
+    if rules.ends_in_dst:
+        core.issue(name, Pipe.V, Flow.COPY, lambda *_: None, (write,), (write,))
 
 
 def _use_resources(
@@ -104,6 +106,8 @@ def _use_resources(
     """What the routine uses besides its operands."""
     if rules.compares:
         core.state(CompareRegister).spoil(name)
+    if rules.reserves:
+        use_reserved(core, name, 0)
     least = rules.parts * rules.part_unit
     scratch = temporary_buffer(core, name, given, least, rules.advised_bytes) if least else None
     if scratch and rules.idle_parts < rules.parts:
