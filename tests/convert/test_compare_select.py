@@ -1,17 +1,16 @@
 """Comparisons, selections and the compare register."""
 
 import operator
+from functools import partial
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from kernel_kit import V100, V220, in_ub, kinds, noise
+from kernel_kit import V100, V220, in_ub, kinds, noise, run_plain
 
 from npucore import asc
 from npucore.contract.errors import NotModelledError
-from npucore.contract.instructions import TracedEffect
-from npucore.machine.core import Core
 
 Sel, Cmp = asc.SelMode, asc.CMPMODE
 PACKED = asc.BinaryRepeatParams()
@@ -150,29 +149,22 @@ def test_select_refuses_a_mode_that_does_not_suit():
     assert found(Sel.VSEL_CMPMASK_SPR, V100) == []
 
 
-def test_unknown_bits_reach_only_the_lanes_that_use_them(monkeypatch):
-    """NaN stands for an unknown lane."""
-    issue, followed = Core.issue, {}
+@pytest.mark.parametrize(("count", "expected"), [(60, [3, 9]), (64, [3, 9, 60])])
+def test_unknown_bits_reach_only_the_lanes_that_use_them(count, expected):
+    def zeros(address, unwritten=()):
+        tensor = asc.LocalTensor(asc.float32, asc.TPosition.VECCALC, address, 64)
+        asc.duplicate(tensor, 0.0, [2**64 - 1 - sum(1 << lane for lane in unwritten), 0], 1, 1, 8)
+        return tensor
 
-    def following(core, name, pipe, flow, effect, reads, *rest, **options):
-        if isinstance(effect, TracedEffect):
-            values = [read.load() for read in reads]
-            unknown = [
-                followed["compare"][: len(value)]
-                if value.dtype == np.uint8
-                else np.isnan(value) * np.uint32(2**32 - 1)
-                for value in values
-            ]
-            followed[name] = effect.follow(values, unknown)
-        issue(core, name, pipe, flow, effect, reads, *rest, **options)
+    def read(lane):
+        dst, key, left = zeros(0), zeros(256, [3, 60]), zeros(512, [9])
+        right = asc.LocalTensor(asc.float32, asc.TPosition.VECCALC, 768, 64)
+        bits = asc.LocalTensor(asc.uint8, asc.TPosition.VECCALC, 1024, 32)
+        asc.compare(bits, key, zeros(1280), Cmp.EQ, 64)
+        asc.select(dst, bits, left, right, Sel.VSEL_TENSOR_TENSOR_MODE, count)
+        dst.get_value(lane)
 
-    def body(dst, bits, key, left, right):
-        asc.compare(bits, key, key, Cmp.EQ, 64)
-        asc.select(dst, bits, left, right, Sel.VSEL_TENSOR_TENSOR_MODE, 60)
-
-    monkeypatch.setattr(Core, "issue", following)
-    key, left = np.zeros(64, "f4"), np.zeros(64, "f4")
-    key[[3, 60]] = left[9] = np.nan
-    in_ub(body, np.zeros(64, "f4"), np.zeros(32, "u1"), key, left, np.full(64, np.nan, "f4"))
-    assert [lane for lane in range(64) if bit(followed["compare"], lane)] == [3, 60]
-    assert np.flatnonzero(followed["select"]).tolist() == [3, 9]
+    found = {lane: kinds(run_plain(partial(read, lane))) for lane in range(64)}
+    assert {lane: each for lane, each in found.items() if each} == {
+        lane: ["uninitialized"] for lane in expected
+    }
