@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from npucore.cli.model_files import ARRAYS_COMMENT
 from npucore.contract.errors import UsageError
 from npucore.contract.files import PathName, atomic_write
 
@@ -45,6 +46,7 @@ def write_arrays(path: PathName, values: Mapping[str, object]) -> None:
         _flatten(name, value, arrays)
     # numpy.savez cannot take an array called "file", and adds a suffix to the user's path.
     with atomic_write(path) as file, zipfile.ZipFile(file, "w") as archive:
+        archive.comment = ARRAYS_COMMENT
         for name, array in arrays.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                 np.lib.format.write_array(member, array, allow_pickle=False)

@@ -5,6 +5,7 @@ import zipfile
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
@@ -14,6 +15,7 @@ from npucore.contract.outputs import FileKind
 if TYPE_CHECKING:
     from onnx import GraphProto
 
+ARRAYS_COMMENT = b"npucore model run"
 # How exporters and npucore name a node: a path or a prefix, its operator, perhaps a number.
 _MADE_NAME = re.compile(r"(?:[\w./:-]*[/_])?(?P<op>[A-Za-z][A-Za-z0-9]*)(?:_+\d+)?")
 
@@ -43,19 +45,19 @@ def _weight_files(model: str) -> set[str]:
 
 
 def arrays_kind(model: str) -> FileKind:
-    """Any .npz file looks alike, but one with the model's inputs was meant for `--inputs`."""
+    """An .npz file that has npucore's comment, or nothing but this model's outputs."""
 
     def matches(file: BinaryIO) -> bool:
         if file.read(2) != b"PK":
             return False
         try:
-            members = zipfile.ZipFile(file).namelist()
+            archive = zipfile.ZipFile(file)
         except (zipfile.BadZipFile, ValueError, NotImplementedError):
             return False
-        inputs = set()
-        if (graph := next(_graphs(model), None)) is not None:
-            inputs = {it.name for it in graph.input} - {it.name for it in graph.output}
-        return all(name.endswith(".npy") and name[:-4] not in inputs for name in members)
+        if archive.comment == ARRAYS_COMMENT:
+            return True
+        outputs = {f"{it.name}.npy" for graph in islice(_graphs(model), 1) for it in graph.output}
+        return set(archive.namelist()) == outputs
 
     return FileKind("an .npz file of outputs", matches)
 

@@ -1,6 +1,5 @@
 """What every picture needs: a format that can be drawn, a figure, and labels that stay text."""
 
-import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,25 +17,16 @@ if TYPE_CHECKING:
 
 FORMATS = ("png", "svg", "pdf")
 NAME_WIDTH = 60
-# The width in inches and the resolution of each picture. An earlier one is known by them.
+# The width in inches and the resolution of each picture.
 TIMELINE, ERRORS = (13, 120), (11, 130)
-_POINTS_PER_INCH = 72
 _LARGEST_BYTES = 1 << 28
-_WIDTHS = {b"<?xml": rb'<svg [^>]*?width="(\d+)pt"', b"%PDF": rb"/MediaBox \[ 0 0 (\d+) "}
+# In each picture's metadata, so that a later run knows it from the user's own.
+_CREATOR = "npucore with Matplotlib"
 
 
 def _is_plot(file: BinaryIO) -> bool:
-    start = file.read(24)
-    if start.startswith(b"\x89PNG"):
-        widths = [inches * dpi for inches, dpi in (TIMELINE, ERRORS)]
-        return int.from_bytes(start[16:20]) in widths and b"Matplotlib" in file.read(256)
-    for magic, pattern in _WIDTHS.items():
-        if start.startswith(magic):
-            content = file.read(_LARGEST_BYTES)
-            widths = [inches * _POINTS_PER_INCH for inches, _ in (TIMELINE, ERRORS)]
-            width = re.search(pattern, content)
-            return width is not None and int(width[1]) in widths and b"Matplotlib" in content
-    return False
+    is_picture = file.read(5).startswith((b"\x89PNG", b"<?xml", b"%PDF"))
+    return is_picture and _CREATOR.encode() in file.read(_LARGEST_BYTES)
 
 
 PLOT = FileKind("an npucore plot", _is_plot)
@@ -67,7 +57,7 @@ def picture(path: PathName, scale: tuple[int, int], height: float) -> Iterator["
         figure = Figure(figsize=(width, height), dpi=dpi, layout="constrained")
         yield figure
         with atomic_write(path) as file:
-            figure.savefig(file, format=file_format)
+            figure.savefig(file, format=file_format, metadata={"Creator": _CREATOR})
 
 
 def plain(name: str, width: int = NAME_WIDTH) -> str:

@@ -46,13 +46,13 @@ def saved(save):
 @pytest.fixture(scope="module")
 def foreign():
     pictures = [
-        saved(lambda to, form=form: Figure().savefig(to, format=form))
+        saved(lambda to, form=form: Figure((11, 8.5), 130).savefig(to, format=form))
         for form in ("png", "svg", "pdf")
     ]
     texts = ["print(6 * 7)\n", "precious\n", "numpy\nonnx\n", "a,b\n1,2\n", "import x\nsquare\n"]
     texts += ['{"format": 1}', '{"traceEvents":[]}', "[" * 5000, '{"format":' * 5000]
-    inputs = saved(lambda to: np.savez(to, x=np.ones(2)))
-    return [*pictures, inputs, b"PK\x03\x04", b"\0\xff", *(text.encode() for text in texts)]
+    arrays = [saved(lambda to, name=name: np.savez(to, **{name: [1]})) for name in ("x", "labels")]
+    return [*pictures, *arrays, b"PK\x03\x04", b"\0\xff", *(text.encode() for text in texts)]
 
 
 @pytest.fixture
@@ -89,6 +89,15 @@ def test_a_file_of_the_first_release_is_replaced(command, name, model):
     shutil.copyfile(STORED / name, name)
     assert call(f"{command} {name}").exit_code == 0
     assert Path(name).read_bytes() != (STORED / name).read_bytes()
+
+
+def test_the_outputs_of_this_model_or_of_an_earlier_run_are_replaced(model):
+    np.savez("o.npz", y=np.ones(5))
+    onnx.save(onnx.parser.parse_model(MODEL.replace(" y", " z")), "other.onnx")
+    for name, output in ("m.onnx", "y"), ("other.onnx", "z"):
+        assert call(f"model run {name} --output o.npz").exit_code == 0
+        with np.load("o.npz") as arrays:
+            assert arrays[output].shape == (2,)
 
 
 def test_a_report_is_no_trace_and_no_dump_folder(model):
