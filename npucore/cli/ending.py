@@ -36,10 +36,10 @@ class Ending:
 
     def __enter__(self) -> Self:
         self.signals.catch()
-        for name in ("_exit", "abort"):
-            setattr(os, name, self._closing_first(getattr(os, name)))
-        for name in ("execv", "execve"):
-            setattr(os, name, self._keeping_the_verdict(getattr(os, name)))
+        for name in ("_exit", "abort", "execv", "execve"):
+            wrap = self._keeping_the_verdict if name.startswith("exec") else self._closing_first
+            setattr(os, name, wrap(getattr(os, name)))
+            getattr(os, name).__module__ = "os"  # where pickle looks for it
         return self
 
     def __exit__(self, *_: object) -> None:

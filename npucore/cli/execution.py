@@ -22,7 +22,6 @@ from npucore.cli.tracebacks import one_line_cause, user_traceback
 from npucore.contract.errors import KernelError, NotModelledError, NpuError
 from npucore.contract.hardware import Soc
 from npucore.platform.catalog import is_path
-from npucore.runs.roll import OUTLIVED
 from npucore.scopes import SOC_VARIABLE
 from npucore.spawning import cover_children
 
@@ -60,8 +59,9 @@ def execute(
                 end_launches()
         if recording.journal.is_host and (ended or status != INTERRUPT_STATUS):
             own, status = status, INTERRUPT_STATUS
-            if not (is_whole := recording.run.roll.wait()):
-                recording.console.problem(f"warning: {OUTLIVED}")
+            if gap := recording.run.wait():
+                recording.console.problem(f"warning: {gap}")
+            is_whole = not gap
             status = own
     recording.finished = ended and is_whole
     if stopper.timed_out and recording.journal.is_host:

@@ -91,18 +91,18 @@ def open_console() -> Iterator[Console]:
     """Standard error as it is now, even if a script (pytest, for one) later redirects it."""
     try:
         descriptor = os.dup(sys.stderr.fileno())
-    except (
-        OSError,
-        ValueError,
-        AttributeError,
-    ):  # it is no file, or was closed before Python started
+    except (OSError, ValueError, AttributeError):  # it is no file, or was closed at the start
         descriptor = None
     if descriptor is None:
         yield Console(sys.stderr or io.StringIO())
         return
-    stream = os.fdopen(descriptor, "w", encoding=sys.stderr.encoding, errors="backslashreplace")
+    stream = os.fdopen(descriptor, "w", -1, sys.stderr.encoding, "backslashreplace", closefd=False)
+    console = Console(stream)
     try:
-        yield Console(stream)
+        yield console
     finally:
+        is_ours = _identity(stream) == console.identity
         with suppress(OSError):
             stream.close()
+        if is_ours:
+            os.close(descriptor)

@@ -1,8 +1,9 @@
 """Temporary files, folders and shared memory, and clearing those that a killed process left.
 
 Each has a random name of a fixed form, and its maker holds a lock on it. So one of that form that
-belongs to this user, and that nobody holds, is a leftover. Process ids would not tell: they are
-used again, and containers that share a folder do not share them.
+belongs to this user, and that nobody holds, is a leftover. A folder must also have the file that
+its maker held. Process ids would not tell: they are used again, and containers that share a folder
+do not share them.
 """
 
 import os
@@ -54,14 +55,17 @@ def scratch_folder() -> Iterator[Path]:
     while descriptor is None:
         folder = _temporary_root() / _fresh(_FOLDER)
         folder.mkdir(0o700)
-        with suppress(FileExistsError, FileNotFoundError):  # it is being cleared away
+        with suppress(FileNotFoundError):  # it has just been cleared away
             descriptor = create_held(folder / _HELD)
+    held = os.fstat(descriptor)
     try:
         yield folder
     finally:
         if os.getpid() == maker:
-            with suppress(OSError):  # a script may close every descriptor
-                os.close(descriptor)
+            # A script may close every descriptor, and this number may then be its own file's.
+            with suppress(OSError):
+                if os.path.samestat(held, os.fstat(descriptor)):
+                    os.close(descriptor)
             shutil.rmtree(folder, ignore_errors=True)
 
 
@@ -69,14 +73,11 @@ def clear_leftovers() -> None:
     """Remove what this user's killed runs have left behind."""
     _clear_files(SEGMENT_FOLDER, _SEGMENT)
     for folder in _own(_temporary_root(), _FOLDER, stat.S_IFDIR):
-        with suppress(OSError):
-            with suppress(FileExistsError):  # its maker may have died before it got this far
-                (folder / _HELD).touch(0o600, exist_ok=False)
-            with unless_held(folder / _HELD):
-                with suppress(FileNotFoundError):
-                    for place in (folder / _PLACES).read_bytes().split(b"\0")[:-1]:
-                        _clear_files(Path(os.fsdecode(place)), _DRAFT)
-                shutil.rmtree(folder)
+        with suppress(OSError), unless_held(folder / _HELD):
+            with suppress(FileNotFoundError):
+                for place in (folder / _PLACES).read_bytes().split(b"\0")[:-1]:
+                    _clear_files(Path(os.fsdecode(place)), _DRAFT)
+            shutil.rmtree(folder)
 
 
 def _clear_files(folder: Path, form: str) -> None:

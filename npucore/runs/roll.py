@@ -11,10 +11,6 @@ from npucore.contract.locks import create_held, unless_held
 # How long a process that nobody waits for may go without finishing a launch.
 PATIENCE_SECONDS = 5
 _STEP_SECONDS = 0.01
-OUTLIVED = (
-    "a process that this run started is still running, and nothing waits for it; "
-    "its later findings are not part of the result"
-)
 
 
 class Roll:

@@ -130,6 +130,20 @@ class Run:
         self.invite(self.options)
         return watched
 
+    def wait(self) -> str | None:
+        """Wait for the other processes. Returns why their findings may be missing, if they may."""
+        if not self.roll.wait():
+            return (
+                "a process that this run started is still running, and nothing waits for it; "
+                "its later findings are not part of the result"
+            )
+        if not self.mailbox.folder.exists():
+            return (
+                f"something has removed {self.mailbox.folder}, so the findings of other processes "
+                "are not part of the result"
+            )
+        return None
+
     def close(self) -> None:
         self._cleanup.close()
 

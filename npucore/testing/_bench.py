@@ -27,8 +27,8 @@ class Bench:
         self.failed_imports: list[pytest.Item] = []
         self._scopes: dict[Choice, SocScope] = {}
         self._selection = ExitStack()
-        # Hears of what was found after the last test, and of whether all processes have ended.
-        self.on_late: Callable[[Journal, bool], None] = self._pass_on
+        # Hears of what was found after the last test, and of why that may not be all.
+        self.on_late: Callable[[Journal, str | None], None] = self._pass_on
         self._process = os.getpid()
         self._undo = ExitStack()
         self._undo.callback(set_variable, SOC_VARIABLE, os.environ.get(SOC_VARIABLE))
@@ -74,13 +74,13 @@ class Bench:
             return
         try:
             end_multiprocessing()
-            is_whole = self.run.roll.wait()
-            self.on_late(self.relay.take(), is_whole)
+            gap = self.run.wait()
+            self.on_late(self.relay.take(), gap)
         finally:
             self._selection.close()
             self._undo.close()
 
-    def _pass_on(self, late: Journal, _is_whole: bool) -> None:
+    def _pass_on(self, late: Journal, _gap: str | None) -> None:
         """A worker of xdist tells its controller."""
         if self.outer_journal is not None:
             self.outer_journal.merge(late.as_report())

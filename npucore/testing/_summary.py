@@ -15,7 +15,6 @@ from npucore.contract.findings import Finding, Severity
 from npucore.contract.outputs import Output
 from npucore.contract.report import Report, printable
 from npucore.journal import Journal
-from npucore.runs.roll import OUTLIVED
 from npucore.runs.shared import SharedJournal
 from npucore.testing._bench import Bench
 from npucore.testing._verdicts import describe, faults_in
@@ -120,7 +119,7 @@ class Summary:
     def _has_failed(self) -> bool:
         return bool(faults_in(self._strays)) or self._bench.run.journal.has_lost_errors
 
-    def _on_late(self, found: Journal, is_whole: bool) -> None:
+    def _on_late(self, found: Journal, gap: str | None) -> None:
         """Python is exiting, with the status that pytest has returned."""
         if self._session is None:
             return
@@ -132,10 +131,10 @@ class Summary:
                 for finding in self._strays:
                     console.finding(finding)
                 console.summary(self._strays)
-                if not is_whole:
-                    console.problem(f"warning: {OUTLIVED}")
-        self._finished &= is_whole
-        if self._strays or not is_whole:
+                if gap:
+                    console.problem(f"warning: {gap}")
+        self._finished &= not gap
+        if self._strays or gap:
             self._checkpoint()
         if self._has_failed() and not self._session.exitstatus and not in_npucore_run:
             for stream in (sys.stdout, sys.stderr):

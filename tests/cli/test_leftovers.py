@@ -75,6 +75,8 @@ def test_another_users_leftovers_stay(npucore, temporary, tmp_path):
 
 def test_lookalikes_stay(npucore, temporary, tmp_path):
     (temporary / "npucore-notes").mkdir()
+    (checkout := temporary / f"npucore-{'a1' * 10}").mkdir()
+    (checkout / "kernel.py").touch()
     (temporary / f"npucore-{'0' * 20}").symlink_to(tmp_path / "dumps")
     (tmp_path / "dumps" / ".npucore-mine.tmp").touch()
     before = sorted(tmp_path.rglob("*"))

@@ -175,6 +175,27 @@ def test_a_forked_child_keeps_its_own_status_and_can_be_ended_at_once(run):
     assert (done.returncode, done.stdout) == (3, "5\n5\n-15\n")
 
 
+@posix
+def test_the_ways_out_can_be_sent_to_a_child(run):
+    done = run("""
+        from concurrent.futures import ProcessPoolExecutor
+        with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
+            print(type(pool.submit(os._exit, 1).exception()).__name__)
+    """)
+    assert (done.returncode, done.stdout) == (0, "BrokenProcessPool\n")
+
+
+@posix
+def test_the_files_of_a_script_that_has_closed_our_descriptors_stay_open(run, tmp_path):
+    run("""
+        os.closerange(3, 100)
+        files = [open(f"{number}.txt", "w") for number in range(4)]
+        for file in files:
+            file.write("kept")
+    """)
+    assert [path.read_text() for path in tmp_path.glob("*.txt")] == ["kept"] * 4
+
+
 @slow
 @posix
 def test_an_idle_child_does_not_hold_the_run_for_good(run, report):
@@ -204,6 +225,14 @@ def test_the_launch_of_a_daemon_thread_is_let_finish(run, report):
     """)
     assert done.returncode == 3
     assert (OVERRUN, 1) in report()[1]
+
+
+def test_a_run_that_has_lost_its_folder_has_not_finished(npucore, report, tmp_path):
+    (tmp_path / "temporary").mkdir()
+    program = "import shutil; shutil.rmtree('temporary')"
+    done = npucore("run", "--report=r.json", "-c", program, env={"TMPDIR": "temporary"})
+    assert (done.returncode, report()) == (0, (False, []))
+    assert "the findings of other processes are not part of the result" in done.stderr
 
 
 def test_a_stale_invitation_is_ignored(npucore, script, tmp_path):
