@@ -173,6 +173,9 @@ class GlobalState:
         """Only a warning, since a later launch may fill the holes, or they may be padding."""
         codes = marks.codes[region.start : region.stop]
         holes = (codes == NEVER_WRITTEN) | (codes == FROM_HOST)
+        for code, origin in enumerate(marks.shadow.origins):
+            if origin.source:  # the host made them from other holes
+                holes |= codes == code
         if not home_of(region.storage).watched:
             holes = Leftovers.of(region.storage).still_missing(region, holes)
         data = region.storage.data[region.start : region.stop]

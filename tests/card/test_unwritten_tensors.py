@@ -18,7 +18,7 @@ pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::npucore.devi
 def padded(torch):
     """64 elements, of which a kernel has written 56."""
     out = torch.empty(64, device="npu")
-    fill[1](out, 0, 56)  # here
+    fill[1](out, 0, 56, 64)  # here
     return out
 
 
@@ -81,6 +81,11 @@ EXACT = [
     "x.scatter_(1, y.long()[:, :2] % 6, y)",
     "x.index_add_(0, torch.tensor([1]).to(x.device), y[:1])",
     "x.fill_diagonal_(2.0)",
+    "x.diag()",
+    "x.scatter_reduce_(0, y.long()[:1] % 4, y, 'sum', include_self=False)",
+    "x.index_reduce(0, torch.tensor([2]).to(x.device), y[:1], 'prod', include_self=False)",
+    "x[3:].addmm_(y[:1, :4], y, beta=0); x",
+    "torch.baddbmm(x[None], y[None, :, :4], y[None], beta=0.0)",
     "x.triu_(1)",
     "torch.add(y[0], 1, out=x[3]); x",
     "torch.cat([y[0, :2], y[1, :4]], out=x[2]); x",
@@ -109,6 +114,7 @@ EXACT = [
 ]
 
 
+@pytest.mark.filterwarnings("ignore:index_reduce.. is in beta")
 @pytest.mark.parametrize("inference", [False, True])
 @pytest.mark.parametrize("program", EXACT)
 def test_the_holes_are_the_elements_that_change_with_the_garbage(torch, program, inference):
@@ -195,9 +201,17 @@ def test_launches_fill_an_output_in_parts(torch):
     assert not findings_of(launch)
 
 
-@pytest.mark.parametrize(("make", "expected"), [("empty", ["warning"]), ("zeros", [])])
+@pytest.mark.parametrize(
+    ("make", "expected"),
+    [
+        (lambda torch: torch.empty(64, device="npu"), ["warning"]),
+        (lambda torch: torch.empty(64).npu(), ["warning"]),
+        (lambda torch: torch.empty(64, dtype=torch.half, device="npu").float(), ["warning"]),
+        (lambda torch: torch.zeros(64, device="npu"), []),
+    ],
+)
 def test_a_declared_output_has_holes_only_where_nobody_wrote(torch, make, expected):
-    out = getattr(torch, make)(64, device="npu")
+    out = make(torch)
     assert severities(findings_of(lambda: filler(out="output")[1](out, 0, 56))) == expected
 
 
@@ -216,8 +230,65 @@ def test_writes_that_go_unseen_raise_no_false_alarm(torch):
     raw = torch.empty(8, device="npu")
     ctypes.memset(raw.data_ptr(), 0, 32)
     shared.numpy().view(np.int32)[:] = -1
-    for tensor in (unchecked, raw, shared):
+    moved, forked = torch.empty(8).npu(), torch.empty(8).share_memory_()
+    ctypes.memset(moved.data_ptr(), 0, 32)
+    ctypes.memset(forked.data_ptr(), 0xFF, 32)
+    for tensor in (unchecked, raw, shared, moved, forked):
         assert not findings_of(lambda tensor=tensor: accumulate[1](tensor))
+
+
+def test_an_operator_of_the_programs_own_writes_unseen_unless_it_launches(torch):
+    @torch.library.custom_op("holes::fill", mutates_args=["out"])
+    def own_fill(out: torch.Tensor, launches: bool) -> None:
+        fill[1](out, 0, 8) if launches else out.view(torch.int32).fill_(-1)
+
+    for launches in (False, True):
+        own_fill(out := torch.empty(16, device="npu"), launches)
+        assert unwritten(out) == [False] * 8 + [launches] * 8
+
+
+def test_a_backward_pass_has_the_card_and_its_unwritten_memory(torch):
+    def differentiate(make):
+        class Double(torch.autograd.Function):
+            @staticmethod
+            def forward(context, x):
+                context.save_for_backward(x)
+                return 2 * x
+
+            @staticmethod
+            def backward(context, given):
+                (x,) = context.saved_tensors
+                accumulate[1](out := make(8, device=x.device))
+                return out + torch.ones(8, device=given.device)
+
+        Double.apply(x := torch.ones(8, device="npu", requires_grad=True)).sum().backward()
+        assert x.grad.tolist() == [2] * 8
+
+    assert not findings_of(lambda: differentiate(torch.zeros))
+    assert severities(findings_of(lambda: differentiate(torch.empty))) == ["error"]
+
+
+def test_a_spare_conversion_of_what_no_launch_has_seen_earns_nothing(torch):
+    assert not findings_of(lambda: torch.empty(8, device="npu").half())
+
+
+@pytest.mark.parametrize("device", ["cpu", "npu"])
+def test_a_huge_tensor_can_grow(torch, device):
+    space = torch.empty(17 << 20, device=device)
+    fill[1](space, 0, 8)
+    space.resize_(18 << 20)
+    assert (space.device.type, space[7].item()) == (device, 3)
+    if device == "npu":
+        assert unwritten(space[7:9]) + unwritten(space[-1:]) == [False, True, True]
+
+
+@pytest.mark.parametrize("device", ["cpu", "npu"])
+def test_torch_can_compile_a_whole_function(torch, device):
+    def double(x):
+        return torch.empty_like(x).copy_(x) + torch.ones(4, device=x.device)
+
+    compiled = torch.compile(double, backend="eager", fullgraph=True)
+    assert compiled(torch.ones(4, device=device)).tolist() == [2] * 4
 
 
 def test_a_host_tensor_that_no_kernel_has_seen_is_left_alone(torch):

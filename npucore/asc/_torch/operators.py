@@ -12,11 +12,11 @@ import numpy as np
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from npucore.asc._torch.places import storage_of, tensors_in
+from npucore.asc._torch.places import storage_of, storages_in, tensors_in
 from npucore.asc._torch.refusals import refuse_mixing
 from npucore.asc._torch.unwritten import USES, Holes, codes_of, shadow_of
 from npucore.contract.findings import Severity
-from npucore.memory.shadow import SHADOWS
+from npucore.memory.shadow import SHADOWS, Visit, forget
 from npucore.numerics.dtypes import Array
 
 
@@ -33,12 +33,14 @@ _READS_NOTHING = _names("""
 _REPLACES_SELF = _names("""
     fill zero copy normal uniform random bernoulli exponential geometric cauchy log_normal
 """)
-_KEEPS_LANES = _names("_to_copy clone copy fill lift_fresh_copy floor_divide")
+_ADDS_TO_SELF = _names("addmm addmv addr addbmm baddbmm")
+_COPIES = _names("_to_copy clone copy")
+_KEEPS_LANES = _COPIES | _names("fill lift_fresh_copy floor_divide")
 # Each element of the result is one of those in the parameters below, or a constant.
 _MOVES = _names("""
     cat stack index index_select gather take masked_select flip roll repeat tril triu embedding
     constant_pad_nd where masked_fill masked_scatter index_put _index_put_impl index_copy index_fill
-    put scatter slice_scatter select_scatter
+    put scatter slice_scatter select_scatter diagonal_copy
 """)
 _MOVED = _names("self tensors src source values value other weight")
 # These combine with what is there, so that a hole stays a hole.
@@ -75,9 +77,8 @@ class OperatorMode(TorchDispatchMode):  # type: ignore[misc]
         self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
     ) -> Any:
         kwargs = kwargs or {}
-        # An operator of the user's own may launch a kernel, which follows its arguments itself.
         if func.namespace != "aten":
-            return func(*args, **kwargs)
+            return _Call(func, args, kwargs).run_unseen()
         with torch._C.DisableTorchFunction():
             # In inference mode, torch leaves it to us to take composite operators apart.
             keys = torch._C.DispatchKey
@@ -89,6 +90,10 @@ class OperatorMode(TorchDispatchMode):  # type: ignore[misc]
             if self._refuses_mixing:
                 refuse_mixing(func.overloadpacket.__name__, list(call.given.values()), call.written)
             return call.run()
+
+
+def _last_visit(storage: Any) -> Visit | None:
+    return next(reversed(SHADOWS[storage].visits), None) if storage in SHADOWS else None
 
 
 class _Call:
@@ -110,12 +115,19 @@ class _Call:
             return self._apply()
         if self._in_place and name in ("_foreach_zero", "_foreach_copy"):
             return self._one_by_one()
+        if self.given.get("include_self") is False:
+            self.given["reduce"] = "amax"  # for the codes alone
+            return self._move()
         combines = "reduce" in self.given or self.given.get("accumulate") or "_add" in name
         if self._in_place and name in _ACCUMULATES and combines:
             return self._accumulate()
         if name in _MOVES and not combines:
             return self._move()
-        unread = self._outs | ({"self"} if name in _REPLACES_SELF else set())
+        # With a `beta` of 0, `addmm` and its kin ignore even NaN.
+        ignores_self = name in _REPLACES_SELF or (
+            name in _ADDS_TO_SELF and self.given.get("beta") == 0
+        )
+        unread = self._outs | ({"self"} if ignores_self else set())
         holes = self._holes_in(lambda parameter: parameter not in unread)
         if holes and name in _TO_PYTHON:
             next(iter(holes.values())).report(USES, Severity.ERROR)
@@ -126,6 +138,15 @@ class _Call:
         result = self._apply()
         for target in self.written or tensors_in(result):
             self._settle(target, mask, holes)
+        return result
+
+    def run_unseen(self) -> Any:
+        """An operator of the user's own. Its launches are followed, but not its other writes."""
+        before = [(each, _last_visit(each)) for each in storages_in(self.written)]
+        result = self._apply()
+        for storage, visit in before:
+            if _last_visit(storage) is visit:
+                forget(storage)
         return result
 
     def _apply(self) -> Any:
@@ -168,7 +189,7 @@ class _Call:
     def _settle(self, target: Any, mask: Array | None, holes: dict[int, Holes]) -> None:
         """All of `target` has been written: with holes where `mask` says."""
         if mask is not None and mask.any():
-            if (code := self._code_in(target, holes)) is not None:
+            if (code := self._code_in(target, holes, is_copy=self._name in _COPIES)) is not None:
                 codes_of(target, SHADOWS[storage_of(target)])[...] = np.where(mask, code, -1)
                 return
         else:
@@ -178,9 +199,11 @@ class _Call:
             shadow.put_to_use()
             codes_of(target, shadow)[...] = -1
 
-    def _code_in(self, target: Any, holes: dict[int, Holes]) -> int | None:
+    def _code_in(
+        self, target: Any, holes: dict[int, Holes], *, is_copy: bool = False
+    ) -> int | None:
         first = next(iter(holes.values()))
-        code = first.pass_to(target, self._spelt)
+        code = first.pass_to(target, self._spelt, is_copy=is_copy)
         if code is None:
             first.report(f"{self._spelt} reads", Severity.WARNING)
         for other in holes.values():
@@ -203,9 +226,7 @@ class _Call:
 
     def _accumulate(self) -> Any:
         holes = self._holes_in(lambda parameter: parameter != "self")
-        if holes or self.given.get("include_self") is False:
-            return self._give_up(holes)
-        return self._apply()
+        return self._give_up(holes) if holes else self._apply()
 
     def _move(self) -> Any:
         """Let the operator move the codes as it moves the data."""
@@ -253,4 +274,4 @@ class _Call:
 
     @property
     def _spelt(self) -> str:
-        return "a copy" if self._name in ("_to_copy", "clone", "copy") else f"torch's {self._name}"
+        return "a copy" if self._name in _COPIES else f"torch's {self._name}"

@@ -16,6 +16,7 @@ from npucore.asc._torch.placement import CardMode
 from npucore.asc._torch.places import (
     NPU,
     ON_HOST,
+    UNSURE,
     card_id,
     mark,
     names_card,
@@ -52,6 +53,7 @@ def patch_torch(changes: ExitStack) -> None:
         (torch.Tensor, "is_npu", property(lambda tensor: place_of(tensor) is not None)),
         (torch.Tensor, "is_cpu", _as_scripts_see("is_cpu", lambda place: False)),
         (torch.Tensor, "device", _as_scripts_see("device", lambda place: torch.device(NPU, place))),
+        (torch.autograd, "_engine_run_backward", _in_mode(torch.autograd._engine_run_backward)),
         (torch.Tensor, "get_device", _get_device),
         (torch.nn.Module, "npu", lambda module, device=None: module.to(f"{NPU}:{card_id(device)}")),
         (threading.Thread, "start", _starting_in_mode(threading.Thread.start)),
@@ -92,6 +94,16 @@ def _card_mode() -> Iterator[None]:
                 _push_mode(other)
 
 
+def _in_mode(backward: Callable[..., Any]) -> Callable[..., Any]:
+    """torch leaves our mode while it runs a call, and `backward` calls the program's own code."""
+
+    def run(*args: Any, **kwargs: Any) -> Any:
+        with _card_mode():
+            return backward(*args, **kwargs)
+
+    return run
+
+
 def _starting_in_mode(start: Callable[[Any], None]) -> Callable[[Any], None]:
     """torch keeps its modes per thread, so each new thread enters ours."""
 
@@ -127,9 +139,12 @@ def _as_scripts_see(name: str, on_card: Callable[[int], object]) -> property:
     def read(tensor: Any) -> object:
         place = place_of(tensor)
         reader = sys._getframe(1).f_globals.get("__name__", "")
-        if place is None or reader.partition(".")[0] in _INSIDERS:
+        if reader.partition(".")[0] in _INSIDERS:
             return real.__get__(tensor)
-        return on_card(place)
+        if place is not None:
+            return on_card(place)
+        value = real.__get__(tensor)
+        return UNSURE if value == UNSURE and storage_of(tensor) not in ON_HOST else value
 
     return property(read)
 

@@ -13,6 +13,7 @@ from npucore.asc._torch.places import (
     ON_HOST,
     PLACES,
     UNORDERED,
+    UNSURE,
     card_id,
     mark,
     names_card,
@@ -21,9 +22,15 @@ from npucore.asc._torch.places import (
     storages_in,
 )
 from npucore.asc._torch.refusals import devices_of, refuse_numpy
-from npucore.asc._torch.unwritten import follow_growth, leave_unwritten, report_read
+from npucore.asc._torch.unwritten import (
+    follow_growth,
+    has_holes,
+    leave_unwritten,
+    let_grow,
+    report_read,
+)
 from npucore.contract.findings import Severity
-from npucore.memory.shadow import SHADOWS, forget
+from npucore.memory.shadow import forget
 from npucore.scopes import current_scope
 
 _Tensor = torch.Tensor
@@ -70,12 +77,18 @@ def _caller() -> str:
     frame = sys._getframe(1)
     while frame.f_back and frame.f_globals.get("__name__") in _FORWARDING:
         frame = frame.f_back
-    return str(frame.f_globals.get("__name__"))
+    is_traced = frame.f_code.co_filename.startswith("<eval_with_key>")
+    return "torch.fx" if is_traced else str(frame.f_globals.get("__name__"))
 
 
 def _called_by_torch() -> bool:
     """torch's own code sees the CPU everywhere, so its "cpu" may well mean the card."""
     return _caller().partition(".")[0] == "torch"
+
+
+def _is_surely_host(device: Any) -> bool:
+    """For a device that is no card."""
+    return device is not UNSURE and not _called_by_torch()
 
 
 def _mark_new(result: Any, place: int | None, inputs: list[Any], *, on_host: bool) -> Any:
@@ -113,7 +126,7 @@ def _to(tensor: Any, *args: Any, **kwargs: Any) -> Any:
     result = tensor.to(*args, **kwargs)
     if isinstance(model, _Tensor):
         return _arrive(result, tensor, place_of(model), on_host=storage_of(model) in ON_HOST)
-    on_host = not _called_by_torch()
+    on_host = _is_surely_host(target)
     if not on_host and (storage := storage_of(result)) is not None:
         ON_HOST.discard(storage)
     return _arrive(result, tensor, None, on_host=on_host)
@@ -130,12 +143,23 @@ def _type(tensor: Any, dtype: Any = None, *args: Any, **kwargs: Any) -> Any:
 
 
 def _resize(tensor: Any, *args: Any, **kwargs: Any) -> Any:
-    storage = storage_of(tensor)
-    before = None if place_of(tensor) is None else storage.nbytes()
+    if place_of(tensor) is None:
+        return tensor.resize_(*args, **kwargs)
+    before = storage_of(tensor).nbytes()
+    wanted = tensor.new_empty(0, device="meta").resize_(*args, **kwargs).nbytes
+    if wanted > before and not storage_of(tensor).resizable():
+        let_grow(tensor)
     tensor.resize_(*args, **kwargs)
-    if before is not None and storage.nbytes() > before:
-        follow_growth(storage, before)
+    if storage_of(tensor).nbytes() > before:
+        follow_growth(storage_of(tensor), before)
     return tensor
+
+
+def _share(tensor: Any) -> Any:
+    """A forked child may write it unseen."""
+    for storage in storages_in(tensor):
+        forget(storage)
+    return tensor.share_memory_()
 
 
 _MOVES: dict[Any, Callable[..., Any]] = {
@@ -146,6 +170,7 @@ _MOVES: dict[Any, Callable[..., Any]] = {
     # No memory needs pinning, but the result is a copy.
     _Tensor.pin_memory: lambda tensor, device=None: tensor.clone(),
     _Tensor.resize_: _resize,
+    _Tensor.share_memory_: _share,
 }
 
 
@@ -192,11 +217,20 @@ def _run(func: Any, args: tuple[Any, ...], kwargs: dict[str, Any], inputs: list[
     elif names_card(device):
         place, kwargs["device"] = card_id(device), "cpu"
     else:
-        on_host = not _called_by_torch()
+        on_host = _is_surely_host(device)
     result = func(*args, **kwargs)
     if func in _ADOPTING:
         return _arrive(result, first, place, on_host=on_host)
     return _mark_new(result, place, inputs, on_host=on_host)
+
+
+def _trace(func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """`torch.compile` traces the mode too, and cannot follow its weak tables."""
+    if names_card(kwargs.get("device")):
+        kwargs["device"] = "cpu"
+    if func is _Tensor.to and len(args) > 1 and names_card(args[1]):
+        args = (args[0], "cpu", *args[2:])
+    return func(*args, **kwargs)
 
 
 class CardMode(TorchFunctionMode):  # type: ignore[misc]
@@ -208,6 +242,8 @@ class CardMode(TorchFunctionMode):  # type: ignore[misc]
         kwargs = dict(kwargs or {})
         if func is torch.device or func is torch._C._nn._parse_to:  # these only name a device
             return func(*args, **kwargs)
+        if torch.compiler.is_compiling():
+            return _trace(func, args, kwargs)
         if func in _SHOWING:
             return _show(func, args[0], args[1:], kwargs)
         inputs = storages_in([args, list(kwargs.values())])
@@ -217,7 +253,7 @@ class CardMode(TorchFunctionMode):  # type: ignore[misc]
         mixes = len(devices_of(inputs)) > 1 and (
             not _called_by_torch() or _caller().startswith("torch.nn.modules.")
         )
-        if mixes or any(each in SHADOWS for each in inputs):
+        if mixes or any(map(has_holes, inputs)):
             with OperatorMode(refuses_mixing=mixes):
                 result = _run(func, args, kwargs, inputs)
         else:

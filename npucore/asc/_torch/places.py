@@ -23,6 +23,8 @@ PLACES: WeakKeyDictionary[Any, int] = WeakKeyDictionary()
 # The storages that are surely the host's. One that torch made unseen, say in `backward` or
 # `torch.load`, counts as the host's too, but a card might hold it. So nothing is refused for it.
 ON_HOST: WeakSet[Any] = WeakSet()
+# The `device` of any other CPU tensor. What is made on this very object is not surely the host's.
+UNSURE = torch.device("cpu")
 
 
 def names_card(device: object) -> bool:

@@ -12,7 +12,7 @@ from npucore.contract.operands import POISON
 from npucore.device import current_device
 from npucore.memory.holes import host_finding, host_site, trace
 from npucore.memory.poison import FILLED_AT_ONCE, poisoned
-from npucore.memory.shadow import SHADOWS, WRITTEN, Doubt, Origin, Shadow, forget
+from npucore.memory.shadow import NEVER, SHADOWS, WRITTEN, Doubt, Origin, Shadow, forget
 from npucore.memory.window import window
 from npucore.numerics.dtypes import Array
 
@@ -29,15 +29,28 @@ def leave_unwritten(tensor: Any) -> None:
     size = storage.nbytes()
     if size <= FILLED_AT_ONCE:
         _bytes(storage).fill(POISON)
-    else:
+        SHADOWS[storage] = Shadow.fresh(size)
+    elif storage in PLACES:
         lazy = torch.frombuffer(poisoned(size), dtype=torch.uint8).untyped_storage()
-        tensor.data = torch.empty(0, dtype=tensor.dtype).set_(
-            lazy, 0, tensor.shape, tensor.stride()
-        )
-        if storage in PLACES:
-            PLACES[lazy] = PLACES[storage]
-        storage = lazy
-    SHADOWS[storage] = Shadow.fresh(size)
+        _move_to(tensor, lazy)
+        SHADOWS[lazy] = Shadow.fresh(size)
+    else:  # the host's tensors keep torch's own memory, which alone can be resized
+        SHADOWS[storage] = Shadow(np.zeros(size, np.uint8))
+
+
+def let_grow(tensor: Any) -> None:
+    """Move a tensor on the card to memory that can be resized. Its views stay behind."""
+    storage = storage_of(tensor)
+    with torch._C.DisableTorchFunction(), torch._C._DisableTorchDispatch():
+        _move_to(tensor, own := storage.clone())
+    if (shadow := SHADOWS.get(storage)) is not None:
+        SHADOWS[own] = shadow
+
+
+def _move_to(tensor: Any, storage: Any) -> None:
+    PLACES[storage] = PLACES[storage_of(tensor)]
+    layout = tensor.storage_offset(), tensor.shape, tensor.stride()
+    tensor.data = torch.empty(0, dtype=tensor.dtype).set_(storage, *layout)
 
 
 def follow_growth(storage: Any, old_size: int) -> None:
@@ -50,17 +63,23 @@ def follow_growth(storage: Any, old_size: int) -> None:
     SHADOWS[storage] = grown
 
 
+def has_holes(storage: Any) -> bool:
+    """A storage that has none loses its shadow, so that later calls cost nothing."""
+    if (shadow := SHADOWS.get(storage)) is None:
+        return False
+    if shadow.first_hole() < shadow.codes.size == storage.nbytes():
+        return True
+    forget(storage)
+    return False
+
+
 def shadow_of(tensor: Any) -> Shadow | None:
     """The shadow of the tensor's storage, if some of that is unwritten."""
-    storage = storage_of(tensor)
-    shadow = None if storage is None else SHADOWS.get(storage)
-    if shadow is None:
+    if (storage := storage_of(tensor)) is None:
         return None
-    size = shadow.codes.size
-    if size == storage.nbytes() and tensor.element_size() <= _WIDEST and shadow.first_hole() < size:
-        return shadow
-    forget(storage)
-    return None
+    if tensor.element_size() > _WIDEST:
+        forget(storage)
+    return SHADOWS[storage] if has_holes(storage) else None
 
 
 def codes_of(tensor: Any, shadow: Shadow) -> Array:
@@ -77,7 +96,7 @@ class Holes:
 
     def __init__(self, tensor: Any, shadow: Shadow, mask: Array) -> None:
         self.mask = mask
-        self._shadow = shadow
+        self._shadow, self._dtype = shadow, tensor.dtype
         self._storage, self._size = storage_of(tensor), tensor.element_size()
         self._start = tensor.storage_offset() * self._size
         steps = zip(tensor.shape, tensor.stride(), strict=True)
@@ -108,7 +127,7 @@ class Holes:
         """The program has got rid of these holes, or they are followed under another name."""
         self._shadow.put_to_use()
 
-    def pass_to(self, target: Any, call: str) -> int | None:
+    def pass_to(self, target: Any, call: str, *, is_copy: bool) -> int | None:
         """The integer that stands for these holes in the codes of `target`, which takes them in.
 
         None if the target's memory belongs to NumPy, which writes unseen.
@@ -121,9 +140,14 @@ class Holes:
             if not storage.resizable() and storage not in PLACES:
                 return None
             shadow = SHADOWS[storage] = Shadow.written(storage.nbytes())
-        if origin not in self._shadow.origins:
+        is_new = self._shadow.holds_poison and not self._codes[self._codes != WRITTEN].any()
+        keeps_bytes = is_copy and target.dtype == self._dtype
+        if keeps_bytes and is_new and not origin.concerns_card:
+            # As in `torch.empty(n).npu()`. The poison shows if something writes it unseen.
+            origin, shadow.holds_poison = NEVER, True
+        elif origin not in self._shadow.origins:
             site = host_site()
-            if origin.concerns_card:
+            if origin.kernel is not None or (keeps_bytes and origin.concerns_card):
                 finding = host_finding(f"{call} reads", origin, Severity.WARNING, site)
                 doubts.add(Doubt(partial(current_device()._record_host_finding, finding)))
             first = Location(*site, note=f"{call} first reads them")
