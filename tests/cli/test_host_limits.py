@@ -5,6 +5,7 @@ import sys
 import numpy as np
 import onnx.parser
 import pytest
+from slow_kit import slow_after
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="uses /dev/full and rlimits")
 
@@ -29,20 +30,28 @@ def model(tmp_path):
     np.savez(tmp_path / "large.npz", x=np.array([1000], np.float32))
 
 
-def test_names_outside_the_code_page_are_escaped(npucore, model, tmp_path):
-    npucore("model", "run", "m.onnx", "--dump", "d")
-    (dump,) = (path for path in (tmp_path / "d").rglob("*") if path.is_file())
+@pytest.mark.parametrize(
+    ("command", "status"),
+    slow_after(
+        1,
+        [
+            ("model check m.onnx", 0),
+            ("dump show DUMP", 0),
+            ("dump compare d d", 0),
+            ("dump export d --output out", 0),
+            (f"dump validate {NAME}.json", 0),
+            (f"run --soc Ascend910B1,Ascend910B2 -c raise(ValueError('{NAME}'))", 1),
+        ],
+    ),
+)
+def test_names_outside_the_code_page_are_escaped(command, status, npucore, model, tmp_path):
+    if command.startswith("dump"):
+        npucore("model", "run", "m.onnx", "--dump", "d")
+        (dump,) = (path for path in (tmp_path / "d").rglob("*") if path.is_file())
+        command = command.replace("DUMP", str(dump))
     (tmp_path / f"{NAME}.json").write_text("{}")
-    for command, status in [
-        ("model check m.onnx", 0),
-        (f"dump show {dump}", 0),
-        ("dump compare d d", 0),
-        ("dump export d --output out", 0),
-        (f"dump validate {NAME}.json", 0),
-        (f"run --soc Ascend910B1,Ascend910B2 -c raise(ValueError('{NAME}'))", 1),
-    ]:
-        done = npucore(*command.split(), env={"PYTHONIOENCODING": "cp1252"})
-        assert (done.returncode, ESCAPED in done.stdout) == (status, True), done.stderr
+    done = npucore(*command.split(), env={"PYTHONIOENCODING": "cp1252"})
+    assert (done.returncode, ESCAPED in done.stdout) == (status, True), done.stderr
 
 
 def test_a_name_that_no_file_can_have_gets_one_line(npucore, model):
@@ -54,15 +63,18 @@ def test_a_name_that_no_file_can_have_gets_one_line(npucore, model):
 
 @pytest.mark.parametrize(
     ("command", "status"),
-    [
-        ("--help", 2),
-        ("socs", 2),
-        ("info Ascend910B1 --json", 2),
-        ("run -c print(1)", 2),
-        ("run -c print(1,flush=True)", 1),
-        ("model check m.onnx", 2),
-        ("model check m.onnx --inputs large.npz", 3),
-    ],
+    slow_after(
+        3,
+        [
+            ("--help", 2),
+            ("run -c print(1)", 2),
+            ("model check m.onnx --inputs large.npz", 3),
+            ("socs", 2),
+            ("info Ascend910B1 --json", 2),
+            ("run -c print(1,flush=True)", 1),
+            ("model check m.onnx", 2),
+        ],
+    ),
 )
 def test_no_room_for_standard_output(command, status, npucore, model):
     with open("/dev/full", "w") as full:  # noqa: PTH123
@@ -72,7 +84,7 @@ def test_no_room_for_standard_output(command, status, npucore, model):
     assert "Error" not in done.stderr
 
 
-@pytest.mark.parametrize("size", [0, 200])
+@pytest.mark.parametrize("size", slow_after(1, [0, 200]))
 @pytest.mark.parametrize(
     "start", ["hidden()", "os.wait() if os.fork() else (hidden(), os._exit(0))"]
 )
@@ -85,7 +97,7 @@ def test_no_room_for_files_hides_no_error(size, start, npucore, script, tmp_path
     assert not list(tmp_path.glob(".npucore*"))
 
 
-@pytest.mark.parametrize("option", ["--dump=d", "--output=o.npz", "--trace=t.json"])
+@pytest.mark.parametrize("option", slow_after(1, ["--dump=d", "--output=o.npz", "--trace=t.json"]))
 def test_no_room_for_files_hides_no_overflow(option, npucore, model):
     command = ["model", "run", "m.onnx", "--inputs=large.npz", option]
     done = npucore(*command, preexec_fn=limit("RLIMIT_FSIZE", 10))

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
+from slow_kit import slow_after
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="looks into /dev/shm")
 
@@ -85,8 +86,10 @@ def test_lookalikes_stay(npucore, temporary, tmp_path):
     assert sorted(tmp_path.rglob("*")) == before
 
 
-@pytest.mark.parametrize("ending", ["pass", "os._exit(1)", "os.kill(os.getpid(), 15)"])
-@pytest.mark.parametrize("socs", ["Ascend910B1", "Ascend910B1,Ascend910B2"])
+@pytest.mark.parametrize(
+    "ending", slow_after(2, ["pass", "os.kill(os.getpid(), 15)", "os._exit(1)"])
+)
+@pytest.mark.parametrize("socs", slow_after(1, ["Ascend910B1", "Ascend910B1,Ascend910B2"]))
 def test_a_run_that_is_not_killed_leaves_nothing(ending, socs, npucore, temporary):
     npucore("run", f"--soc={socs}", "-c", f"import os; {ending}")
     assert list(temporary.iterdir()) == []

@@ -11,6 +11,7 @@ import onnx.parser
 import pytest
 from click.testing import CliRunner
 from matplotlib.figure import Figure
+from slow_kit import slow_after
 
 from npucore.cli.main import main
 
@@ -145,19 +146,21 @@ def test_standard_input_is_an_input(npucore, script, earlier, tmp_path):
 
 READERS = {
     "itself": "read()",
+    "a program": "subprocess.run('grep -o Small r.json | head -1', shell=True)",
     "after a checkpoint": "overflow(); os.chdir('/'); read(sys.path[0] + '/r.json')",
     "a symbolic link": "os.symlink('r.json', 'soft'); read('soft')",
     "a hard link": "read('hard')",
     "an exit handler": "atexit.register(read)",
     "a spawned child": "multiprocessing.get_context('spawn').Process(target=read).start()",
-    "a program": "subprocess.run('grep -o Small r.json | head -1', shell=True)",
 }
 
 
 @posix
 @pytest.mark.parametrize(
     ("reader", "socs"),
-    [*((name, "Ascend910B1") for name in READERS), ("itself", "Ascend910B1,Ascend910B2")],
+    slow_after(
+        2, [*((name, "Ascend910B1") for name in READERS), ("itself", "Ascend910B1,Ascend910B2")]
+    ),
 )
 def test_a_script_that_reads_the_earlier_report_keeps_it(
     reader, socs, npucore, script, earlier, tmp_path
@@ -191,15 +194,18 @@ def test_a_script_may_move_the_earlier_report_away(npucore, script, earlier, rep
 @posix
 @pytest.mark.parametrize(
     ("option", "writer"),
-    [
-        (
-            "--report=out.png",
-            "file = open('out.png', 'a'); overflow(); file.write('mine'); file.close()",
-        ),
-        ("--report=out.png", "os.system('printf mine > out.png'); overflow()"),
-        ("--trace=out.png", "os.system('printf mine > out.png'); clean()"),
-        ("--plot=out.png", "print(end='mine', file=open('out.png', 'w'), flush=True)"),
-    ],
+    slow_after(
+        2,
+        [
+            (
+                "--report=out.png",
+                "file = open('out.png', 'a'); overflow(); file.write('mine'); file.close()",
+            ),
+            ("--report=out.png", "os.system('printf mine > out.png'); overflow()"),
+            ("--trace=out.png", "os.system('printf mine > out.png'); clean()"),
+            ("--plot=out.png", "print(end='mine', file=open('out.png', 'w'), flush=True)"),
+        ],
+    ),
 )
 def test_a_file_that_appears_during_the_run_stays(option, writer, npucore, script, tmp_path):
     done = npucore("run", option, script(writer))

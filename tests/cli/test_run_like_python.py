@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from slow_kit import slow_after
 
 PROBE = """
     import atexit, pickle, sys
@@ -31,14 +32,17 @@ def compare(npucore, tmp_path):
 
 @pytest.mark.parametrize(
     "target",
-    [
-        ["my tools/probe.py"],
-        ["-m", "package"],
-        ["package"],
-        ["-mpackage"],
-        ["-Bum", "package"],
-        ["-uBmpackage"],
-    ],
+    slow_after(
+        4,
+        [
+            ["my tools/probe.py"],
+            ["-m", "package"],
+            ["package"],
+            ["-mpackage"],
+            ["-Bum", "package"],
+            ["-uBmpackage"],
+        ],
+    ),
 )
 def test_the_script_sees_what_python_would_show_it(target, compare, write):
     write("my tools/probe.py", PROBE)
@@ -85,7 +89,7 @@ def test_a_missing_module_gets_one_line(npucore):
     assert (done.returncode, done.stderr) == (2, "npucore: no module named no_such.module\n")
 
 
-@pytest.mark.parametrize("form", [["-c", "{}"], ["-c{}"], ["-uc", "{}"]])
+@pytest.mark.parametrize("form", slow_after(1, [["-c", "{}"], ["-c{}"], ["-uc", "{}"]]))
 def test_a_program_as_text(form, compare):
     text = "import sys; print(__name__, sys.argv, repr(sys.path[0]))"
     compare(*(word.format(text) for word in form), "-mine", "--soc")

@@ -5,6 +5,7 @@ import multiprocessing
 import os
 
 import pytest
+from slow_kit import slow_after
 
 METHODS = multiprocessing.get_all_start_methods()
 OVERRUN = "out-of-bounds"
@@ -27,7 +28,7 @@ PLACES = {
             finally: os._exit(0)
         os.wait()
     """,
-    "fork that runs on": "os.wait() if os.fork() else WORK()",
+    "program": "subprocess.run([sys.executable, 'program.py'], cwd='.')",
     "orphaned grandchild": """
         if not os.fork():
             if not os.fork():
@@ -52,7 +53,7 @@ PLACES = {
         if __name__ == "__main__":
             multiprocessing.get_context("spawn").Process(target=WORK).start()
     """,
-    "program": "subprocess.run([sys.executable, 'program.py'], cwd='.')",
+    "fork that runs on": "os.wait() if os.fork() else WORK()",
     "captured program": "subprocess.run([sys.executable, 'program.py'], capture_output=True)",
     "nested run": "subprocess.run([sys.executable, '-m', 'npucore', 'run', 'program.py'])",
 }
@@ -64,7 +65,7 @@ def run(npucore, script):
 
 
 @posix
-@pytest.mark.parametrize("place", PLACES)
+@pytest.mark.parametrize("place", slow_after(6, PLACES))
 @pytest.mark.parametrize("work", ["overrun", pytest.param("clean", marks=slow)])
 def test_a_finding_counts_wherever_it_is_made(place, work, run, write, report, tmp_path):
     write("program.py", PROGRAM.replace("WORK", work))
@@ -75,7 +76,7 @@ def test_a_finding_counts_wherever_it_is_made(place, work, run, write, report, t
     assert json.loads((tmp_path / "r.json").read_text())["socs"] == ["Ascend910B1"]
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", slow_after(1, METHODS))
 def test_the_workers_of_pools_print_a_finding_once_and_count_it_each_time(method, run, report):
     done = run(f"""
         from concurrent.futures import ProcessPoolExecutor
@@ -94,7 +95,7 @@ def test_the_workers_of_pools_print_a_finding_once_and_count_it_each_time(method
     assert done.stderr.endswith("npucore: 1 error\n")
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", slow_after(1, sorted(METHODS, reverse=True)))
 def test_a_child_has_the_runs_settings(method, run, write, report):
     write(
         "program.py",

@@ -5,6 +5,7 @@ import multiprocessing
 import os
 
 import pytest
+from slow_kit import slow_after
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="forks")
 
@@ -54,7 +55,10 @@ CHILDREN = f"""
         with contextlib.suppress(KernelError):
             pool.apply(overrun)
 """
-WORKERS = [pytest.param((), id="alone"), pytest.param(("-p", "xdist", "-n", "1"), id="xdist")]
+WORKERS = [
+    pytest.param((), id="alone"),
+    pytest.param(("-p", "xdist", "-n", "1"), id="xdist", marks=pytest.mark.slow),
+]
 
 
 def run(suite, *options):
@@ -77,11 +81,14 @@ def test_the_test_that_started_the_child_fails(suite, workers):
 @pytest.mark.parametrize("workers", WORKERS)
 @pytest.mark.parametrize(
     ("start", "status"),
-    [
-        ("atexit.register(overrun)", 1),
-        ("threading.Timer(1, overrun).start()", 1),
-        ("atexit.register(clean)", 0),
-    ],
+    slow_after(
+        1,
+        [
+            ("atexit.register(overrun)", 1),
+            ("threading.Timer(1, overrun).start()", 1),
+            ("atexit.register(clean)", 0),
+        ],
+    ),
 )
 def test_a_finding_after_the_last_test_fails_the_run(suite, workers, start, status):
     suite.write(f"import atexit\ndef test_it(): {start}")

@@ -14,6 +14,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import stress_kit as kit
+from slow_kit import slow_after
 
 from npucore.contract.errors import KernelError
 from npucore.device import Device
@@ -169,12 +170,15 @@ def leak_a_native_thread(kept):
 
 @pytest.mark.parametrize(
     ("leak", "complaint"),
-    [
-        (leak_an_object, "objects"),
-        (leak_a_file, "files"),
-        (leak_a_thread, "threads"),
-        (leak_a_native_thread, "native threads"),
-    ],
+    slow_after(
+        1,
+        [
+            (leak_a_native_thread, "native threads"),
+            (leak_an_object, "objects"),
+            (leak_a_file, "files"),
+            (leak_a_thread, "threads"),
+        ],
+    ),
 )
 def test_a_leak_in_each_session_is_caught(device, leak, complaint):
     def step():
