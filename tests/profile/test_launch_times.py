@@ -16,7 +16,6 @@ from kernel_kit import V100, V200, V220, findings_of, kinds, marked, run_plain
 from npucore import asc
 from npucore.asc._alias import install_alias
 from npucore.asc.lib import host
-from npucore.asc.runtime.config import KernelType
 from npucore.contract.hardware import KernelMode, Pipe, Space
 from npucore.contract.rates import Rates
 from npucore.device import Device
@@ -336,10 +335,8 @@ def multiply(
     matmul.end()
 
 
-@pytest.mark.parametrize(
-    ("kind", "clients"), [(KernelType.AIC_ONLY, 1), (KernelType.MIX_AIC_1_2, 2)]
-)
-def test_a_matmul_object_works_on_the_cube_core(kind, clients, device):
+@pytest.mark.parametrize(("alone", "clients"), [(True, 1), (False, 2)])
+def test_a_matmul_object_works_on_the_cube_core(alone, clients, device):
     tiler = host.MatmulApiTiling(host.get_ascendc_platform())
     tiler.set_a_type(host.TPosition.GM, host.CubeFormat.ND, host.DataType.DT_FLOAT16, False)
     tiler.set_b_type(host.TPosition.GM, host.CubeFormat.ND, host.DataType.DT_FLOAT16, False)
@@ -350,8 +347,9 @@ def test_a_matmul_object_works_on_the_cube_core(kind, clients, device):
     tiling = asc.adv.TCubeTiling()
     assert tiler.get_tiling(tiling) == 0
     a, c = np.ones((64, 64), np.float16), np.zeros((2, 64, 64), np.float32)
+    kernel = asc.jit(matmul_cube_only=alone)(multiply)
     with timing() as timelines:
-        asc.jit(kernel_type=kind)(multiply)[1](a, a.copy(), c, tiling, np.zeros(1 << 24, np.uint8))
+        kernel[1](a, a.copy(), c, tiling, np.zeros(1 << 24, np.uint8))
     busy = {track: time for track, time in timelines[0].busy.items() if track.pipe != "S"}
     # 8192 bytes each of A and B. B goes to L0B once for each of the two tiles.
     each = {"MTE2": 100 + 2 * 128, "MTE1": 32 + 2 * 64, "M": 4 * 4 * 4, "FIX": 16384 / 128}
