@@ -2,7 +2,6 @@
 
 import sys
 from types import FrameType
-from typing import NoReturn
 
 from npucore.contract.findings import Kind, Site
 from npucore.machine.core import Core, current_core
@@ -25,19 +24,22 @@ def wrapped(exact: int, kept: int, element: DType) -> None:
 
 
 def overflowed(left: float, symbol: str, right: float, result: float, element: DType) -> None:
-    if isinstance(core := current_core(), Core):
+    if isinstance(core := current_core(), Core) and not core.launch.skips.misled(core):
         formula = f"{left:g} {symbol} {right:g}"
         report_arithmetic(core, _operator_site() or core.site, formula, result, element)
 
 
 def narrowed(value: float, kept: float, element: DType) -> None:
-    if isinstance(core := current_core(), Core):
+    if isinstance(core := current_core(), Core) and not core.launch.skips.misled(core):
         report_conversion(core, _operator_site() or core.site, value, kept, element)
 
 
-def divided_by_zero(dividend: int) -> NoReturn:
+def divided_by_zero(dividend: int) -> int:
+    """Only a cube core that has skipped a read of UB goes on, since it drops the result too."""
     if not isinstance(core := current_core(), Core):
         raise ZeroDivisionError("integer division by zero") from None
+    if core.launch.skips.misled(core):
+        return 0
     core.fail(
         Kind.BAD_PARAMETER,
         f"the integer {dividend} is divided by 0, which has no defined result",

@@ -178,7 +178,7 @@ def _quotient(left: int, right: int) -> int:
     try:
         quotient, rest = divmod(left, right)
     except ZeroDivisionError:
-        faults.divided_by_zero(int(left))
+        return faults.divided_by_zero(int(left))
     return quotient + 1 if quotient < 0 and rest else quotient
 
 
@@ -186,7 +186,7 @@ def _remainder(left: int, right: int) -> int:
     try:
         quotient, rest = divmod(left, right)
     except ZeroDivisionError:
-        faults.divided_by_zero(int(left))
+        return faults.divided_by_zero(int(left))
     return rest - int(right) if quotient < 0 and rest else rest
 
 

@@ -8,6 +8,7 @@ import pytest
 from kernel_kit import V100, V200, V220, findings_of, in_ub, kinds, lines, marked, without
 
 from npucore import asc
+from npucore.asc.runtime.config import KernelType
 from npucore.device import Device, KernelError, Severity
 from npucore.dump import DumpConfig, OverflowStatus, decode_overflow, read_dump
 
@@ -140,3 +141,17 @@ def test_a_scalar_overflow_is_dumped(tmp_path, right, status):
         combine[1](np.zeros(1, np.float16), 1.0, right, "/")
     records = [read_dump(path).outputs[0].raw() for path in tmp_path.rglob("Opdebug.*")]
     assert [decode_overflow(record)[0].status for record in records] == status
+
+
+@pytest.mark.parametrize("dtype", [asc.float32, asc.int32])
+@pytest.mark.parametrize("divisor", [2, 0])
+def test_the_zero_that_a_cube_core_reads_from_ub_is_no_fault(dtype, divisor):
+    @asc.jit(kernel_type=KernelType.MIX_AIC_1_1)
+    def kernel():
+        tile = asc.LocalTensor(dtype, asc.TPosition.VECCALC, 0, 8)
+        asc.duplicate(tile, divisor, 8)
+        asc.muls(tile, tile, 4 / tile.get_value(0), 8)
+
+    found = without("not-portable", findings_of(kernel[1]))
+    cores = {finding.locations[0].core for finding in found}
+    assert cores == (set() if divisor else {"AIV_0"})
