@@ -11,7 +11,10 @@ _NOBODY = CoreObserver()
 
 
 class Watchers:
-    """The calls that the machine makes. `observers` has one place per observer of the launch."""
+    """The calls that the machine makes. `observers` has one place per observer of the launch.
+
+    An observer can join a running launch, so another core's tokens may be fewer or more.
+    """
 
     def __init__(self, observers: Sequence[CoreObserver | None]) -> None:
         self._observers = [observer or _NOBODY for observer in observers]
@@ -51,7 +54,7 @@ class Watchers:
 
     def overtakes(self, later: list[Any], earlier: list[Any]) -> bool:
         """Both are what `send` gave."""
-        pairs = zip(self._observers, later, earlier, strict=True)
+        pairs = zip(self._observers, later, earlier, strict=False)
         return any(observer.overtakes(*tokens) for observer, *tokens in pairs)
 
     def mark(self, region: Region) -> list[Any]:
@@ -62,7 +65,7 @@ class Watchers:
             observer.polled(token, start, stop)
 
     def saw_flag(self, write: list[Any], start: int, stop: int) -> None:
-        for observer, token in zip(self._observers, write, strict=True):
+        for observer, token in zip(self._observers, write, strict=False):
             observer.saw_flag(token, start, stop)
 
     def _signal_all(self, pipe: Pipe) -> list[Any]:
