@@ -163,7 +163,7 @@ class LoopWatch:
         scheduler = core.launch.scheduler
         # A short inner loop must not spoil the proof of the loop around it.
         if core not in scheduler.undisturbed or self._count >= _FIRST_PROOF:
-            waits = run is not None and not run.loop.scans and bool(run.sources)
+            waits = run is not None and not run.scans and bool(run.sources)
             scheduler.give_way(core, run.has_news if run and waits else None)
 
     def _attend(self, frame: FrameType) -> None:

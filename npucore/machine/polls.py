@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from npucore.machine.launch import Launch
 
 _GM = Space.GM
+_MOST_REREADS = 32
 
 
 class Polling(Protocol):
@@ -32,8 +33,9 @@ class Polling(Protocol):
 
     # Its first test uses what was read before the loop.
     primed: bool
-    # It moves on to other bytes, whatever it has read.
+    # It seems to move on whatever it has read; and it is sure to, since it counts up to that.
     scans: bool
+    counts_up: bool
     # It has a call that drops a cache line, and a copy into what it tests.
     flushes: bool
     copies: bool
@@ -83,12 +85,17 @@ class _Tries:
 class LoopRun:
     """One run of a polling loop."""
 
-    def __init__(self, loop: Polling, view: View) -> None:
+    def __init__(self, loop: Polling, view: View, *, scans: bool) -> None:
         self._view = view
         self.loop = loop
+        # A scan is taken for a wait after all, once it has read only the same bytes for a while.
+        self.scans = scans
+        self.rereads = 0
         # Whether it lets the others run before a try that would find nothing new.
-        self.eager = not loop.scans
+        self.eager = not scans
         self.turn = 0
+        # Whether the core has stored anything since the last test. Then it may not be waiting.
+        self.worked = False
         self.tries: defaultdict[tuple[Storage, int], dict[Span, _Tries]] = defaultdict(dict)
         # The latest turn that tested anything, with its loads and what those stem from.
         self.tested_turn = 0
@@ -130,6 +137,7 @@ class CorePolls(CoreObserver):
         self._shared = core.launch.state(Polls)
         self._shared.unfinished[self] = None
         self._runs: list[LoopRun] = []
+        self._stood_still: set[Polling] = set()
         # By loop: the loads for its first test that were made before it began.
         self._early: defaultdict[object, dict[object, list[Source[_Read]]]] = defaultdict(dict)
         self._origins: Origins[_Read] = Origins()
@@ -142,7 +150,8 @@ class CorePolls(CoreObserver):
         self._fetches: dict[Access, _Fetch] = {}
 
     def enter(self, loop: Polling) -> LoopRun:
-        self._runs.append(run := LoopRun(loop, self.view))
+        scans = loop.scans and loop not in self._stood_still
+        self._runs.append(run := LoopRun(loop, self.view, scans=scans))
         for sources in self._early.pop(loop.general, {}).values():
             self._test(run, sources)
         return run
@@ -156,9 +165,9 @@ class CorePolls(CoreObserver):
                 stale = tries.first_turn < tries.last_turn
                 stale &= tries.refreshes_before < tries.refreshes
                 for read in tries.reads:
-                    sound = self._would_repeat(run.loop, read) and not stale
+                    sound = self._would_repeat(run.loop, read) and not (stale or run.scans)
                     # A loop that never ends has a finding of its own.
-                    if sound or (stopped and not run.loop.scans):
+                    if sound or (stopped and not run.scans):
                         self._confirm(read)
 
     def before(self, instruction: Instruction) -> None:
@@ -210,7 +219,7 @@ class CorePolls(CoreObserver):
     def _look(self, storage: Storage, spans: list[Span], *, whole: bool) -> _Fetch:
         scheduler = self._core.launch.scheduler
         for run in self._runs:
-            if run.eager and self._core not in scheduler.undisturbed:
+            if run.eager and not run.worked and self._core not in scheduler.undisturbed:
                 blocks = (number for span in spans for number in blocks_of(*span))
                 if any((storage, number) in run.tries for number in blocks):
                     has_news = partial(self.view.is_outdated, storage, spans)
@@ -220,12 +229,13 @@ class CorePolls(CoreObserver):
         return _Fetch(self.view.look(storage, spans, whole=whole))
 
     def _pace(self, storage: Storage, block: int) -> Pace | None:
-        for run in reversed(self._runs):
-            if (storage, block) in run.tries:
+        runs = [run for run in self._runs if (storage, block) in run.tries]
+        for run in reversed(runs):
+            if not run.scans:
                 return Pace.AT_ONCE if run.loop.hurried else Pace.GRADUAL
-        return None
+        return Pace.NEVER if runs else None
 
-    def _load(self, instruction: Instruction, loops: Collection[object]) -> None:
+    def _load(self, instruction: Instruction, loops: Collection[Any]) -> None:
         (access,) = instruction.reads
         storage, sources = access.storage, []
         if storage.space is not _GM:
@@ -241,7 +251,13 @@ class CorePolls(CoreObserver):
                 run.loads.append(access)
             else:
                 self._early[loop][instruction.site, storage, access.start] = sources
-            self._acquire(cast("Polling", loop), sources)
+            scans = run.scans if run else loop.scans
+            for read, start, stop, _ in sources:
+                if read.is_poll or (not scans and self._would_repeat(loop, read)):
+                    self.view.acquire(read.fetch.versions, start, stop)
+                    # A first try that succeeds may skip the loop.
+                    if run is None:
+                        self._confirm(read)
 
     def _follow(self, instruction: Instruction) -> None:
         """Pass on the origins of an instruction's inputs, and record what it left in memory."""
@@ -276,10 +292,12 @@ class CorePolls(CoreObserver):
                 for number in blocks_of(start, stop):
                     for (first, beyond), tries in run.tries.get((storage, number), {}).items():
                         if first < stop and start < beyond:
-                            self._repeat(tries, read)
+                            self._repeat(run, tries, read)
         return read
 
     def _store(self, instruction: Instruction, write: Access) -> None:
+        for run in self._runs:
+            run.worked = not run.loop.hurried
         if self._is_cached(instruction):
             self._stores[self._line_of(write)].add((write.start, write.stop))
         elif instruction.name not in HANDSHAKES:
@@ -296,6 +314,7 @@ class CorePolls(CoreObserver):
         if run.tested_turn != run.turn:
             run.tested_turn, run.loads, run.sources = run.turn, [], []
         run.sources += sources
+        run.worked = False
         refreshes = self._copies + self._core.state(ScalarCache).flushes
         for read, start, stop, _ in sources:
             for number in blocks_of(start, stop):
@@ -304,7 +323,9 @@ class CorePolls(CoreObserver):
                 tries = by_span.get((start, stop))
                 # A copy that repeats a try was noted when it was made.
                 if tries and tries.last_turn < run.turn and read.scalar:
-                    self._repeat(tries, read)
+                    self._repeat(run, tries, read)
+                if tries is None:
+                    run.rereads = 0
                 if tries is None or not tries.reads:
                     tries = _Tries({}, run.turn, run.turn, refreshes, refreshes)
                     by_span[start, stop] = tries
@@ -313,19 +334,20 @@ class CorePolls(CoreObserver):
             if read.fetch.polled:
                 self._confirm(read)
 
-    def _acquire(self, loop: Polling, sources: list[Source[_Read]]) -> None:
-        for read, start, stop, _ in sources:
-            if read.is_poll or self._would_repeat(loop, read):
-                self.view.acquire(read.fetch.versions, start, stop)
-
     def _would_repeat(self, loop: Polling, read: _Read) -> bool:
         uncached = not self._core.launch.rules.cache_line
-        return not loop.scans and (loop.flushes or uncached if read.scalar else loop.copies)
+        return loop.flushes or uncached if read.scalar else loop.copies
 
-    def _repeat(self, tries: _Tries, read: _Read) -> None:
+    def _repeat(self, run: LoopRun, tries: _Tries, read: _Read) -> None:
         """`read` is of the same bytes. If it went to memory again, they were all polls."""
         if tries.reads and next(reversed(tries.reads)).fetch is read.fetch:
             return
+        if run.scans:
+            run.rereads += 1
+            if run.rereads < _MOST_REREADS or run.loop.counts_up:
+                return
+            run.scans, run.eager = False, True
+            self._stood_still.add(run.loop)
         read.fetch.polled = True
         self._confirm(read)
         for earlier in tries.reads:

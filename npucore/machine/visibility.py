@@ -40,6 +40,7 @@ Versions = dict[int, tuple[Block, int, int]]
 class Pace(Enum):
     """How a read that a loop repeats finds the writes that it has not seen."""
 
+    NEVER = auto()
     GRADUAL = auto()
     AT_ONCE = auto()
 
@@ -71,10 +72,14 @@ class View:
     def look(self, storage: Storage, spans: list[Span], *, whole: bool) -> Versions:
         """Put what the core finds into memory, until `restore`. A cache line is read `whole`."""
         found = {}
-        for block in self._histories[storage].within(spans):
+        blocks = self._histories[storage].within(spans)
+        paces = {block: self._pace_of(storage, block.number) for block in blocks}
+        if whole and Pace.NEVER in paces.values():
+            paces = dict.fromkeys(paces, Pace.NEVER)
+        for block, pace in paces.items():
             version = block.known_version(self._past, self._found.get(block, 0))
             if unseen := len(block.writes) - version:
-                version += self._step(block, unseen, self._pace_of(storage, block.number))
+                version += self._step(block, unseen, pace)
             found[block] = version
         if whole:
             _make_consistent(found)
@@ -146,10 +151,12 @@ class View:
 
     def _step(self, block: Block, unseen: int, pace: Pace | None) -> int:
         """How many of a block's unordered writes this look finds."""
-        looks = max(self._looks.get(block, 0), pace is not None)
-        self._looks[block] = looks + 1
         if not self._histories.may_hide or pace is Pace.AT_ONCE:
             return unseen
+        if pace is Pace.NEVER:
+            return 0
+        looks = max(self._looks.get(block, 0), pace is not None)
+        self._looks[block] = looks + 1
         return min(looks, 1) if looks <= _SINGLE_STEPS else (unseen + 1) // 2
 
     def _record(

@@ -15,9 +15,16 @@ from order_kit import in_each_order, same_in_each_order
 from npucore import asc
 from npucore.errors import UsageError
 
+QUICK = set(test_deletions.LAUNCHES) - {"flash_attention", "matmul_relu"}
+
 
 def summary(findings):
     return {(str(each.kind), str(each.severity), frozenset(lines(each))) for each in findings}
+
+
+def slow_but(names, *fast):
+    assert set(fast) <= set(names)
+    return [pytest.param(name, marks=[pytest.mark.slow] * (name not in fast)) for name in names]
 
 
 def test_the_variable_sets_the_order():
@@ -39,7 +46,7 @@ def test_another_word_is_refused(monkeypatch):
         run_plain(lambda: None)
 
 
-@pytest.mark.parametrize("example", test_deletions.LAUNCHES)
+@pytest.mark.parametrize("example", slow_but(test_deletions.LAUNCHES, *QUICK))
 def test_an_example_as_it_is(example, tmp_path, monkeypatch):
     """Each one also compares its own results with NumPy's."""
     source = (test_deletions.EXAMPLES / f"{example}.py").read_text(encoding="utf-8")
@@ -54,7 +61,7 @@ def test_an_example_as_it_is(example, tmp_path, monkeypatch):
     assert bool(same_in_each_order(run)) == (example == "racy_softmax")
 
 
-@pytest.mark.parametrize("example", test_deletions.LAUNCHES)
+@pytest.mark.parametrize("example", slow_but(test_deletions.LAUNCHES, "cross_core_sum"))
 def test_an_example_without_each_synchronisation(example, tmp_path):
     def run(deletion):
         launch = test_deletions.load(example, deletion, tmp_path / f"{len(verdicts)}.py")
@@ -74,7 +81,7 @@ def test_a_case_of_the_manual(kind, sign, tmp_path):
     assert bool(found) == (sign == "-")
 
 
-@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("target", slow_but(TARGETS, "v220-mixed-1-2"))
 def test_random_kernels_agree_with_the_oracle_in_each_order(target):
     def judge(program):
         # Whether two writes are equal depends on the values, and a race can change those.

@@ -25,7 +25,7 @@ def run(kernel, *scalars, blocks=2):
     return words, [finding for finding in found if finding.kind != "cross-core-race"]
 
 
-@pytest.mark.parametrize(("timeout", "kind"), [(0, "deadlock"), (10**6, "not-portable")])
+@pytest.mark.parametrize(("timeout", "kind"), [(0, "deadlock"), (10**4, "not-portable")])
 def test_a_stale_poll_that_stores_its_count_is_a_hang_unless_it_has_a_timeout(timeout, kind):
     @asc.jit
     def kernel(address, timeout):

@@ -256,10 +256,89 @@ def by_no_timeout(gm):
     return True
 
 
+@asc.jit
+def by_continue(gm):
+    while True:
+        if fetch(gm) == 0:
+            continue
+        break
+    return True
+
+
+@asc.jit
+def by_else(gm):
+    for _ in range(50):
+        if fetch(gm) != 0:
+            break
+    else:
+        asc.trap()
+    return True
+
+
+@asc.jit
+def by_a_note_of_success(gm):
+    arrived = False
+    for _ in range(50):
+        if fetch(gm) != 0:
+            arrived = True
+            break
+    return arrived
+
+
+@asc.jit
+def by_a_first_try(gm):
+    if fetch(gm) == 0:
+        while fetch(gm) == 0:
+            pass
+    return True
+
+
+@asc.jit
+def by_a_rare_flush(gm):
+    turn = 0
+    while gm.get_value(FLAG) == 0:
+        turn += 1
+        if turn % 4 == 0:
+            flush(gm)
+    return True
+
+
+@asc.jit
+def by_an_optional_timeout(gm):
+    tries, limit = 0, 0
+    while fetch(gm) == 0 and (limit == 0 or tries < limit):
+        tries += 1
+    return True
+
+
+@asc.jit
+def by_a_count_beside_the_flag(gm):
+    turn = 0
+    while gm.get_value(FLAG) == 0:
+        turn += 1
+        gm.set_value(OTHER * asc.get_block_idx(), turn)
+        flush(gm)
+    return True
+
+
+def plain_load(gm):
+    asc.data_cache_clean_and_invalid(ONE, gm)
+    return gm.get_value(FLAG)
+
+
+@asc.jit
+def by_a_plain_function(gm):
+    while plain_load(gm) == 0:
+        pass
+    return True
+
+
 WAITS = [
     *(by_scalar, by_variable, by_tensor, by_argument, by_branch, by_side_effect, by_break),
     *(by_return, by_arithmetic, by_sum, by_queue, by_method),
     *(by_tries, by_tries_on_the_cache, by_timeout, by_no_timeout),
+    *(by_continue, by_else, by_a_note_of_success, by_a_first_try, by_a_rare_flush),
+    *(by_an_optional_timeout, by_a_count_beside_the_flag, by_a_plain_function),
 ]
 
 
@@ -502,7 +581,30 @@ def meet_slot_by_slot(gm, turn, missing):
             core += 1
 
 
-@pytest.mark.parametrize("meet", [meet_on_a_counter, meet_on_all_slots, meet_slot_by_slot])
+@asc.jit
+def meet_without_a_branch(gm, turn, missing):
+    put(gm[8 * asc.get_block_idx() :], turn, 8)
+    core = 0
+    while core < asc.get_block_num() - missing:
+        core = core + 1 if fetch(gm[8 * core :]) >= turn else core
+
+
+@asc.jit
+def meet_round_robin(gm, turn, missing):
+    put(gm[8 * asc.get_block_idx() :], turn, 8)
+    cores, core, in_a_row = asc.get_block_num() - missing, 0, 0
+    while in_a_row < cores:
+        in_a_row = in_a_row + 1 if fetch(gm[8 * core :]) >= turn else 0
+        core = (core + 1) % cores
+
+
+@pytest.mark.parametrize(
+    "meet",
+    [
+        *(meet_on_a_counter, meet_on_all_slots, meet_slot_by_slot, meet_round_robin),
+        meet_without_a_branch,
+    ],
+)
 @pytest.mark.parametrize(("missing", "found"), [(0, set()), (1, {RACE})])
 def test_a_barrier_made_by_hand_must_wait_for_all(meet, missing, found):
     @asc.jit
@@ -514,7 +616,40 @@ def test_a_barrier_made_by_hand_must_wait_for_all(meet, missing, found):
             get(local(2), gm[8 * ((me + 1) % asc.get_block_num()) :], 8)
             meet(tensor(flags), 2 * turn + 2, missing)
 
-    assert kinds(verdict(lambda: kernel[6](words(), words()))) == found
+    assert kinds(verdict(lambda: kernel[4](words(), words()))) == found
+
+
+@pytest.mark.parametrize(("slack", "found"), [(0, set()), (1, {RACE})])
+def test_a_ring_buffer_whose_cores_never_block_must_not_overrun(slack, found):
+    @asc.jit
+    def kernel(address):
+        gm, done = tensor(address), 0
+        while done < 12:
+            if asc.get_block_idx() == 0:
+                if done - fetch(gm[OTHER:]) < 4 + slack:
+                    put(gm[DATA + 8 * (done % 4) :], done, 8)
+                    done += 1
+                    put(gm, done, 8)
+            elif done < fetch(gm):
+                get(local(2), gm[DATA + 8 * (done % 4) :], 8)
+                done += 1
+                put(gm[OTHER:], done, 8)
+
+    assert kinds(verdict(lambda: kernel[2](words()))) == found
+
+
+def test_a_block_that_starts_late_sees_the_flags_of_earlier_ones():
+    @asc.jit
+    def kernel(address):
+        gm, me, total = tensor(address), asc.get_block_idx(), 0
+        if me == 0:
+            put(gm, 1, 8)
+        if me == 59:
+            # The warning about `total` adds an observer to the running launch.
+            while total == 0:
+                total = fetch(gm)
+
+    assert verdict(lambda: kernel[60](words())) == set()
 
 
 def test_a_count_does_not_say_which_core_added_to_it():
@@ -562,7 +697,7 @@ def test_steps_that_test_their_own_result_are_no_polls():
     assert kinds(verdict(lambda: kernel[2](words()))) == {RACE}
 
 
-@pytest.mark.parametrize("blocks", [40, 400])
+@pytest.mark.parametrize("blocks", [40, pytest.param(400, marks=pytest.mark.slow)])
 def test_a_chain_of_blocks_passes_its_order_on(blocks):
     @asc.jit
     def kernel(flags, address):

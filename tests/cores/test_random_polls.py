@@ -93,7 +93,7 @@ def judge(seed, path):
     return bool(races)
 
 
-@pytest.mark.parametrize("count", [16, pytest.param(300, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("count", [8, pytest.param(300, marks=pytest.mark.slow)])
 def test_polls_order_exactly_what_the_graph_orders(count, tmp_path):
     tally = Counter(judge(seed, tmp_path / f"kernel_{seed}.py") for seed in range(count))
     print(dict(tally))

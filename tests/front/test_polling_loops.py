@@ -18,6 +18,14 @@ def device():
         yield made
 
 
+@pytest.fixture(params=[1024, pytest.param(32768, marks=pytest.mark.slow)])
+def idle_turns(request, monkeypatch):
+    """After how many turns an idle loop is stopped. The slow tests leave the limit as it is."""
+    if request.param < 32768:
+        monkeypatch.setattr("npucore.machine.polling._IDLE_TURNS", request.param)
+    return request.param
+
+
 @asc.jit
 def tensor(address):
     made = asc.GlobalTensor()
@@ -241,6 +249,23 @@ def meets_the_others(address):
         asc.sync_all()
 
 
+@asc.jit
+def stores_its_count_by_block(address):
+    words, spins = tensor(address), 0
+    while words.get_value(0) == 0:
+        spins += 1
+        words.set_value(16 + asc.get_block_idx(), spins)
+
+
+@asc.jit
+def flushes_now_and_then(address):
+    words, spins = tensor(address), 0
+    while words.get_value(0) == 0:
+        spins += 1
+        if spins % 16 == 0:
+            flush(words)
+
+
 class Watcher:
     def __init__(self, words):
         self.words, self.spins = words, 0
@@ -265,9 +290,11 @@ def counts_in_an_object(address):
         (counts_on_the_vector_unit, 3),
         (meets_the_others, 2),
         (counts_in_an_object, 1),
+        (stores_its_count_by_block, 1),
+        (flushes_now_and_then, 2),
     ],
 )
-def test_a_spin_whose_test_never_changes_is_stopped(kernel, blocks):
+def test_a_spin_whose_test_never_changes_is_stopped(kernel, blocks, idle_turns):
     with pytest.raises(KernelError) as raised:
         kernel[blocks](np.zeros(32, np.int32))
     (finding,) = raised.value.findings
@@ -275,35 +302,35 @@ def test_a_spin_whose_test_never_changes_is_stopped(kernel, blocks):
     assert "without a proof" in finding.message
 
 
-# More turns than an idle loop is given.
-VERY_LONG = 40_000
+def test_a_spin_whose_count_ends_it_is_left_to_finish_unless_that_is_switched_off(idle_turns):
+    very_long = idle_turns * 5 // 4 + 2048
 
-
-def test_a_spin_whose_count_ends_it_is_left_to_finish_unless_that_is_switched_off():
     @asc.jit
     def kernel(address, gives_up):
         flag, count = tensor(address), tensor(address + 16)
         while flag.get_value(0) == 0:
             count.set_value(0, count.get_value(0) + 1)
             if gives_up:  # noqa: SIM102 (`and` would evaluate both sides)
-                if count.get_value(0) == VERY_LONG:
+                if count.get_value(0) == very_long:
                     flag.set_value(0, 1)
 
     words = np.zeros(32, np.int32)
     kernel[1](words, True)
-    assert words[16] == VERY_LONG
+    assert words[16] == very_long
     with pytest.raises(KernelError, match="stays in this loop"):
         kernel[1](np.zeros(32, np.int32), False)
 
 
-def test_a_spin_that_frees_another_core_in_the_end_is_left_to_finish():
+def test_a_spin_that_frees_another_core_in_the_end_is_left_to_finish(idle_turns):
+    very_long = idle_turns * 5 // 4 + 2048
+
     @asc.jit
     def kernel(address):
         ask, answer, spins = tensor(address), tensor(address + 16), 0
         if asc.get_block_idx() == 0:
             while answer.get_value(0) == 0:
                 spins += 1
-                if spins == VERY_LONG:
+                if spins == very_long:
                     ask.set_value(0, spins)
                 flush(answer)
         else:
@@ -313,4 +340,4 @@ def test_a_spin_that_frees_another_core_in_the_end_is_left_to_finish():
 
     words = np.zeros(32, np.int32)
     kernel[2](words)
-    assert (words[0], words[16]) == (VERY_LONG, 1)
+    assert (words[0], words[16]) == (very_long, 1)

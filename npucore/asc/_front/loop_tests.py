@@ -2,19 +2,29 @@
 
 import ast
 import sys
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from enum import Enum
 from functools import cached_property
 from types import CodeType, FrameType
-from typing import Any
+from typing import Any, cast
 
 from npucore.asc._front.names import assigned, mentioned
-from npucore.asc._front.reach import reached_sources
-from npucore.asc._front.slicing import FLUSH, Place, Slice, Step, Steps, overlap
+from npucore.asc._front.progress import Progress, is_remainder
+from npucore.asc._front.slicing import (
+    COPY,
+    FLUSH,
+    LOAD,
+    Slice,
+    Step,
+    Steps,
+    may_call,
+    overlap,
+    with_helpers,
+)
 from npucore.contract.errors import UsageError
 
-_COPY = "data_copy"
+_SHORT_PERIOD = 4096
 # What an `if` may be made of, for its test to be safe to evaluate ahead of its turn.
 _PLAIN = (ast.Name, ast.Constant, ast.Compare, ast.BoolOp, ast.UnaryOp)
 
@@ -39,7 +49,8 @@ class LoopTest:
             for node in ast.walk(statement)
         }
         self._steps = [step for step in loop.source.state(Steps).all if step.node not in dead]
-        self._body = [step for step in self._steps if loop in step.guards]
+        turn = {node for each in cast("ast.While", loop.node).body for node in ast.walk(each)}
+        self._body = [step for step in self._steps if step.node in turn]
 
     def variant(self, frame: FrameType) -> "LoopTest":
         """The loop as this frame is about to run it, without the branches that it never takes."""
@@ -66,7 +77,7 @@ class LoopTest:
     @cached_property
     def slice(self) -> Slice:
         """The part of the loop that its test depends on."""
-        seeds = [step for step in self._body if self._leaves(step)]
+        seeds = [step for step in self._body if step.leaves(self._loop)]
         if self._is_while:
             return Slice(self.source, [self._loop, *self._body]).grow([self._loop, *seeds])
         # A `for` loop tries again for as long as an `if` lets it.
@@ -76,9 +87,9 @@ class LoopTest:
     @cached_property
     def prelude(self) -> Slice:
         """What gives the loop's own variables their first values."""
-        steps = self._steps[: self._steps.index(self._loop)]
-        before = [step for step in steps if step not in self._loop.guards]
-        return Slice(self.source, before).grow((), self.slice.defined())
+        before = [step for step in self._before if step not in self._loop.guards]
+        places = self.slice.defined() - self.progress.counters
+        return Slice(self.source, before).grow(filter(self._is_first_try, self._before), places)
 
     @cached_property
     def may_poll(self) -> bool:
@@ -86,31 +97,34 @@ class LoopTest:
         if not self._is_while and (not self._may_load or not self.loads or self.scans):
             return False
         # Nothing is ordered by a wait that can give up unnoticed.
-        return not self._gives_up or self._is_checked()
+        return not self._gives_up or self.progress.has_optional_limit or self._is_checked()
 
     @cached_property
     def loads(self) -> bool:
         steps = self.slice.all_steps()
-        return any("get_value" in step.names or step.calls_unknown_helper() for step in steps)
+        return any(
+            LOAD in step.names or any(map(step.is_unknown_helper, step.calls)) for step in steps
+        )
 
     @cached_property
     def primed(self) -> bool:
-        return _COPY not in self._loop.names and (self.copies or bool(self.prelude.steps))
+        return COPY not in self._loop.names and (self.copies or bool(self.prelude.steps))
 
     @cached_property
     def scans(self) -> bool:
-        counters = self._counters
-        if isinstance(self._loop.node, ast.For):
-            counters = counters | self._loop.defines
-        return overlap(counters, self._addresses)
+        return self.progress.moves_on or self.counts_up
+
+    @cached_property
+    def counts_up(self) -> bool:
+        return not self.progress.moves_on and self.progress.reads_its_bound
 
     @cached_property
     def flushes(self) -> bool:
-        return _may_call([self._loop, *self._body], FLUSH)
+        return may_call([self._loop, *self._body], FLUSH)
 
     @cached_property
     def copies(self) -> bool:
-        return _may_call(self.slice.steps, _COPY)
+        return may_call(self.slice.steps, COPY)
 
     @cached_property
     def hurried(self) -> bool:
@@ -120,9 +134,9 @@ class LoopTest:
     def branches(self) -> bool:
         outer = (*self._loop.guards, *self._fixed)
         return any(
-            isinstance(guard.node, ast.If) and guard not in outer
-            for step in _with_helpers(self._body)
-            if step.calls
+            isinstance(guard.node, ast.If) and guard not in outer and not _comes_often(guard)
+            for step in with_helpers(self._body)
+            if step.calls and step.names != {"printf"}
             for guard in step.guards
         )
 
@@ -130,7 +144,7 @@ class LoopTest:
     def _may_load(self) -> bool:
         """A quick test, which spares an ordinary `for` loop its slice."""
         decides = self._is_while or any(isinstance(step.node, ast.If) for step in self._body)
-        return decides and _may_call([self._loop, *self._body], "get_value")
+        return decides and may_call([self._loop, *self._body], LOAD)
 
     @cached_property
     def _switches(self) -> dict[Step, tuple[set[str], CodeType]]:
@@ -144,74 +158,58 @@ class LoopTest:
         return found
 
     @cached_property
-    def _counters(self) -> set[Place]:
-        """What the test depends on that moves on in every turn."""
-        always = [
-            step
-            for step in self.slice.steps
-            if [guard for guard in step.guards if guard not in self._fixed][-1:] == [self._loop]
-        ]
-        counted = {p for step in always for p in step.defines if overlap([p], step.uses)}
-        reset = [p for step in always for p in step.defines if not overlap([p], step.uses)]
-        return {place for place in counted if not overlap([place], reset)}
-
-    @cached_property
-    def _addresses(self) -> set[Place]:
-        """What says where the loop reads."""
-        found: set[Place] = set()
-        for step in self.slice.steps:
-            reads = _may_call([step], "get_value") or _may_call([step], _COPY)
-            for call in step.calls if reads else ():
-                if step.helper(call) or step.name_of(call).startswith(("get_value", _COPY)):
-                    found.update(_operands(step, call))
-        return Slice(self.source, self._body).grow((), found).places
+    def progress(self) -> Progress:
+        return Progress(self._loop, self._body, self.slice, self._fixed)
 
     @cached_property
     def _gives_up(self) -> bool:
-        """Whether it counts its turns, and not what it has read."""
-        if not self._is_while or self.scans:
-            return not self._is_while
-        changing = self.slice.defined()
-        for step in self.slice.steps:
-            if overlap(step.defines, self._counters):
-                others = [place for place in step.uses if not overlap([place], step.defines)]
-                loads = _may_call([step], "get_value") and (others or "get_value" not in step.names)
-                if not loads and not overlap(others, changing):
-                    return True
-        return False
+        return not self._is_while or (not self.scans and self.progress.counts_turns)
+
+    @cached_property
+    def _before(self) -> list[Step]:
+        return self._steps[: self._steps.index(self._loop)]
 
     def _is_checked(self) -> bool:
         """Whether anything but the loop itself depends on how it ended."""
-        outcome = self.slice.places
         parameters = [(name,) for name in self.source.signature.parameters]
         if overlap(self.slice.defined(), parameters):
             return True
-        for step in self._steps[self._steps.index(self._loop) + 1 :]:
-            if step in self._body:
-                guards = set(step.guards) - {self._loop, *self._fixed}
-                guarded = any(guard in self.slice.steps for guard in guards)
-                if guarded and step.calls and step not in self.slice.steps:
+        outcome = set(self.slice.places)
+        after = self._steps[len(self._before) + len(self._body) + 1 :]
+        for step in self._body:
+            if self.slice.steps.keys() & set(step.guards) - {self._loop, *self._fixed}:
+                if step.calls and step not in self.slice.steps:
                     return True
-                continue
-            values = not step.names or {"get_value", "set_value", "printf"} & step.names
-            if values and overlap(_read_by(step), outcome):
+                if isinstance(step.node, ast.Return) and (after or step.parts):
+                    return True
+                outcome |= step.defines
+        for step in after:
+            values = not step.names or {LOAD, "set_value", "printf"} & step.names
+            if self._loop in step.guards or (values and overlap(step.inputs, outcome)):
                 return True
         return False
-
-    def _leaves(self, step: Step) -> bool:
-        inner = step.guards[step.guards.index(self._loop) + 1 :]
-        nested = any(isinstance(guard.node, ast.For | ast.While) for guard in inner)
-        return isinstance(step.node, ast.Return if nested else ast.Return | ast.Break)
 
     def _guards_own_read(self, guard: Step) -> bool:
         if not isinstance(guard.node, ast.If) or guard in self._fixed or guard in self._switches:
             return False
-        under = [step for step in self._body if guard in step.guards and step.calls]
+        under = [
+            step
+            for step in self._body
+            if step.calls and any(guard in each.guards for each in (step, *step.jumps))
+        ]
         if not under:
             return False
         test = Slice(self.source, self._body).grow([guard])
-        renewal = [step for step in under if step in test.steps]
-        return any(_may_call(renewal, name) for name in ("get_value", _COPY, FLUSH))
+        return may_call([step for step in under if step in test.steps], LOAD, COPY, FLUSH)
+
+    def _is_first_try(self, step: Step) -> bool:
+        """Whether this is an `if` that makes one of the loop's own reads, to skip the loop."""
+        if not isinstance(step.node, ast.If) or not may_call([step], LOAD):
+            return False
+        own = {ast.dump(call) for each in self.slice.steps for call in each.calls}
+        returns = (each for each in self._before if isinstance(each.node, ast.Return))
+        skips = any(step in each.guards for each in (self._loop, *returns))
+        return skips and own.issuperset(map(ast.dump, step.calls))
 
 
 def _outcome(names: set[str], test: CodeType, variables: Mapping[str, Any]) -> bool | None:
@@ -223,44 +221,22 @@ def _outcome(names: set[str], test: CodeType, variables: Mapping[str, Any]) -> b
     return None
 
 
-def _with_helpers(steps: Collection[Step]) -> list[Step]:
-    called = (step.source.resolve(call.func) for step in steps for call in step.calls)
-    helpers = reached_sources(called)
-    return [*steps, *(step for helper in helpers for step in helper.state(Steps).all)]
-
-
-def _may_call(steps: Collection[Step], prefix: str) -> bool:
-    return any(
-        step.calls_unknown_helper() or any(name.startswith(prefix) for name in step.names)
-        for step in _with_helpers(steps)
-    )
-
-
-def _operands(step: Step, call: ast.Call) -> Iterator[Place]:
-    """What a call is given, but for a tensor that it is made on or copies into."""
-    parts = [*call.args, *(keyword.value for keyword in call.keywords)]
-    if isinstance(call.func, ast.Attribute) and not step.path(call.func.value):
-        parts.append(call.func.value)
-    for part in parts:
-        for node in ast.walk(part):
-            if isinstance(node, ast.Call) and step.helper(node):
-                yield from _operands(step, node)
-        yield from step.places(part)
-
-
-def _read_by(step: Step) -> set[Place]:
-    helpers = (call for call in step.calls if step.helper(call))
-    return step.uses | {place for call in helpers for place in _operands(step, call)}
+def _comes_often(guard: Step) -> bool:
+    """Whether it is such as `if turn % 100 == 0`."""
+    match guard.parts:
+        case [ast.Compare(left, _, [ast.Constant()])] if is_remainder(left):
+            period = getattr(left.right, "value", None) or guard.source.resolve(left.right)
+            return isinstance(period, int) and period <= _SHORT_PERIOD
+    return False
 
 
 def _awaits_one_value(step: Step) -> bool:
     """Whether it compares with one value other than 0, which a flag can pass on its way."""
-    for part in step.parts:
-        for node in ast.walk(part):
-            match node:
-                case ast.Compare(left, [ast.Eq() | ast.NotEq() as operator], [right]):
-                    zero = any(isinstance(s, ast.Constant) and not s.value for s in (left, right))
-                    change = isinstance(step.node, ast.While) and isinstance(operator, ast.Eq)
-                    if not zero and not change:
-                        return True
+    for node in step.nodes:
+        match node:
+            case ast.Compare(left, [ast.Eq() | ast.NotEq() as operator], [right]):
+                zero = any(isinstance(s, ast.Constant) and not s.value for s in (left, right))
+                change = isinstance(step.node, ast.While) and isinstance(operator, ast.Eq)
+                if not zero and not change:
+                    return True
     return False

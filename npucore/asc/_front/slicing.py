@@ -4,18 +4,19 @@ The order of statements is not followed, and a tensor is known by the name that 
 """
 
 import ast
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
+from types import FunctionType
 
-from npucore.asc._front.reach import is_api, source_of
+from npucore.asc._front.reach import is_api, reached_sources, source_of
 from npucore.asc._front.source import UNKNOWN, Source
 
 # A variable, then attributes, then perhaps a constant index: `self.flags`, element 0.
 Place = tuple[str | int, ...]
 _LONGEST_PLACE = 4
 _DEEPEST_CALL = 8
-FLUSH = "data_cache_clean_and_invalid"
+LOAD, COPY, FLUSH = "get_value", "data_copy", "data_cache_clean_and_invalid"
 
 
 @dataclass(eq=False)
@@ -25,6 +26,9 @@ class Step:
     source: Source
     node: ast.stmt
     guards: tuple["Step", ...]
+    # The innermost loop that repeats it, and each `break` or `continue` that can skip it.
+    loop: "Step | None"
+    jumps: list["Step"] = field(default_factory=list)
 
     @cached_property
     def parts(self) -> list[ast.expr]:
@@ -37,13 +41,19 @@ class Step:
         return range(first, max([first, *(part.end_lineno or 0 for part in self.parts)]) + 1)
 
     @cached_property
+    def nodes(self) -> list[ast.AST]:
+        return [node for part in self.parts for node in ast.walk(part)]
+
+    @cached_property
     def calls(self) -> list[ast.Call]:
-        return [n for part in self.parts for n in ast.walk(part) if isinstance(n, ast.Call)]
+        return [node for node in self.nodes if isinstance(node, ast.Call)]
 
     @cached_property
     def names(self) -> set[str]:
-        """The API functions and the methods that it calls."""
-        return {self.name_of(call) for call in self.calls if not self.helper(call)}
+        """The API functions and the methods that it calls, also in plain Python functions."""
+        calls = [call for call in self.calls if not self.helper(call)]
+        functions = [self.source.resolve(call.func) for call in calls]
+        return set(map(self.name_of, calls)) | _names_behind(functions)
 
     @cached_property
     def defines(self) -> set[Place]:
@@ -64,6 +74,16 @@ class Step:
         found = {place for part in parts for place in self.places(part)}
         return found | self.defines if isinstance(self.node, ast.AugAssign) else found
 
+    @cached_property
+    def inputs(self) -> set[Place]:
+        """What it reads, with the arguments of helpers."""
+        given = (each for call in self.calls for each in (*call.args, *call.keywords))
+        return self.uses | {place for each in given for place in self.places(each)}
+
+    def leaves(self, loop: "Step") -> bool:
+        ends = isinstance(self.node, ast.Break) and self.loop is loop
+        return ends or isinstance(self.node, ast.Return)
+
     def helper(self, call: ast.Call) -> Source | None:
         return source_of(self.source.resolve(call.func))
 
@@ -73,10 +93,10 @@ class Step:
             return str(function.__name__)
         return call.func.attr if isinstance(call.func, ast.Attribute) else ""
 
-    def calls_unknown_helper(self) -> bool:
+    def is_unknown_helper(self, call: ast.Call) -> bool:
         """Whether it calls a function that it was handed, or a method of its own object."""
-        paths = filter(None, (self.path(call.func) for call in self.calls))
-        return any(path[:-1] in ((), ("self",), ("cls",)) for path in paths)
+        path = self.path(call.func)
+        return path is not None and path[:-1] in ((), ("self",), ("cls",))
 
     def path(self, node: ast.expr) -> Place | None:
         """The place that an expression names, unless it is from outside the function."""
@@ -104,7 +124,7 @@ class Step:
                 return
             if isinstance(node.func, ast.Attribute):
                 children[0] = node.func.value
-                if node.func.attr == "get_value" and (path := self.path(node.func.value)):
+                if node.func.attr == LOAD and (path := self.path(node.func.value)):
                     yield path + self._index(node)
                     del children[0]
         for child in children:
@@ -163,8 +183,14 @@ class Steps:
     """A function's steps in the order of its text, and the slices of it that callers have made."""
 
     def __init__(self, source: Source) -> None:
-        self.all = list(self._flatten(source, source.body, ()))
         self._source = source
+        self.all = list(self._flatten(source.body, (), None))
+        for place, jump in enumerate(self.all):
+            if isinstance(jump.node, ast.Break | ast.Continue):
+                # A `break` also skips the earlier steps of later turns.
+                for step in self.all if isinstance(jump.node, ast.Break) else self.all[place:]:
+                    if jump.loop in (step, *step.guards) and step is not jump:
+                        step.jumps.append(jump)
         self._slices: dict[tuple[frozenset[Place], bool], Slice] = {}
 
     def slice(self, places: frozenset[Place], returns: bool) -> "Slice":
@@ -177,14 +203,18 @@ class Steps:
         return self._slices[places, returns]
 
     def _flatten(
-        self, source: Source, parent: Iterable[ast.AST], guards: tuple[Step, ...]
+        self, nodes: Iterable[ast.AST], guards: tuple[Step, ...], loop: Step | None
     ) -> Iterator[Step]:
-        for node in parent:
-            if isinstance(node, ast.stmt):
-                yield (step := Step(source, node, guards))
-                yield from self._flatten(source, ast.iter_child_nodes(node), (*guards, step))
+        for node in nodes:
+            if isinstance(node, ast.For | ast.While):
+                yield (step := Step(self._source, node, guards, loop))
+                yield from self._flatten(node.body, (*guards, step), step)
+                yield from self._flatten(node.orelse, (*guards, step), loop)
+            elif isinstance(node, ast.stmt):
+                yield (step := Step(self._source, node, guards, loop))
+                yield from self._flatten(ast.iter_child_nodes(node), (*guards, step), loop)
             elif not isinstance(node, ast.expr):
-                yield from self._flatten(source, ast.iter_child_nodes(node), guards)
+                yield from self._flatten(ast.iter_child_nodes(node), guards, loop)
 
 
 class Slice:
@@ -252,7 +282,7 @@ class Slice:
                 self.places |= step.uses
             for call, part in parts.items():
                 self.places.update(step.passes(call, part.source, part.places))
-            for guard in step.guards:
+            for guard in (*step.guards, *step.jumps):
                 if guard in self._scope:
                     self.steps.setdefault(guard, {})
 
@@ -274,6 +304,32 @@ def overlap(first: Iterable[Place], second: Iterable[Place]) -> bool:
     """Whether a place of one is a place of the other, or a part of one."""
     others = list(second)
     return any(a[: len(b)] == b[: len(a)] for a in first for b in others)
+
+
+def with_helpers(steps: Collection[Step]) -> list[Step]:
+    called = (step.source.resolve(call.func) for step in steps for call in step.calls)
+    helpers = reached_sources(called)
+    return [*steps, *(step for helper in helpers for step in helper.state(Steps).all)]
+
+
+def may_call(steps: Collection[Step], *prefixes: str) -> bool:
+    """Whether the steps or their helpers may call a function whose name starts so."""
+    return any(
+        any(map(step.is_unknown_helper, step.calls))
+        or any(name.startswith(prefixes) for name in step.names)
+        for step in with_helpers(steps)
+    )
+
+
+def _names_behind(values: list[object]) -> set[str]:
+    """The names in the user's plain functions among `values`, and in those that they name."""
+    found: set[str] = set()
+    while values:
+        if isinstance(function := values.pop(), FunctionType) and not is_api(function):
+            names = set(function.__code__.co_names) - found
+            found |= names
+            values += map(function.__globals__.get, names)
+    return found
 
 
 def _is_target(node: ast.AST) -> bool:

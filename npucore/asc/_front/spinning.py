@@ -114,7 +114,19 @@ class LoopState:
             part = self._test.slice
             nodes: list[ast.stmt] = [ast.Expr(each) for step in part.steps for each in step.parts]
             self._of_test = _Snapshots(self._source, nodes, part.places)
+        variables = dict(variables)
+        for (name, *_), cuts in self._test.progress.remainders.items():
+            variables[str(name)] = [self._remainder(cut, variables) for cut in cuts]
         return self._of_test.take(variables)
+
+    def _remainder(self, cut: ast.BinOp, variables: Mapping[str, Any]) -> Any:
+        code = compile(ast.Expression(cut), "", "eval")
+        outside = {name: self._source.look_up(name) for name in mentioned(cut)}
+        try:
+            return eval(code, outside | dict(variables))
+        except (TypeError, ArithmeticError):
+            # The kernel has not come to it yet. This cannot be compared.
+            return object()
 
     def _scan(self, statements: list[ast.stmt], guards: set[str]) -> None:
         """Note what each statement depends on. `guards` decide whether it runs at all."""
