@@ -246,7 +246,8 @@ def test_hf32(switch, expected, found):
 
 
 @pytest.mark.parametrize(
-    ("mode", "disable", "kept"), [(CUBE, False, 1), (CUBE, True, 0), (MIXED, False, 0)]
+    ("mode", "disable", "kept"),
+    [(CUBE, False, 1), (CUBE, True, 0), (MIXED, False, 0), (MIXED, True, 0)],
 )
 def test_only_a_local_matmul_keeps_its_bias_for_the_next_product(mode, disable, kept):
     a, b, c, product = operands(16, 16, 16)
@@ -260,7 +261,11 @@ def test_only_a_local_matmul_keeps_its_bias_for_the_next_product(mode, disable, 
             matmul.disable_bias()
         matmul.iterate_all(c)
 
-    assert run(body, tiling(16, 16, 16, is_bias=1), a, b, c, first, bias, mode=mode) == []
+    found = run(body, tiling(16, 16, 16, is_bias=1), a, b, c, first, bias, mode=mode)
+    unasked = not (kept or disable)
+    assert [(f.severity, "adds no bias" in f.message) for f in found] == [
+        ("warning", True)
+    ] * unasked
     assert_array_equal(first, product + bias)
     assert_array_equal(c, product + kept * bias)
 

@@ -6,6 +6,7 @@ from kernel_kit import V200, V220, findings_of, run_plain
 from matmul.matmul_kit import CUBE, MIXED, RESERVED, P, local, operands, settle, tiling, verdicts
 
 from npucore import asc
+from npucore.asc.runtime.config import KernelType
 from npucore.contract.errors import NotModelledError
 from npucore.contract.hardware import KernelMode
 
@@ -169,8 +170,8 @@ def test_the_workspace_has_room_for_25_blocks():
     [
         (0, True, ["error flag-misuse"]),
         (1, True, ["error flag-misuse"]),
-        (0, False, WARNED),
-        (15, True, WARNED),
+        (0, False, ["warning flag-misuse"]),
+        (15, True, ["warning flag-misuse"]),
         (2, True, CLEAN),
     ],
 )
@@ -184,6 +185,63 @@ def test_a_flag_that_matmul_keeps(flag, after, expected):
             meet(flag)
 
     assert verdicts(launch(body, mode=BOTH)) == expected
+
+
+@pytest.mark.parametrize(("flag", "expected"), [(0, ["warning flag-misuse"]), (2, CLEAN)])
+@pytest.mark.parametrize("to_cube", [True, False])
+def test_a_hand_over_before_the_product(to_cube, flag, expected):
+    def body(kernel):
+        if bool(asc.ascend_is_aiv()) == to_cube:
+            asc.cross_core_set_flag(flag, 2, MTE3)
+        else:
+            asc.cross_core_wait_flag(flag, 2, MTE3)
+        plain(kernel)
+
+    assert verdicts(launch(body, mode=BOTH)) == expected
+
+
+@asc.jit
+def square(a, c, plan, workspace):
+    a_gm, c_gm = asc.GlobalTensor(), asc.GlobalTensor()
+    a_gm.set_global_buffer(a)
+    c_gm.set_global_buffer(c + asc.get_block_idx() * 256)
+    half = asc.adv.MatmulType(P.GM, asc.CubeFormat.ND, asc.float16)
+    matmul = asc.adv.Matmul(half, half, asc.adv.MatmulType(P.GM, asc.CubeFormat.ND, asc.float32))
+    asc.adv.register_matmul(asc.TPipe(), workspace, matmul, plan)
+    matmul.set_tensor_a(a_gm)
+    matmul.set_tensor_b(a_gm)
+    matmul.iterate_all(c_gm)
+
+
+@pytest.mark.parametrize(
+    ("cores", "cube_only", "products", "expected"),
+    [
+        ("AIC_ONLY", True, 1, CLEAN),
+        ("AIC_ONLY", False, 0, ["error deadlock"]),
+        ("MIX_AIC_1_2", True, 1, CLEAN),
+        ("MIX_AIC_1_2", False, 2, CLEAN),
+        ("AIV_ONLY", True, 0, ["error bad-parameter"]),
+    ],
+)
+def test_the_option_and_not_the_kernel_type_makes_matmul_cube_only(
+    cores, cube_only, products, expected
+):
+    a, c = np.ones((16, 16), np.float16), np.zeros((2, 256), np.float32)
+    arguments = a, c, tiling(16, 16, 16), np.zeros(RESERVED, np.uint8)
+    options = {"kernel_type": KernelType[cores], "matmul_cube_only": cube_only}
+    assert verdicts(findings_of(lambda: square[1](*arguments, **options))) == expected
+    assert (c == 16).sum() == 256 * products
+
+
+def test_discarded_operands_are_told_once():
+    def body(kernel):
+        kernel.register()
+        kernel.feed()
+        kernel.matmul.set_org_shape(16, 16, 16)
+        kernel.matmul.set_tail(8)
+        kernel.matmul.iterate_all(kernel.c)
+
+    assert {"set_org_shape discards" in found.message for found in launch(body)} == {True}
 
 
 @pytest.mark.parametrize(("flag", "expected"), [(15, ["error flag-misuse"]), (8, CLEAN)])

@@ -17,6 +17,7 @@ from npucore.asc._front.inserted_sync import InsertedSync
 from npucore.asc._front.options import (
     OPTION_NAMES,
     LaunchOptions,
+    MatmulBuild,
     checked_tiling_key,
     compile_options,
     inserts_sync,
@@ -177,7 +178,7 @@ class JITFunction:
             verdict = self._portability.verdict(request) if checked else Verdict([], [])
             shared = overlapping(arguments, given) if checked else []
             bound = BoundArguments(source.signature, passed)
-            body = _Body(self._rewritten(), bound, verdict, shared)
+            body = _Body(self._rewritten(), bound, verdict, shared, options.matmul_cube_only)
             try:
                 device.launch(spec, body)
             except (TypeError, AttributeError) as error:
@@ -197,7 +198,9 @@ class _Body:
         bound: BoundArguments,
         verdict: Verdict,
         shared: list[Region],
+        cube_only: bool,
     ) -> None:
+        self._cube_only = cube_only
         self._verdict = verdict
         self._shared = shared
         self._copies: SeparateCopies | None = None
@@ -209,6 +212,7 @@ class _Body:
         if self.transcript is None and self._verdict.traps:
             core.launch.observers.append(_Warnings(core.launch, self._verdict.traps))
         self.transcript = core.launch.state(Transcript)
+        core.launch.state(MatmulBuild).cube_only = self._cube_only
         if self._shared:
             self._copies = self._copies or SeparateCopies(core.launch, self._shared)
             self._copies.follow(core)

@@ -186,7 +186,8 @@ class Buffers:
     def _require_local_workspace(self) -> None:
         """Ascend C takes this from `SetLocalWorkspace`, so the kernel must leave room for it."""
         core, signature, (m, n, _) = self._core, self._signature, self._tiling.base
-        needed = n * signature.bias.element.size * self._tiling.has_bias
+        biased = bool(self._tiling.has_bias) and signature.bias.in_gm
+        needed = n * signature.bias.element.size * biased
         if signature.c.in_gm or not signature.c.fractal:
             needed += m * n * signature.c.element.size
         needed = max(needed, self._tiling.trans_length * signature.trans_buffers)

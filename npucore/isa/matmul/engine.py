@@ -40,16 +40,25 @@ _LARGEST_FILL = 2**24
 _TILING_BYTES = 256
 
 
-def register_matmul(core: Core, signature: Signature, workspace: Pointer) -> "Engine":
-    """Make the object, or end the kernel on a cube core that only serves its vector cores."""
+def register_matmul(
+    core: Core, signature: Signature, workspace: Pointer, cube_only: bool
+) -> "Engine":
+    """Make the object, or end the kernel on a core that does not call it.
+
+    The library is built for `cube_only` or not, whatever cores the kernel has. If so, a vector
+    core ends here. If not, a cube core only serves its vector cores.
+    """
     a, b, c = (kind.element for kind in (signature.a, signature.b, signature.c))
     core.require(OP, f"{a}:{b}>{c}")
-    has_clients = any(Pipe.M not in slot.kind.pipes for slot in core.launch.plan.slots)
-    if Pipe.M in core.kind.pipes and has_clients:
+    pipes = core.kind.pipes
+    if Pipe.M not in pipes and cube_only:
+        core.skip("a cube-only Matmul")
+    elif Pipe.V not in pipes and not cube_only:
         core.launch.state(Servers).start(core, workspace)
-        core.finish()
-        raise GreenletExit
-    return Engine(core, signature, workspace)
+    else:
+        return Engine(core, signature, workspace)
+    core.finish()
+    raise GreenletExit
 
 
 class Engine:
@@ -108,8 +117,13 @@ class Engine:
         """Ask for a product. New operands that come with no bias make the server drop its own."""
         route = self.route
         sent = self._unsent.send(name)
-        if sent and "set_bias" not in sent:
+        if sent and "set_bias" not in sent and self.inputs.bias is not None:
             self.inputs.bias = None
+            self.core.report(
+                Kind.NOT_PORTABLE,
+                f"{name} adds no bias: in a mixed kernel, new operands drop the earlier one",
+                "call set_bias again with each set_tensor_a; or disable_bias, if that is meant",
+            )
         self._latest_call_waited = sync
         if route.busy is not None and route.busy[0] is not self:
             self.core.report(

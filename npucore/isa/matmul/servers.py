@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any
 
-from npucore.contract.findings import Kind, Location
+from npucore.contract.findings import Kind, Location, Severity
 from npucore.contract.hardware import Pipe, core_name
 from npucore.contract.matmul import MatmulServer
 from npucore.contract.operands import Pointer
@@ -91,7 +91,9 @@ class Servers:
         """Keep the flags of a client's object. Gives the one on which this client gets replies."""
         place, first = core.locate(note="the Matmul object"), number * rules.clients_per_block
         for flag in range(first, first + rules.clients_per_block):
-            self._flags[core.name, flag] = _Flag("for its replies", place)
+            # The cube core only sends on these, so a set that reaches it does no harm.
+            for name in (core.name, *self._names(core.block, cube=True)):
+                self._flags[name, flag] = _Flag("for its replies", place)
         if not number:
             self._flags[core.name, rules.ready_flag] = _Flag("to start its vector cores", place)
             if self._launch.state(Ffts).taken(core, rules.ready_flag):
@@ -115,7 +117,16 @@ class Servers:
             self._judge_flags()
 
     def _judge_clients(self, block: int, server: Server, place: Location, own: Pointer) -> None:
-        for name in self._names(block, cube=False):
+        names, forever = self._names(block, cube=False), f"{place.core} serves Matmul for ever"
+        if not names:
+            self._launch.report(
+                Kind.DEADLOCK,
+                f"{forever}: a kernel of type {self._launch.spec.mode} has no vector core to call "
+                "it, and the cube core runs no line after register_matmul",
+                "pass matmul_cube_only=True to asc.jit",
+                locations=[place],
+            )
+        for name in names:
             if name not in server.clients:
                 cause = f"{name} ends without calling register_matmul, so it never says it is done"
                 hint = "call register_matmul on every core, and skip only the work that follows"
@@ -127,8 +138,7 @@ class Servers:
                 hint = "give every core the same workspace; the library finds each core's part"
             else:
                 continue
-            message = f"{place.core} serves Matmul for ever: {cause}"
-            self._launch.report(Kind.DEADLOCK, message, hint, locations=[place])
+            self._launch.report(Kind.DEADLOCK, f"{forever}: {cause}", hint, locations=[place])
 
     def _judge_flags(self) -> None:
         """A set is harmless only if the library needs the flag after its wait, or never."""
@@ -151,11 +161,12 @@ class Servers:
                 else "the two do not meet in this launch"
             )
             self._launch.report(
-                Kind.FLAG_MISUSE if harmful else Kind.NOT_PORTABLE,
+                Kind.FLAG_MISUSE,
                 f"Matmul keeps cross-core flag {flag} {use.purpose}, and this line sets it too; "
                 f"{outcome}",
                 hint,
                 locations=[place, use.place],
+                severity=Severity.ERROR if harmful else Severity.WARNING,
             )
 
 

@@ -25,7 +25,8 @@ class Unsent:
 
     def send(self, call: str) -> set[str]:
         """Give what the cube core takes from this message: nothing, unless A or B is new."""
-        if not self._waiting.keys() & {"set_tensor_a", "set_tensor_b"}:
+        # Where the operands were discarded, that is the one fault to tell.
+        if not {*self._waiting, *self._lost} & {"set_tensor_a", "set_tensor_b"}:
             self.discard(call)
         self.report_lost()
         sent = set(self._waiting)

@@ -7,6 +7,7 @@ from typing import Any, NoReturn, SupportsIndex
 import numpy as np
 
 from npucore.asc._enums import IterateMode, IterateOrder, MatmulPolicy
+from npucore.asc._front.options import MatmulBuild
 from npucore.asc._overloads import overloaded
 from npucore.asc._pipe import TPipe
 from npucore.asc._scalars import Int32
@@ -40,7 +41,9 @@ def register_matmul(
 ) -> None:
     """Start the object. In a mixed kernel the cube core only serves it, and runs no later line."""
     core = current_core()
-    matmul._registered = engine = core.ops["register_matmul"](core, matmul._signature, workspace)
+    cube_only = core.launch.state(MatmulBuild).cube_only
+    engine = core.ops["register_matmul"](core, matmul._signature, workspace, cube_only)
+    matmul._registered = engine
     if engine.route.remote and engine.route.objects > 1:
         core.report(
             Kind.NOT_PORTABLE,
