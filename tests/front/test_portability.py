@@ -231,3 +231,15 @@ def test_a_kernel_is_read_once_for_equal_objects_and_a_changed_global(monkeypatc
     monkeypatch.setitem(globals(), "TABLE", [1])
     first = launch()
     assert launch() < first / 4
+
+
+def test_arguments_in_another_order_are_told_pyascs():
+    @asc.jit
+    def kernel(x):
+        x_gm = asc.GlobalTensor()
+        x_gm.set_global_buffer(x)
+        line, target = asc.CacheLine.SINGLE_CACHE_LINE, asc.DcciDst.CACHELINE_OUT
+        asc.data_cache_clean_and_invalid(line, target, x_gm)
+
+    (found,) = findings_of(lambda: kernel[1](np.zeros(16, np.int32)))
+    assert "it takes data_cache_clean_and_invalid(entire_type, dst, " in found.hint

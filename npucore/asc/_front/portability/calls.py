@@ -77,7 +77,9 @@ def call(
     fitting = [(form, given) for form, given in bound if not operands.misfit(form, given)]
     if not fitting:
         what, hint = operands.misfit(*bound[0]) or ("", "")
-        return reading.reject(f"{what} of {short}", hint)
+        # Arguments in another order show as one of the wrong class.
+        order = f"; it takes {short}{bound[0][0]}" * (len(args) > 1)
+        return reading.reject(f"{what} of {short}", hint + order)
     (form, given), *others = fitting
     if others and any(class_of(value) is None for value in given.values()):
         for value in given.values():
