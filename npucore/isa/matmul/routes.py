@@ -14,6 +14,7 @@ from npucore.isa.copy.operands import ServerLink
 from npucore.isa.cube.registers import CubeRegisters
 from npucore.isa.matmul.servers import Server, Servers
 from npucore.isa.matmul.workspace import Share, SystemWorkspace
+from npucore.machine.causality import Past
 from npucore.machine.core import Core
 from npucore.numerics.dtypes import UINT8
 
@@ -194,9 +195,10 @@ class RemoteRoute(Route):
 
     def wait(self, reply: Any) -> None:
         self.await_turn(queued=False)
-        if not self._has_heard:
+        if not self._has_heard and (earlier := self._server.earlier):
             self._has_heard = True
-            self.core.watchers.receive(self._server.tokens)
+            self.core.state(Past).learn(earlier.past)
+            self.core.watchers.receive(earlier.tokens)
         self.core.watchers.wait(Pipe.S, reply)
 
     def _release(self) -> None:

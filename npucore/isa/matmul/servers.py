@@ -2,13 +2,13 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, field
-from typing import Any
 
 from npucore.contract.findings import Kind, Location, Severity
 from npucore.contract.hardware import Pipe, core_name
 from npucore.contract.matmul import MatmulServer
 from npucore.contract.operands import Pointer
 from npucore.isa.cube.registers import CubeRegisters
+from npucore.machine.causality import Message, Past
 from npucore.machine.core import Core
 from npucore.machine.ffts import Ffts
 from npucore.machine.launch import Launch
@@ -32,8 +32,8 @@ class Server:
     place: Location | None = None
     workspace: Pointer | None = None
     registers: CubeRegisters | None = None
-    # What the observers attached to its earlier work on FIX, which every reply follows.
-    tokens: list[Any] = field(default_factory=list)
+    # Its earlier work on FIX, which every reply follows.
+    earlier: Message | None = None
     # By name: the workspace that each client gave, and where.
     clients: dict[str, tuple[Pointer, Location]] = field(default_factory=dict)
     # The line of the client that is in a synchronous iteration. No other is served meanwhile.
@@ -53,7 +53,7 @@ class Servers:
         server = self._by_block[core.block]
         server.place, server.workspace = core.locate(), workspace
         server.registers = core.state(CubeRegisters)
-        server.tokens = core.watchers.send(Pipe.FIX)
+        server.earlier = core.state(Past).send(Pipe.FIX)
 
     def join(self, core: Core, workspace: Pointer) -> Server:
         server = self._by_block[core.block]
