@@ -55,8 +55,7 @@ def scratch_folder() -> Iterator[Path]:
     while descriptor is None:
         folder = _temporary_root() / _fresh(_FOLDER)
         folder.mkdir(0o700)
-        with suppress(FileNotFoundError):  # it has just been cleared away
-            descriptor = create_held(folder / _HELD)
+        descriptor = create_held(folder / _HELD)
     held = os.fstat(descriptor)
     try:
         yield folder
