@@ -40,7 +40,7 @@ def test_each_call_has_its_own_memory_and_each_turn_reuses_it(soc):
     np.testing.assert_array_equal(z, x * x + x)
 
 
-@pytest.mark.filterwarnings("ignore:.*of the enclosing function")
+@pytest.mark.filterwarnings("ignore:.*(of the enclosing function|the plain Python function)")
 def test_unrolled_turns_get_their_own_memory():
     seen = []
 

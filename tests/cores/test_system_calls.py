@@ -13,6 +13,7 @@ def store_key(out: asc.GlobalAddress):
     gm.set_value(0, asc.get_tiling_key())
 
 
+@pytest.mark.filterwarnings("ignore:.*pyasc rejects.*tiling_key")
 def test_each_launch_has_its_own_tiling_key():
     out = np.ones(1, np.uint64)
     store_key[1](out, tiling_key=2**63 + 1)

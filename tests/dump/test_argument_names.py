@@ -12,6 +12,7 @@ from npucore.cli.main import main
 from npucore.contract.dump_config import Scene
 from npucore.device import Device, KernelError
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*pyasc rejects the list")
 X = np.arange(8, dtype=np.int32)
 
 

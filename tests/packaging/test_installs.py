@@ -116,7 +116,9 @@ def test_the_pytest_plugin_on_the_oldest_and_newest_pytest(three_backends, relea
 
     for name in ("tests/pytest_plugin", "docs"):
         shutil.copytree(ROOT / name, folder / name, dirs_exist_ok=True)
-    fresh.run("pytest", "-m", "not slow", "--import-mode=importlib", "tests/pytest_plugin")
+    shutil.copy(ROOT / "tests" / "slow_kit.py", folder / "tests")
+    options = "--import-mode=importlib", "--override-ini=pythonpath=tests"
+    fresh.run("pytest", "-m", "not slow", *options, f"--rootdir={folder}", "tests/pytest_plugin")
 
 
 def test_the_example_backend_installs_runs_and_conforms(clone, three_backends):
