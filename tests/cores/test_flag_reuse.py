@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from cores.test_polls import fetch, local, put, tensor, words
+from cores.poll_kit import fetch, local, put, tensor, words
 from kernel_kit import marked
 from order_kit import verdict
 

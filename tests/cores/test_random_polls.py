@@ -8,7 +8,7 @@ from itertools import combinations
 import numpy as np
 import pytest
 from checks.race_oracle import Graph
-from cores import test_polls
+from cores import poll_kit
 from order_kit import in_each_order, judged
 
 CORES, CELLS = 4, 3
@@ -80,7 +80,7 @@ def write_kernel(rng):
 def judge(seed, path):
     text, races, reads = write_kernel(random.Random(seed))
     path.write_text(text, encoding="utf-8")
-    kernel, outputs = runpy.run_path(str(path), vars(test_polls))["kernel"], []
+    kernel, outputs = runpy.run_path(str(path), vars(poll_kit))["kernel"], []
 
     def launch():
         outputs.append(np.zeros(128, np.int32))

@@ -1,7 +1,7 @@
 """A loop that works its way through data does not poll, though the data steers it."""
 
 import pytest
-from cores.test_polls import RACE, fetch, get, kinds, local, put, tensor, words
+from cores.poll_kit import RACE, fetch, get, kinds, local, put, tensor, words
 from kernel_kit import V100, V220
 from order_kit import verdict
 

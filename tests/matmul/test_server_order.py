@@ -1,7 +1,7 @@
 """A reply follows the cube core's earlier writes, also in a kernel that polls."""
 
 import numpy as np
-from cores.test_polls import flush, tensor, words
+from cores.poll_kit import flush, tensor, words
 from matmul.matmul_kit import RESERVED, operands
 from matmul.test_server import Kernel, P
 from order_kit import verdict
