@@ -1,6 +1,5 @@
 """The bytes that an access touches, and who touched a byte last."""
 
-from bisect import bisect_left, bisect_right
 from collections.abc import Iterable
 from functools import lru_cache
 from operator import itemgetter
@@ -11,6 +10,7 @@ import numpy as np
 from npucore.contract.layout import Layout
 from npucore.contract.operands import Region
 from npucore.numerics.dtypes import Array
+from npucore.numerics.intervals import IntervalMap
 
 Owner = TypeVar("Owner")
 _Fields = tuple[int, int, int, Layout | None]
@@ -87,18 +87,13 @@ class LastTouch(Generic[Owner]):
     """An interval map from bytes to the stamp and owner of their latest access."""
 
     def __init__(self) -> None:
-        # Each mark holds from its edge up to the next.
-        self._edges = [0]
-        self._marks: list[tuple[int, Owner | None]] = [(0, None)]
+        self._marks: IntervalMap[tuple[int, Owner | None]] = IntervalMap((0, None))
 
     def mark(self, footprint: Footprint, stamp: int, owner: Owner) -> None:
         """Stamps must come in rising order."""
-        edges, marks = self._edges, self._marks
         mark = (stamp, owner)
         for start, stop in footprint.ranges():
-            first, beyond = bisect_left(edges, start), bisect_right(edges, stop)
-            marks[first:beyond] = mark, marks[beyond - 1]
-            edges[first:beyond] = start, stop
+            self._marks.assign(start, stop, mark)
 
     def latest(self, footprint: Footprint, after: int) -> Owner | None:
         """Who last touched any of these bytes, if that was later than the stamp `after`."""
@@ -111,5 +106,5 @@ class LastTouch(Generic[Owner]):
         return owner if stamp > after else None
 
     def _latest(self, start: int, stop: int) -> tuple[int, Owner | None]:
-        first, beyond = bisect_right(self._edges, start) - 1, bisect_left(self._edges, stop)
-        return max(self._marks[first:beyond], key=itemgetter(0))
+        first, beyond = self._marks.places(start, stop)
+        return max(self._marks.values[first:beyond], key=itemgetter(0))

@@ -12,6 +12,11 @@ FRACTAL_ROWS = 16
 MAX_BLOCKS = 65535
 
 
+def blocks_of(start: int, stop: int) -> range:
+    """The numbers of the blocks that these bytes lie in."""
+    return range(start // BLOCK_BYTES, -(-stop // BLOCK_BYTES))
+
+
 class Pipe(IntEnum):
     S = 0
     V = 1

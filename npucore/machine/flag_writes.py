@@ -5,15 +5,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from npucore.contract.hardware import BLOCK_BYTES
+from npucore.contract.hardware import BLOCK_BYTES, blocks_of
 from npucore.machine.causality import Counts, Event, Past
 
 Span = tuple[int, int]
 _WHOLE_BLOCK = (1 << BLOCK_BYTES) - 1
-
-
-def blocks_of(start: int, stop: int) -> range:
-    return range(start // BLOCK_BYTES, -(-stop // BLOCK_BYTES))
 
 
 def byte_mask(start: int, stop: int, base: int, size: int = BLOCK_BYTES) -> int:

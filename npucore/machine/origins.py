@@ -1,6 +1,5 @@
 """Which reads of global memory the bytes on a core come from."""
 
-from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterator
 from itertools import pairwise
@@ -9,6 +8,7 @@ from typing import Generic, NamedTuple, TypeVar
 import numpy as np
 
 from npucore.contract.operands import Access, Storage
+from npucore.numerics.intervals import IntervalMap
 
 Read = TypeVar("Read")
 # An accumulator would otherwise gather every read of its core.
@@ -34,24 +34,16 @@ class _Copied(NamedTuple, Generic[Read]):
 _Origin = _Copied[Read] | list[Source[Read]] | None
 
 
-class _Stretches(Generic[Read]):
-    """An interval map of one memory. Each origin holds from its edge up to the next."""
+class _Stretches(IntervalMap[_Origin[Read]]):
+    """The origins of one memory's bytes."""
 
     def __init__(self) -> None:
-        self._edges = [0]
-        self._origins: list[_Origin[Read]] = [None]
-
-    def assign(self, start: int, stop: int, origin: _Origin[Read]) -> None:
-        if 0 <= start < stop:
-            edges, origins = self._edges, self._origins
-            first, beyond = bisect_left(edges, start), bisect_right(edges, stop)
-            origins[first:beyond] = origin, origins[beyond - 1]
-            edges[first:beyond] = start, stop
+        super().__init__(None)
 
     def sources(self, start: int, stop: int) -> Iterator[Source[Read]]:
-        edges = self._edges
-        for place in range(max(bisect_right(edges, start) - 1, 0), bisect_left(edges, stop)):
-            origin = self._origins[place]
+        edges = self.edges
+        for place in range(*self.places(start, stop)):
+            origin = self.values[place]
             if isinstance(origin, _Copied):
                 low, high = max(start, edges[place]), min(stop, edges[place + 1])
                 yield Source(origin.read, low + origin.shift, high + origin.shift, False)
@@ -70,7 +62,7 @@ class Origins(Generic[Read]):
         return list(memory.sources(access.start, access.stop)) if memory else []
 
     def copy(self, read: Read, source: Access, destination: Access) -> None:
-        """The two accesses hold the same bytes, in the same order."""
+        """The two accesses are sound and not empty, and hold the same bytes in the same order."""
         memory = self._memories[destination.storage]
         if source.layout is None and destination.layout is None:
             shift = source.start - destination.start

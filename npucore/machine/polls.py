@@ -10,14 +10,14 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING, Any, Protocol, cast
 
-from npucore.contract.hardware import BLOCK_BYTES, Space
+from npucore.contract.hardware import BLOCK_BYTES, Space, blocks_of
 from npucore.contract.instructions import Flow, Instruction
 from npucore.contract.launch import CoreView
 from npucore.contract.observer import HANDSHAKES, CoreObserver, LineEvent, LineMove, Observer
 from npucore.contract.operands import Access, Storage
 from npucore.machine.cache import ScalarCache
 from npucore.machine.core import Core
-from npucore.machine.flag_writes import Span, blocks_of
+from npucore.machine.flag_writes import Span
 from npucore.machine.origins import Origins, Source, spans_of
 from npucore.machine.visibility import Pace, Versions, View, is_small
 

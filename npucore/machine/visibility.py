@@ -17,12 +17,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from npucore.contract.errors import UsageError
-from npucore.contract.hardware import BLOCK_BYTES
+from npucore.contract.hardware import BLOCK_BYTES, blocks_of
 from npucore.contract.observer import LARGEST_FLAG, LineMove
 from npucore.contract.operands import Access, Storage
 from npucore.machine.causality import Past
 from npucore.machine.core import Core
-from npucore.machine.flag_writes import Block, FlagWrites, Span, Write, blocks_of, byte_mask
+from npucore.machine.flag_writes import Block, FlagWrites, Span, Write, byte_mask
 from npucore.machine.origins import spans_of
 from npucore.numerics.dtypes import Array
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from npucore.contract.hardware import BLOCK_BYTES, Pipe, Space
+from npucore.contract.hardware import Pipe, Space, blocks_of
 from npucore.contract.instructions import Instruction
 from npucore.contract.operands import Access, Storage
 from npucore.profile._pipes import Flag
@@ -24,7 +24,7 @@ class Noticeboard:
         if stop - start > _WRITE_BYTES:
             return
         written = self._written
-        for block in _blocks(start, stop):
+        for block in blocks_of(start, stop):
             earlier = written.pop((storage, block), flag)
             written[storage, block] = earlier if earlier.time > flag.time else flag
             if len(written) > _BLOCKS:
@@ -32,7 +32,7 @@ class Noticeboard:
 
     def read(self, access: Access) -> Iterator[Flag]:
         if access.stop - access.start <= _READ_BYTES:
-            for block in _blocks(access.start, access.stop):
+            for block in blocks_of(access.start, access.stop):
                 if flag := self._written.get((access.storage, block)):
                     yield flag
 
@@ -59,7 +59,3 @@ class Spin:
         elif instruction.pipe is not Pipe.S or instruction.writes or len(self._seen) >= _LOOKS:
             self.restart()
         return self._idle
-
-
-def _blocks(start: int, stop: int) -> range:
-    return range(start // BLOCK_BYTES, -(-stop // BLOCK_BYTES))
