@@ -176,8 +176,7 @@ class Device:
         """Put a graph's findings in the journals, and return those that nothing else will show."""
         quiet = [finding for finding in found if finding.kind in self.options.ignore]
         findings = [finding for finding in found if finding.kind not in self.options.ignore]
-        for journal in filter(None, (self._journal, self._run_journal)):
-            journal.record(self.soc.name, findings, quiet)
+        self._write_journals(findings, quiet)
         return findings if self._run_journal is None else []
 
     def _record_host_finding(self, finding: Finding) -> None:
@@ -186,10 +185,10 @@ class Device:
             return
         found = [replace(finding, soc=self.soc.name)]
         quiet = finding.kind in self.options.ignore or silences(finding.kind, finding.locations)
-        for journal in filter(None, (self._journal, self._run_journal)):
-            journal.record(self.soc.name, [] if quiet else found, found if quiet else [])
         if quiet:
+            self._write_journals([], found)
             return
+        self._write_journals(found, [])
         if finding.severity is Severity.ERROR and self.options.check is CheckMode.ERROR:
             failure = KernelError(f"{finding.kind}: {finding.message}", found)
             if self._run_journal is None:
@@ -199,11 +198,13 @@ class Device:
             _warn(found[0])
 
     def _record(self, launch: Launch) -> list[Finding]:
-        findings, silenced = launch.findings, launch.silenced
-        self._journal.record(self.soc.name, findings, silenced)
-        if self._run_journal is not None:
-            self._run_journal.record(self.soc.name, findings, silenced)
+        findings = launch.findings
+        self._write_journals(findings, launch.silenced)
         return findings
+
+    def _write_journals(self, findings: Sequence[Finding], silenced: Sequence[Finding]) -> None:
+        for journal in filter(None, (self._journal, self._run_journal)):
+            journal.record(self.soc.name, findings, silenced)
 
     def _failure(
         self, launch: Launch, findings: Sequence[Finding], errors: Sequence[Finding]

@@ -44,9 +44,8 @@ class FixedRegions:
             for listener in core.launch.on_claim:
                 listener(core, space, Claim(label, core.site, start, 1, whole_blocks(size)))
             self.regions.add(region)
-            if (
-                size
-            ):  # one with no size is often a stand-in, which an in-place call points elsewhere
+            # One with no size is often a stand-in, which an in-place call points elsewhere.
+            if size:
                 self._note(region)
         return self._known[key]
 
