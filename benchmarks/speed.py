@@ -85,9 +85,9 @@ def main() -> None:
     arguments = parse_arguments()
     os.environ.update(ENVIRONMENT)
     from npucore.contract.options import Options
-    from npucore.journal import Journal
+    from npucore.device.scopes import configure
+    from npucore.diagnostics.journal import Journal
     from npucore.platform import find_soc
-    from npucore.scopes import configure
 
     peers = [
         peer

@@ -3,6 +3,6 @@
 PYTEST_DONT_REWRITE: pytest would otherwise warn when this is imported before it starts.
 """
 
-from npucore.contract.lazy import lazy_names
+from npucore.support.lazy import lazy_names
 
 __getattr__, _ = lazy_names(__name__, {"npucore.graph": "InferSession"})

@@ -1,12 +1,6 @@
 """The exceptions that npucore raises on purpose, and the vendor's status codes."""
 
-from npucore.contract.errors import (
-    BackendError,
-    KernelError,
-    NotModelledError,
-    NpuError,
-    Status,
-    UsageError,
-)
+from npucore.contract.findings import KernelError
+from npucore.support.errors import BackendError, NotModelledError, NpuError, Status, UsageError
 
 __all__ = ["BackendError", "KernelError", "NotModelledError", "NpuError", "Status", "UsageError"]

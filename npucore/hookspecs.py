@@ -5,7 +5,6 @@ from collections.abc import Iterable, Mapping
 import pluggy
 
 from npucore.contract.dump import DumpSink, ExceptionCallback
-from npucore.contract.errors import BackendError
 from npucore.contract.graph import CustomOp, GraphPass, GraphRules
 from npucore.contract.hardware import (
     BackendInfo,
@@ -22,6 +21,7 @@ from npucore.contract.observer import Observer
 from npucore.contract.operands import Region
 from npucore.contract.rates import Rates
 from npucore.contract.sessions import SessionListener, SessionView
+from npucore.support.errors import BackendError
 
 API_VERSION = 1
 

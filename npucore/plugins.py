@@ -13,9 +13,9 @@ from typing import cast
 
 import pluggy
 
-from npucore.contract.errors import BackendError, did_you_mean
 from npucore.contract.hardware import BackendInfo, Soc
 from npucore.hookspecs import API_VERSION, FAMILIES, require_known_version
+from npucore.support.errors import BackendError, did_you_mean
 
 __all__ = ["registry"]
 

@@ -7,12 +7,12 @@ from dataclasses import replace
 from multiprocessing import spawn
 from typing import Any
 
-from npucore.asc._alias import install_alias
+from npucore.asc.alias import install_alias
 from npucore.contract.hardware import Soc
 from npucore.contract.options import Options
+from npucore.device.scopes import SOC_VARIABLE, Scope, current_scope, in_every_thread
 from npucore.runs import RUN_VARIABLE
 from npucore.runs.run import Run, current_run, set_variable
-from npucore.scopes import SOC_VARIABLE, Scope, current_scope, in_every_thread
 
 # What the fork server calls itself when it asks for a child's data.
 _FORK_SERVER = "ignore"

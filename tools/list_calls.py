@@ -6,10 +6,10 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from npucore import asc
-from npucore.contract.files import atomic_write
 from npucore.device import Device
 from npucore.numerics.dtypes import DTYPES
 from npucore.platform.catalog import backend_default_soc
+from npucore.support.files import atomic_write
 
 ROOT = Path(__file__).parents[1]
 PAGE = ROOT / "docs" / "calls.md"

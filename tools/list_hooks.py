@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from npucore import backend
-from npucore.contract.files import atomic_write
 from npucore.hookspecs import API_VERSION, FAMILIES
+from npucore.support.files import atomic_write
 
 PAGE = Path(__file__).parents[1] / "docs" / "hooks.md"
 # What a hook hands over or takes back, and whose methods a plugin calls or overrides.

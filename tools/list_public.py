@@ -18,8 +18,8 @@ from typing import Any
 import click
 
 from npucore.cli.main import main
-from npucore.contract.files import atomic_write
 from npucore.hookspecs import FAMILIES
+from npucore.support.files import atomic_write
 
 LIST = Path(__file__).parents[1] / "docs" / "public-api.txt"
 

@@ -5,7 +5,7 @@ from runpy import run_path
 
 import numpy as np
 
-from npucore.asc._alias import install_alias
+from npucore.asc.alias import install_alias
 
 install_alias()
 EXAMPLE = run_path(str(Path(__file__).parents[2] / "examples" / "flash_attention.py"))

@@ -8,7 +8,7 @@ from functools import lru_cache
 from itertools import islice
 from types import CodeType, FrameType
 
-from npucore.contract import syntax
+from npucore.support import syntax
 
 # A call's file, and the line and column at which it ends.
 Place = tuple[str, int | None, int | None]

@@ -3,8 +3,8 @@
 from enum import Enum
 from typing import ClassVar
 
-from npucore.contract.errors import UsageError, did_you_mean
 from npucore.numerics.dtypes import DTYPES, UINT8, DType
+from npucore.support.errors import UsageError, did_you_mean
 
 __all__ = [
     "DataType",

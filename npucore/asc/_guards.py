@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 from npucore.asc._callers import Place, assignments, call_path
-from npucore.contract import syntax
+from npucore.support import syntax
 
 
 def tested_branches() -> tuple[bool, bool] | None:

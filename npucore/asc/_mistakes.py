@@ -20,9 +20,9 @@ import numpy as np
 
 from npucore.asc._hints import PLAIN_TYPES, alternatives
 from npucore.asc._tensors import BaseTensor
-from npucore.contract.errors import UsageError
 from npucore.contract.operands import ADDRESS_LIMIT, Pointer
 from npucore.machine.core import current_core
+from npucore.support.errors import UsageError
 
 _WORDS = range(-(1 << 63), 1 << 64)
 _SPELLINGS: dict[Any, str] = {

@@ -15,9 +15,9 @@ import numpy as np
 
 from npucore.asc import _scalar_faults as faults
 from npucore.asc._dtypes import DataType
-from npucore.contract.errors import NotModelledError, UsageError
 from npucore.numerics import dtypes
 from npucore.numerics.dtypes import DType
+from npucore.support.errors import NotModelledError, UsageError
 
 Binary = Callable[[Any, Any], Any]
 _NUMBERS = (int, float, np.integer, np.floating, np.bool_)

@@ -7,9 +7,9 @@ from typing import Any, Self
 
 from npucore.asc._enums import DataFormat
 from npucore.asc._scalars import Int32
-from npucore.contract.errors import UsageError
 from npucore.contract.findings import Kind
 from npucore.machine.core import current_core
+from npucore.support.errors import UsageError
 
 __all__ = ["ShapeInfo", "get_shape_size"]
 

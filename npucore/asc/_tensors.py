@@ -10,7 +10,6 @@ from npucore.asc._enums import CacheMode, CacheRwMode, TPosition
 from npucore.asc._inspecting import debugger_only, element_texts, peek
 from npucore.asc._scalars import Int32, Scalar, UInt64, scalar_type, to_element
 from npucore.asc._shapes import ShapeInfo
-from npucore.contract.files import atomic_write
 from npucore.contract.findings import Kind
 from npucore.contract.hardware import BLOCK_BYTES, Position, Space
 from npucore.contract.operands import Pointer, Region
@@ -18,6 +17,7 @@ from npucore.machine.core import Core, current_core
 from npucore.machine.placement import FixedRegions
 from npucore.machine.queues import RECENT_TENSORS, Buffer, behind
 from npucore.numerics.dtypes import DType
+from npucore.support.files import atomic_write
 
 __all__ = ["GlobalAddress", "GlobalTensor", "LocalTensor"]
 

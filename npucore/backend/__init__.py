@@ -13,7 +13,6 @@ from npucore.contract.dump import (
     TensorType,
     WrittenDump,
 )
-from npucore.contract.errors import BackendError, NotModelledError
 from npucore.contract.findings import Finding, Kind, Location, Severity, Site
 from npucore.contract.graph import CustomOp, GraphPass, GraphRules, OpRule, PrecisionMode
 from npucore.contract.hardware import (
@@ -60,6 +59,7 @@ from npucore.contract.sessions import (
 from npucore.hookspecs import API_VERSION, hookimpl
 from npucore.numerics.dtypes import DTYPES, Array, DType
 from npucore.numerics.saturation import saturating
+from npucore.support.errors import BackendError, NotModelledError
 
 __all__ = [
     "API_VERSION",

@@ -8,7 +8,6 @@ from typing import TypeVar
 from npucore.backend._matmul import read_matmul_rules
 from npucore.backend._table import Parser, Table, member_of, one_of, pair_of
 from npucore.backend._vector_library import read_vector_library
-from npucore.contract.errors import UsageError, did_you_mean
 from npucore.contract.hardware import (
     CoreKind,
     CorePlan,
@@ -27,6 +26,7 @@ from npucore.contract.hardware import (
     Space,
 )
 from npucore.numerics.dtypes import DTYPES
+from npucore.support.errors import UsageError, did_you_mean
 
 Key = TypeVar("Key")
 Value = TypeVar("Value")

@@ -6,7 +6,7 @@ from enum import Enum
 from pathlib import Path
 from typing import Any, NoReturn, Self, TypeVar
 
-from npucore.contract.errors import BackendError, did_you_mean
+from npucore.support.errors import BackendError, did_you_mean
 
 Value = TypeVar("Value")
 Member = TypeVar("Member", bound=Enum)

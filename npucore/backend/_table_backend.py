@@ -10,7 +10,6 @@ from npucore.backend._graph import read_graph_rules
 from npucore.backend._hardware import Hardware
 from npucore.backend._socs import read_socs
 from npucore.backend._table import Table
-from npucore.contract.errors import BackendError, UsageError
 from npucore.contract.graph import GraphRules
 from npucore.contract.hardware import (
     BackendInfo,
@@ -23,6 +22,7 @@ from npucore.contract.hardware import (
 )
 from npucore.contract.rates import Rates, rates_from_table
 from npucore.hookspecs import hookimpl, require_known_version
+from npucore.support.errors import BackendError, UsageError
 
 
 class TableBackend:

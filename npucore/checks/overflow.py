@@ -5,7 +5,7 @@ NumPy's floating-point error callback says when to look, so sound arithmetic is 
 
 import numpy as np
 
-from npucore.checks.unwritten import Unwritten
+from npucore.checks.uninit.tracking import Unwritten
 from npucore.contract.findings import Kind
 from npucore.contract.hardware import Pipe
 from npucore.contract.instructions import Flow, Instruction, lines_up

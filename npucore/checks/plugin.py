@@ -11,7 +11,7 @@ def npucore_observer(launch: LaunchView) -> Observer | None:
     if launch.options.check is CheckMode.OFF:
         return None
     # Listing the plugins should not load the checks themselves.
-    from npucore.checks.races import RaceObserver
+    from npucore.checks.races.observer import RaceObserver
 
     return RaceObserver(launch)
 
@@ -21,7 +21,7 @@ def npucore_observer(launch: LaunchView) -> Observer | None:
 def npucore_value_observer(launch: LaunchView) -> Observer | None:
     dump = launch.options.dump
     if launch.options.check is CheckMode.OFF and not (dump and dump.overflow):
-        from npucore.checks.global_marks import forget_arguments
+        from npucore.checks.uninit.global_shadow import forget_arguments
 
         # A later launch may be checked, and must not miss what this one wrote.
         forget_arguments(launch.spec)

@@ -1,9 +1,9 @@
 """The observer of values: unwritten data, and overflow in the lanes that hold data."""
 
-from npucore.checks.global_marks import GlobalState
 from npucore.checks.overflow import Overflows
-from npucore.checks.trails import Trails
-from npucore.checks.unwritten import Unwritten
+from npucore.checks.uninit.global_shadow import GlobalState
+from npucore.checks.uninit.origins import Trails
+from npucore.checks.uninit.tracking import Unwritten
 from npucore.contract.launch import CoreView, LaunchView
 from npucore.contract.observer import CoreObserver, Observer
 

@@ -9,8 +9,8 @@ import click
 
 from npucore.cli.atc_flags import FLAGS, HONOURED, REFUSED, SWITCH
 from npucore.cli.console import say
-from npucore.contract.errors import UsageError, nearest_name
 from npucore.contract.graph import PrecisionMode
+from npucore.support.errors import UsageError, nearest_name
 
 _FLAG = re.compile(r"--?(?P<name>[A-Za-z][\w-]+)(?:=(?P<value>.*))?", re.DOTALL)
 # Scripts quote twice, and web pages curl their quotes.

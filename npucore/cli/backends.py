@@ -7,7 +7,7 @@ import click
 
 from npucore.cli.status import fail_if
 from npucore.cli.tables import json_option, print_json, print_table
-from npucore.contract.report import printable
+from npucore.diagnostics.report import printable
 from npucore.platform import installed_socs
 from npucore.plugins import registry
 

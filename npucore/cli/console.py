@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import click
 
-from npucore.contract.report import printable
+from npucore.diagnostics.report import printable
 
 
 def say(message: str) -> None:

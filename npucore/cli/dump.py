@@ -12,9 +12,9 @@ from npucore.cli.console import say
 from npucore.cli.dumping import read_and_warn
 from npucore.cli.status import USAGE_STATUS, fail_if
 from npucore.cli.tables import json_option, print_json
-from npucore.contract.errors import UsageError
-from npucore.contract.outputs import FileKind, chosen_output, require_unread
-from npucore.contract.report import printable
+from npucore.diagnostics.outputs import FileKind, chosen_output, require_unread
+from npucore.diagnostics.report import printable
+from npucore.support.errors import UsageError
 
 _TABLE = FileKind(
     "the table of a comparison",

@@ -8,14 +8,14 @@ from typing import Any
 import click
 
 from npucore.cli.tables import print_table
-from npucore.contract.errors import UsageError
-from npucore.contract.files import explained
-from npucore.contract.report import printable
+from npucore.diagnostics.report import printable
 from npucore.dump._core_file import read_core, window_sha256
 from npucore.dump._overflow_record import RECORD_BYTES, OverflowStatus, decode_overflow
 from npucore.dump._reader import read_dump
 from npucore.dump._runs import Side
 from npucore.numerics.layouts import has_definition
+from npucore.support.errors import UsageError
+from npucore.support.files import explained
 
 Description = dict[str, Any]
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import click
 
 from npucore.cli.tables import print_table
-from npucore.contract.report import printable
+from npucore.diagnostics.report import printable
 from npucore.dump import ComparedRun, Comparison, TensorComparison
 
 _FIGURES = {

@@ -9,7 +9,7 @@ import click
 from npucore.cli.console import say
 from npucore.cli.options import FILE, Command
 from npucore.contract.dump_config import DumpConfig, with_environment
-from npucore.contract.errors import UsageError
+from npucore.support.errors import UsageError
 
 
 def dump_options(command: Command) -> Command:

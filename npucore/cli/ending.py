@@ -13,7 +13,7 @@ import click
 from npucore.cli.recording import Recording
 from npucore.cli.signals import FatalSignals
 from npucore.cli.status import FINDINGS_STATUS, TIMEOUT_STATUS, explain
-from npucore.contract.errors import NpuError
+from npucore.support.errors import NpuError
 
 _exit = os._exit
 

@@ -18,15 +18,15 @@ from npucore.cli.recording import REPORT_OPTION
 from npucore.cli.signals import unclaimed_signals
 from npucore.cli.soc_process import Outcome, Verdict, run_on
 from npucore.cli.status import FINDINGS_STATUS, INTERRUPT_STATUS, fail_if
-from npucore.contract.errors import UsageError
-from npucore.contract.files import is_stream, require_writable
-from npucore.contract.leftovers import clear_leftovers
 from npucore.contract.options import Options
-from npucore.contract.outputs import Output, require_distinct
-from npucore.contract.report import printable
+from npucore.device.scopes import current_scope
+from npucore.diagnostics.outputs import Output, require_distinct
+from npucore.diagnostics.report import printable
 from npucore.platform.choices import ALL, Choice, choose_socs
 from npucore.runs.run import Run
-from npucore.scopes import current_scope
+from npucore.support.errors import UsageError
+from npucore.support.files import is_stream, require_writable
+from npucore.support.leftovers import clear_leftovers
 from npucore.testing._verdicts import faults_in
 
 COLOURS = {Verdict.PASSED: "green", Verdict.UNSUPPORTED: "yellow"}

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from npucore.asc._alias import install_alias
+from npucore.asc.alias import install_alias
 from npucore.cli.ending import Ending
 from npucore.cli.exiting import run_exit_handlers, wait_for_threads
 from npucore.cli.recording import Recording
@@ -19,11 +19,12 @@ from npucore.cli.status import (
 )
 from npucore.cli.stopping import Stopper, end_daemon_launches, end_launches
 from npucore.cli.tracebacks import one_line_cause, user_traceback
-from npucore.contract.errors import KernelError, NotModelledError, NpuError
+from npucore.contract.findings import KernelError
 from npucore.contract.hardware import Soc
+from npucore.device.scopes import SOC_VARIABLE
 from npucore.platform.catalog import is_path
-from npucore.scopes import SOC_VARIABLE
 from npucore.spawning import cover_children
+from npucore.support.errors import NotModelledError, NpuError
 
 
 def prepare_process(soc: Soc | None, given: str | None) -> None:

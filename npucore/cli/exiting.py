@@ -5,7 +5,7 @@ import sys
 import threading
 from collections.abc import Callable
 
-from npucore.contract.errors import KernelError
+from npucore.contract.findings import KernelError
 
 
 def wait_for_threads() -> None:

@@ -9,8 +9,8 @@ import click
 
 from npucore.cli.console import escape_unencodable
 from npucore.cli.status import INTERRUPT_STATUS, final_status
-from npucore.contract.errors import did_you_mean
-from npucore.contract.report import printable
+from npucore.diagnostics.report import printable
+from npucore.support.errors import did_you_mean
 
 # Each is the `command` of npucore/cli/<name>.py. The summaries stand here so that
 # `--help` imports none of those modules.
@@ -57,7 +57,7 @@ class LazyGroup(click.Group):
 @click.pass_context
 def main(ctx: click.Context) -> None:
     """An Ascend NPU in software: run pyasc kernels on a CPU and see what would go wrong."""
-    from npucore.contract.leftovers import clear_leftovers
+    from npucore.support.leftovers import clear_leftovers
 
     clear_leftovers()
     if ctx.invoked_subcommand != "run":  # a script gets the streams that Python would give it

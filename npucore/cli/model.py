@@ -153,10 +153,10 @@ def tune_command(*, output: str, **given: Any) -> None:
     With the list, every output of every sample is within the tolerance. If no list achieves that,
     nothing is written and the exit status is 3.
     """
-    from npucore.contract.files import make_folder
-    from npucore.contract.outputs import chosen_output
     from npucore.device import current_device
+    from npucore.diagnostics.outputs import chosen_output
     from npucore.graph import Samples, tune
+    from npucore.support.files import make_folder
 
     job = Job(**given)
     if job.is_om_name(output, (".cfg", ".conf", ".txt", ".list")):

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from npucore.cli.model_files import ARRAYS_COMMENT
-from npucore.contract.errors import UsageError
-from npucore.contract.files import PathName, atomic_write
+from npucore.support.errors import UsageError
+from npucore.support.files import PathName, atomic_write
 
 
 @contextmanager

@@ -9,8 +9,8 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
-from npucore.contract.errors import UsageError
-from npucore.contract.outputs import FileKind
+from npucore.diagnostics.outputs import FileKind
+from npucore.support.errors import UsageError
 
 if TYPE_CHECKING:
     from onnx import GraphProto

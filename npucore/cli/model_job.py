@@ -20,13 +20,13 @@ from npucore.cli.options import (
     report_option,
     stacked,
 )
-from npucore.contract.errors import UsageError
 from npucore.contract.hardware import SATURATION_NAMES
 from npucore.contract.options import Options
+from npucore.support.errors import UsageError
 
 if TYPE_CHECKING:
     from npucore.cli.recording import Recording
-    from npucore.contract.outputs import Output
+    from npucore.diagnostics.outputs import Output
     from npucore.graph import Graph, Precision
 
 # Adds the parameters that `Job` takes.
@@ -132,8 +132,8 @@ class Job:
         `later` is an `--output` that can be looked at only once the samples are known.
         """
         from npucore.cli.recording import record
-        from npucore.contract.outputs import require_distinct
         from npucore.device import current_device
+        from npucore.diagnostics.outputs import require_distinct
 
         soc = chosen_soc(self.soc, self.backend)
         dump = options.dump.path if options.dump else None

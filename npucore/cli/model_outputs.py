@@ -10,11 +10,11 @@ from npucore.cli.console import say
 from npucore.cli.model_arrays import array_file
 from npucore.cli.model_files import Sources, arrays_kind
 from npucore.cli.tables import print_table
-from npucore.contract.errors import UsageError
-from npucore.contract.files import is_stream, make_folder
-from npucore.contract.outputs import Output, chosen_output, require_distinct
+from npucore.diagnostics.outputs import Output, chosen_output, require_distinct
 from npucore.graph._sample_files import SUFFIXES, named_paths
 from npucore.graph._structure import Names
+from npucore.support.errors import UsageError
+from npucore.support.files import is_stream, make_folder
 
 # Takes a sample's name and its outputs.
 Writer = Callable[[str, Mapping[str, Any]], None]

@@ -6,7 +6,7 @@ import click
 
 from npucore.cli.tables import print_table
 from npucore.contract.findings import Finding, ModelKind, Severity
-from npucore.contract.report import printable
+from npucore.diagnostics.report import printable
 
 if TYPE_CHECKING:
     from npucore.graph import CheckResult, TuneResult

@@ -4,13 +4,13 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from npucore.contract.errors import UsageError
 from npucore.contract.findings import Finding
 from npucore.device import current_device
+from npucore.device.scopes import configure
+from npucore.diagnostics.journal import Journal
 from npucore.graph import Graph, Session, plugin_init
 from npucore.graph._messages import some_names
-from npucore.journal import Journal
-from npucore.scopes import configure
+from npucore.support.errors import UsageError
 
 
 class SampleJournal(Journal):

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from npucore.contract.errors import UsageError
 from npucore.contract.options import CheckMode
+from npucore.support.errors import UsageError
 
 if TYPE_CHECKING:
     from npucore.contract.hardware import Soc
-    from npucore.contract.outputs import Output
+    from npucore.diagnostics.outputs import Output
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -74,7 +74,7 @@ def chosen_outputs(
     dump: str | Path | None = None,
 ) -> dict[str, "Output"]:
     """The report and a command's other outputs, by their options. No two may name one file."""
-    from npucore.contract.outputs import REPORT, chosen_output, require_distinct
+    from npucore.diagnostics.outputs import REPORT, chosen_output, require_distinct
 
     first = (
         {} if report is None else {"--report": chosen_output("--report", report, REPORT, inputs)}
@@ -96,8 +96,8 @@ def several_socs(soc: str | None, backend: str | None) -> list[str] | None:
 
 def chosen_soc(soc: str | None, backend: str | None) -> "Soc | None":
     """The SoC that the options ask for, or None to leave it to the environment and the script."""
+    from npucore.device.scopes import SOC_VARIABLE
     from npucore.platform.catalog import backend_default_soc, find_soc
-    from npucore.scopes import SOC_VARIABLE
 
     if several_socs(soc, backend):
         raise UsageError(f"--soc {soc}: only `npucore run` takes several SoCs; name one")

@@ -9,7 +9,7 @@ import click
 from npucore.cli.options import FILE, stacked
 
 if TYPE_CHECKING:
-    from npucore.contract.outputs import Output
+    from npucore.diagnostics.outputs import Output
 
 # Adds the parameters `trace`, `plot` and `profile`.
 profile_options = stacked(
@@ -35,7 +35,7 @@ def profile_outputs(
     trace: str | None, plot: str | None, inputs: Iterable[str | None]
 ) -> dict[str, "Output"]:
     """The files that the options ask for, refused now if one cannot work or would cost a file."""
-    from npucore.contract.outputs import chosen_output
+    from npucore.diagnostics.outputs import chosen_output
 
     outputs = {}
     if trace is not None:

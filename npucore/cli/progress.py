@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from npucore.contract.report import printable
+from npucore.diagnostics.report import printable
 
 
 @contextmanager

@@ -6,9 +6,9 @@ from contextlib import closing, contextmanager
 from npucore.cli.status import FINDINGS_STATUS, fail_if
 from npucore.contract.hardware import Soc
 from npucore.contract.options import Options
-from npucore.contract.outputs import Output
+from npucore.device.scopes import configure, current_scope
+from npucore.diagnostics.outputs import Output
 from npucore.runs.run import Run
-from npucore.scopes import configure, current_scope
 
 REPORT_OPTION = "--report"
 

@@ -26,8 +26,8 @@ from npucore.cli.options import (
 )
 from npucore.cli.profiling import profile_options, profile_outputs, profiling
 from npucore.cli.script import Module, Script, Text
-from npucore.contract.errors import UsageError
 from npucore.contract.options import CheckMode, Options, known_kinds
+from npucore.support.errors import UsageError
 
 # Far below what any platform's timers can hold.
 LONGEST_TIMEOUT = 1_000_000
@@ -110,7 +110,7 @@ def command(
         from npucore.cli.ending import Ending
         from npucore.cli.execution import execute, prepare_process
         from npucore.cli.recording import record
-        from npucore.contract.outputs import files_named_in
+        from npucore.diagnostics.outputs import files_named_in
 
         several = several_socs(soc, backend)
         chosen = None if several else chosen_soc(soc, backend)
@@ -157,7 +157,7 @@ def command(
 
 def _checking(check: str, ignore: tuple[str, ...]) -> Options:
     """A run that another one has started follows that one's, unless it is told otherwise."""
-    from npucore.scopes import current_scope
+    from npucore.device.scopes import current_scope
 
     outer = current_scope().options
     given = click.get_current_context().get_parameter_source("check") is not ParameterSource.DEFAULT

@@ -13,7 +13,7 @@ from importlib.util import decode_source, find_spec
 from pathlib import Path
 from types import ModuleType
 
-from npucore.contract.errors import UsageError, did_you_mean
+from npucore.support.errors import UsageError, did_you_mean
 
 
 @dataclass(frozen=True)

@@ -12,11 +12,11 @@ from pathlib import Path
 import click
 
 from npucore.cli.tracebacks import one_line_cause
-from npucore.contract.errors import KernelError, NpuError, UsageError
-from npucore.contract.files import atomic_write
-from npucore.contract.findings import Finding
-from npucore.contract.leftovers import scratch_folder
-from npucore.contract.report import Report, short_path
+from npucore.contract.findings import Finding, KernelError
+from npucore.diagnostics.report import Report, short_path
+from npucore.support.errors import NpuError, UsageError
+from npucore.support.files import atomic_write
+from npucore.support.leftovers import scratch_folder
 from npucore.testing._verdicts import faults_in, what_is_lacking
 
 # How long an interrupted child has to write its report and go.

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from npucore.cli.console import say
-from npucore.contract.errors import NpuError
+from npucore.support.errors import NpuError
 
 EXCEPTION_STATUS = 1
 USAGE_STATUS = 2

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 import click
 
-from npucore.contract.report import printable
+from npucore.diagnostics.report import printable
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 

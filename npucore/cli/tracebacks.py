@@ -5,7 +5,7 @@ from pathlib import Path
 from traceback import FrameSummary, TracebackException, extract_tb
 
 import npucore
-from npucore.contract.report import short_path
+from npucore.diagnostics.report import short_path
 
 _HIDDEN = (f"{Path(npucore.__file__).parent}{os.sep}", "<frozen importlib.")
 

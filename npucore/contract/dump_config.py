@@ -6,8 +6,8 @@ from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from pathlib import Path
 
-from npucore.contract.errors import UsageError
-from npucore.contract.files import PathName
+from npucore.support.errors import UsageError
+from npucore.support.files import PathName
 
 
 class Scene(StrEnum):

@@ -1,7 +1,10 @@
 """What a check has to say about a kernel or a model."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
+
+from npucore.support.errors import NpuError, Status
 
 # A file and a line. A plain tuple, so that compiled kernels can hold it as a constant.
 Site = tuple[str, int]
@@ -74,3 +77,13 @@ class Finding:
     vendor_code: str | None = None
     locations: tuple[Location, ...] = ()
     available_on: tuple[str, ...] | None = None
+
+
+class KernelError(NpuError):
+    """A launch ended with error findings."""
+
+    status = Status.AICORE_EXCEPTION
+
+    def __init__(self, message: str, findings: Iterable[Finding] = ()) -> None:
+        super().__init__(message)
+        self.findings = tuple(findings)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import TYPE_CHECKING, Self
 
-from npucore.contract.errors import UsageError, did_you_mean
+from npucore.support.errors import UsageError, did_you_mean
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike

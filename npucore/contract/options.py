@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from npucore.contract.dump_config import DumpConfig
-from npucore.contract.errors import UsageError, did_you_mean
 from npucore.contract.findings import Kind, ModelKind
+from npucore.support.errors import UsageError, did_you_mean
 
 PLUGIN_KIND = "plugin:"
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field, fields
 from math import inf
 from typing import Any
 
-from npucore.contract.errors import UsageError, did_you_mean
 from npucore.contract.hardware import Pipe, Soc, Space
+from npucore.support.errors import UsageError, did_you_mean
 
 _DELAYS = ("issue_cycles", "scalar_cycles", "message_cycles")
 _TABLES = ("cube_k", "vector", "paths", "latency")

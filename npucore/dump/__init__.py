@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from npucore.contract.lazy import lazy_names
+from npucore.support.lazy import lazy_names
 
 # A run without dumps loads none of these modules.
 if TYPE_CHECKING:

@@ -12,8 +12,8 @@ from npucore.contract.dump import (
     ExceptionDumpMode,
     KernelFault,
 )
-from npucore.contract.errors import UsageError
 from npucore.dump._sinks import only_logged
+from npucore.support.errors import UsageError
 
 _FORBIDDEN = re.compile(r"[/\\\x00-\x1f\x7f]|\.\.")
 _registered: list[ExceptionCallback] = []

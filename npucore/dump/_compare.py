@@ -8,10 +8,7 @@ from dataclasses import asdict, dataclass, fields
 from functools import partial
 from pathlib import Path
 
-from npucore.contract.errors import UsageError
-from npucore.contract.files import PathName, atomic_write
-from npucore.contract.leftovers import scratch_folder
-from npucore.contract.report import printable
+from npucore.diagnostics.report import printable
 from npucore.dump._flow import Flow, Judged
 from npucore.dump._golden import array_records
 from npucore.dump._judge import Judge, Outcome, Verdict
@@ -23,6 +20,9 @@ from npucore.dump._pairing import Pairing, comparable, pair
 from npucore.dump._runs import ComparedRun, Record, Side, Slot, grouped
 from npucore.dump._tensor import DumpTensor
 from npucore.dump._tree import golden_arrays
+from npucore.support.errors import UsageError
+from npucore.support.files import PathName, atomic_write
+from npucore.support.leftovers import scratch_folder
 
 # The ops that a card's compiler puts between a model's own, for layouts and types.
 _INSERTED = re.compile(r"trans_[A-Za-z0-9]+_[0-9]+")

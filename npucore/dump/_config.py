@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from npucore.contract.dump_config import DumpConfig, DumpEntry, Exclusion, Scene
-from npucore.contract.errors import UsageError, did_you_mean
-from npucore.contract.files import PathName, read_text
+from npucore.support.errors import UsageError, did_you_mean
+from npucore.support.files import PathName, read_text
 
 MAX_BYTES = 16 << 20
 MAX_DEPTH = 64

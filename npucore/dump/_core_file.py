@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from npucore.contract.errors import UsageError
-from npucore.contract.files import PathName, atomic_write
 from npucore.numerics.dtypes import Array
+from npucore.support.errors import UsageError
+from npucore.support.files import PathName, atomic_write
 
 _IDENT = b"\x7fELF\x02\x01\x01"  # 64 bits, little-endian, version 1
 _CORE, _MACHINE, _STRING_TABLE = 4, 0x1029, 3

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from npucore.contract.errors import NotModelledError, UsageError
 from npucore.numerics.dtypes import Array
+from npucore.support.errors import NotModelledError, UsageError
 
 
 class DataType(IntEnum):

@@ -10,9 +10,7 @@ from zlib import crc32
 
 import numpy as np
 
-from npucore.contract.errors import NpuError, UsageError
-from npucore.contract.files import PathName, atomic_write, make_folder
-from npucore.contract.outputs import FileKind, Output, require_unread
+from npucore.diagnostics.outputs import FileKind, Output, require_unread
 from npucore.dump._layouts import as_format
 from npucore.dump._metrics import is_integral
 from npucore.dump._names import file_name, safe_name, short_name
@@ -20,6 +18,8 @@ from npucore.dump._reader import DumpFile
 from npucore.dump._tensor import DumpTensor
 from npucore.dump._tree import op_name_of, read_tree
 from npucore.dump._values import Values, logical_values, stored_values
+from npucore.support.errors import NpuError, UsageError
+from npucore.support.files import PathName, atomic_write, make_folder
 
 _MAX_STEM_BYTES = 220  # leaves room for the role, the index and the suffix
 _ARRAY = FileKind("a NumPy array", lambda file: file.read(6) == b"\x93NUMPY")

@@ -17,7 +17,6 @@ from npucore.contract.dump import (
     TensorInfo,
     TensorType,
 )
-from npucore.contract.files import atomic_write
 from npucore.dump._arguments import typed, untyped
 from npucore.dump._callbacks import consult
 from npucore.dump._core_file import CoreFile, GlobalBlock, write_core
@@ -27,6 +26,7 @@ from npucore.dump._tensor import DumpTensor
 from npucore.dump._writer import write_dump
 from npucore.machine.chip import Chip
 from npucore.numerics.dtypes import Array
+from npucore.support.files import atomic_write
 
 _DEFAULT_NAME = "exception_info"
 # The version of the JSON in a core file. The sections around it are the vendor's.

@@ -14,7 +14,6 @@ import numpy as np
 
 from npucore.contract.dump import DumpType
 from npucore.contract.dump_config import DumpConfig
-from npucore.contract.files import explained, make_folder
 from npucore.contract.hardware import Soc
 from npucore.contract.sessions import GraphBuild, NodeValues
 from npucore.dump._header import Links, Origin
@@ -29,6 +28,7 @@ from npucore.dump._tensor import DumpTensor, Role
 from npucore.dump._writer import write_dump
 from npucore.numerics.formats import Format
 from npucore.plugins import registry
+from npucore.support.files import explained, make_folder
 
 # Of one node in one step. A long loop must not fill the disk with small files.
 MAX_ITERATIONS = 10_000

@@ -9,13 +9,13 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from npucore.contract.errors import NpuError, UsageError
 from npucore.dump._masks import FAR, Mask, find_mask
 from npucore.dump._metrics import Metrics, is_integral, is_numeric, measure, normal_range
 from npucore.dump._tensor import DumpTensor
 from npucore.dump._tree import GoldenArray
 from npucore.dump._values import Values, array_values, logical_values, stored_values
 from npucore.numerics.dtypes import Array
+from npucore.support.errors import NpuError, UsageError
 
 Verdict = Literal["equal", "close", "absorbed", "diverged", "skipped", "unmatched"]
 _INT32_MAX = 2.0**31 - 1

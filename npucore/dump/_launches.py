@@ -8,12 +8,12 @@ from pathlib import Path
 
 from npucore.contract.dump import DumpType, FaultingCore, KernelFault, TensorType
 from npucore.contract.dump_config import DumpConfig, Scene
-from npucore.contract.errors import NotModelledError
 from npucore.contract.findings import Finding, Severity
 from npucore.contract.hardware import CoreSlot, Pipe, Space
 from npucore.contract.instructions import Instruction
 from npucore.contract.launch import CoreView
 from npucore.contract.observer import CoreObserver, Observer
+from npucore.device.scopes import current_scope
 from npucore.dump._arguments import Arguments, packed, typed
 from npucore.dump._core_file import LOCAL_MEMORIES
 from npucore.dump._faults import FaultWriter
@@ -27,7 +27,7 @@ from npucore.machine.core import Core
 from npucore.machine.launch import Launch
 from npucore.machine.scalar_overflows import ScalarOverflows
 from npucore.numerics.dtypes import FLOAT16, Array, DType
-from npucore.scopes import current_scope
+from npucore.support.errors import NotModelledError
 
 # Launches run one after another, whatever stream they were given.
 _STREAM = 0

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from npucore.contract.errors import NotModelledError, UsageError
 from npucore.numerics import layouts
 from npucore.numerics.layouts_table import LayoutError, UndefinedLayoutError
+from npucore.support.errors import NotModelledError, UsageError
 
 
 @contextmanager

@@ -8,7 +8,7 @@ import threading
 from datetime import datetime
 from pathlib import Path
 
-from npucore.contract.files import PathName, atomic_write, explained, make_folder
+from npucore.support.files import PathName, atomic_write, explained, make_folder
 
 MAPPING_FILE = "mapping.csv"
 _MAX_NAME_BYTES = 255

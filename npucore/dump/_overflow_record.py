@@ -6,12 +6,12 @@ from enum import IntFlag
 from pathlib import Path
 from typing import Any, Literal
 
-from npucore.contract.errors import NotModelledError, UsageError
-from npucore.contract.files import PathName
 from npucore.dump._dtypes import DataType
 from npucore.dump._names import dump_path
 from npucore.dump._tensor import DumpTensor
 from npucore.dump._writer import write_dump
+from npucore.support.errors import NotModelledError, UsageError
+from npucore.support.files import PathName
 
 RECORD_BYTES = 2048
 _MAGIC = 0x5A5A5A5A

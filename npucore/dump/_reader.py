@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, cast
 
-from npucore.contract.errors import NotModelledError, UsageError
-from npucore.contract.files import PathName, explained
 from npucore.dump import _header
 from npucore.dump._tensor import DumpTensor, Role
+from npucore.support.errors import NotModelledError, UsageError
+from npucore.support.files import PathName, explained
 
 _NANO_MAGIC = b"\x5a" * 4
 _OTHER_FILES = {

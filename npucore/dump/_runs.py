@@ -8,11 +8,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
-from npucore.contract.errors import UsageError
 from npucore.dump._header import Origin
 from npucore.dump._reader import DumpFile
 from npucore.dump._tensor import DumpTensor
 from npucore.dump._tree import GoldenArray, files_under, op_name_of, read_files
+from npucore.support.errors import UsageError
 
 _TIME = re.compile(r"[0-9]{14}")
 _LAYOUT = re.compile(

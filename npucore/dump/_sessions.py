@@ -6,7 +6,6 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from npucore.contract.dump_config import DumpConfig, DumpEntry
-from npucore.contract.errors import NpuError
 from npucore.contract.sessions import (
     DumpOptions,
     GraphBuild,
@@ -17,6 +16,7 @@ from npucore.contract.sessions import (
     SessionView,
 )
 from npucore.dump._selection import MAX_REMARKS, Selection, remark
+from npucore.support.errors import NpuError
 
 if TYPE_CHECKING:
     from npucore.dump._graphs import GraphDumps

@@ -8,8 +8,8 @@ from pathlib import Path
 import pluggy
 
 from npucore.contract.dump import DumpType, WrittenDump
-from npucore.contract.errors import NpuError
 from npucore.contract.hardware import Soc
+from npucore.support.errors import NpuError
 
 
 def announce(hooks: pluggy.HookRelay, soc: Soc, kind: DumpType, path: Path, op_name: str) -> None:

@@ -6,10 +6,10 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from npucore.contract.errors import UsageError, did_you_mean
-from npucore.contract.files import PathName, atomic_write
 from npucore.dump import _dtypes
 from npucore.dump._tensor import DumpTensor
+from npucore.support.errors import UsageError, did_you_mean
+from npucore.support.files import PathName, atomic_write
 
 # Each name that `dump_stats` accepts, and its column's heading.
 HEADINGS = {

@@ -8,13 +8,13 @@ from typing import Any, Literal, Protocol, Self
 
 import numpy as np
 
-from npucore.contract.errors import UsageError
 from npucore.dump import _dtypes
 from npucore.dump._header import LISTS
 from npucore.dump._layouts import to_logical
 from npucore.numerics.dtypes import Array
 from npucore.numerics.formats import Format
 from npucore.numerics.layouts_table import PLAIN
+from npucore.support.errors import UsageError
 
 Role = Literal["input", "output", "buffer", "workspace"]
 

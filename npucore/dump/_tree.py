@@ -7,9 +7,9 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
-from npucore.contract.errors import NpuError, UsageError
 from npucore.dump._names import safe_name
 from npucore.dump._reader import DumpFile, read_dump
+from npucore.support.errors import NpuError, UsageError
 
 _EXPORTED = re.compile(
     r"[^.]+\.(?P<op>[^.]+)\.\d+\.(\d+\.)?(?P<time>\d{1,20})"

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from npucore.contract.errors import UsageError
 from npucore.dump import _dtypes
 from npucore.dump._layouts import as_format, locate
 from npucore.dump._reader import _InFile
@@ -17,6 +16,7 @@ from npucore.dump._tensor import DumpTensor
 from npucore.numerics.dtypes import Array
 from npucore.numerics.formats import Format
 from npucore.numerics.layouts_table import PLAIN
+from npucore.support.errors import UsageError
 
 PIECE = 1 << 16
 _MAX_AXES = 32  # what every NumPy function accepts

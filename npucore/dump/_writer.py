@@ -4,10 +4,10 @@ import time
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from npucore.contract.errors import UsageError
-from npucore.contract.files import PathName, atomic_write
 from npucore.dump import _header
 from npucore.dump._tensor import DumpTensor
+from npucore.support.errors import UsageError
+from npucore.support.files import PathName, atomic_write
 
 
 def write_dump(

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from npucore.contract.lazy import lazy_names
+from npucore.support.lazy import lazy_names
 
 # onnx loads only on first use.
 if TYPE_CHECKING:

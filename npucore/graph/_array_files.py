@@ -11,13 +11,13 @@ import numpy as np
 from numpy.typing import NDArray
 from onnx import TensorProto, numpy_helper
 
-from npucore.contract.errors import UsageError
-from npucore.contract.files import explained
 from npucore.graph._messages import some_names
 from npucore.graph._shapes import InputShapes, completed, find_name, shown
 from npucore.graph._values import ValueInfo
 from npucore.graph._variables import Arrays
 from npucore.graph._weights import refuse_lfs_pointer
+from npucore.support.errors import UsageError
+from npucore.support.files import explained
 
 # Takes a remark for the user.
 Tell = Callable[[str], object]

@@ -9,13 +9,13 @@ import onnx
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 from onnx import NodeProto, TypeProto, helper, numpy_helper
 
-from npucore.contract.errors import UsageError, did_you_mean
 from npucore.contract.graph import CustomOp
 from npucore.graph._custom import output_dtypes
 from npucore.graph._graph import Graph
 from npucore.graph._load import first_line, newest_opset, normalize
 from npucore.graph._structure import Names
 from npucore.graph._values import Shape, ValueInfo, as_array
+from npucore.support.errors import UsageError, did_you_mean
 
 DEFAULT_OPSET = 18
 CUSTOM_DOMAIN = "custom"

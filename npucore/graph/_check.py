@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-from npucore.contract.files import PathName
 from npucore.contract.findings import Finding, Severity
 from npucore.contract.graph import CustomOp
 from npucore.device import Device
@@ -16,6 +15,7 @@ from npucore.graph._pair import DEFAULT_TOLERANCE, Pair, Progress, cases_of
 from npucore.graph._plot import draw
 from npucore.graph._samples import Samples
 from npucore.graph._survey import NodeError, Survey, survey
+from npucore.support.files import PathName
 
 
 @dataclass(frozen=True, kw_only=True)

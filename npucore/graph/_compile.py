@@ -6,9 +6,9 @@ from typing import Any
 from npucore.contract.findings import Finding
 from npucore.contract.graph import CustomOp
 from npucore.contract.options import CheckMode
-from npucore.contract.report import format_finding
 from npucore.contract.sessions import GraphBuild, GraphView, SessionListener
 from npucore.device import Device, FindingWarning
+from npucore.diagnostics.report import format_finding
 from npucore.graph import _options as keys
 from npucore.graph._engine import Precision, Program, Replay, graph_rules, resolve_mode
 from npucore.graph._engine.precision import lack_of

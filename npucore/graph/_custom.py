@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 from onnx import GraphProto, NodeProto
 
-from npucore.contract.errors import NotModelledError, UsageError
 from npucore.contract.graph import CustomOp
 from npucore.device import Device
 from npucore.graph._graph import attributes_of
 from npucore.graph._structure import all_nodes, subgraphs
+from npucore.support.errors import NotModelledError, UsageError
 
 # NaN in every float type, so an output that the kernel leaves unwritten shows.
 UNWRITTEN_BYTE = 0xFF

@@ -3,8 +3,8 @@
 import json
 from dataclasses import asdict
 
-from npucore.contract.files import atomic_write, make_folder, safe_stem
 from npucore.contract.sessions import GraphBuild, GraphView, SessionListener, SessionView
+from npucore.support.files import atomic_write, make_folder, safe_stem
 
 
 def npucore_session_listener(session: SessionView) -> SessionListener:

@@ -8,9 +8,9 @@ from contextlib import suppress
 
 import numpy as np
 
-from npucore.contract.errors import UsageError, did_you_mean
 from npucore.graph._uses import Role, Use
 from npucore.graph._values import ValueInfo
+from npucore.support.errors import UsageError, did_you_mean
 
 Shapes = dict[str, tuple[int, ...]]
 

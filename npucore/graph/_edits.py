@@ -6,7 +6,6 @@ from contextlib import suppress
 import onnx
 from onnx import GraphProto, ModelProto, TensorProto, ValueInfoProto, helper
 
-from npucore.contract.errors import UsageError, did_you_mean
 from npucore.graph._graph import Graph
 from npucore.graph._shapes import entries, find_name
 from npucore.graph._structure import (
@@ -19,6 +18,7 @@ from npucore.graph._structure import (
     value_names,
 )
 from npucore.graph._values import Shape, ValueInfo
+from npucore.support.errors import UsageError, did_you_mean
 
 _OUTPUT_TYPES = {
     "FP32": TensorProto.FLOAT,

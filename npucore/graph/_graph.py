@@ -11,11 +11,11 @@ from typing import Any, Self
 from numpy.typing import ArrayLike, NDArray
 from onnx import AttributeProto, ModelProto, NodeProto, TensorProto, helper, numpy_helper
 
-from npucore.contract.errors import UsageError, did_you_mean
-from npucore.contract.files import PathName
 from npucore.graph._load import normalize, read_model
 from npucore.graph._structure import subgraphs
 from npucore.graph._values import ValueInfo, checked_feed
+from npucore.support.errors import UsageError, did_you_mean
+from npucore.support.files import PathName
 
 Feeds = Mapping[str, ArrayLike] | Sequence[ArrayLike]
 

@@ -12,12 +12,11 @@ import numpy as np
 from onnx import TensorProto, helper
 
 from npucore.contract.dump_config import DumpConfig
-from npucore.contract.errors import NotModelledError, UsageError, did_you_mean
-from npucore.contract.files import PathName
 from npucore.contract.findings import Finding
 from npucore.contract.graph import CustomOp
 from npucore.contract.hardware import SATURATION_NAMES
-from npucore.device import Device, SocName
+from npucore.device import Device
+from npucore.device.device import SocName
 from npucore.graph import _options as keys
 from npucore.graph._engine import Precision
 from npucore.graph._graph import Feeds, Graph
@@ -29,6 +28,8 @@ from npucore.graph._porting import load_as_atc
 from npucore.graph._runtime import private_runtime
 from npucore.graph._session import Session
 from npucore.graph._values import ValueInfo
+from npucore.support.errors import NotModelledError, UsageError, did_you_mean
+from npucore.support.files import PathName
 
 _MODES = ("static", "dymbatch", "dymhw", "dymdims", "dymshape")
 

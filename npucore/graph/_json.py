@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable
 from typing import Any
 
-from npucore.contract.errors import UsageError, did_you_mean
+from npucore.support.errors import UsageError, did_you_mean
 
 
 def parse_json(text: str) -> Any:

@@ -2,12 +2,12 @@
 
 from collections import defaultdict
 
-from npucore.contract.errors import lack_error
 from npucore.contract.findings import Finding, Kind, Severity
 from npucore.graph._engine import Placement, Program
 from npucore.graph._engine.plan import lacked_types
 from npucore.graph._engine.precision import graph_lack
 from npucore.graph._messages import some_names, warn
+from npucore.support.errors import lack_error
 
 # The AI CPU casts this type, so the compiler can compute in another. It casts no smaller one.
 _CAST_BY_THE_AI_CPU = "bfloat16"

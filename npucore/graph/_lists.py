@@ -7,9 +7,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields
 from typing import NamedTuple, Self
 
-from npucore.contract.errors import UsageError
-from npucore.contract.files import PathName, atomic_write, read_text
 from npucore.graph._json import json_fields, parse_json
+from npucore.support.errors import UsageError
+from npucore.support.files import PathName, atomic_write, read_text
 
 MAX_KEEP_LIST_BYTES = 16 << 20
 MAX_MIX_LIST_BYTES = 1 << 20

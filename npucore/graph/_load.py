@@ -11,7 +11,6 @@ from google.protobuf.message import DecodeError, EncodeError
 from numpy.typing import NDArray
 from onnx import ModelProto, NodeProto, TensorProto, helper
 
-from npucore.contract.errors import NpuError, UsageError
 from npucore.graph._structure import (
     MAX_NESTING,
     all_graphs,
@@ -26,6 +25,7 @@ from npucore.graph._weights import (
     refuse_lfs_pointer,
     take_weights,
 )
+from npucore.support.errors import NpuError, UsageError
 
 MAX_CALL_DEPTH = 64
 MAX_EXPANDED_NODES = 1_000_000

@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from npucore.contract.errors import NpuError
+from npucore.support.errors import NpuError
 
 MAX_MESSAGES = 100
 MAX_NAMES_SHOWN = 10

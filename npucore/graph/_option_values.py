@@ -8,12 +8,12 @@ from numbers import Integral
 from pathlib import Path
 from typing import Any
 
-from npucore.contract.errors import UsageError
-from npucore.contract.files import read_text
 from npucore.contract.sessions import ProfilingOptions
 from npucore.graph._json import json_fields, parse_json
 from npucore.graph._lists import KeepList, MixList
 from npucore.graph._messages import warn
+from npucore.support.errors import UsageError
+from npucore.support.files import read_text
 
 MAX_STEP_GROUPS = 100
 MAX_JSON_BYTES = 1 << 20

@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from npucore.contract.dump_config import DumpConfig, Scene, with_environment
-from npucore.contract.errors import Status, UsageError, nearest_name
 from npucore.contract.graph import PrecisionMode
 from npucore.contract.sessions import DumpOptions, ProfilingOptions, SessionOptions
+from npucore.device.scopes import DEVICE_COUNT
 from npucore.graph import _option_values as read
 from npucore.graph._messages import warn
-from npucore.scopes import DEVICE_COUNT
+from npucore.support.errors import Status, UsageError, nearest_name
 
 SOC_VERSION = "ge.socVersion"
 DEVICE_ID = "ge.exec.deviceId"

@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from typing import Any, Self
 
-from npucore.contract.errors import UsageError
 from npucore.contract.graph import CustomOp
 from npucore.device import Device, current_device
 from npucore.graph._compare import INCOMPARABLE, Difference, difference
@@ -18,6 +17,7 @@ from npucore.graph._lists import KeepList
 from npucore.graph._messages import some_names, warn
 from npucore.graph._samples import Samples
 from npucore.graph._structure import AMOUNT
+from npucore.support.errors import UsageError
 
 DEFAULT_TOLERANCE = 0.01
 HANDED = "the input of the custom op "

@@ -3,8 +3,8 @@
 import math
 from typing import TYPE_CHECKING
 
-from npucore.contract.files import PathName
 from npucore.profile._pictures import ERRORS, picture, plain
+from npucore.support.files import PathName
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from npucore.contract.errors import UsageError
 from npucore.graph import _edits
 from npucore.graph._array_files import Tell, converted, read_archive, read_files
 from npucore.graph._graph import Graph
@@ -24,6 +23,7 @@ from npucore.graph._shapes import (
 )
 from npucore.graph._values import Shape
 from npucore.graph._variables import Arrays
+from npucore.support.errors import UsageError
 
 MAX_HELD_BYTES = 64 << 20
 

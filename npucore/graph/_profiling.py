@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Mapping
 
-from npucore.contract.errors import did_you_mean
 from npucore.contract.sessions import ProfilingOptions
 from npucore.graph._engine.plan import NodePlan
+from npucore.support.errors import did_you_mean
 
 ESTIMATED_METRICS = ("PipeUtilization", "ArithmeticUtilization", "Memory")
 

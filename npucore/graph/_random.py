@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from npucore.contract.errors import NpuError, UsageError
 from npucore.device import current_device
 from npucore.graph._custom import by_type
 from npucore.graph._dimensions import SEQUENCE, Dimensions, Shapes
@@ -19,6 +18,7 @@ from npucore.graph._messages import MAX_NAMES_SHOWN, some_names, warn
 from npucore.graph._uses import Flow, Role
 from npucore.graph._values import ValueInfo
 from npucore.graph._variables import Arrays
+from npucore.support.errors import NpuError, UsageError
 
 MAX_RANDOM_BYTES = 2 << 30
 # For the roles that no range of values suits.

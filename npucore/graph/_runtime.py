@@ -11,16 +11,16 @@ from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy.typing as npt
 
-from npucore.contract.errors import NpuError, Status
 from npucore.contract.hardware import SaturationMode
 from npucore.device import current_device
+from npucore.device.scopes import current_scope
 from npucore.graph._lists import KeepList
 from npucore.graph._messages import noting_errors, warn
 from npucore.graph._options import DEVICE_ID, SOC_VERSION, OptionMap, Settings
 from npucore.memory.allocation import Allocation
 from npucore.memory.exchange import Exchange, Regions
 from npucore.memory.rdma import RdmaPool
-from npucore.scopes import current_scope
+from npucore.support.errors import NpuError, Status
 
 if TYPE_CHECKING:
     from npucore.graph._session import Session

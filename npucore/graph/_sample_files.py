@@ -6,12 +6,12 @@ import stat
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-from npucore.contract.errors import UsageError
-from npucore.contract.files import explained
 from npucore.graph._array_files import Tell, in_order
 from npucore.graph._graph import Graph
 from npucore.graph._messages import some_names
 from npucore.graph._shapes import input_named
+from npucore.support.errors import UsageError
+from npucore.support.files import explained
 
 # An .npz file, or a file for each input.
 Sample = Path | Mapping[str, Path]

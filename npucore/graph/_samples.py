@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Mapping
 
-from npucore.contract.errors import UsageError
 from npucore.graph._graph import Feeds
+from npucore.support.errors import UsageError
 
 
 class Samples(Mapping[str, Feeds]):

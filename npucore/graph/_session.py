@@ -14,11 +14,11 @@ from typing import Any, Self
 
 from numpy.typing import NDArray
 
-from npucore.contract.errors import NpuError, Status, UsageError
 from npucore.contract.graph import CustomOp
 from npucore.contract.hardware import SaturationMode
 from npucore.contract.sessions import GraphRun, GraphView, SessionView
 from npucore.device import current_device
+from npucore.device.scopes import current_scope
 from npucore.graph._compile import Compiled, precision_for
 from npucore.graph._custom import by_type
 from npucore.graph._debug import file_stem
@@ -29,7 +29,7 @@ from npucore.graph._options import EXCEPTION_DUMP, TUNING_PATH, OptionMap, Setti
 from npucore.graph._queue import RunQueue
 from npucore.graph._runtime import active_runtime
 from npucore.graph._variables import Arrays, Variables
-from npucore.scopes import current_scope
+from npucore.support.errors import NpuError, Status, UsageError
 
 Callback = Callable[[int, Arrays], object]
 

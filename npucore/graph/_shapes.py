@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from itertools import cycle
 from typing import Any, Self
 
-from npucore.contract.errors import UsageError, did_you_mean
 from npucore.graph._values import ValueInfo
+from npucore.support.errors import UsageError, did_you_mean
 
 MAX_GEARS = 256
 ANY_SIZE = range(2**63 - 1)

@@ -7,7 +7,7 @@ from typing import Any
 
 from onnx import AttributeProto, GraphProto, NodeProto, helper
 
-from npucore.contract.errors import UsageError
+from npucore.support.errors import UsageError
 
 # The doc string of an output whose integers are a float's whole part, and not ids or classes.
 AMOUNT = "npucore: amount"

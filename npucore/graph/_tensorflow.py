@@ -13,18 +13,18 @@ import onnx
 from google.protobuf.message import DecodeError
 from onnx import ModelProto
 
-from npucore.contract.errors import (
+from npucore.graph._load import first_line
+from npucore.graph._messages import MAX_NAMES_SHOWN, warn
+from npucore.graph._structure import all_nodes, rename_uses, value_names
+from npucore.graph._weights import MAX_PROTO_BYTES, refuse_lfs_pointer
+from npucore.support.errors import (
     BackendError,
     NotModelledError,
     NpuError,
     UsageError,
     did_you_mean,
 )
-from npucore.contract.installing import pip_install
-from npucore.graph._load import first_line
-from npucore.graph._messages import MAX_NAMES_SHOWN, warn
-from npucore.graph._structure import all_nodes, rename_uses, value_names
-from npucore.graph._weights import MAX_PROTO_BYTES, refuse_lfs_pointer
+from npucore.support.installing import pip_install
 
 OPSET = 17
 DEFAULT_SIGNATURE = "serving_default"

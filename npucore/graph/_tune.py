@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from npucore.contract.errors import UsageError, did_you_mean
 from npucore.contract.graph import CustomOp
 from npucore.device import Device
 from npucore.graph._compare import difference, largest_finite, worst
@@ -27,6 +26,7 @@ from npucore.graph._pair import (
 from npucore.graph._samples import Samples
 from npucore.graph._search import grow, prune
 from npucore.graph._structure import invented_names
+from npucore.support.errors import UsageError, did_you_mean
 
 # A count and not a time, so that the same call always gives the same list.
 PRUNING_TRIALS = 400

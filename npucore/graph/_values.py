@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from onnx import TensorShapeProto, ValueInfoProto, helper
 
-from npucore.contract.errors import UsageError
+from npucore.support.errors import UsageError
 
 Shape = tuple[int | str | None, ...]
 

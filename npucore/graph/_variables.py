@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from npucore.contract.errors import Status, UsageError
+from npucore.support.errors import Status, UsageError
 
 Arrays = dict[str, NDArray[Any]]
 

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from npucore.contract.errors import NpuError
 from npucore.contract.findings import Finding, Kind, ModelKind, Severity
 from npucore.graph._compare import is_finite, tensors_in
 from npucore.graph._engine import Overflow, Program, Replay, RunResult
@@ -16,6 +15,7 @@ from npucore.graph._findings import unjudged
 from npucore.graph._judge import Judge
 from npucore.graph._pair import Case, Pair, output_errors
 from npucore.graph._survey import Survey, non_finite_outputs, survey
+from npucore.support.errors import NpuError
 
 _VERBS: Mapping[str, str] = {
     Kind.OVERFLOW: "overflows",

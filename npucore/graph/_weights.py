@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 from onnx import GraphProto, ModelProto, TensorProto, helper, numpy_helper
 
-from npucore.contract.errors import UsageError
 from npucore.graph._structure import Names, all_graphs, rename_uses, value_names
+from npucore.support.errors import UsageError
 
 # Smaller constants stay in the model, where shape inference can read them.
 MIN_WEIGHT_ELEMENTS = 1024

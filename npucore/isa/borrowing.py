@@ -11,8 +11,8 @@ from npucore.contract.hardware import Pipe, Space
 from npucore.contract.instructions import Flow, Instruction
 from npucore.contract.operands import POISON, Access, Borrowed, Pointer
 from npucore.machine.core import Core
-from npucore.machine.pipeline import Pipeline
 from npucore.machine.repeatable import Repeatable
+from npucore.machine.tpipe import Pipeline
 from npucore.numerics.dtypes import UINT8, Array
 
 

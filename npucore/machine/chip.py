@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
-from npucore.contract.errors import BackendError
 from npucore.contract.hardware import CoreRules, MemoryMap, Soc
 from npucore.contract.instructions import Op
 from npucore.plugins import Registry
+from npucore.support.errors import BackendError
 
 
 class Lack(NamedTuple):

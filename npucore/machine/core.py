@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any, NoReturn, TypeVar, cast
 
 import numpy as np
 
-from npucore.contract.errors import UsageError, did_you_mean
 from npucore.contract.findings import Kind, Location, Site
 from npucore.contract.hardware import CoreSlot, Pipe, Position, Space, core_name
 from npucore.contract.instructions import Atomic, Effect, Flow, Instruction
@@ -19,6 +18,7 @@ from npucore.machine.repeatable import Repeatable
 from npucore.machine.skips import does_work
 from npucore.machine.stalls import Stalls, Step
 from npucore.machine.watchers import Watchers
+from npucore.support.errors import UsageError, did_you_mean
 
 if TYPE_CHECKING:
     from npucore.machine.launch import Launch

@@ -12,13 +12,13 @@ from npucore.contract.hardware import CorePlan, SaturationMode, Space
 from npucore.contract.launch import LaunchSpec
 from npucore.contract.observer import Observer
 from npucore.contract.options import CheckMode, Options, kind_names
-from npucore.contract.silencing import near_miss, silences
+from npucore.contract.products import Product
+from npucore.diagnostics.silencing import near_miss, silences
 from npucore.machine.arena import Claim
 from npucore.machine.chip import Chip
 from npucore.machine.core import Core
 from npucore.machine.interrupts import TRAFFIC
 from npucore.machine.polls import Polls
-from npucore.machine.products import Product
 from npucore.machine.scheduler import Scheduler
 from npucore.machine.skips import Skips
 from npucore.memory.global_memory import GlobalMemory

@@ -5,7 +5,7 @@ import random
 from collections import deque
 from typing import TypeVar
 
-from npucore.contract.errors import UsageError
+from npucore.support.errors import UsageError
 
 ORDER_VARIABLE = "NPUCORE_CORE_ORDER"
 

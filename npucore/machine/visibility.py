@@ -16,7 +16,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from npucore.contract.errors import UsageError
 from npucore.contract.hardware import BLOCK_BYTES, blocks_of
 from npucore.contract.observer import LARGEST_FLAG, LineMove
 from npucore.contract.operands import Access, Storage
@@ -25,6 +24,7 @@ from npucore.machine.core import Core
 from npucore.machine.flag_writes import Block, FlagWrites, Span, Write, byte_mask
 from npucore.machine.origins import spans_of
 from npucore.numerics.dtypes import Array
+from npucore.support.errors import UsageError
 
 if TYPE_CHECKING:
     from npucore.machine.launch import Launch

@@ -8,8 +8,8 @@ from typing import Any, SupportsIndex
 import numpy as np
 import numpy.typing as npt
 
-from npucore.contract.errors import UsageError
 from npucore.numerics.dtypes import DTYPES, INT8, UINT8, DType
+from npucore.support.errors import UsageError
 
 Address = SupportsIndex | ctypes.c_void_p
 

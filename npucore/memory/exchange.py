@@ -5,13 +5,13 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy.typing as npt
 
-from npucore.contract.errors import NotModelledError, Status, UsageError
 from npucore.memory.allocation import Address, Allocation, plain_address, whole_number
 from npucore.memory.global_memory import GlobalMemory
 from npucore.memory.named import NamedMemory
 from npucore.memory.rdma import RdmaPool
 from npucore.memory.remote import RemoteRegion, publish
 from npucore.memory.sharing import Segment
+from npucore.support.errors import NotModelledError, Status, UsageError
 
 Regions = Iterable[tuple[Address, int]]
 

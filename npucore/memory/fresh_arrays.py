@@ -13,9 +13,9 @@ from types import CodeType
 
 import numpy as np
 
-from npucore.contract import syntax
 from npucore.memory.holes import host_frame
 from npucore.numerics.dtypes import Array
+from npucore.support import syntax
 
 _DESCRIBING = frozenset({"dtype", "itemsize", "nbytes", "ndim", "shape", "size"})
 

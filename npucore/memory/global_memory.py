@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from npucore.contract.errors import NpuError, Status, UsageError
 from npucore.contract.findings import Finding, Severity
 from npucore.contract.hardware import Space
 from npucore.contract.operands import POISON, Region, Storage
@@ -19,6 +18,7 @@ from npucore.memory.host import HostBuffer, bytes_to_write
 from npucore.memory.poison import poisoned
 from npucore.memory.shadow import FROM_HOST, HOMES, SHADOWS, WRITTEN, Shadow
 from npucore.numerics.dtypes import UINT8, Array
+from npucore.support.errors import NpuError, Status, UsageError
 
 if TYPE_CHECKING:
     from npucore.memory.sharing import Segment

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from npucore.contract.errors import UsageError
 from npucore.contract.operands import POISON
 from npucore.memory.allocation import Allocation, element_named
 from npucore.memory.fresh_arrays import is_fresh
@@ -16,6 +15,7 @@ from npucore.memory.poison import FILLED_AT_ONCE
 from npucore.memory.shadow import SHADOWS, Home
 from npucore.memory.window import address_of, window
 from npucore.numerics.dtypes import UINT8, Array, DType
+from npucore.support.errors import UsageError
 
 
 @dataclass(slots=True)

@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 import numpy.typing as npt
 
-from npucore.contract.errors import NpuError, Status, UsageError, did_you_mean
 from npucore.memory.allocation import Allocation, dtype_name, element_named, whole_number
 from npucore.memory.global_memory import GlobalMemory, Loan
 from npucore.memory.sharing import Segment
 from npucore.memory.window import address_of
+from npucore.support.errors import NpuError, Status, UsageError, did_you_mean
 
 _ALIGNMENT = 32
 _PADDING = 32

@@ -3,13 +3,13 @@
 import threading
 from bisect import bisect_left, insort
 
-from npucore.contract.errors import NpuError, Status, UsageError
 from npucore.contract.operands import POISON
 from npucore.memory.allocation import Address, Allocation, plain_address, whole_number
 from npucore.memory.global_memory import GlobalMemory, Loan
 from npucore.memory.shadow import NEVER_WRITTEN, Shadow
 from npucore.memory.sharing import Segment
 from npucore.numerics.dtypes import Array
+from npucore.support.errors import NpuError, Status, UsageError
 
 BLOCK_BYTES = 512
 

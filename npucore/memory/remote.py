@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from npucore.contract.errors import Status, UsageError
 from npucore.memory.allocation import Address, plain_address, whole_number
 from npucore.memory.host import bytes_to_write
 from npucore.memory.named import unknown_name
 from npucore.memory.shadow import WRITTEN
 from npucore.memory.sharing import Segment
 from npucore.numerics.dtypes import Array
+from npucore.support.errors import Status, UsageError
 
 _KEY_PREFIX = "rdma:"
 

@@ -12,10 +12,10 @@ from multiprocessing.shared_memory import SharedMemory
 
 import numpy as np
 
-from npucore.contract.errors import NpuError, Status, UsageError
-from npucore.contract.leftovers import SEGMENT_FOLDER, clear_leftovers, segment_name
-from npucore.contract.locks import hold
 from npucore.memory.window import address_of, window
+from npucore.support.errors import NpuError, Status, UsageError
+from npucore.support.leftovers import SEGMENT_FOLDER, clear_leftovers, segment_name
+from npucore.support.locks import hold
 
 _KEY = re.compile(r"(?P<name>\w+):(?P<size>[1-9]\d*):(?P<tracker>\d+)")
 # Opening a segment is two steps for Python's resource tracker, which threads must not interleave.

@@ -7,10 +7,10 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from npucore.contract.errors import BackendError, NpuError, UsageError, did_you_mean
 from npucore.contract.hardware import Soc
 from npucore.platform.ini import read_ini
 from npucore.plugins import Backend, registry
+from npucore.support.errors import BackendError, NpuError, UsageError, did_you_mean
 
 
 def default_soc() -> str:
@@ -91,7 +91,7 @@ def _absence(backend: str) -> str:
     """Why a backend that failed, or one of the catalog's, cannot serve."""
     if backend in registry().failures:
         return registry().failures[backend]
-    from npucore.contract.installing import how_to_install_backend
+    from npucore.support.installing import how_to_install_backend
 
     return how_to_install_backend(backend)
 

@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from npucore.contract.errors import BackendError, UsageError
 from npucore.contract.hardware import Soc
 from npucore.platform.catalog import find_backend, find_soc, installed_socs, is_path
 from npucore.plugins import registry
+from npucore.support.errors import BackendError, UsageError
 
 ALL = "all"
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from npucore.contract.errors import UsageError
+from npucore.support.errors import UsageError
 
 MAX_FILE_BYTES = 1 << 20
 # Each core's memories are allocated whole on the host.

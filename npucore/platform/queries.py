@@ -5,10 +5,10 @@ from enum import Enum, IntEnum
 from os import PathLike
 from typing import TypedDict, TypeVar
 
-from npucore.contract.errors import UsageError, did_you_mean
 from npucore.contract.hardware import Soc
 from npucore.platform.catalog import find_backend, find_soc
 from npucore.platform.keys import CoreType, DeviceInfo, LocalMemory, NpuArch
+from npucore.support.errors import UsageError, did_you_mean
 
 SocLike = Soc | Enum | str | PathLike[str]
 Key = TypeVar("Key", bound=IntEnum)

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from npucore.contract.lazy import lazy_names
+from npucore.support.lazy import lazy_names
 
 # Every device loads this package as a plugin, so nothing more loads before it is wanted.
 if TYPE_CHECKING:

@@ -5,10 +5,10 @@ import threading
 import time
 from contextlib import suppress
 
-from npucore.contract.errors import UsageError
-from npucore.contract.files import PathName, is_stream
 from npucore.profile._collector import Collector
 from npucore.profile._trace import write_trace
+from npucore.support.errors import UsageError
+from npucore.support.files import PathName, is_stream
 
 # Between writes, for each slice: some twenty times what writing one takes.
 _PAUSE_SECONDS = 0.0005

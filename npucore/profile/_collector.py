@@ -7,7 +7,6 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Self, cast
 
-from npucore.contract.errors import UsageError
 from npucore.contract.hardware import Soc
 from npucore.contract.launch import LaunchView
 from npucore.contract.observer import Observer
@@ -17,6 +16,7 @@ from npucore.profile import plugin
 from npucore.profile._launches import LaunchTimer
 from npucore.profile._timeline import Timeline
 from npucore.profile._totals import Totals, TotalsKey, totals_key
+from npucore.support.errors import UsageError
 
 MAX_SLICES = 200_000
 

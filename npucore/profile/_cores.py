@@ -8,10 +8,10 @@ from npucore.contract.hardware import Pipe, Space
 from npucore.contract.instructions import Flow, Instruction
 from npucore.contract.observer import CoreObserver, LineEvent, LineMove
 from npucore.contract.operands import Access
+from npucore.contract.products import Product
 from npucore.contract.rates import Rates
 from npucore.isa.cube.registers import CubeRegisters
 from npucore.machine.core import Core
-from npucore.machine.products import Product
 from npucore.numerics.dtypes import FLOAT32, DType
 from npucore.profile import _costs as costs
 from npucore.profile._budgets import Holdings

@@ -6,12 +6,12 @@ from contextlib import ExitStack, suppress
 from itertools import count
 from pathlib import Path
 
-from npucore.contract.files import explained, safe_stem
 from npucore.contract.hardware import Soc
 from npucore.contract.sessions import GraphBuild, GraphRun, GraphView, NodeValues
 from npucore.profile._checkpoints import TraceFile
 from npucore.profile._collector import Collector, rates_for
 from npucore.profile._steps import Step
+from npucore.support.files import explained, safe_stem
 
 
 class SessionProfiler:

@@ -7,11 +7,11 @@ from typing import cast
 from npucore.contract.hardware import Pipe, Space
 from npucore.contract.launch import CoreView, LaunchView
 from npucore.contract.observer import CoreObserver, Observer
+from npucore.contract.products import Product
 from npucore.contract.rates import Rates
 from npucore.machine.arena import Claim
 from npucore.machine.core import Core
 from npucore.machine.launch import Launch
-from npucore.machine.products import Product
 from npucore.profile._cores import CoreTimer, Shared
 from npucore.profile._polls import Noticeboard
 from npucore.profile._record import Record

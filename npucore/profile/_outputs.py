@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import TextIO
 
-from npucore.contract.files import PathName
-from npucore.contract.report import printable
+from npucore.diagnostics.report import printable
 from npucore.profile._checkpoints import TraceFile
 from npucore.profile._collector import Collector
 from npucore.profile._plot import draw
 from npucore.profile._summary import NOTHING, summarize
+from npucore.support.files import PathName
 
 
 @contextmanager

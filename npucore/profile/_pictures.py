@@ -7,10 +7,10 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
-from npucore.contract.errors import UsageError
-from npucore.contract.files import PathName, atomic_write
-from npucore.contract.outputs import FileKind
-from npucore.contract.report import printable
+from npucore.diagnostics.outputs import FileKind
+from npucore.diagnostics.report import printable
+from npucore.support.errors import UsageError
+from npucore.support.files import PathName, atomic_write
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -37,7 +37,7 @@ def plot_format(path: PathName) -> str:
     if (suffix := Path(path).suffix.lower().removeprefix(".")) not in FORMATS:
         raise UsageError(f"cannot draw {path}: a plot's name must end in .png, .svg or .pdf")
     if find_spec("matplotlib") is None:
-        from npucore.contract.installing import pip_install
+        from npucore.support.installing import pip_install
 
         raise UsageError(f"a plot needs matplotlib; install it with: {pip_install('matplotlib')}")
     return suffix

@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from npucore.contract.files import PathName
 from npucore.profile._collector import Collector
 from npucore.profile._pictures import TIMELINE, picture, plain
 from npucore.profile._summary import NOTHING
@@ -16,6 +15,7 @@ from npucore.profile._totals import (
     totals_key,
     track_order,
 )
+from npucore.support.files import PathName
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

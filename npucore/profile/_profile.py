@@ -4,12 +4,12 @@ import warnings
 from contextlib import ExitStack
 from typing import Self
 
-from npucore.contract.errors import UsageError
-from npucore.contract.files import PathName
 from npucore.profile._collector import Collector
 from npucore.profile._plot import draw
 from npucore.profile._summary import summarize
 from npucore.profile._trace import write_trace
+from npucore.support.errors import UsageError
+from npucore.support.files import PathName
 
 
 class Profile:

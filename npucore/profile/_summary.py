@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TypeVar
 
 from npucore.contract.findings import Site
-from npucore.contract.report import printable, short_path
+from npucore.diagnostics.report import printable, short_path
 from npucore.profile._collector import Collector
 from npucore.profile._timeline import Track
 from npucore.profile._totals import STREAM, Totals, track_order

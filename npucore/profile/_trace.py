@@ -10,12 +10,12 @@ from functools import cache
 from itertools import count
 from typing import Any, BinaryIO
 
-from npucore.contract.files import PathName, atomic_write
 from npucore.contract.findings import Site
-from npucore.contract.outputs import FileKind
+from npucore.diagnostics.outputs import FileKind
 from npucore.profile._collector import Collector
 from npucore.profile._timeline import Arrow, Slice, Timeline, Track
 from npucore.profile._totals import STREAM, GraphTimeline, track_order
+from npucore.support.files import PathName, atomic_write
 
 FORMAT = 1
 LABEL = "Times are estimates from npucore's model of the SoC, not measurements on a card."

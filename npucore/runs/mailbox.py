@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from npucore.contract.findings import Finding
-from npucore.contract.locks import exclusively
-from npucore.contract.report import finding_from
-from npucore.journal import merge_key
+from npucore.diagnostics.journal import merge_key
+from npucore.diagnostics.report import finding_from
+from npucore.support.locks import exclusively
 
 
 class Entry(NamedTuple):

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from npucore.contract.locks import create_held, unless_held
+from npucore.support.locks import create_held, unless_held
 
 # How long a process that nobody waits for may go without finishing a launch.
 PATIENCE_SECONDS = 5

@@ -9,17 +9,17 @@ from functools import cache
 from pathlib import Path
 from typing import Any, Self
 
-from npucore.contract import leftovers
-from npucore.contract.console import open_console
-from npucore.contract.files import is_stream
 from npucore.contract.options import Options
-from npucore.contract.outputs import REPORT, Output
-from npucore.journal import Journal
+from npucore.diagnostics.console import open_console
+from npucore.diagnostics.journal import Journal
+from npucore.diagnostics.outputs import REPORT, Output
 from npucore.runs import RUN_VARIABLE
 from npucore.runs.mailbox import Mailbox
 from npucore.runs.roll import Roll
 from npucore.runs.shared import SharedJournal
 from npucore.runs.watch import Watched, watching
+from npucore.support import leftovers
+from npucore.support.files import is_stream
 
 # The runs that this process is part of, the innermost last.
 _runs: list["Run"] = []

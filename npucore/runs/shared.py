@@ -5,14 +5,14 @@ import threading
 from collections.abc import Iterable
 from contextlib import suppress
 
-from npucore.contract.console import Console
-from npucore.contract.errors import UsageError
 from npucore.contract.findings import Finding, Severity
-from npucore.contract.report import Report
-from npucore.journal import Journal
+from npucore.diagnostics.console import Console
+from npucore.diagnostics.journal import Journal
+from npucore.diagnostics.report import Report
 from npucore.runs.mailbox import Entry, Mailbox, name_of
 from npucore.runs.roll import Roll
 from npucore.runs.watch import Watched
+from npucore.support.errors import UsageError
 
 # The flags of a run.
 CLOSED, LOST, GUEST_LAUNCHED = "closed", "lost", "guest-launched"

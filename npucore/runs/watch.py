@@ -14,10 +14,10 @@ from functools import cache
 from pathlib import Path
 from typing import Any, Self
 
-from npucore.contract.errors import UsageError
-from npucore.contract.files import atomic_write
-from npucore.contract.outputs import Output, files_named_in
+from npucore.diagnostics.outputs import Output, files_named_in
 from npucore.runs.mailbox import Mailbox, digest
+from npucore.support.errors import UsageError
+from npucore.support.files import atomic_write
 
 _EVENTS = frozenset({"open", "os.rename", "subprocess.Popen"})
 _WRITING = os.O_WRONLY | os.O_RDWR

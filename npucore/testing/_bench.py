@@ -7,11 +7,11 @@ from contextlib import ExitStack
 
 import pytest
 
-from npucore.asc._alias import install_alias
-from npucore.journal import Journal
+from npucore.asc.alias import install_alias
+from npucore.device.scopes import SOC_VARIABLE, current_scope, in_every_thread
+from npucore.diagnostics.journal import Journal
 from npucore.platform.choices import Choice
 from npucore.runs.run import Run, set_variable
-from npucore.scopes import SOC_VARIABLE, current_scope, in_every_thread
 from npucore.spawning import cover_children
 from npucore.testing._processes import end_multiprocessing
 from npucore.testing._scopes import Relay, SocScope

@@ -10,7 +10,7 @@ import pytest
 from _pytest import python
 from _pytest.unittest import TestCaseFunction
 
-from npucore.journal import Journal
+from npucore.diagnostics.journal import Journal
 from npucore.platform.choices import Choice
 from npucore.testing._bench import BENCH
 from npucore.testing._verdicts import faults_in, what_is_lacking

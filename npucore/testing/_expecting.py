@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from unittest import SkipTest
 
-from npucore.contract.errors import KernelError, UsageError, did_you_mean
-from npucore.contract.findings import Finding, Kind, Severity
+from npucore.contract.findings import Finding, KernelError, Kind, Severity
 from npucore.contract.options import PLUGIN_KIND, CheckMode, kind_names
-from npucore.contract.report import format_finding
-from npucore.device import report_to
-from npucore.scopes import Scope, current_scope
+from npucore.device.device import report_to
+from npucore.device.scopes import Scope, current_scope
+from npucore.diagnostics.report import format_finding
+from npucore.support.errors import UsageError, did_you_mean
 from npucore.testing._scopes import Relay
 from npucore.testing._verdicts import errors_in, warn_of
 

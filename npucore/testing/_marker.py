@@ -2,9 +2,9 @@
 
 import pytest
 
-from npucore.contract.errors import UsageError
 from npucore.contract.hardware import Soc
 from npucore.platform.choices import goes_by
+from npucore.support.errors import UsageError
 
 MARKER = "npu_soc"
 

@@ -6,10 +6,10 @@ from typing import Any
 
 import pytest
 
-from npucore.contract.errors import KernelError, NpuError
-from npucore.contract.findings import Finding, Severity
-from npucore.contract.report import printable
+from npucore.contract.findings import Finding, KernelError, Severity
 from npucore.device import FindingWarning
+from npucore.diagnostics.report import printable
+from npucore.support.errors import NpuError
 from npucore.testing._bench import Bench
 from npucore.testing._collection import PARAMETER, SocFile, repeat_test_cases, soc_of, socs_of
 from npucore.testing._marker import why_not_on

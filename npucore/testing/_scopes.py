@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable
 from npucore.contract.findings import Finding
 from npucore.contract.hardware import Soc
 from npucore.contract.options import Options
-from npucore.journal import Journal
-from npucore.scopes import Scope
+from npucore.device.scopes import Scope
+from npucore.diagnostics.journal import Journal
 from npucore.testing._verdicts import what_is_lacking
 
 # Hears of a finding and whether it was silenced, and says if it was expected.

@@ -9,13 +9,13 @@ from typing import Any, Self
 
 import pytest
 
-from npucore.contract.errors import NpuError, UsageError
 from npucore.contract.hardware import Soc
 from npucore.contract.options import Options, known_kinds
-from npucore.contract.outputs import REPORT, Output, chosen_output, require_distinct
-from npucore.contract.report import printable
+from npucore.device.scopes import current_scope
+from npucore.diagnostics.outputs import REPORT, Output, chosen_output, require_distinct
+from npucore.diagnostics.report import printable
 from npucore.platform.choices import Choice, choose_socs, split_list
-from npucore.scopes import current_scope
+from npucore.support.errors import NpuError, UsageError
 
 
 @dataclass(frozen=True)

@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING
 
 import pytest
 
-from npucore.contract.console import open_console
-from npucore.contract.errors import UsageError
-from npucore.contract.files import is_stream
 from npucore.contract.findings import Finding, Severity
-from npucore.contract.outputs import Output
-from npucore.contract.report import Report, printable
-from npucore.journal import Journal
+from npucore.diagnostics.console import open_console
+from npucore.diagnostics.journal import Journal
+from npucore.diagnostics.outputs import Output
+from npucore.diagnostics.report import Report, printable
 from npucore.runs.shared import SharedJournal
+from npucore.support.errors import UsageError
+from npucore.support.files import is_stream
 from npucore.testing._bench import Bench
 from npucore.testing._verdicts import describe, faults_in
 

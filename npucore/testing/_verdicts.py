@@ -3,11 +3,11 @@
 import warnings
 from collections.abc import Iterable, Sequence
 
-from npucore.contract.errors import KernelError, NpuError, Status
-from npucore.contract.findings import Finding, Kind, Severity
-from npucore.contract.report import format_finding
+from npucore.contract.findings import Finding, KernelError, Kind, Severity
 from npucore.device import FindingWarning
+from npucore.diagnostics.report import format_finding
 from npucore.platform.catalog import absent_backends
+from npucore.support.errors import NpuError, Status
 
 
 def errors_in(findings: Iterable[Finding]) -> list[Finding]:

@@ -83,8 +83,8 @@ def pytest_configure(config: pytest.Config) -> None:
 def npu_device(request: pytest.FixtureRequest) -> Iterator[Device]:
     """A fresh npucore Device of the test's SoC, on which the test and its threads launch."""
     from npucore.device import Device
+    from npucore.device.scopes import current_scope, in_every_thread
     from npucore.platform import installed_socs
-    from npucore.scopes import current_scope, in_every_thread
     from npucore.testing._marker import why_not_on
 
     soc = current_scope().soc

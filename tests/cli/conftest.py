@@ -45,7 +45,7 @@ def write(tmp_path):
 @pytest.fixture
 def script(tmp_path, write):
     """Saves main.py, with the sample kernels at hand."""
-    shutil.copy(Path(__file__).parents[1] / "pytest_plugin" / "sample_kernels.py", tmp_path)
+    shutil.copy(Path(__file__).parents[1] / "testing" / "sample_kernels.py", tmp_path)
     header = """
         import atexit, contextlib, multiprocessing, os, signal, subprocess, sys, threading, time
         from sample_kernels import *

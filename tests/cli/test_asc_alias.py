@@ -4,7 +4,7 @@ from importlib import import_module
 import pytest
 
 from npucore import asc
-from npucore.asc._alias import install_alias
+from npucore.asc.alias import install_alias
 
 
 @pytest.fixture

@@ -14,7 +14,7 @@ import pytest
 from npucore.cli import every_soc
 from npucore.cli.soc_process import Outcome, Verdict
 from npucore.contract.options import Options
-from npucore.contract.report import Report
+from npucore.diagnostics.report import Report
 from npucore.platform import installed_socs
 
 OLD, MID, NEW = "Ascend910A", "Ascend310P3", "Ascend910B1"
@@ -22,7 +22,7 @@ OLD, MID, NEW = "Ascend910A", "Ascend310P3", "Ascend910B1"
 
 @pytest.fixture
 def script(tmp_path, write):
-    shutil.copy(Path(__file__).parents[1] / "pytest_plugin" / "sample_kernels.py", tmp_path)
+    shutil.copy(Path(__file__).parents[1] / "testing" / "sample_kernels.py", tmp_path)
     header = (
         "import os, sys, time\nfrom sample_kernels import *\n"
         "SOC = asc.lib.runtime.current_platform()\n"

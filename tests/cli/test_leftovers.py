@@ -14,7 +14,7 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="looks into /dev
 
 HOLDER = """
 import os, sys
-from npucore.contract.files import atomic_write
+from npucore.support.files import atomic_write
 from npucore.device import Device
 memory = Device().memory
 key = memory.share(block := memory.allocate(64, shared=True))

@@ -5,10 +5,10 @@ from dataclasses import replace
 import pytest
 
 from npucore.cli.tables import print_table
-from npucore.contract.console import Console
-from npucore.contract.errors import UsageError
 from npucore.contract.findings import Finding, Kind, Location, Severity
-from npucore.contract.report import Report, format_finding
+from npucore.diagnostics.console import Console
+from npucore.diagnostics.report import Report, format_finding
+from npucore.support.errors import UsageError
 
 BARE = Finding(kind=Kind.RACE, severity=Severity.ERROR, message="a clash", soc="Ascend910B1")
 

@@ -102,7 +102,7 @@ def test_a_value_that_looks_like_an_option_stays_a_value(npucore, write, tmp_pat
 
 
 def test_a_kernel_from_standard_input_is_checked(npucore):
-    kernels = Path(__file__).parents[1] / "pytest_plugin" / "sample_kernels.py"
+    kernels = Path(__file__).parents[1] / "testing" / "sample_kernels.py"
     done = npucore("run", "-", input=kernels.read_text() + "overrun()")
     assert done.returncode == 3
     assert "<stdin>:12\n 12 | tensor.set_value(i, i)" in done.stderr

@@ -5,13 +5,14 @@ import numpy as np
 import pytest
 
 from npucore.asc.runtime.config import Backend, Platform, set_platform
-from npucore.contract.errors import KernelError, NpuError, UsageError
+from npucore.contract.findings import KernelError
 from npucore.contract.launch import LaunchSpec
 from npucore.contract.options import Options
 from npucore.device import Device, FindingWarning, current_device
-from npucore.journal import Journal
+from npucore.device.scopes import configure
+from npucore.diagnostics.journal import Journal
 from npucore.platform import find_soc
-from npucore.scopes import configure
+from npucore.support.errors import NpuError, UsageError
 
 
 @pytest.fixture(autouse=True)

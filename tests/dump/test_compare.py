@@ -13,7 +13,6 @@ import pytest
 from click.testing import CliRunner
 
 from npucore.cli.main import main
-from npucore.contract.errors import UsageError
 from npucore.dump import (
     DataType,
     DumpTensor,
@@ -28,6 +27,7 @@ from npucore.dump._core_file import CoreFile, GlobalBlock, write_core
 from npucore.dump._overflow_record import write_overflow
 from npucore.dump._stats import write_stats
 from npucore.numerics.formats import Format
+from npucore.support.errors import UsageError
 
 T = 1767268800000000
 IMAGE = np.arange(2 * 20 * 3 * 5, dtype=np.float16).reshape(2, 20, 3, 5)

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from npucore.contract.errors import UsageError
 from npucore.device import Device
 from npucore.dump import DumpConfig, DumpConfigError, DumpConfigWarning, read_acl_config
+from npucore.support.errors import UsageError
 
 ON = {"dump_path": ".", "dump_op_switch": "on"}
 WATCH = {"dump_path": ".", "dump_scene": "watcher"}

@@ -18,10 +18,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import npucore.dump
-from npucore.contract.errors import NotModelledError, NpuError, UsageError
 from npucore.dump import DataType, DumpTensor, read_dump, write_dump
 from npucore.dump._dtypes import from_ge
 from npucore.numerics.formats import Format
+from npucore.support.errors import NotModelledError, NpuError, UsageError
 
 # Written by hand from the vendor's field numbers. Files like it must open for good: never edit it.
 STORED = bytes.fromhex(

@@ -16,11 +16,11 @@ import pytest
 
 from npucore import asc
 from npucore.backend import hookimpl
-from npucore.contract.errors import UsageError
 from npucore.device import Device, KernelError
 from npucore.dump import DumpConfigWarning, compare, read_acl_config, read_dump
 from npucore.graph import CustomOp, GraphBuilder, Session, plugin_init
 from npucore.plugins import registry
+from npucore.support.errors import UsageError
 
 ROOT = Path(__file__).parents[2]
 FP16 = {"ge.exec.precision_mode": "force_fp16"}

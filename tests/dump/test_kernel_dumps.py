@@ -28,9 +28,10 @@ from npucore.backend import (
     hookimpl,
 )
 from npucore.contract.dump_config import DumpConfig, Scene
-from npucore.contract.errors import KernelError, UsageError
+from npucore.contract.findings import KernelError
 from npucore.device import Device
 from npucore.plugins import registry
+from npucore.support.errors import UsageError
 
 NONE, OVERWRITE, ADDITIONAL = ExceptionDumpMode
 N = 64

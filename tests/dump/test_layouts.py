@@ -9,10 +9,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from npucore.contract.errors import NotModelledError, UsageError
 from npucore.dump import to_logical, to_stored
 from npucore.numerics.formats import Format
 from npucore.numerics.layouts import as_format, has_definition
+from npucore.support.errors import NotModelledError, UsageError
 
 quick = settings(max_examples=20, deadline=None, derandomize=True, database=None)
 wide, narrow, c0s = st.integers(1, 35), st.integers(1, 3), st.sampled_from([8, 16, 32])

@@ -9,10 +9,10 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from npucore.contract.errors import NpuError, UsageError
 from npucore.dump import DumpTensor, OverflowRecord, decode_overflow, write_stats
 from npucore.dump._names import dump_path, millisecond_stamp, safe_cell, safe_name
 from npucore.dump._overflow_record import encode_overflow
+from npucore.support.errors import NpuError, UsageError
 
 
 @pytest.mark.parametrize(

@@ -9,10 +9,10 @@ import pytest
 from dump_kit import command, dump_model, parsed
 
 from npucore import asc
-from npucore.contract.errors import UsageError
 from npucore.device import Device
 from npucore.dump import DumpTensor, compare, export, write_dump
 from npucore.graph import Session, plugin_init
+from npucore.support.errors import UsageError
 
 OLD, NEW = "20260101120000", "20260101120001"
 T = 1767268800000000

@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 from dump_kit import command, dump_model
 
-from npucore.contract.errors import UsageError
 from npucore.device import Device
 from npucore.dump import DumpConfigWarning, _graphs, compare, export, read_acl_config, read_dump
 from npucore.graph import CustomOp, GraphBuilder, Session, plugin_init
+from npucore.support.errors import UsageError
 
 X = np.float32([1, 2])
 BRANCH = """g (float[2] x, bool c) => (float[2] y) {

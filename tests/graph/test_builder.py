@@ -4,8 +4,8 @@ import numpy as np
 import onnxruntime
 import pytest
 
-from npucore.contract.errors import UsageError
 from npucore.graph import GraphBuilder
+from npucore.support.errors import UsageError
 
 
 def run(graph, variables=None, **feeds):

@@ -10,10 +10,10 @@ import onnx
 import pytest
 
 from npucore.backend import hookimpl
-from npucore.contract.errors import NotModelledError, NpuError, UsageError
 from npucore.device import Device, FindingWarning, KernelError
 from npucore.graph import CustomOp, Graph, GraphBuilder, Session, plugin_init
 from npucore.plugins import registry
+from npucore.support.errors import NotModelledError, NpuError, UsageError
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "custom_op.py"
 ROWS = np.random.default_rng(0).standard_normal((2, 256), np.float32)

@@ -9,13 +9,13 @@ import pytest
 from onnx import helper, numpy_helper
 
 from npucore.backend import BackendError, CustomOp, GraphPass, PrecisionMode, hookimpl
-from npucore.contract.errors import NotModelledError, NpuError, UsageError
 from npucore.device import Device
 from npucore.graph import KeepList, MixList
 from npucore.graph._engine import Placement, Precision, Program, rounding
 from npucore.graph._graph import Graph
 from npucore.numerics.hf32 import round_to_hf32
 from npucore.plugins import registry
+from npucore.support.errors import NotModelledError, NpuError, UsageError
 
 V100, V200, V220 = "Ascend910A", "Ascend310P3", "Ascend910B1"
 F16, BF16, F32 = "float16", "bfloat16", "float32"

@@ -12,10 +12,10 @@ import onnxruntime
 import pytest
 from graph.session_kit import Recorder, floats, square
 
-from npucore.contract.errors import NotModelledError, NpuError, UsageError
 from npucore.device import FindingWarning, current_device
 from npucore.graph import Graph, GraphWarning, InferSession, Precision, Session, plugin_init
 from npucore.plugins import registry
+from npucore.support.errors import NotModelledError, NpuError, UsageError
 
 pytestmark = pytest.mark.filterwarnings("error")
 

@@ -8,11 +8,11 @@ import pytest
 from graph.session_kit import session_on
 from graph.test_engine import NET, V100, V200, V220, floats, model_of, program
 
-from npucore.contract.errors import NpuError
 from npucore.device import Device
 from npucore.graph import Graph, GraphWarning, KeepList, Precision, check
 from npucore.graph._engine import Placement
 from npucore.graph._lacks import review_types, warn_of_lacked_kernels
+from npucore.support.errors import NpuError
 
 SQUARE = "g (bfloat16[1] x) => (bfloat16[1] y) { square = Mul(x, x)  y = Neg(square) }"
 CASTS = "g (float[1] x) => (float[1] y) {{ down = Cast <to = {}> (x)  y = Cast <to = 1> (down) }}"

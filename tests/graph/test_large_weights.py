@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 
-from npucore.contract.errors import UsageError
 from npucore.device import Device
 from npucore.graph import Graph
 from npucore.graph._engine import Precision, PrecisionMode, Program
+from npucore.support.errors import UsageError
 
 # Small integers make every sum exact in any order. 2049 is the first that float16 lacks.
 WEIGHT = np.random.default_rng(0).integers(-3, 4, (256, 300)).astype(np.float32)

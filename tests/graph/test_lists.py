@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from npucore.contract.errors import UsageError
 from npucore.graph import KeepList, MixList
+from npucore.support.errors import UsageError
 
 
 @pytest.fixture

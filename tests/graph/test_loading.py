@@ -15,8 +15,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from onnx import TensorProto, helper, numpy_helper
 
-from npucore.contract.errors import UsageError
 from npucore.graph import Graph
+from npucore.support.errors import UsageError
 
 WEIGHT = np.arange(2048, dtype=np.float32).reshape(2, 1024)
 

@@ -8,10 +8,10 @@ import onnxruntime
 import pytest
 from onnx.backend.test.loader import load_model_tests
 
-from npucore.contract.errors import NotModelledError, UsageError
 from npucore.device import Device
 from npucore.graph._engine import Precision, Program
 from npucore.graph._graph import Graph
+from npucore.support.errors import NotModelledError, UsageError
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(90)]
 

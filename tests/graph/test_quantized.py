@@ -7,9 +7,9 @@ import pytest
 from graph.test_engine import V100, V200, V220, model_of, overflows, program, rounded
 from onnx.reference import ReferenceEvaluator
 
-from npucore.contract.errors import UsageError
 from npucore.graph import KeepList
 from npucore.graph._engine import Placement
+from npucore.support.errors import UsageError
 
 RNG = np.random.default_rng(1)
 # The factor from sums to codes is near 1 / 100, so that many sums lie almost on a tie.

@@ -5,8 +5,8 @@ import onnx
 import pytest
 from onnx import numpy_helper
 
-from npucore.contract.errors import UsageError
 from npucore.graph import Graph, GraphWarning
+from npucore.support.errors import UsageError
 
 pytestmark = pytest.mark.filterwarnings("error")
 

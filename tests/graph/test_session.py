@@ -8,7 +8,6 @@ import pytest
 from graph.session_kit import FP16, Recorder, counter, floats, held, session_on, square
 
 from npucore import asc
-from npucore.contract.errors import NpuError, UsageError
 from npucore.contract.graph import CustomOp
 from npucore.device import Device, FindingWarning, current_device
 from npucore.graph import (
@@ -21,6 +20,7 @@ from npucore.graph import (
     get_warning_message,
     plugin_init,
 )
+from npucore.support.errors import NpuError, UsageError
 
 FAILED, PARAM_INVALID, NOT_INITIALIZED, NOT_EXIST = 0xFFFFFFFF, 1343225857, 1343229963, 1343242242
 ONE = [floats(1)]

@@ -7,8 +7,8 @@ import onnx
 import pytest
 from graph.session_kit import FP16, Recorder, floats, session_on, square
 
-from npucore.contract.errors import NpuError
 from npucore.device import current_device
+from npucore.device.scopes import current_scope
 from npucore.graph import (
     GraphBuilder,
     GraphWarning,
@@ -19,7 +19,7 @@ from npucore.graph import (
     check,
     plugin_init,
 )
-from npucore.scopes import current_scope
+from npucore.support.errors import NpuError
 
 pytestmark = pytest.mark.filterwarnings("ignore::npucore.device.FindingWarning")
 

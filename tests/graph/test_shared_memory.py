@@ -10,9 +10,10 @@ import pytest
 from kernel_kit import kinds
 
 from npucore import asc
-from npucore.contract.errors import KernelError, NotModelledError, NpuError
+from npucore.contract.findings import KernelError
 from npucore.device import Device
 from npucore.graph import RemoteMemory, get_error_message, plugin_init
+from npucore.support.errors import NotModelledError, NpuError
 
 FAILED, PARAM_INVALID, INTERNAL_ERROR = 0xFFFFFFFF, 1343225857, 1343225860
 NOT_INITIALIZED, MULTI_INIT, MALLOC_FAILED = 1343229963, 1343234048, 1343242245

@@ -8,8 +8,8 @@ import numpy as np
 import onnxruntime
 import pytest
 
-from npucore.contract.errors import BackendError, NotModelledError, UsageError
 from npucore.graph import CustomOp, Graph, GraphWarning, InferSession, check
+from npucore.support.errors import BackendError, NotModelledError, UsageError
 
 WEIGHT = np.random.default_rng(0).standard_normal((4, 300), np.float32)
 X = np.random.default_rng(1).standard_normal((3, 4), np.float32)

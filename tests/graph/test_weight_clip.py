@@ -6,8 +6,8 @@ import pytest
 from graph.session_kit import FP16, session_on
 from graph.test_engine import floats, model_of, program
 
-from npucore.contract.errors import UsageError
 from npucore.graph import Graph, Precision
+from npucore.support.errors import UsageError
 
 WEIGHT = floats(-3.4e38, np.inf, np.nan, 65504, 1)
 CLIPPED = [-65504, 65504, np.nan, 65504, 1]

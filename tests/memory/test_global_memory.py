@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from npucore.contract.errors import NpuError, UsageError
 from npucore.memory.global_memory import GlobalMemory
 from npucore.memory.host import host_buffer
+from npucore.support.errors import NpuError, UsageError
 
 
 def mapped(memory, **values):

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from npucore.contract.errors import UsageError
 from npucore.memory.host import host_buffer
+from npucore.support.errors import UsageError
 
 
 @pytest.mark.parametrize(

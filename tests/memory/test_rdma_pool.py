@@ -2,9 +2,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from npucore.contract.errors import NpuError
 from npucore.memory.global_memory import GlobalMemory
 from npucore.memory.rdma import BestFit, RdmaPool
+from npucore.support.errors import NpuError
 
 
 def offsets(pool, *sizes):

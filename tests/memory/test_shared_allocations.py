@@ -4,8 +4,8 @@ import sys
 import numpy as np
 import pytest
 
-from npucore.contract.errors import UsageError
 from npucore.memory.global_memory import GlobalMemory
+from npucore.support.errors import UsageError
 
 PRELUDE = "import sys; from npucore.memory.global_memory import GlobalMemory; m = GlobalMemory()\n"
 

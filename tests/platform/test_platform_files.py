@@ -1,10 +1,10 @@
 import pytest
 
 from npucore import platform
-from npucore.contract.errors import UsageError
 from npucore.contract.hardware import KernelMode, Space
 from npucore.machine.chip import Chip
 from npucore.plugins import registry
+from npucore.support.errors import UsageError
 
 BOARD = """\
 # A made-up part.

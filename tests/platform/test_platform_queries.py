@@ -5,8 +5,8 @@ from click.testing import CliRunner
 
 from npucore import platform
 from npucore.cli.main import main
-from npucore.contract.errors import UsageError
 from npucore.platform import CoreType, DeviceInfo, LocalMemory, NpuArch, catalog
+from npucore.support.errors import UsageError
 
 KIB = 1024
 

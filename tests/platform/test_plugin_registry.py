@@ -7,10 +7,10 @@ from click.testing import CliRunner
 from npucore import platform
 from npucore.backend import API_VERSION, BackendInfo, Soc, hookimpl
 from npucore.cli.main import main
-from npucore.contract.errors import BackendError
 from npucore.machine.chip import Chip
 from npucore.platform import catalog
 from npucore.plugins import Registry, registry
+from npucore.support.errors import BackendError
 
 V220 = EntryPoint("v220", "npucore_v220:backend", "npucore")
 

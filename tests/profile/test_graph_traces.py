@@ -13,11 +13,11 @@ from trace_kit import Trace
 from npucore import asc
 from npucore.backend import Rates, hookimpl
 from npucore.cli.main import main
-from npucore.contract.errors import UsageError
 from npucore.device import Device
 from npucore.graph import CustomOp, Graph, GraphBuilder, GraphWarning, Session, plugin_init
 from npucore.plugins import registry
 from npucore.profile import Profile
+from npucore.support.errors import UsageError
 
 NET = """(float[n, 64] x, float[64, 32] w) => (float[n, 32] y) <float two = {2}> {
     [folded] four = Mul(two, two)

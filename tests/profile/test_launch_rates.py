@@ -6,11 +6,11 @@ from pathlib import Path
 
 import pytest
 
-from npucore.contract.errors import UsageError
 from npucore.contract.hardware import Pipe, Space
 from npucore.contract.rates import rates_from_table
 from npucore.platform import find_soc
 from npucore.plugins import registry
+from npucore.support.errors import UsageError
 
 LEAST = {"memory_rate": 8, "l2_rate": 16}
 SOC = "Ascend910B1"

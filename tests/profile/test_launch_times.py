@@ -14,7 +14,7 @@ import pytest
 from kernel_kit import V100, V200, V220, findings_of, kinds, marked, run_plain
 
 from npucore import asc
-from npucore.asc._alias import install_alias
+from npucore.asc.alias import install_alias
 from npucore.asc.lib import host
 from npucore.contract.hardware import KernelMode, Pipe, Space
 from npucore.contract.rates import Rates

@@ -17,11 +17,11 @@ from trace_kit import Trace
 from npucore import asc
 from npucore.backend import hookimpl
 from npucore.cli.main import main
-from npucore.contract.errors import UsageError
 from npucore.device import Device
 from npucore.plugins import registry
 from npucore.profile import Profile
 from npucore.profile._timeline import Arrow, Budget, Slice, Timeline, Track
+from npucore.support.errors import UsageError
 
 COUNT = 256
 EXAMPLE = Path(__file__).parents[2] / "examples" / "add.py"
@@ -225,7 +225,7 @@ def test_a_failed_launch_is_not_passed_off_as_a_fast_one():
 def npucore_run(ending, *options):
     script = f"import os, runpy\nrunpy.run_path({__file__!r})['launch']()\n{ending}\n"
     Path("script.py").write_text(script, encoding="utf-8")
-    helpers = str(Path(__file__).parents[1])
+    helpers = str(Path(__file__).parents[1] / "support")
     start = f"import sys; sys.path.append({helpers!r}); from npucore.cli.main import main; main()"
     command = [sys.executable, "-c", start, "run", *options, "script.py"]
     return subprocess.run(command, capture_output=True, text=True, timeout=80, check=False)

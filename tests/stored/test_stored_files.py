@@ -9,7 +9,7 @@ from click.testing import CliRunner
 
 from npucore import dump
 from npucore.cli.main import main
-from npucore.contract.report import Report
+from npucore.diagnostics.report import Report
 from npucore.graph import KeepList, MixList
 
 RAMP = list(range(32))

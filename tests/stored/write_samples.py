@@ -13,9 +13,9 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from npucore import asc, dump
-from npucore.contract.errors import KernelError
-from npucore.contract.report import Report
+from npucore.contract.findings import KernelError
 from npucore.device import Device
+from npucore.diagnostics.report import Report
 from npucore.graph import GraphBuilder, KeepList, MixList, Session, plugin_init
 
 # A core file holds the whole unified buffer, so this part has a small one.

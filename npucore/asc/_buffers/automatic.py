@@ -12,13 +12,13 @@ from npucore.asc._front.loops import Unrolling
 from npucore.asc._scalars import UInt32
 from npucore.asc._shapes import dimensions
 from npucore.asc._tensors import LocalTensor, Traits, position_of
-from npucore.contract.errors import NotModelledError, UsageError
 from npucore.contract.findings import Kind
 from npucore.contract.hardware import Space
 from npucore.machine.core import current_core
-from npucore.machine.pipeline import Pipeline
 from npucore.machine.placement import FixedRegions
 from npucore.machine.registers import Registers
+from npucore.machine.tpipe import Pipeline
+from npucore.support.errors import NotModelledError, UsageError
 
 __all__ = ["LocalMemAllocator", "LocalTensorAuto", "pop_stack_buffer"]
 

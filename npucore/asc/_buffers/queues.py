@@ -8,13 +8,13 @@ from npucore.asc._enums import TPosition
 from npucore.asc._scalars import Bit, Int32, Scalar
 from npucore.asc._shapes import dimensions
 from npucore.asc._tensors import LocalTensor, Traits, position_of
-from npucore.contract.errors import NotModelledError, UsageError
 from npucore.contract.findings import Kind
 from npucore.contract.hardware import BLOCK_BYTES, Pipe, PipePair, Position, Space
 from npucore.contract.operands import Region
 from npucore.machine.core import Core, current_core
 from npucore.machine.events import Event
 from npucore.machine.queues import RECENT_TENSORS, InPlaceQueue, Queue, UnsyncedQueue
+from npucore.support.errors import NotModelledError, UsageError
 
 __all__ = ["TBuf", "TQue", "TQueBind"]
 

@@ -9,12 +9,12 @@ import numpy as np
 from npucore.asc._overloads import overloaded
 from npucore.asc._vector.calls import binary
 from npucore.asc._vector.forms import UnaryRepeatParams, integer, repeats, strides, wrong_type
-from npucore.contract.errors import UsageError
 from npucore.contract.findings import Kind
 from npucore.contract.operands import Pointer
 from npucore.isa.convert.dequantize import TABLE_ENTRIES, Quantization, holds_table
 from npucore.isa.vector.addressing import Form, Stride
 from npucore.machine.core import current_core
+from npucore.support.errors import UsageError
 
 __all__ = ["VdeqInfo", "add_deq_relu", "cast_deq", "set_deq_scale"]
 

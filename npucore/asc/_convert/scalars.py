@@ -8,9 +8,9 @@ from npucore.asc._enums import RoundMode
 from npucore.asc._scalars import Int64, number
 from npucore.asc._vector.calls import element_scalar
 from npucore.asc._vector.forms import integer, wrong_type
-from npucore.contract.errors import UsageError
 from npucore.machine.core import current_core
 from npucore.numerics.dtypes import FLOAT32
+from npucore.support.errors import UsageError
 
 __all__ = [
     "count_bits_cnt_same_as_sign_bit",

@@ -15,10 +15,10 @@ from npucore.asc._enums import TPosition
 from npucore.asc._overloads import overloaded
 from npucore.asc._scalars import Scalar, UInt64, to_element, to_run_time
 from npucore.asc._tensors import BaseTensor, GlobalTensor, LocalTensor
-from npucore.contract.errors import UsageError
 from npucore.isa.copy.operands import Bursts, bursts_fit
 from npucore.isa.copy.padded import Padding
 from npucore.machine.core import current_core
+from npucore.support.errors import UsageError
 
 __all__ = ["data_copy", "data_copy_pad", "set_pad_value"]
 

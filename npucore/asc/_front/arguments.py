@@ -16,11 +16,11 @@ from npucore.asc._front.structs import Struct
 from npucore.asc._front.tensor_lists import TensorList
 from npucore.asc._scalars import Float32, Int8, Int32, Scalar, scalar_type, to_element
 from npucore.asc._tensors import GlobalAddress
-from npucore.contract.errors import UsageError, did_you_mean
 from npucore.contract.launch import ArgKind, ArgRole, Argument
 from npucore.memory.allocation import element_named
 from npucore.memory.global_memory import GlobalMemory
 from npucore.memory.host import HostBuffer, host_buffer
+from npucore.support.errors import UsageError, did_you_mean
 
 _WORDS: dict[str, ArgKind | ArgRole] = {word.value: word for word in (*ArgKind, *ArgRole)}
 _MEMORY_KINDS = (ArgKind.TENSOR, ArgKind.WORKSPACE, ArgKind.TILING)

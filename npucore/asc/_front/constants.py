@@ -3,8 +3,8 @@
 from typing import Any, Generic, TypeVar
 
 from npucore.asc._scalars import Scalar
-from npucore.contract.errors import UsageError
 from npucore.machine.core import Core, current_core
+from npucore.support.errors import UsageError
 
 Value = TypeVar("Value", covariant=True)
 

@@ -10,7 +10,9 @@ from types import TracebackType
 from typing import Any, overload
 
 import npucore
+from npucore.asc._error_advice import advise, note_misfit_arguments
 from npucore.asc._front.arguments import Declaration, bind, on_device
+from npucore.asc._front.call_graph import reached_names, reached_sources
 from npucore.asc._front.constants import in_kernel
 from npucore.asc._front.copies import SeparateCopies, overlapping
 from npucore.asc._front.inserted_sync import InsertedSync
@@ -26,16 +28,13 @@ from npucore.asc._front.options import (
 from npucore.asc._front.polls import Waiting
 from npucore.asc._front.portability import Portability, Request, Trap, Verdict
 from npucore.asc._front.printing import Transcript
-from npucore.asc._front.reach import reached_names, reached_sources
 from npucore.asc._front.rewrite import rewrite
 from npucore.asc._front.source import Source
 from npucore.asc._front.structs import Struct
 from npucore.asc._front.support import returned
-from npucore.asc._habits import advise, note_misfit_arguments
 from npucore.asc._mistakes import explain
 from npucore.asc._tensors import explain_unbound
 from npucore.asc.lib.runtime._streams import check_stream
-from npucore.contract.errors import UsageError, did_you_mean
 from npucore.contract.findings import Kind
 from npucore.contract.launch import LaunchSpec
 from npucore.contract.observer import Observer
@@ -44,6 +43,7 @@ from npucore.contract.options import CheckMode
 from npucore.device import current_device
 from npucore.machine.core import Core, OutsideKernelError, current_core
 from npucore.machine.launch import Launch
+from npucore.support.errors import UsageError, did_you_mean
 
 _PACKAGE = Path(next(iter(npucore.__path__)))
 

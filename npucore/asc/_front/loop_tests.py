@@ -22,7 +22,7 @@ from npucore.asc._front.slicing import (
     overlap,
     with_helpers,
 )
-from npucore.contract.errors import UsageError
+from npucore.support.errors import UsageError
 
 _SHORT_PERIOD = 4096
 # What an `if` may be made of, for its test to be safe to evaluate ahead of its turn.

@@ -6,9 +6,9 @@ from typing import Any
 
 from npucore.asc._front.constants import ConstExpr
 from npucore.asc._scalars import Int32, Scalar
-from npucore.contract.errors import UsageError
 from npucore.contract.findings import Kind
 from npucore.machine.core import Core, current_core
+from npucore.support.errors import UsageError
 
 
 class _Bounds:

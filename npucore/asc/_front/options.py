@@ -5,10 +5,10 @@ from dataclasses import dataclass, fields
 from typing import Any
 
 from npucore.asc.runtime.config import KernelType
-from npucore.contract.errors import UsageError, did_you_mean
 from npucore.contract.hardware import CoreRules, KernelMode, Pipe
 from npucore.machine.launch import Launch
 from npucore.memory.allocation import whole_number
+from npucore.support.errors import UsageError, did_you_mean
 
 _OLDER_NAMES = {"MIX_AIV_HARD_SYNC": "MIX_AIV_1_0", "MIX_AIC_HARD_SYNC": "MIX_AIC_1_0"}
 

@@ -7,8 +7,8 @@ from types import FrameType
 from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
+from npucore.asc._front.call_graph import reached_sources
 from npucore.asc._front.loop_tests import LoopTest
-from npucore.asc._front.reach import reached_sources
 from npucore.asc._front.slicing import Slice, Steps
 from npucore.asc._front.source import Source
 

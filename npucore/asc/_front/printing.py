@@ -6,12 +6,12 @@ from collections import defaultdict
 from typing import Any
 
 from npucore.asc._scalars import Floating, Integer, to_run_time
-from npucore.contract.errors import UsageError
 from npucore.contract.findings import Kind
 from npucore.contract.operands import Pointer
 from npucore.machine.cache import ScalarCache
 from npucore.machine.core import Core, current_core
 from npucore.machine.launch import Launch
+from npucore.support.errors import UsageError
 
 # pyasc pastes the format into a C++ string, so "\\n" is a line break too.
 _ESCAPE = re.compile(r"""\\([nrt"'\\])""")

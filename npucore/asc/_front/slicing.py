@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from types import FunctionType
 
-from npucore.asc._front.reach import is_api, reached_sources, source_of
+from npucore.asc._front.call_graph import is_api, reached_sources, source_of
 from npucore.asc._front.source import UNKNOWN, Source
 
 # A variable, then attributes, then perhaps a constant index: `self.flags`, element 0.

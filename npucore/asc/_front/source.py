@@ -11,8 +11,8 @@ from types import FunctionType, ModuleType
 from typing import Any, TypeVar, cast, get_args, get_origin
 
 from npucore.asc._front.constants import ConstExpr
-from npucore.contract import syntax
-from npucore.contract.errors import UsageError
+from npucore.support import syntax
+from npucore.support.errors import UsageError
 
 UNKNOWN: Any = object()
 State = TypeVar("State")

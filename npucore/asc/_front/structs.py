@@ -9,7 +9,7 @@ import numpy as np
 from npucore.asc._dtypes import DataType
 from npucore.asc._front.constants import ConstExpr, in_kernel
 from npucore.asc._scalars import number
-from npucore.contract.errors import UsageError, did_you_mean
+from npucore.support.errors import UsageError, did_you_mean
 
 REQUIRED: Any = object()
 

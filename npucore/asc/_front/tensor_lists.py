@@ -9,9 +9,9 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from npucore.contract.errors import UsageError
 from npucore.contract.operands import Region
 from npucore.memory.host import host_buffer
+from npucore.support.errors import UsageError
 
 WORD = 8
 UNSET = 0xFFFFFFFF

@@ -13,7 +13,7 @@ from importlib.util import find_spec
 from types import ModuleType
 from typing import Any
 
-from npucore.contract.errors import NotModelledError
+from npucore.support.errors import NotModelledError
 
 _ADAPTER = "torch_npu"
 _ADAPTER_MODULES = (

@@ -12,9 +12,9 @@ import torch
 from npucore.asc._torch import refuse_other_names
 from npucore.asc._torch.places import NPU, UNORDERED, card_id
 from npucore.asc.lib import runtime
-from npucore.contract.errors import UsageError
-from npucore.device import device_with_id
-from npucore.scopes import current_scope
+from npucore.device.device import device_with_id
+from npucore.device.scopes import current_scope
+from npucore.support.errors import UsageError
 
 __getattr__ = refuse_other_names("torch.npu")
 

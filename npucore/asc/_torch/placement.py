@@ -30,8 +30,8 @@ from npucore.asc._torch.unwritten import (
     report_read,
 )
 from npucore.contract.findings import Severity
+from npucore.device.scopes import current_scope
 from npucore.memory.shadow import forget
-from npucore.scopes import current_scope
 
 _Tensor = torch.Tensor
 # These take their first argument's memory if they can, which they cannot across devices.

@@ -10,8 +10,8 @@ from weakref import WeakKeyDictionary, WeakSet
 import torch
 
 from npucore.asc.lib.runtime._devices import use_npu
-from npucore.contract.errors import UsageError
-from npucore.scopes import checked_device_id, current_scope
+from npucore.device.scopes import checked_device_id, current_scope
+from npucore.support.errors import UsageError
 
 NPU = "npu"
 UNORDERED = (

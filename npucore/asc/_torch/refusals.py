@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from npucore.asc._torch.places import NPU, ON_HOST, PLACES, storage_of, tensors_in
-from npucore.contract.errors import UsageError
+from npucore.support.errors import UsageError
 
 # These copy between devices, or take indices, lengths or shapes from the host.
 _ACROSS_DEVICES = frozenset(

@@ -13,11 +13,11 @@ from npucore.asc._vector.forms import (
     require_tensors,
     wrong_type,
 )
-from npucore.contract.errors import UsageError
 from npucore.contract.operands import Pointer
 from npucore.isa.vector.lanewise import CountUnderMask
 from npucore.machine.core import current_core
 from npucore.numerics.dtypes import DType
+from npucore.support.errors import UsageError
 
 Call = Callable[..., None]
 

@@ -14,7 +14,7 @@ import numpy as np
 from npucore.asc._calls import Call
 from npucore.asc._hints import PLAIN_TYPES, alternatives
 from npucore.asc.runtime._naming import check_arity
-from npucore.contract.errors import UsageError
+from npucore.support.errors import UsageError
 
 Record = TypeVar("Record", bound=type)
 

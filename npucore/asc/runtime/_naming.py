@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import wraps
 from typing import ParamSpec, TypeVar
 
-from npucore.contract.errors import NpuError
+from npucore.support.errors import NpuError
 
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")

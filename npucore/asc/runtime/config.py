@@ -5,10 +5,10 @@ from enum import Enum
 from typing import TYPE_CHECKING
 
 from npucore.asc.runtime._naming import names_errors
-from npucore.contract.errors import UsageError, did_you_mean
 from npucore.device import current_device
+from npucore.device.scopes import current_scope
 from npucore.platform.catalog import platform_names
-from npucore.scopes import current_scope
+from npucore.support.errors import UsageError, did_you_mean
 
 __all__ = ["Backend", "KernelType", "Platform", "set_platform"]
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from npucore.contract.errors import UsageError
+from npucore.support.errors import UsageError
 
 _PASS = re.compile(r"Scope([a-z0-9]+)Pass", re.IGNORECASE)
 

@@ -5,11 +5,11 @@ from collections.abc import Iterator, Mapping, MutableMapping
 import onnx
 from onnx import ModelProto, TensorProto, TypeProto, ValueInfoProto, helper
 
-from npucore.contract.errors import NotModelledError, NpuError, UsageError
 from npucore.contract.graph import CustomOp
 from npucore.graph._custom import output_dtypes
 from npucore.graph._engine.sessions import open_session
 from npucore.graph._structure import all_graphs, all_nodes
+from npucore.support.errors import NotModelledError, NpuError, UsageError
 
 
 def tensor_of(kind: TypeProto) -> TypeProto.Tensor | None:

@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from npucore.contract.errors import BackendError, NpuError, UsageError, lack_error
 from npucore.contract.graph import GraphRules, PrecisionMode
 from npucore.graph._engine.fusions import fusion_names
 from npucore.graph._lists import KeepList, MixList
+from npucore.support.errors import BackendError, NpuError, UsageError, lack_error
 
 if TYPE_CHECKING:
     from npucore.device import Device

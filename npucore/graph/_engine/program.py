@@ -10,7 +10,6 @@ from typing import Any, Self
 
 from onnx import ModelProto
 
-from npucore.contract.errors import UsageError, did_you_mean
 from npucore.contract.graph import CustomOp, PrecisionMode
 from npucore.device import Device
 from npucore.graph._custom import by_type, refuse_nested
@@ -29,6 +28,7 @@ from npucore.graph._engine.stages import Pipeline, Run, Stage, Workshop, find
 from npucore.graph._engine.tracing import Block, Position, Readings, Setting
 from npucore.graph._graph import Graph
 from npucore.graph._structure import needed_for
+from npucore.support.errors import UsageError, did_you_mean
 
 # This many constants are computed, and held, at once.
 _FOLDED_TOGETHER = 16

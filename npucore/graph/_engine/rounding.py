@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from onnx import NodeProto, TensorProto, helper, numpy_helper
 
-from npucore.contract.errors import NotModelledError
 from npucore.graph._engine.sessions import open_session
 from npucore.numerics.dtypes import Array
+from npucore.support.errors import NotModelledError
 
 HF32 = "hf32"
 _CHUNK = 1 << 20

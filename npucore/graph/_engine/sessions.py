@@ -16,7 +16,7 @@ import onnxruntime
 from onnx import ModelProto, numpy_helper
 from onnx.parser import parse_model
 
-from npucore.contract.errors import NotModelledError, UsageError
+from npucore.support.errors import NotModelledError, UsageError
 
 _FATAL_ONLY = 4
 # An arena that grows by what is asked can shrink to nothing.

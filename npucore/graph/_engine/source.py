@@ -22,7 +22,6 @@ from onnx import (
     numpy_helper,
 )
 
-from npucore.contract.errors import BackendError, NotModelledError
 from npucore.contract.graph import CustomOp, GraphPass
 from npucore.graph._engine.inference import infer_types, tensor_of
 from npucore.graph._engine.operators import standard_type
@@ -30,6 +29,7 @@ from npucore.graph._graph import Graph
 from npucore.graph._structure import all_graphs, all_nodes, subgraphs
 from npucore.graph._tensorflow import refuse_unconverted
 from npucore.numerics.dtypes import Array
+from npucore.support.errors import BackendError, NotModelledError
 
 FLOATS = ("float16", "bfloat16", "float32")
 _NARROW = (TensorProto.FLOAT16, TensorProto.BFLOAT16)

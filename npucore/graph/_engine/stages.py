@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
 
-from npucore.contract.errors import UsageError
 from npucore.contract.graph import CustomOp
 from npucore.device import Device
 from npucore.graph._custom import run_node
@@ -20,6 +19,7 @@ from npucore.graph._engine.replay import Replay, draws_noise
 from npucore.graph._engine.sessions import RunError, explained, feedable, open_session
 from npucore.graph._engine.source import Source, lift
 from npucore.graph._structure import names_read, needed_for, subgraphs
+from npucore.support.errors import UsageError
 
 _SHARED_SESSIONS = 128
 

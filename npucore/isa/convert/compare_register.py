@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from npucore.contract.errors import NotModelledError
 from npucore.contract.findings import Kind, Site
 from npucore.contract.hardware import Pipe
 from npucore.contract.instructions import Flow, Op, TracedEffect
@@ -13,6 +12,7 @@ from npucore.contract.operands import Access, Pointer
 from npucore.isa.vector.addressing import require_unified_buffer
 from npucore.machine.core import Core
 from npucore.numerics.dtypes import UINT8, Array
+from npucore.support.errors import NotModelledError
 
 REGISTER_BYTES = 16
 

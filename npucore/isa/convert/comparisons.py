@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from npucore.contract.errors import NotModelledError
 from npucore.contract.findings import Kind
 from npucore.contract.hardware import Pipe
 from npucore.contract.instructions import Flow, Op, TracedEffect
@@ -31,6 +30,7 @@ from npucore.isa.vector.mask_register import MaskRegister
 from npucore.isa.vector.overlap import check_no_feeding
 from npucore.machine.core import Core
 from npucore.numerics.dtypes import UINT8, Array
+from npucore.support.errors import NotModelledError
 
 Relation = Callable[[Any, Any], Any]
 _RELATIONS: dict[str, Relation] = {

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from npucore.contract.errors import NotModelledError
 from npucore.contract.findings import Kind
 from npucore.contract.hardware import Pipe, Space
 from npucore.contract.instructions import Flow, Op, Traced, TracedEffect
@@ -31,6 +30,7 @@ from npucore.isa.vector.overlap import check_no_feeding, find_overlap
 from npucore.machine.core import Core
 from npucore.machine.repeatable import Repeatable
 from npucore.numerics.dtypes import UINT8, UINT32, Array
+from npucore.support.errors import NotModelledError
 
 # How many copies the library makes of the scalar, or of the selector's address.
 _STAGED_ELEMENTS = 32

@@ -5,7 +5,6 @@ from functools import partial
 
 import numpy as np
 
-from npucore.contract.errors import NotModelledError
 from npucore.contract.findings import Kind, Site
 from npucore.contract.hardware import Pipe, Register
 from npucore.contract.instructions import Atomic, Effect, Flow, Op, TracedEffect
@@ -15,6 +14,7 @@ from npucore.machine.core import Core
 from npucore.machine.registers import Registers
 from npucore.numerics.dtypes import Array, DType
 from npucore.numerics.saturation import saturate
+from npucore.support.errors import NotModelledError
 
 _COMBINE = {Atomic.ADD: np.add, Atomic.MAX: np.maximum, Atomic.MIN: np.minimum}
 

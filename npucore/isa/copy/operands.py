@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from npucore.contract.errors import NotModelledError
 from npucore.contract.findings import Kind
 from npucore.contract.hardware import BLOCK_BYTES, Pipe, Space
 from npucore.contract.operands import Access, Pointer
 from npucore.machine.core import Core
 from npucore.numerics.dtypes import Array
+from npucore.support.errors import NotModelledError
 
 MAX_BURSTS = 4095
 _BLOCK = np.dtype((np.void, BLOCK_BYTES))

@@ -5,7 +5,6 @@ from typing import NoReturn
 
 import numpy as np
 
-from npucore.contract.errors import NotModelledError
 from npucore.contract.findings import Kind, Site
 from npucore.contract.hardware import Space
 from npucore.contract.instructions import Op
@@ -13,6 +12,7 @@ from npucore.contract.launch import ArgKind
 from npucore.contract.operands import Pointer, Region, Storage
 from npucore.machine.core import Core
 from npucore.numerics.dtypes import DTYPES
+from npucore.support.errors import NotModelledError
 
 
 class SystemRegisters:

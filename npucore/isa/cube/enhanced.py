@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from npucore.contract.errors import NotModelledError
 from npucore.contract.findings import Kind
 from npucore.contract.hardware import BLOCK_BYTES, Pipe, Space
 from npucore.contract.instructions import Flow, Op
@@ -18,6 +17,7 @@ from npucore.machine.core import Core
 from npucore.numerics.dtypes import INT8, UINT32, Array, DType
 from npucore.numerics.quantization import RELU_BIT, SIGNED_BIT, dequantize, narrow
 from npucore.numerics.sizes import ceil_div
+from npucore.support.errors import NotModelledError
 
 _NAME = "data_copy"
 _OP = "data_copy_enhanced"

@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from npucore.contract.errors import NotModelledError
 from npucore.contract.findings import Kind
 from npucore.contract.hardware import BLOCK_BYTES, Pipe, Space
 from npucore.contract.instructions import Effect, Flow, Op
@@ -22,6 +21,7 @@ from npucore.isa.cube.unit_flags import UnitFlags
 from npucore.machine.core import Core
 from npucore.numerics.dtypes import FLOAT32, UINT64, Array, DType
 from npucore.numerics.quantization import narrow, quantize
+from npucore.support.errors import NotModelledError
 
 _ONE_WORD = frozenset({"DEQF16", "QF322B8_PRE", "REQ8"})
 _WORD_PER_COLUMN = frozenset({"VDEQF16", "VQF322B8_PRE", "VREQ8"})

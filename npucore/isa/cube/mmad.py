@@ -3,7 +3,6 @@
 from functools import partial
 from typing import NamedTuple
 
-from npucore.contract.errors import NotModelledError
 from npucore.contract.findings import Kind
 from npucore.contract.hardware import BLOCK_BYTES, Pipe, Space
 from npucore.contract.instructions import Effect, Flow, Op, Traced
@@ -16,6 +15,7 @@ from npucore.isa.cube.sparse import GROUP, KEPT, sparse_product
 from npucore.isa.cube.unit_flags import UnitFlags
 from npucore.machine.core import Core
 from npucore.numerics.sizes import ceil_div
+from npucore.support.errors import NotModelledError
 
 _MAX_SIDE = 4095
 # From this many fractals of C on, the hardware keeps the next mmad behind this one.

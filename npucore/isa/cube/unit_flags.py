@@ -5,12 +5,12 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
-from npucore.contract.errors import NotModelledError
 from npucore.contract.findings import Kind, Site
 from npucore.contract.hardware import Pipe
 from npucore.contract.operands import Access
 from npucore.machine.core import Core
 from npucore.machine.stalls import Step
+from npucore.support.errors import NotModelledError
 
 _FRACTAL_BYTES = 1024
 _KEEP, _FLIP = 2, 3

@@ -5,7 +5,6 @@ from typing import NamedTuple, NoReturn
 
 import numpy as np
 
-from npucore.contract.errors import NotModelledError
 from npucore.contract.findings import Kind
 from npucore.contract.hardware import BLOCK_BYTES, FRACTAL_ROWS, Pipe, Register, Space
 from npucore.contract.instructions import Flow, Op
@@ -18,6 +17,7 @@ from npucore.machine.core import Core
 from npucore.machine.registers import Registers
 from npucore.numerics.dtypes import Array, DType
 from npucore.numerics.sizes import round_up
+from npucore.support.errors import NotModelledError
 
 _NAME = "load_data"
 _MIN_BOUNDARY = 1024

@@ -5,7 +5,6 @@ from typing import NamedTuple, NoReturn
 
 import numpy as np
 
-from npucore.contract.errors import NotModelledError
 from npucore.contract.findings import Kind
 from npucore.contract.hardware import BLOCK_BYTES, Pipe, Space
 from npucore.contract.instructions import Flow, Op
@@ -14,6 +13,7 @@ from npucore.isa.copy.operands import fields_fit
 from npucore.machine.core import Core
 from npucore.numerics.dtypes import FLOAT16, INT8, UINT8, Array, DType
 from npucore.numerics.sizes import ceil_div
+from npucore.support.errors import NotModelledError
 
 _NAME = "load_image_to_local"
 _SEMI_PLANAR = "YUV420SP_U8"

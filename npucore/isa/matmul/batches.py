@@ -3,7 +3,6 @@
 from math import prod
 from typing import NamedTuple
 
-from npucore.contract.errors import NotModelledError
 from npucore.contract.findings import Kind
 from npucore.contract.hardware import BLOCK_BYTES, Pipe, Space
 from npucore.contract.instructions import Atomic, Flow
@@ -15,6 +14,7 @@ from npucore.isa.matmul.outputs import Target
 from npucore.isa.matmul.plan import OP, Axes, BatchLayout, Tile
 from npucore.isa.matmul.room import require_room
 from npucore.numerics.dtypes import Array
+from npucore.support.errors import NotModelledError
 
 # In elements: more than any device holds.
 _LARGEST_LAYOUT = 2**40

@@ -12,7 +12,7 @@ from npucore.isa.matmul.plan import BatchLayout, Signature, Template, Tiling
 from npucore.isa.matmul.routes import Route
 from npucore.isa.vector.mask_register import MaskRegister
 from npucore.machine.core import Core
-from npucore.machine.pipeline import Pipeline
+from npucore.machine.tpipe import Pipeline
 from npucore.numerics.dtypes import UINT8, UINT64
 from npucore.numerics.sizes import ceil_div, round_up
 

@@ -6,7 +6,6 @@ from math import prod
 
 from greenlet import GreenletExit
 
-from npucore.contract.errors import NotModelledError
 from npucore.contract.findings import Kind
 from npucore.contract.hardware import FRACTAL_ROWS, Pipe, Space
 from npucore.contract.instructions import Atomic, Flow
@@ -33,6 +32,7 @@ from npucore.isa.matmul.settings import Unsent
 from npucore.machine.core import Core
 from npucore.numerics.dtypes import Array
 from npucore.numerics.sizes import round_up
+from npucore.support.errors import NotModelledError
 
 # A number that stands for a matrix is spread out in the host's memory.
 _LARGEST_FILL = 2**24

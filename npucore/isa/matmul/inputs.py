@@ -5,11 +5,11 @@ from functools import partial
 
 import numpy as np
 
-from npucore.contract.errors import NotModelledError
 from npucore.contract.findings import Kind
 from npucore.contract.hardware import BLOCK_BYTES, FRACTAL_ROWS, Pipe, Space
 from npucore.contract.instructions import Flow
 from npucore.contract.operands import Access, Pointer
+from npucore.contract.products import Product
 from npucore.isa.copy.operands import move
 from npucore.isa.cube.registers import CubeRegisters, doubt_hf32_ties
 from npucore.isa.matmul.gaps import Intake, with_gaps
@@ -18,10 +18,10 @@ from npucore.isa.matmul.plan import OP, OperandType, Shape, Signature, Tile
 from npucore.isa.matmul.room import require_room
 from npucore.isa.matmul.routes import Route
 from npucore.isa.matmul.rules import check_pitch
-from npucore.machine.products import Product
 from npucore.numerics.dtypes import FLOAT32, INT32, Array
 from npucore.numerics.hf32 import round_to_hf32
 from npucore.numerics.sizes import round_up
+from npucore.support.errors import NotModelledError
 
 
 @dataclass(frozen=True)

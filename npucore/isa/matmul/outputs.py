@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from npucore.contract.errors import NotModelledError
 from npucore.contract.findings import Kind
 from npucore.contract.hardware import BLOCK_BYTES, FRACTAL_ROWS, Pipe, Space
 from npucore.contract.instructions import Atomic, Flow
@@ -20,6 +19,7 @@ from npucore.isa.matmul.routes import Route
 from npucore.numerics.dtypes import Array
 from npucore.numerics.quantization import narrow, quantize
 from npucore.numerics.sizes import round_up
+from npucore.support.errors import NotModelledError
 
 # Values, and where they go in a matrix.
 Piece = tuple[Matrix, Tile, Array]

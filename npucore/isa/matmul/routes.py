@@ -4,7 +4,6 @@ from collections import deque
 from copy import copy
 from typing import Any
 
-from npucore.contract.errors import NotModelledError
 from npucore.contract.findings import Kind, Site
 from npucore.contract.hardware import Pipe, Space
 from npucore.contract.instructions import Flow
@@ -17,6 +16,7 @@ from npucore.isa.matmul.workspace import Share, SystemWorkspace
 from npucore.machine.causality import Past
 from npucore.machine.core import Core
 from npucore.numerics.dtypes import UINT8
+from npucore.support.errors import NotModelledError
 
 
 class Route:

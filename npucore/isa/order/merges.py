@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from npucore.contract.errors import NotModelledError
 from npucore.contract.findings import Kind
 from npucore.contract.hardware import BLOCK_BYTES, Pipe
 from npucore.contract.instructions import Op
@@ -16,6 +15,7 @@ from npucore.isa.rearrange.moves import check_operands, keep_apart, move, peek
 from npucore.isa.vector.addressing import checked_count, in_field
 from npucore.machine.core import Core
 from npucore.numerics.dtypes import Array
+from npucore.support.errors import NotModelledError
 
 LISTS = 4
 _LISTS_OF_VALID_BIT = {0b11: 2, 0b111: 3, 0b1111: 4}

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from npucore.contract.errors import NotModelledError
 from npucore.contract.findings import Kind
 from npucore.contract.hardware import BLOCK_BYTES, Pipe
 from npucore.contract.instructions import Flow
@@ -10,6 +9,7 @@ from npucore.contract.operands import POISON, Access, Pointer
 from npucore.isa.vector.addressing import Stride, require_unified_buffer
 from npucore.machine.core import Core
 from npucore.numerics.dtypes import UINT8, Array, DType
+from npucore.support.errors import NotModelledError
 
 
 def check_operands(core: Core, name: str, dst: Pointer, *sources: Pointer, mode: str = "") -> None:

@@ -5,10 +5,10 @@ from dataclasses import fields, is_dataclass
 from types import NoneType, UnionType
 from typing import Any, get_args, get_origin
 
-from npucore.contract.errors import BackendError
 from npucore.contract.hardware import Soc
 from npucore.hookspecs import FAMILIES
 from npucore.plugins import registry
+from npucore.support.errors import BackendError
 
 _RETURNS = {
     name: spec.__annotations__["return"]

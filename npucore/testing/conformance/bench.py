@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from npucore.contract.dump_config import DumpConfig
-from npucore.contract.errors import BackendError, KernelError
-from npucore.contract.findings import KERNEL_WARNINGS, Finding, Kind, Severity
+from npucore.contract.findings import KERNEL_WARNINGS, Finding, KernelError, Kind, Severity
 from npucore.contract.hardware import KernelMode, Pipe, Soc
 from npucore.contract.launch import LaunchSpec
 from npucore.device import Device
@@ -16,6 +15,7 @@ from npucore.machine.chip import Chip
 from npucore.machine.core import Core
 from npucore.numerics.dtypes import Array
 from npucore.plugins import registry
+from npucore.support.errors import BackendError
 from npucore.testing.conformance.answers import ask
 from npucore.testing.conformance.check import Problems
 from npucore.testing.conformance.kernels import TILE, flagged_double

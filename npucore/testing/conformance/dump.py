@@ -8,11 +8,11 @@ from pathlib import Path
 from npucore.contract.dump import DumpSink, WrittenDump
 from npucore.contract.dump_config import DumpConfig, Scene
 from npucore.contract.hardware import Soc
-from npucore.contract.leftovers import scratch_folder
 from npucore.dump import read_dump
 from npucore.hookspecs import hookimpl
 from npucore.numerics.dtypes import Array
 from npucore.plugins import registry
+from npucore.support.leftovers import scratch_folder
 from npucore.testing.conformance import bench
 from npucore.testing.conformance.answers import ask
 from npucore.testing.conformance.check import Check, Problems

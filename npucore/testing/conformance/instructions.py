@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from npucore import asc
-from npucore.contract.errors import did_you_mean
 from npucore.contract.findings import Kind
 from npucore.contract.hardware import Pipe, Position, Soc, Space
 from npucore.contract.instructions import Flow, Instruction, Op
@@ -21,6 +20,7 @@ from npucore.isa import BUILTIN_OPS
 from npucore.machine.core import Core
 from npucore.numerics.dtypes import DTYPES, Array
 from npucore.plugins import registry
+from npucore.support.errors import did_you_mean
 from npucore.testing.conformance import bench
 from npucore.testing.conformance.answers import ask
 from npucore.testing.conformance.check import Inapplicable, Problems

@@ -1,10 +1,10 @@
 """Checks of the platform hooks."""
 
-from npucore.contract.errors import did_you_mean
 from npucore.contract.hardware import BackendInfo, Soc
 from npucore.platform import CoreType, DeviceInfo, find_soc, get_npu_arch
 from npucore.platform.ini import TEXT_VALUED
 from npucore.plugins import registry
+from npucore.support.errors import did_you_mean
 from npucore.testing.conformance.answers import ask, misfit
 from npucore.testing.conformance.check import Check, Inapplicable, Problems
 

@@ -11,10 +11,10 @@ from pathlib import Path
 from sys import maxsize
 
 import npucore
-from npucore.contract.errors import BackendError, NpuError
 from npucore.contract.hardware import Soc
 from npucore.platform.catalog import find_backend
 from npucore.plugins import Backend, registry
+from npucore.support.errors import BackendError, NpuError
 from npucore.testing.conformance import dump, graph, launch, memory, platform
 from npucore.testing.conformance.check import Check, Inapplicable
 

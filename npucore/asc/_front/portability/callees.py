@@ -8,6 +8,7 @@ from types import FunctionType, MethodType
 from typing import Any
 
 from npucore.asc._dtypes import DataType
+from npucore.asc._front.call_graph import is_api, source_of
 from npucore.asc._front.portability import calls, objects, scalars, structs
 from npucore.asc._front.portability.members import MemberReader
 from npucore.asc._front.portability.operands import dtype_in
@@ -30,7 +31,6 @@ from npucore.asc._front.portability.values import (
     items_of,
     plain,
 )
-from npucore.asc._front.reach import is_api, source_of
 from npucore.asc._front.source import Source
 from npucore.asc._front.structs import Struct
 

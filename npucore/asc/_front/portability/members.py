@@ -7,6 +7,7 @@ from functools import cached_property
 from types import FunctionType
 from typing import Any
 
+from npucore.asc._front.call_graph import source_of
 from npucore.asc._front.portability import calls, objects, scalars, structs
 from npucore.asc._front.portability.objects import MISSING
 from npucore.asc._front.portability.reading import Reading
@@ -28,7 +29,6 @@ from npucore.asc._front.portability.values import (
     constant,
     plain,
 )
-from npucore.asc._front.reach import source_of
 from npucore.asc._front.structs import Struct
 from npucore.contract.findings import Location
 

@@ -5,6 +5,7 @@ import operator
 from types import FunctionType
 
 from npucore.asc._front import loops
+from npucore.asc._front.call_graph import is_api
 from npucore.asc._front.portability import objects
 from npucore.asc._front.portability.callees import ALWAYS_TRUE, UNDER_JIT
 from npucore.asc._front.portability.reading import Reading
@@ -25,10 +26,9 @@ from npucore.asc._front.portability.values import (
     items_of,
     plain,
 )
-from npucore.asc._front.reach import is_api
 from npucore.asc._front.source import UNKNOWN as NOT_BOUND
 from npucore.asc._front.source import Source
-from npucore.contract.errors import UsageError
+from npucore.support.errors import UsageError
 
 _DEEPEST = 30
 

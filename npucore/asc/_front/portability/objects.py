@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 
 from npucore.asc._dtypes import DataType
+from npucore.asc._front.call_graph import is_api
 from npucore.asc._front.constants import ConstExpr
 from npucore.asc._front.portability.values import (
     LONG,
@@ -29,7 +30,6 @@ from npucore.asc._front.portability.values import (
     constant,
     plain,
 )
-from npucore.asc._front.reach import is_api
 
 MISSING: Any = object()
 _PURE_BUILTINS = (

@@ -6,6 +6,7 @@ from functools import cache
 
 from npucore.asc import _enums
 from npucore.asc._dtypes import DataType
+from npucore.asc._front.call_graph import is_api
 from npucore.asc._front.portability import scalars
 from npucore.asc._front.portability.reading import Reading
 from npucore.asc._front.portability.signatures import Form, Parameter
@@ -24,7 +25,6 @@ from npucore.asc._front.portability.values import (
     class_of,
     type_of,
 )
-from npucore.asc._front.reach import is_api
 
 _TYPES = {"half": DataType("float16"), "bit": BIT, "truth": BIT, "bool8": DataType("int8")} | {
     name: DataType(name)

@@ -11,11 +11,11 @@ from types import ModuleType
 from typing import Any, get_args, get_origin
 
 from npucore.asc._front import annotations
+from npucore.asc._front.call_graph import is_api, source_of
 from npucore.asc._front.constants import ConstExpr
 from npucore.asc._front.portability import objects
 from npucore.asc._front.portability.reading import ON_HOST, Reading
 from npucore.asc._front.portability.values import UNKNOWN
-from npucore.asc._front.reach import is_api, source_of
 from npucore.asc._front.source import Source
 
 BUILTINS = frozenset(

@@ -17,7 +17,6 @@ from npucore.asc.adv._matmul.params import MatmulConfig, MatmulType
 from npucore.asc.adv._matmul.signature import check_fixed_sizes, signature_of
 from npucore.asc.adv._matmul.tiling import TCubeTiling, translate
 from npucore.asc.adv._typed import casting, typed
-from npucore.contract.errors import NotModelledError, UsageError
 from npucore.contract.findings import Kind
 from npucore.contract.hardware import Pipe
 from npucore.contract.instructions import Atomic
@@ -29,6 +28,7 @@ from npucore.isa.matmul.outputs import Target
 from npucore.isa.matmul.plan import Shape, Tiling, Whole
 from npucore.machine.core import current_core
 from npucore.numerics.dtypes import UINT64
+from npucore.support.errors import NotModelledError, UsageError
 
 _ATOMICS = {0: None, 1: Atomic.ADD, 2: Atomic.MAX, 3: Atomic.MIN}
 # The server keeps both `iterate` and `iterate_all` if either is asked for.

@@ -3,8 +3,8 @@
 from npucore.asc._dtypes import element_of
 from npucore.asc._enums import BatchMode, CubeFormat, LayoutMode, MatmulPolicy, TPosition
 from npucore.asc.adv._matmul.params import MatmulConfig, MatmulType
-from npucore.contract.errors import NotModelledError
 from npucore.isa.matmul.plan import BatchLayout, OperandType, Signature, Template, Tiling
+from npucore.support.errors import NotModelledError
 
 _UNMODELLED = (
     "enable_mix_dual_master",

@@ -6,7 +6,7 @@ from typing import NoReturn
 from npucore.asc._calls import named
 from npucore.asc.lib.runtime.support import CoreType, MagicElf, MsprofTaskType
 from npucore.asc.runtime._naming import names_errors
-from npucore.contract.errors import NotModelledError, UsageError
+from npucore.support.errors import NotModelledError, UsageError
 
 _CODES = {
     CoreType.AiCore: (MagicElf.RT_DEV_BINARY_MAGIC_ELF, MsprofTaskType.MSPROF_TASK_TYPE_AI_CORE),

@@ -4,9 +4,9 @@ from npucore.asc.lib.runtime import _streams
 from npucore.asc.lib.runtime.support import DeviceInfoType, DeviceModuleType
 from npucore.asc.runtime._naming import names_errors
 from npucore.asc.runtime.config import Platform
-from npucore.contract.errors import NotModelledError, NpuError, UsageError
-from npucore.device import device_with_id
-from npucore.scopes import DEVICE_COUNT, current_scope
+from npucore.device.device import device_with_id
+from npucore.device.scopes import DEVICE_COUNT, current_scope
+from npucore.support.errors import NotModelledError, NpuError, UsageError
 
 # The queries that the SoC's tables answer. The vendor's runtime counts AI cores for CUBE_NUM.
 _QUERIES = {

@@ -7,12 +7,12 @@ import numpy as np
 
 from npucore.asc.lib.runtime.support import MallocPolicy, MemcpyKind, Memory, MemoryType
 from npucore.asc.runtime._naming import names_errors
-from npucore.contract.errors import NotModelledError, Status, UsageError
 from npucore.device import current_device
 from npucore.memory.allocation import Allocation, whole_number
 from npucore.memory.global_memory import FIRST_ADDRESS
 from npucore.memory.window import address_of, window
 from npucore.numerics.dtypes import Array
+from npucore.support.errors import NotModelledError, Status, UsageError
 
 # No system maps its first page, so a smaller number is a size or a flag in the wrong place.
 _FIRST_HOST_ADDRESS = 4096

@@ -6,9 +6,10 @@ from weakref import WeakKeyDictionary, ref
 
 from npucore.asc.lib.runtime.support import Stream
 from npucore.asc.runtime._naming import names_errors
-from npucore.contract.errors import Status, UsageError
-from npucore.device import Device, current_device, device_with_id
+from npucore.device import Device, current_device
+from npucore.device.device import device_with_id
 from npucore.memory.allocation import whole_number
+from npucore.support.errors import Status, UsageError
 
 _lock = threading.RLock()
 _handles = itertools.count(1)

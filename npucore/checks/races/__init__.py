@@ -1,0 +1,1 @@
+"""The race check. docs/races.md explains the algorithm."""

@@ -1,0 +1,230 @@
+"""The marks of global memory during one launch, kept in the shadows that the host shares."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from npucore.checks.uninit.host_arrays import Leftovers
+from npucore.checks.uninit.origins import Trails
+from npucore.contract.findings import Kind, Location, Severity
+from npucore.contract.launch import ArgKind, ArgRole, Argument, LaunchSpec, LaunchView
+from npucore.contract.operands import Access, Region, Storage
+from npucore.memory.holes import host_site, ranges
+from npucore.memory.shadow import (
+    FROM_HOST,
+    NEVER_WRITTEN,
+    SHADOWS,
+    WRITTEN,
+    Shadow,
+    Visit,
+    forget,
+    home_of,
+)
+from npucore.numerics.dtypes import UINT8, Array
+
+
+class GlobalMarks:
+    """One storage's part of a shadow, with the methods that `Marks` has for on-chip memory."""
+
+    def __init__(self, storage: Storage, shadow: Shadow, offset: int, trails: Trails) -> None:
+        self.shadow = shadow
+        self.offset = offset
+        self.codes = shadow.codes[offset:][: storage.data.size]
+        # The regions that this launch has stored to, and whether it left any bytes without data.
+        self.stored: set[Region] = set()
+        self.spoilt = False
+        self._storage = storage
+        self._trails = trails
+
+    def holds_data(self, access: Access) -> bool:
+        codes = _bytes_of(self.codes, access)
+        if codes.min() >= FROM_HOST:
+            return True
+        return not self.shadow.confirm(codes, _bytes_of(self._storage.data, access))
+
+    def load(self, access: Access) -> Array:
+        codes = _bytes_of(self.codes, access)
+        marks = np.zeros(WRITTEN + 1, np.int32)
+        for code in np.flatnonzero(np.bincount(codes.ravel())[:FROM_HOST]).tolist():
+            marks[code] = self._trails.resume(self.shadow.origin_of(code))
+        loaded: Array = marks[codes].reshape(*access.shape, -1)
+        return loaded
+
+    def fill(self, access: Access, mark: int) -> None:
+        self.stored.add(access.region)
+        code = self._code(mark, access)
+        if access.view is not None:
+            _bytes_of(self.codes, access).fill(code)
+        elif access.start < access.stop:
+            offsets, region = access.byte_offsets(), access.region
+            self.codes[offsets[(offsets >= region.start) & (offsets < region.stop)]] = code
+
+    def store(self, access: Access, marks: Array) -> None:
+        self.fill(access, 0)
+        offsets = access.byte_offsets()
+        for mark in np.unique(marks[marks != 0]).tolist():
+            self.codes[offsets[marks == mark]] = self._code(mark, access)
+
+    def _code(self, mark: int, access: Access) -> int:
+        if not mark:
+            return WRITTEN
+        self.spoilt = True
+        start = self.offset + max(access.start, 0)
+        return self.shadow.code_for(self._trails.suspend(mark), start)
+
+
+class GlobalState:
+    """Finds the marks of each storage that a launch touches, and sums them up at its end."""
+
+    def __init__(self, launch: LaunchView, trails: Trails) -> None:
+        self._launch = launch
+        self._trails = trails
+        self._site = host_site()
+        self._marks: dict[Storage, GlobalMarks] = {}
+        # The storages that hold data throughout, and in which no write need be noted.
+        self.plain: set[Storage] = set()
+        self._arguments = dict(memory_arguments(launch.spec))
+        for region, argument in self._arguments.items():
+            self._prepare(region, argument)
+
+    def marks(self, storage: Storage) -> GlobalMarks | None:
+        marks = self._marks.get(storage)
+        if marks is None and storage not in self.plain:
+            home = home_of(storage)
+            shadow = SHADOWS.get(home.owner) if home.watched else None
+            if shadow is not None:
+                shadow.put_to_use()
+            if shadow is None or shadow.first_hole() >= home.offset + storage.data.size:
+                self.plain.add(storage)
+            else:
+                marks = self.follow(storage)
+        return marks
+
+    def follow(self, storage: Storage) -> GlobalMarks:
+        """The marks of a storage, which is about to get some even if it has none yet."""
+        home = home_of(storage)
+        if storage in self._marks or not home.watched:
+            return self._for_this_launch(storage)
+        if home.owner not in SHADOWS:
+            SHADOWS[home.owner] = Shadow.written(home.size)
+        return self._attach(storage, SHADOWS[home.owner], home.offset)
+
+    def finish(self, complete: bool) -> None:
+        if not complete:
+            # What is missing now is the fault's doing, and has been reported as that.
+            forget_arguments(self._launch.spec)
+            return
+        for storage, marks in self._marks.items():
+            if not home_of(storage).watched:
+                if marks.spoilt:
+                    Leftovers.of(storage).keep_padding(storage, marks.shadow)
+                continue
+            given = {region for region in self._arguments if region.storage is storage}
+            for region in sorted(given | marks.stored, key=lambda each: (each.start, each.name)):
+                marks.shadow.note(self._visit(region, marks))
+        for region, argument in self._arguments.items():
+            if _is_output(argument) and region.storage in self._marks:
+                self._check_output(region, argument, self._marks[region.storage])
+
+    def _prepare(self, region: Region, argument: Argument) -> None:
+        storage, span = region.storage, slice(region.start, region.stop)
+        home = home_of(storage)
+        # Any other workspace may have been filled by the host, with zeros for instance.
+        blank = argument.kind is ArgKind.WORKSPACE and argument.role is ArgRole.OUTPUT
+        if home.watched and (home.owner in SHADOWS or not blank):
+            self.marks(storage)
+        elif blank or home.blank:
+            if storage not in self._marks and region.stop - region.start == storage.data.size:
+                self._attach(storage, Shadow(np.zeros(storage.data.size, np.uint8)), 0)
+            else:
+                self._for_this_launch(storage).codes[span] = NEVER_WRITTEN
+        else:
+            if _is_output(argument):
+                codes = self._for_this_launch(storage).codes[span]
+                np.minimum(codes, FROM_HOST, out=codes)
+            for offsets, origin in Leftovers.padding_in(region, argument.element):
+                marks = self._for_this_launch(storage)
+                marks.codes[offsets] = marks.shadow.code_for(origin, 0)
+                marks.spoilt = True
+
+    def _for_this_launch(self, storage: Storage) -> GlobalMarks:
+        return self._marks.get(storage) or self._attach(
+            storage, Shadow.written(storage.data.size), 0
+        )
+
+    def _attach(self, storage: Storage, shadow: Shadow, offset: int) -> GlobalMarks:
+        self.plain.discard(storage)
+        marks = self._marks[storage] = GlobalMarks(storage, shadow, offset, self._trails)
+        return marks
+
+    def _visit(self, region: Region, marks: GlobalMarks) -> Visit:
+        argument = self._arguments.get(region)
+        return Visit(
+            self._launch.spec.kernel,
+            self._site,
+            region.name,
+            (argument and argument.element) or UINT8,
+            marks.offset + region.start,
+            marks.offset + region.stop,
+            wrote=region in marks.stored,
+        )
+
+    def _check_output(self, region: Region, argument: Argument, marks: GlobalMarks) -> None:
+        """Only a warning, since a later launch may fill the holes, or they may be padding."""
+        codes = marks.codes[region.start : region.stop]
+        holes = (codes == NEVER_WRITTEN) | (codes == FROM_HOST)
+        for code, origin in enumerate(marks.shadow.origins):
+            if origin.source:  # the host made them from other holes
+                holes |= codes == code
+        if not home_of(region.storage).watched:
+            holes = Leftovers.of(region.storage).still_missing(region, holes)
+        data = region.storage.data[region.start : region.stop]
+        if not holes.any() or not marks.shadow.confirm(codes, data):
+            return
+        size = (argument.element or UINT8).size
+        self._launch.report(
+            Kind.UNINITIALIZED,
+            f"the launch ends, and nothing has written {ranges(holes, 0, size)} of the output "
+            f"{region.name}: {np.count_nonzero(holes)} of its {holes.size} bytes",
+            "check the counts and offsets, above all in the last tile; if a launch is meant to "
+            "fill only part of it, pass that part, or declare it inout",
+            locations=[
+                Location(*self._site, note="launched here"),
+                Location(*self._launch.spec.site),
+            ],
+            severity=Severity.WARNING,
+        )
+
+
+def memory_arguments(spec: LaunchSpec) -> Iterator[tuple[Region, Argument]]:
+    """The arguments that have memory, with each tensor list replaced by its members."""
+    for argument in spec.arguments:
+        for member in argument.members or (argument,):
+            if member.region is not None and member.region.start < member.region.stop:
+                yield member.region, member
+
+
+def forget_arguments(spec: LaunchSpec) -> None:
+    """For a launch whose writes are not followed to its end."""
+    for region, _ in memory_arguments(spec):
+        home = home_of(region.storage)
+        if home.watched:
+            forget(home.owner)
+        else:
+            Leftovers.forget(home.owner)
+
+
+def _is_output(argument: Argument) -> bool:
+    return argument.kind is ArgKind.TENSOR and argument.role is ArgRole.OUTPUT
+
+
+def _bytes_of(array: Array, access: Access) -> Array:
+    """What an array with an entry for each byte of the storage has for an access within bounds."""
+    layout = access.layout
+    if layout is None:
+        return array[access.start : access.stop]
+    if layout.strides is None:
+        picked: Array = array[access.byte_offsets()]
+        return picked
+    shape, strides = (*layout.shape, access.element.size), (*layout.strides, 1)
+    return np.ndarray(shape, np.uint8, array, access.start, strides)

@@ -1,0 +1,1 @@
+"""Collecting, merging, silencing and rendering findings."""
