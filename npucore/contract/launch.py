@@ -1,11 +1,12 @@
 """A launch and its cores, as backends and observers see them."""
 
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NoReturn, Protocol
 
 from npucore.contract.findings import Kind, Location, Severity, Site
+from npucore.contract.frontend import Frontend, PlainFrontend
 from npucore.contract.hardware import (
     CoreKind,
     CorePlan,
@@ -60,6 +61,7 @@ class LaunchSpec:
     # Where the kernel is defined.
     site: Site
     source: str = ""
+    frontend: Frontend = field(default_factory=PlainFrontend)
     mode: KernelMode = KernelMode.AIV_ONLY
     blocks: int = 1
     arguments: tuple[Argument, ...] = ()

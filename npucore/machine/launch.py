@@ -8,6 +8,7 @@ from threading import get_ident
 from typing import Any, NoReturn, TypeVar, cast
 
 from npucore.contract.findings import KERNEL_WARNINGS, Finding, Kind, Location, Severity
+from npucore.contract.frontend import spelled
 from npucore.contract.hardware import CorePlan, SaturationMode, Space
 from npucore.contract.launch import LaunchSpec
 from npucore.contract.observer import Observer
@@ -23,6 +24,7 @@ from npucore.machine.scheduler import Scheduler
 from npucore.machine.skips import Skips
 from npucore.memory.global_memory import GlobalMemory
 from npucore.numerics.dtypes import DTYPES
+from npucore.support.errors import NpuError
 
 State = TypeVar("State")
 
@@ -113,6 +115,8 @@ class Launch:
             if self._settle_all() and isinstance(raised, Exception):
                 error = Aborted()
                 return
+            if isinstance(raised, NpuError):
+                raised.args = (spelled(str(raised), self.spec.frontend),)
             if core := self.scheduler.running:
                 raised.add_note(f"in kernel {self.spec.kernel}, on core {core.name}")
             raise
@@ -163,6 +167,7 @@ class Launch:
         key = _key(kind, vendor_code, locations)
         self._counts[key] += count
         if key not in self._findings and key not in self._silenced:
+            message, hint, locations = self._spelled(message, hint, locations)
             quiet = kind_names(kind) <= self.options.ignore or silences(kind, locations)
             if not quiet and not self.aborted:
                 hint = "; ".join(filter(None, [hint, near_miss(kind, locations)]))
@@ -197,6 +202,7 @@ class Launch:
         self.aborted = True
         self.report(kind, message, hint, locations=locations, vendor_code=vendor_code)
         if found := self._silenced.pop(key := _key(kind, vendor_code, locations), None):
+            message, hint, locations = self._spelled(message, hint, locations)
             hint = "; ".join(filter(None, [hint, "this ends the launch, so it cannot be silenced"]))
             self._findings[key] = replace(
                 found, message=message, hint=hint, locations=tuple(locations)
@@ -220,6 +226,13 @@ class Launch:
             if key in self._findings:  # a deferred fault may have taken its place
                 self._findings[key] = replace(self._findings[key], available_on=having)
             raise
+
+    def _spelled(
+        self, message: str, hint: str, locations: Sequence[Location]
+    ) -> tuple[str, str, list[Location]]:
+        frontend = self.spec.frontend
+        places = [replace(place, note=spelled(place.note, frontend)) for place in locations]
+        return spelled(message, frontend), spelled(hint, frontend), places
 
     def _settle_all(self) -> bool:
         """Give every deferred verdict, and say whether one was fatal."""

@@ -16,6 +16,7 @@ from npucore.asc._front.call_graph import reached_names, reached_sources
 from npucore.asc._front.constants import in_kernel
 from npucore.asc._front.copies import SeparateCopies, overlapping
 from npucore.asc._front.inserted_sync import InsertedSync
+from npucore.asc._front.language import PYASC
 from npucore.asc._front.options import (
     OPTION_NAMES,
     LaunchOptions,
@@ -163,6 +164,7 @@ class JITFunction:
                 kernel=source.name,
                 site=source.site,
                 source=source.text,
+                frontend=PYASC,
                 mode=kernel_mode(options, reached, device.chip.rules),
                 blocks=launch.core_num,
                 arguments=arguments,
