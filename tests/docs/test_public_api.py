@@ -1,64 +1,115 @@
-"""Holds the public surface to docs/public-api.txt, whose lines are promises."""
+"""Holds the package to public_names.txt, and that list to the names that the manual shows."""
 
+import ast
+import inspect
+import pkgutil
 import re
-import runpy
-import subprocess
-import sys
 from pathlib import Path
 
+import click
 import pytest
 
+from npucore.cli.main import main
+from npucore.hookspecs import FAMILIES
+
 ROOT = Path(__file__).parents[2]
-PROMISED = set((ROOT / "docs" / "public-api.txt").read_text(encoding="utf-8").splitlines())
+MODULES = ("backend", "device", "dump", "errors", "graph", "platform", "profile", "testing")
+# These describe the internals.
+FOR_CONTRIBUTORS = ("architecture.md", "contributing.md", "races.md", "speed.md")
+PAGES = [page for page in ROOT.glob("docs/*.md") if page.name not in FOR_CONTRIBUTORS]
+HOOKS = {
+    f"hook.{name}": hook
+    for family in FAMILIES
+    for name, hook in inspect.getmembers(family, inspect.isfunction)
+}
 
 
-@pytest.fixture(scope="module")
-def surface():
-    # A process of its own has none of the backends that other tests register.
-    program = "import list_public; print(*list_public.surface(), sep='\\n')"
-    printed = subprocess.check_output(
-        [sys.executable, "-c", program], cwd=ROOT / "tools", text=True
+def listed(pattern):
+    text = Path(__file__).with_name("public_names.txt").read_text("utf-8")
+    return re.findall(pattern, text, re.MULTILINE)
+
+
+COMMANDS = dict(listed(r"^\$ npucore ([a-z ]+):?(.*)$"))
+SIGNATURES = dict(listed(r"^([\w.]+)\((.*)\)$"))
+NAMES = set(listed(r"^[\w.]+")) | {
+    f"{owner}.{member}"
+    for owner, members in listed(r"^([\w.]+): (.*)$")
+    for member in members.split()
+}
+
+
+def resolve(name):
+    return HOOKS.get(name) or pkgutil.resolve_name(f"npucore.{name}".removesuffix("."))
+
+
+def exists(name):
+    if name.startswith("hook."):
+        return name in HOOKS
+    path, _, member = name.rpartition(".")
+    owner = resolve(path)
+    # A field is only an annotation on its class, or an assignment in a method.
+    ours = [each for each in getattr(owner, "__mro__", ()) if each.__module__.startswith("npucore")]
+    return hasattr(owner, member) or any(
+        member in inspect.get_annotations(each)
+        or re.search(rf"self\.{member}\b", inspect.getsource(each))
+        for each in ours
     )
-    return set(printed.splitlines())
 
 
-def test_nothing_that_was_promised_has_gone_or_changed(surface):
-    assert sorted(PROMISED - surface) == []
+def test_every_listed_name_exists():
+    assert [name for name in sorted(NAMES) if not exists(name)] == []
 
 
-def test_nothing_became_public_by_accident(surface):
-    assert sorted(surface - PROMISED) == [], "hide these, or run tools/list_public.py"
+@pytest.mark.parametrize("name", SIGNATURES)
+def test_a_listed_call_keeps_its_parameters(name):
+    pinned = ast.parse(f"def f({SIGNATURES[name]}): ...").body[0].args
+    positional = [each.arg for each in pinned.posonlyargs + pinned.args]
+    keywords = [each.arg for each in pinned.kwonlyargs]
+    required = positional[: len(positional) - len(pinned.defaults)]
+    required += [k for k, default in zip(keywords, pinned.kw_defaults, strict=True) if not default]
+
+    signature = inspect.signature(resolve(name))
+    parameters = [each for each in signature.parameters.values() if each.name != "self"]
+    signature = signature.replace(parameters=parameters)
+    assert [each.name for each in parameters[: len(positional)]] == positional
+    # The longest call and the shortest one must both bind.
+    signature.bind(*positional, **dict.fromkeys(keywords))
+    signature.bind(
+        *(each for each in positional if each in required),
+        **{each: None for each in keywords if each in required},
+    )
 
 
-def test_the_manual_and_the_examples_import_only_public_names():
-    files = [*ROOT.glob("docs/*.md"), *ROOT.glob("examples/*.py"), ROOT / "README.md"]
-    imported = {
-        f"{module}.{name}"
-        for file in files
-        for module, names in re.findall(
-            r"^from npucore\.([\w.]+) import (\([^)]*\)|.*)", file.read_text("utf-8"), re.MULTILINE
-        )
-        for name in re.findall(r"\w+", names)
-    }
-    assert imported
-    assert sorted(imported - {line.partition("(")[0] for line in PROMISED}) == []
+@pytest.mark.parametrize("path", COMMANDS)
+def test_a_listed_command_keeps_its_options(path):
+    command = main
+    for word in path.split():
+        command = command.get_command(click.Context(command), word)
+    options = {flag for each in command.params for flag in (*each.opts, *each.secondary_opts)}
+    assert set(COMMANDS[path].split()) - options == set()
 
 
-def test_the_manual_and_the_examples_use_no_internal_member():
-    internal = runpy.run_path(str(ROOT / "tools" / "list_public.py"))["INTERNAL"]
-    # asc's classes are left out: their members share names with onnx's, which the examples use.
-    owners = [owner for owner in internal if f"asc.{owner}" not in PROMISED]
-    members = [(owner, name) for owner in owners for name in internal[owner].split()]
-    public = {word for line in PROMISED for word in re.findall(r"\.(\w+)", line)}
-    # A name that another class has in public counts only where its own class is written out.
-    forms = [rf"\b{owner}\.{name}\b" for owner, name in members]
-    forms += [
-        rf"(?<!self)(?<!npucore)\.{name}\b|`{name}\(" for _, name in members if name not in public
-    ]
-    files = [*ROOT.glob("docs/*.md"), *ROOT.glob("examples/**/*.py"), ROOT / "README.md"]
-    used = [
-        (file.name, use)
-        for file in files
-        for use in re.findall("|".join(forms), file.read_text("utf-8"))
-    ]
-    assert used == []
+def shown_names(text):
+    """The names of npucore in a page's code, each with its module."""
+    code = " ".join(re.findall(r"```.*?```|`[^`\n]+`", text, re.DOTALL))
+    for module, names in re.findall(r"from npucore\.([\w.]+) import (\([^)]*\)|.*)", code):
+        yield from (f"{module}.{name}" for name in re.findall(r"\w+", names))
+    words = set(re.findall(r"\w+", code))
+    yield from (hook for hook in HOOKS if hook.removeprefix("hook.") in words)
+    for module in MODULES:
+        for name in words.intersection(resolve(module).__all__):
+            members = re.findall(rf"\b{name}\.([a-zA-Z]\w*)", code)
+            # The hook reference lists a class's methods under its heading.
+            for section in re.findall(rf"^### {name}\n(.*?)(?=^#|\Z)", text, re.S | re.M):
+                members += re.findall(r"^- `(\w+)", section, re.MULTILINE)
+            yield f"{module}.{name}"
+            if inspect.isclass(resolve(f"{module}.{name}")):
+                yield from (f"{module}.{name}.{member}" for member in members)
+
+
+def test_every_name_that_the_manual_shows_is_listed():
+    texts = [page.read_text("utf-8") for page in (ROOT / "README.md", *PAGES)]
+    texts += [f"```{path.read_text('utf-8')}```" for path in ROOT.glob("examples/*.py")]
+    shown = {name for text in texts for name in shown_names(text)}
+    assert "device.Device" in shown
+    assert sorted(shown - NAMES) == [], "add these to tests/docs/public_names.txt"
