@@ -6,12 +6,12 @@ import sys
 from functools import partial
 
 import pytest
-import test_checks_page
 from checks.races import test_deletions, test_random_kernels
 from kernel_kit import findings_of, lines, run_plain
 from order_kit import in_each_order, same_in_each_order
 from random_kernels import TARGETS, variants
 
+from docs import test_checks_page
 from npucore import asc
 from npucore.errors import UsageError
 
