@@ -80,9 +80,10 @@ class KernelLaunchHooks:
 
     @hookspec
     def npucore_instruction_set(self, soc: Soc) -> Mapping[str, frozenset[str]] | None:
-        """Name the instructions that exist, each with its variants. A variant is usually a dtype.
+        """Name the instructions that exist, each with its variants (usually dtypes) and features.
 
-        Called per device. The answers are united.
+        Called per device. The answers are united. An unknown word is a `BackendError`, except for
+        an instruction that `npucore_ops` adds or replaces.
         """
 
     @hookspec

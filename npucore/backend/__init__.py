@@ -13,6 +13,7 @@ from npucore.contract.dump import (
     TensorType,
     WrittenDump,
 )
+from npucore.contract.features import Feature
 from npucore.contract.findings import Finding, Kind, Location, Severity, Site
 from npucore.contract.graph import CustomOp, GraphPass, GraphRules, OpRule, PrecisionMode
 from npucore.contract.hardware import (
@@ -87,6 +88,7 @@ __all__ = [
     "ExceptionDumpInfo",
     "ExceptionDumpMode",
     "FaultingCore",
+    "Feature",
     "FftsRoute",
     "FftsRules",
     "FftsStep",

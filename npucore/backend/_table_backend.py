@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from types import MappingProxyType
 
@@ -20,6 +20,7 @@ from npucore.contract.hardware import (
     MemoryMap,
     Soc,
 )
+from npucore.contract.instruction_set import TableWord
 from npucore.contract.rates import Rates, rates_from_table
 from npucore.hookspecs import hookimpl, require_known_version
 from npucore.support.errors import BackendError, UsageError
@@ -95,8 +96,9 @@ class TableBackend:
         folder = self._folder / "instructions"
         if not (paths := sorted(folder.glob("*.toml"))):
             raise BackendError(f"{folder} holds no .toml file of instructions")
-        variants: dict[str, frozenset[str]] = {}
+        rows: dict[str, frozenset[str]] = {}
         for table in map(Table.read, paths):
+            word = partial(TableWord.read_from, str(table.path))
             for name in table:
-                variants[name] = variants.get(name, frozenset()).union(table.words(name, str))
-        return MappingProxyType(variants)
+                rows[name] = rows.get(name, frozenset()).union(table.words(name, word))
+        return MappingProxyType(rows)

@@ -3,7 +3,9 @@
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
+from npucore.contract.features import Feature
 from npucore.contract.hardware import CoreRules, MemoryMap, Soc
+from npucore.contract.instruction_set import InstructionSet
 from npucore.contract.instructions import Op
 from npucore.plugins import Registry
 from npucore.support.errors import BackendError
@@ -25,19 +27,25 @@ class Chip:
         self.hooks: Any = registry.hooks(soc)
         self.rules: CoreRules = self._answer("npucore_core_rules")
         self.memory_map: MemoryMap = self._answer("npucore_memory_map")
-        self.variants: dict[str, frozenset[str]] = {}
-        for table in self.hooks.npucore_instruction_set(soc=soc):
-            for name, variants in table.items():
-                self.variants[name] = self.variants.get(name, frozenset()) | variants
-        self.ops = {op.name: op for op in builtin_ops if op.name in self.variants}
         # pluggy lists the latest plugin's answer first, and that one should win.
-        for added in reversed(self.hooks.npucore_ops(soc=soc)):
-            for op in added:
-                self.ops[op.name] = op
-                self.variants.setdefault(op.name, frozenset())
+        added = {op.name: op for ops in reversed(self.hooks.npucore_ops(soc=soc)) for op in ops}
+        self.instructions = InstructionSet(
+            self.hooks.npucore_instruction_set(soc=soc),
+            added,
+            [kind.name for kind in self.rules.kinds],
+        )
+        self.variants = self.instructions.variants
+        self.ops = {op.name: op for op in builtin_ops if op.name in self.variants} | added
 
     def has(self, name: str, variant: str | None = None) -> bool:
+        """Whether the SoC has this instruction, or this variant of it."""
+        if variant == Feature.MESSAGE_RESERVED:
+            return self.offers(Feature.MESSAGE_RESERVED, name)
         return name in self.variants and (variant is None or variant in self.variants[name])
+
+    def offers(self, feature: Feature, name: str) -> bool:
+        """Whether the instruction has this feature on the SoC."""
+        return feature in self.instructions.features.get(name, ())
 
     def lack(self, what: str, available: Callable[["Chip"], bool]) -> Lack:
         """That this SoC lacks `what`, and the installed SoCs on which `available` holds."""

@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from npucore.contract.features import Feature
 from npucore.contract.findings import Kind, Site
 from npucore.contract.hardware import Pipe, Register
 from npucore.contract.instructions import Atomic, Effect, Flow, Op, TracedEffect
@@ -141,7 +142,7 @@ def set_atomic_type(core: Core, element: DType) -> None:
     core.require("set_atomic_type", element.name)
     mode = core.state(AtomicMode)
     # Where adding is the only operation, giving the type is what turns it on.
-    if core.launch.chip.has("set_atomic_type", "starts-add"):
+    if core.launch.chip.offers(Feature.STARTS_ADD, "set_atomic_type"):
         mode.set(Atomic.ADD, element)
     elif mode.operation is not None:
         mode.set(mode.operation, element)

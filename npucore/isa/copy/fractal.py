@@ -3,6 +3,7 @@
 from functools import lru_cache
 from typing import NamedTuple
 
+from npucore.contract.features import Feature
 from npucore.contract.findings import Kind
 from npucore.contract.hardware import BLOCK_BYTES, Pipe, Space
 from npucore.contract.instructions import Effect, Flow, Op
@@ -111,7 +112,11 @@ def data_copy_nd2nz(core: Core, dst: Pointer, src: Pointer, params: Nd2Nz) -> No
         if not fields_fit(core, "data_copy", params, _TO_NZ_RANGES):
             return
         pieces = _pieces(params, src.element.size)
-        plan = pipe, pieces, bool(pieces) and not core.launch.chip.has(_TO_NZ, "L1-in-hardware")
+        plan = (
+            pipe,
+            pieces,
+            bool(pieces) and not core.launch.chip.offers(Feature.L1_IN_HARDWARE, _TO_NZ),
+        )
         if not (pieces and _report_doubts(core, dst, params)):
             plans[key] = plan
     pipe, pieces, borrows = plan
@@ -226,8 +231,8 @@ def _report_doubts(core: Core, dst: Pointer, params: Nd2Nz) -> bool:
 
 def _departure(core: Core, dst: Pointer, params: Nd2Nz) -> str:
     """How the software that stands in for an instruction differs from its reference page."""
-    has, lanes = core.launch.chip.has, BLOCK_BYTES // dst.element.size
-    if dst.space is Space.L1 and has(_TO_NZ, "L1-in-hardware"):
+    offers, lanes = core.launch.chip.offers, BLOCK_BYTES // dst.element.size
+    if dst.space is Space.L1 and offers(Feature.L1_IN_HARDWARE, _TO_NZ):
         return ""
     if params.n_value > 1 and params.dst_nz_n_stride != 1:
         return "does not follow dst_nz_n_stride"
@@ -235,11 +240,15 @@ def _departure(core: Core, dst: Pointer, params: Nd2Nz) -> str:
         return ""
     if params.nd_num > 1 or params.src_nd_matrix_stride or params.dst_nz_matrix_stride:
         return "adds the matrix strides once, to every matrix"
-    if dst.element is FLOAT32 and has(_TO_NZ, "UB-wide-float32") and params.d_value > lanes:
+    if (
+        dst.element is FLOAT32
+        and offers(Feature.UB_WIDE_FLOAT32, _TO_NZ)
+        and params.d_value > lanes
+    ):
         return "makes float32 columns 16 elements wide"
     if params.d_value % lanes:
         return "does not fill the last block of a row with zeros"
-    if params.n_value > 1 and has(_TO_NZ, "UB-pitch-in-blocks"):
+    if params.n_value > 1 and offers(Feature.UB_PITCH_IN_BLOCKS, _TO_NZ):
         return "counts src_d_value in blocks"
     if params.n_value > 255 and params.src_d_value != params.d_value:
         return "steps by d_value instead of src_d_value after 255 rows"

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from npucore.contract.features import Feature
 from npucore.contract.findings import Kind
 from npucore.contract.hardware import BLOCK_BYTES, Pipe, Space
 from npucore.contract.operands import Access, Pointer
@@ -89,7 +90,7 @@ def copy_path(core: Core, name: str, dst: Pointer, src: Pointer) -> Pipe | None:
     """As `Core.path`, but aware of the ways into L1 that are messages and no instructions."""
     ends = (src.space, dst.space)
     into_l1 = ends in ((Space.UB, Space.L1), (Space.GM, Space.L1))
-    if not (into_l1 and core.launch.chip.has("data_copy", "to-L1-by-message")):
+    if not (into_l1 and core.launch.chip.offers(Feature.TO_L1_BY_MESSAGE, "data_copy")):
         return core.path(name, *ends)
     what, from_ub = f"{name} from {src.space} to L1", src.space is Space.UB
     if Space.L1 in core.kind.spaces and from_ub:

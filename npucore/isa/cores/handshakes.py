@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from npucore.contract.features import Feature
 from npucore.contract.findings import Kind
 from npucore.contract.hardware import BLOCK_BYTES, Pipe
 from npucore.contract.instructions import Atomic, Flow, Op
@@ -179,7 +180,7 @@ def _flip(
     """Wait until a slot holds `expected`, then write the other of 0 and 1."""
     _begin(core, name, workspace, scratch)
     cores = core.launch.spec.blocks
-    if not vector_only and "mixed" in core.variants[name]:
+    if not vector_only and core.launch.chip.offers(Feature.MIXED, name):
         cores *= 2
     check_block_index(core, name, block_index, cores)
     slots = _Slots(core, name, workspace.moved((cores * event + block_index) * BLOCK_BYTES), 1)

@@ -91,15 +91,14 @@ def get_arch_version(core: Core) -> int:
 
 
 def icache_preload(core: Core, length: int) -> None:
-    for variant in core.variants["icache_preload"]:
-        kind, _, limit = variant.partition("<")
-        if kind == core.kind.name and not 0 <= length < int(limit):
-            core.report(
-                Kind.BAD_PARAMETER,
-                f"icache_preload takes 0 to {int(limit) - 1} units of 2 KiB on an {kind} core, "
-                f"not {length}",
-                "preload less than the instruction cache holds",
-            )
+    kind = core.kind.name
+    limit = core.launch.chip.instructions.limit("icache_preload", kind)
+    if limit is not None and not 0 <= length < limit:
+        core.report(
+            Kind.BAD_PARAMETER,
+            f"icache_preload takes 0 to {limit - 1} units of 2 KiB on an {kind} core, not {length}",
+            "preload less than the instruction cache holds",
+        )
 
 
 def get_icache_preload_status(core: Core) -> int:

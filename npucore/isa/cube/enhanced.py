@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from npucore.contract.features import Feature
 from npucore.contract.findings import Kind
 from npucore.contract.hardware import BLOCK_BYTES, Pipe, Space
 from npucore.contract.instructions import Flow, Op
@@ -125,7 +126,7 @@ def _conversion(
             "which pyasc cannot set"
         )
     if extra.scaling == "DEQ":
-        if not core.launch.chip.has(_OP, "half-scale-in-word"):
+        if not core.launch.chip.offers(Feature.HALF_SCALE_IN_WORD, _OP):
             raise NotModelledError("this SoC's source of the scale for DEQ is unknown; use DEQ16")
         scale = np.uint16(extra.word & 0xFFFF).view(np.float16).astype(np.float32)
         return lambda sums: narrow(

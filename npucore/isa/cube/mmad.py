@@ -3,6 +3,7 @@
 from functools import partial
 from typing import NamedTuple
 
+from npucore.contract.features import Feature
 from npucore.contract.findings import Kind
 from npucore.contract.hardware import BLOCK_BYTES, Pipe, Space
 from npucore.contract.instructions import Effect, Flow, Op, Traced
@@ -13,6 +14,7 @@ from npucore.isa.cube.products import follow_product, product, widening
 from npucore.isa.cube.registers import CubeRegisters
 from npucore.isa.cube.sparse import GROUP, KEPT, sparse_product
 from npucore.isa.cube.unit_flags import UnitFlags
+from npucore.isa.features import require_feature
 from npucore.machine.core import Core
 from npucore.numerics.sizes import ceil_div
 from npucore.support.errors import NotModelledError
@@ -88,7 +90,7 @@ def _is_work(
     require_space(core, name, "fm", left, Space.L0A)
     require_space(core, name, "filter", right, Space.L0B)
     core.require(name, f"{left.element.name}*{right.element.name}>{dst.element.name}")
-    if job.has_legacy_fields and not core.launch.chip.has(name, "ignores-legacy-fields"):
+    if job.has_legacy_fields and not core.launch.chip.offers(Feature.IGNORES_LEGACY_FIELDS, name):
         raise NotModelledError(f"{name} with fm_offset, en_ssparse or en_winograd is not modelled")
     sides = job[:3]
     if max(sides) > _MAX_SIDE or min(sides) < 0:
@@ -98,7 +100,7 @@ def _is_work(
 
 def _with_bias(core: Core, dst: Pointer, bias: Pointer, job: Product) -> Product:
     """With a bias operand, its memory says where the sums start."""
-    core.require("mmad", "bias")
+    require_feature(core, Feature.BIAS, "mmad")
     if bias.element is not dst.element:
         core.fail(
             Kind.BAD_PARAMETER, f"mmad needs a bias of dst's {dst.element}, not of {bias.element}"
@@ -128,14 +130,14 @@ def _issue(
     size = dst.element.size
     c = dst.shaped(result_matrix(job.m, job.n, size), SIDE * SIDE * size)
     if job.from_bias_table:
-        core.require(name, "bias")
+        require_feature(core, Feature.BIAS, name)
     if not job.from_zero:
         reads += ((bias or _bias_table(core, dst)).dense(job.n) if job.from_bias_table else c,)
     chained = (job.m // SIDE) * (job.n // SIDE) >= _SELF_ORDERING
     if not job.unit_flag:
         core.issue(name, Pipe.M, Flow.REDUCE, effect, reads, (c,), chained=chained)
         return
-    core.require(name, "unit-flag")
+    require_feature(core, Feature.UNIT_FLAG, name)
     with core.state(UnitFlags).turn(name, Pipe.M, job.unit_flag, (c,)):
         core.issue(name, Pipe.M, Flow.REDUCE, effect, reads, (c,), chained=chained)
 

@@ -3,6 +3,7 @@
 from functools import partial
 from typing import NamedTuple
 
+from npucore.contract.features import Feature
 from npucore.contract.findings import Kind
 from npucore.contract.hardware import BLOCK_BYTES, Pipe, Space
 from npucore.contract.instructions import Flow, Op
@@ -41,7 +42,7 @@ def init_const_value(core: Core, dst: Pointer, stripes: Stripes, value: Array) -
     core.require(_NAME, f"{dst.element}:{dst.space}")
     pipe, unit = _PIPES_AND_UNITS[dst.space]
     ranges = dict.fromkeys(Stripes._fields, (0, 32767))
-    if not core.launch.chip.has(_NAME, "block_num"):
+    if not core.launch.chip.offers(Feature.BLOCK_NUM, _NAME):
         if stripes.dst_gap or stripes.block_num * unit not in (0, FRACTAL_BYTES):
             core.report(
                 Kind.NOT_PORTABLE,

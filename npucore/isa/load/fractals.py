@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from npucore.contract.features import Feature
 from npucore.contract.findings import Kind
 from npucore.contract.hardware import BLOCK_BYTES, FRACTAL_ROWS, Pipe, Space
 from npucore.contract.instructions import Flow, Op
@@ -15,6 +16,7 @@ from npucore.isa.copy.operands import (
     require_ends,
     require_one_type,
 )
+from npucore.isa.features import require_feature
 from npucore.machine.core import Core
 from npucore.numerics.dtypes import Array
 
@@ -96,11 +98,11 @@ def _plan(
     require_one_type(core, "load_data", dst, src, ":transposed" * bool(params.if_transpose))
     size, count = src.element.size, params.repeat_times
     if params.dst_gap and count > 1:
-        core.require("load_data", "dst_gap")
+        require_feature(core, Feature.DST_GAP, "load_data")
     if params.addr_mode:
         if dst.space is not Space.L1:
             _refuse_backwards(core, "load_data")
-        core.require("load_data", "addr_mode")
+        require_feature(core, Feature.ADDR_MODE, "load_data")
     if not count:
         return None
     src_pitch, dst_pitch = params.src_stride * FRACTAL_BYTES, (params.dst_gap + 1) * FRACTAL_BYTES

@@ -3,10 +3,12 @@
 from math import prod
 from typing import NamedTuple
 
+from npucore.contract.features import Feature
 from npucore.contract.findings import Kind
 from npucore.contract.hardware import BLOCK_BYTES, Pipe, Space
 from npucore.contract.instructions import Atomic, Flow
 from npucore.contract.operands import Access, Pointer
+from npucore.isa.features import require_feature
 from npucore.isa.matmul.engine import Engine
 from npucore.isa.matmul.inputs import Factor
 from npucore.isa.matmul.matrices import Matrix, place_in_batch
@@ -48,7 +50,7 @@ def iterate_batch(
 
 def iterate_n_batch(engine: Engine, loops: int, batch: Batch, sync: bool, reply: bool) -> None:
     name, core, signature = "iterate_n_batch", engine.core, engine.signature
-    core.require(OP, "n-batch")
+    require_feature(core, Feature.N_BATCH, OP)
     if not signature.n_batch:
         core.report(
             Kind.BAD_PARAMETER,

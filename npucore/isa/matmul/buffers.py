@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from npucore.contract.features import Feature
 from npucore.contract.findings import Kind
 from npucore.contract.hardware import BLOCK_BYTES, FRACTAL_ROWS, Pipe, Space
 from npucore.contract.instructions import Flow
@@ -103,7 +104,7 @@ class Buffers:
             needs.append(_Need(space, what, count * block, used))
         if not signature.c_in_l0c:
             block, count = m * n * signature.accumulator.size, 1 + (double_c == 2)
-            one = signature.unit_flag and self._core.launch.chip.has("mmad", "unit-flag")
+            one = signature.unit_flag and self._core.launch.chip.offers(Feature.UNIT_FLAG, "mmad")
             what = f"{count} x {m} x {n} {signature.accumulator}"
             needs.append(_Need(Space.L0C, what, count * block, block * (1 if one else count)))
         biased = bool(tiling.has_bias) and signature.takes_bias

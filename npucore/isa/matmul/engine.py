@@ -6,10 +6,12 @@ from math import prod
 
 from greenlet import GreenletExit
 
+from npucore.contract.features import Feature
 from npucore.contract.findings import Kind
 from npucore.contract.hardware import FRACTAL_ROWS, Pipe, Space
 from npucore.contract.instructions import Atomic, Flow
 from npucore.contract.operands import Pointer
+from npucore.isa.features import require_feature
 from npucore.isa.matmul.buffers import Buffers
 from npucore.isa.matmul.gaps import Accumulation, Delivery, add_with_gaps
 from npucore.isa.matmul.inputs import Inputs
@@ -423,7 +425,7 @@ class Engine:
 
     def _iterate_into(self, l0c: Pointer, tile: Tile, partial_sum: bool) -> None:
         core, accumulator = self.core, self.signature.accumulator
-        core.require(OP, "own-l0c")
+        require_feature(core, Feature.OWN_L0C, OP)
         if self.route.remote or l0c.space is not Space.L0C or l0c.element is not accumulator:
             core.fail(
                 Kind.BAD_PARAMETER,

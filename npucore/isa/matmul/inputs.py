@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from npucore.contract.features import Feature
 from npucore.contract.findings import Kind
 from npucore.contract.hardware import BLOCK_BYTES, FRACTAL_ROWS, Pipe, Space
 from npucore.contract.instructions import Flow
@@ -12,6 +13,7 @@ from npucore.contract.operands import Access, Pointer
 from npucore.contract.products import Product
 from npucore.isa.copy.operands import move
 from npucore.isa.cube.registers import CubeRegisters, doubt_hf32_ties
+from npucore.isa.features import require_feature
 from npucore.isa.matmul.gaps import Intake, with_gaps
 from npucore.isa.matmul.matrices import Matrix, as_rows, scratch
 from npucore.isa.matmul.plan import OP, OperandType, Shape, Signature, Tile
@@ -78,7 +80,7 @@ class Inputs:
     ) -> Factor:
         core = self._core
         if not isinstance(source, tuple):
-            core.require(OP, "scalar")
+            require_feature(core, Feature.SCALAR, OP)
             core.report(
                 Kind.NOT_PORTABLE,
                 f"{name} with a number needs the SCALAR format, which pyasc cannot declare",
@@ -137,7 +139,7 @@ class Inputs:
     def set_hf32(self, enable: bool, mode: int) -> None:
         core = self._core
         if enable:
-            core.require(OP, "hf32")
+            require_feature(core, Feature.HF32, OP)
         if mode not in (0, 1):
             core.report(Kind.NOT_PORTABLE, f"set_hf32 takes a trans_mode of {mode} for 0", "pass 0")
         elif enable and mode:

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from npucore.contract.features import Feature
 from npucore.contract.findings import Kind
 from npucore.contract.operands import Access, Pointer
 from npucore.machine.core import Core
@@ -43,7 +44,7 @@ PAIR = Record(PAIR_BYTES, 0)
 
 
 def uses_proposals(core: Core, name: str) -> bool:
-    return core.launch.chip.has(name, "proposals")
+    return core.launch.chip.offers(Feature.PROPOSALS, name)
 
 
 def ranks(scores: Array) -> Array:

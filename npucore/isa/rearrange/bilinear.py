@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from npucore.contract.features import Feature
 from npucore.contract.findings import Kind
 from npucore.contract.hardware import BLOCK_BYTES, Pipe
 from npucore.contract.instructions import Flow, Op, Traced, wholly_unknown
@@ -91,7 +92,7 @@ def bilinear_interpolation(
             f"in {_NAME}, two sources overlap, which the reference does not allow",
             "give each memory of its own",
         )
-    if core.launch.chip.has(_NAME, "in-software"):
+    if core.launch.chip.offers(Feature.IN_SOFTWARE, _NAME):
         used_weights = term.size * (REPEAT_BLOCKS if shape.weight_per_block else 1)
         if shape.weights_length // REPEAT_BLOCKS * REPEAT_BLOCKS < used_weights:
             core.report(

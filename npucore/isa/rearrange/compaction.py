@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from npucore.contract.features import Feature
 from npucore.contract.findings import Kind, Site
 from npucore.contract.hardware import BLOCK_BYTES, Pipe
 from npucore.contract.instructions import Flow, Op, Traced
@@ -58,7 +59,7 @@ def gather_mask(
     if counter is not None and counter < 1:
         core.report(Kind.BAD_PARAMETER, f"{_NAME} has mask {counter}; reduce_mode needs 1 or more")
         times = counter = 0
-    if counter is not None and core.launch.chip.has(_NAME, "counts-total"):
+    if counter is not None and core.launch.chip.offers(Feature.COUNTS_TOTAL, _NAME):
         total, times = counter, ceil_div(counter, length)
     else:
         length = counter or length

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from npucore.contract.features import Feature
 from npucore.contract.findings import Kind
 from npucore.contract.hardware import BLOCK_BYTES, Pipe
 from npucore.contract.instructions import Flow, Op
@@ -73,7 +74,7 @@ def brcb(core: Core, dst: Pointer, src: Pointer, times: int, stride: Stride) -> 
     stride = checked_stride(core, "brcb", "dst", stride, 16, 16)
     register = core.state(MaskRegister)
     register.bits = FULL_MASK
-    if core.launch.chip.has("brcb", "ends-counter-mode"):
+    if core.launch.chip.offers(Feature.ENDS_COUNTER_MODE, "brcb"):
         register.counter = False
     if not times:
         return

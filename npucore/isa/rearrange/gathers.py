@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from npucore.contract.features import Feature
 from npucore.contract.findings import Kind
 from npucore.contract.hardware import BLOCK_BYTES, Pipe
 from npucore.contract.instructions import Op
@@ -36,7 +37,7 @@ def gather(
 ) -> None:
     """`step` is dst's repeat stride."""
     check_operands(core, "gather", dst, src)
-    bits = 16 if core.launch.chip.has("gather", "wide-stride") else 8
+    bits = 16 if core.launch.chip.offers(Feature.WIDE_STRIDE, "gather") else 8
     step = in_field(core, "gather", "dst_rep_stride", step, bits)
     if sides := _sides(core, "gather", dst, src, table, base, form, step):
         write, read, entries = sides

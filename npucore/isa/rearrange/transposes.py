@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from npucore.contract.features import Feature
 from npucore.contract.findings import Kind
 from npucore.contract.hardware import BLOCK_BYTES, Pipe
 from npucore.contract.instructions import Flow, Op
@@ -100,7 +101,7 @@ def _images(core: Core, dst: Pointer, src: Pointer, images: Images) -> None:
     write = dst.strided((n, c, pixels), interleaved if from_planar else planar)
     keep_apart(core, "transpose", write, read)
     scratch = None
-    if c > 1 and core.launch.chip.has("transpose", "work-buffer"):
+    if c > 1 and core.launch.chip.offers(Feature.WORK_BUFFER, "transpose"):
         tiles = c + 2 if from_planar else 2 * c + 1
         rows = 2 * ROWS if size == 1 else ROWS
         used = tiles * rows * BLOCK_BYTES

@@ -6,11 +6,13 @@ from functools import lru_cache, partial
 
 import numpy as np
 
+from npucore.contract.features import Feature
 from npucore.contract.findings import Kind
 from npucore.contract.hardware import BLOCK_BYTES, Pipe
 from npucore.contract.instructions import Flow, Op, Traced, wholly_unknown
 from npucore.contract.layout import Layout
 from npucore.contract.operands import Pointer
+from npucore.isa.features import require_feature
 from npucore.isa.reduce.folds import FIND, NEUTRAL, Fold, check_operands, tree_sums
 from npucore.isa.vector.addressing import (
     REPEAT_BYTES,
@@ -56,7 +58,7 @@ def reduce_groups(
     if order is not None:
         core.require(name, order)
     if dst_step == 0:
-        core.require(name, "dst-stride-0")
+        require_feature(core, Feature.DST_STRIDE_0, name)
     size = src.element.size
     dst_step = in_field(core, name, "dst_rep_stride", dst_step, 16)
     src_stride = checked_stride(core, name, "src", src_stride, repeat_bits=16)
@@ -68,7 +70,7 @@ def reduce_groups(
         dst = dst.moved(0, UINT32)
     parts = 2 if order in (Order.VALUE_INDEX, Order.INDEX_VALUE) else 1
     layout, live = _results(lanes, group, parts, dst.element.size, dst_step)
-    if live is not None and not core.launch.chip.has(name, "skips-idle"):
+    if live is not None and not core.launch.chip.offers(Feature.SKIPS_IDLE, name):
         core.report(
             Kind.NOT_PORTABLE,
             f"{name} has results for which the mask selects no element; the reference does not "

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from npucore.contract.features import Feature
 from npucore.contract.findings import Kind
 from npucore.contract.hardware import BLOCK_BYTES, Pipe
 from npucore.contract.instructions import Effect, Flow, Op
@@ -107,7 +108,7 @@ def reduce_total(
 
 
 def _accumulates(core: Core, form: Form) -> bool:
-    return isinstance(form, int) and core.launch.chip.has("reduce_sum", "accumulator")
+    return isinstance(form, int) and core.launch.chip.offers(Feature.ACCUMULATOR, "reduce_sum")
 
 
 def _prepare(

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from npucore.contract.features import Feature
 from npucore.contract.findings import Kind
 from npucore.contract.hardware import BLOCK_BYTES, Pipe
 from npucore.contract.instructions import Flow, Op
@@ -126,7 +127,7 @@ def unary(
     reuse: bool,
 ) -> None:
     (low, high), place = function.domain, core.locate()
-    if function.rounds and core.launch.chip.has(name, "through-int32"):
+    if function.rounds and core.launch.chip.offers(Feature.THROUGH_INT32, name):
         high = limits(INT32)[1]
         low = -high
     coarse = _rules(core, name, src.element.name).uses_reciprocal
@@ -194,7 +195,9 @@ def power(
 ) -> None:
     clamps, place = INT32 in core.saturating, core.locate()
     # It rounds the exponent as adv.round does, to see whether that is odd.
-    limit = limits(INT32)[1] if core.launch.chip.has("adv.round", "through-int32") else np.inf
+    limit = (
+        limits(INT32)[1] if core.launch.chip.offers(Feature.THROUGH_INT32, "adv.round") else np.inf
+    )
 
     def of_floats(base: Array, exponent: Array) -> Any:
         if (np.isfinite(exponent) & (exponent.astype(np.float64) >= limit)).any():
@@ -250,7 +253,7 @@ def quant(
 ) -> None:
     """`fixed` is a count and a scratch size which, if both are set, replace the call's own."""
     name, fit = "adv.quant", Fit(core)
-    if all(fixed) and core.launch.chip.has(name, "fixed-sizes"):
+    if all(fixed) and core.launch.chip.offers(Feature.FIXED_SIZES, name):
         if scratch and fixed[1] > scratch.size:
             core.report(
                 Kind.BAD_PARAMETER if 2 * fixed[0] > scratch.size else Kind.NOT_PORTABLE,

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from npucore.contract.features import Feature
 from npucore.contract.findings import Kind
 from npucore.contract.hardware import BLOCK_BYTES, Pipe
 from npucore.contract.instructions import Effect, Flow, Op
@@ -127,7 +128,7 @@ def softmax(
     scratch, used = _softmax_memory(core, matrix, element, per_block, scratch)
     if valid < core.launch.rules.vector_library.softmax_waits_below and not strip_rows:
         core.events[Pipe.V, Pipe.S].pulse()
-    by_reciprocal = core.launch.chip.has(name, "reciprocal")
+    by_reciprocal = core.launch.chip.offers(Feature.RECIPROCAL, name)
 
     def row_effects() -> tuple[Effect, Effect]:
         peak: Any = None

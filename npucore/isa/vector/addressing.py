@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from npucore.contract.features import Feature
 from npucore.contract.findings import Kind
 from npucore.contract.hardware import BLOCK_BYTES, Register, Space
 from npucore.contract.instructions import Effect
@@ -157,7 +158,7 @@ def select_lanes(core: Core, name: str, form: Form, size: int) -> Lanes:
 
 def _check_empty_mask(core: Core, name: str) -> None:
     chip = core.launch.chip
-    if not chip.has("set_vector_mask", "empty-mask"):
+    if not chip.offers(Feature.EMPTY_MASK, "set_vector_mask"):
         core.report(
             Kind.BAD_PARAMETER,
             f"{name} has a mask of 0, which {chip.soc.name} does not allow",

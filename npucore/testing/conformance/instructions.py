@@ -1,5 +1,6 @@
 """Checks of the instructions that a backend lists, adds or replaces."""
 
+import re
 from collections import Counter
 from collections.abc import Callable
 from functools import partial
@@ -11,6 +12,7 @@ import numpy as np
 from npucore import asc
 from npucore.contract.findings import Kind
 from npucore.contract.hardware import Pipe, Position, Soc, Space
+from npucore.contract.instruction_set import InstructionSet, meant_type
 from npucore.contract.instructions import Flow, Instruction, Op
 from npucore.contract.launch import CoreView
 from npucore.contract.observer import CoreObserver, Observer
@@ -29,6 +31,7 @@ from npucore.testing.conformance.kernels import TILE
 _BUILT_IN = {op.name for op in BUILTIN_OPS}
 # Rows that `asc` looks up itself, with no `Op` behind them.
 _FRONT_END_ROWS = {"dump_acc_chk_point", "dump_tensor", "list_tensor_desc", "pop_stack_buffer"}
+_LIKE_A_TYPE = re.compile(r"half|float|[a-z]+\d+")
 _BINARY = {"add": np.add, "sub": np.subtract, "mul": np.multiply, "max": np.fmax, "min": np.fmin}
 
 
@@ -37,11 +40,14 @@ def table(soc: Soc) -> Problems:
     ops: list[Op] = list(ask(soc, "npucore_ops") or ())
     rules = ask(soc, "npucore_core_rules")
     known = {*_BUILT_IN, *_FRONT_END_ROWS, *(op.name for op in ops)}
-    for name, row in variants.items():
-        if name not in known:
-            yield f"{name} is listed, but is neither built in nor added{did_you_mean(name, known)}"
-        for word in sorted(row):
-            if meant := _misspelt_dtype(word):
+    own = {op.name for op in ops}
+    for name in sorted(variants.keys() - known):
+        yield f"{name} is listed, but is neither built in nor added{did_you_mean(name, known)}"
+    InstructionSet([variants], own, [kind.name for kind in rules.kinds])
+    for name in sorted(own & variants.keys()):
+        for word in sorted(variants[name] - DTYPES.keys()):
+            # Its variants are free text, so only a word that looks like a type must be one.
+            if _LIKE_A_TYPE.fullmatch(word) and (meant := meant_type(word)):
                 yield f"{name} lists {word!r}, which is no dtype{meant}"
     if "get_arch_version" in variants and not rules.arch_version:
         yield "get_arch_version is listed, but there is no arch_version"
@@ -53,16 +59,6 @@ def table(soc: Soc) -> Problems:
     for op in ops:
         if op.pipe is not None and all(op.pipe not in kind.pipes for kind in rules.kinds):
             yield f"{op.name} is on pipe {op.pipe.name}, which no core has"
-
-
-def _misspelt_dtype(word: str) -> str:
-    """Variants are free text, so only what is plainly meant as a dtype is held to be one."""
-    if word in DTYPES or not word.isalnum() or not word.islower():
-        return ""
-    usual = {"half": "float16", "float": "float32", "fp16": "float16", "fp32": "float32"}
-    if word in usual:
-        return f"; did you mean {usual[word]}?"
-    return did_you_mean(word, DTYPES) if word[-1].isdigit() and word != "int4" else ""
 
 
 def arithmetic(soc: Soc) -> Problems:
