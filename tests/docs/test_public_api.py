@@ -100,7 +100,7 @@ def shown_names(text):
         for name in words.intersection(resolve(module).__all__):
             members = re.findall(rf"\b{name}\.([a-zA-Z]\w*)", code)
             # The hook reference lists a class's methods under its heading.
-            for section in re.findall(rf"^### {name}\n(.*?)(?=^#|\Z)", text, re.S | re.M):
+            for section in re.findall(rf"(?sm)^### {name}\n(.*?)(?=^#|\Z)", text):
                 members += re.findall(r"^- `(\w+)", section, re.MULTILINE)
             yield f"{module}.{name}"
             if inspect.isclass(resolve(f"{module}.{name}")):
