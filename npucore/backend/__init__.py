@@ -46,8 +46,9 @@ from npucore.contract.launch import (
 )
 from npucore.contract.library import RoutineRules, VectorLibrary
 from npucore.contract.matmul import MatmulRules, MatmulServer
-from npucore.contract.observer import CoreObserver, Observer
+from npucore.contract.observer import Claim, CoreObserver, LineEvent, LineMove, Observer
 from npucore.contract.operands import Access, Pointer, Region
+from npucore.contract.products import Product, TiledProduct
 from npucore.contract.rates import Rates
 from npucore.contract.sessions import (
     GraphBuild,
@@ -73,6 +74,7 @@ __all__ = [
     "Atomic",
     "BackendError",
     "BackendInfo",
+    "Claim",
     "CoreKind",
     "CoreObserver",
     "CorePlan",
@@ -105,6 +107,8 @@ __all__ = [
     "Kind",
     "LaunchSpec",
     "LaunchView",
+    "LineEvent",
+    "LineMove",
     "Location",
     "MatmulRules",
     "MatmulServer",
@@ -118,6 +122,7 @@ __all__ = [
     "Pointer",
     "Position",
     "PrecisionMode",
+    "Product",
     "Rates",
     "Region",
     "Register",
@@ -132,6 +137,7 @@ __all__ = [
     "TableBackend",
     "TensorInfo",
     "TensorType",
+    "TiledProduct",
     "VectorLibrary",
     "WrittenDump",
     "dense_operands",

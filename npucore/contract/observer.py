@@ -5,10 +5,13 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
 
-from npucore.contract.hardware import Pipe
+from npucore.contract.findings import Finding, Site
+from npucore.contract.hardware import Pipe, Space
 from npucore.contract.instructions import Atomic, Instruction
 from npucore.contract.launch import CoreView
 from npucore.contract.operands import Region
+from npucore.contract.products import TiledProduct
+from npucore.numerics.dtypes import DType
 
 # Instructions whose writes to global memory are themselves the synchronisation. They are issued
 # as atomic, and tell what they order through `send` and `receive`.
@@ -50,6 +53,24 @@ class LineMove:
 
 
 @dataclass(frozen=True)
+class Claim:
+    """On-chip memory that a line takes: `count` buffers of `size` bytes each, from `start` on.
+
+    A tensor that has an address and no length claims 0 bytes.
+    """
+
+    name: str
+    site: Site
+    start: int
+    count: int
+    size: int
+
+    @property
+    def stop(self) -> int:
+        return self.start + self.count * self.size
+
+
+@dataclass(frozen=True)
 class WhileDue:
     """An `after` that has work only while `due` holds something. The machine spares it the call."""
 
@@ -73,6 +94,18 @@ class CoreObserver:
 
     def after(self, instruction: Instruction) -> None:
         """An instruction has changed memory."""
+
+    def claimed(self, space: Space, claim: Claim) -> None:
+        """The kernel has taken buffers in `space`, through a TPipe or by their address.
+
+        Each core of a mixed kernel runs every line, so this core may lack that memory.
+        """
+
+    def multiplied(self, work: TiledProduct) -> None:
+        """A Matmul object computes a product. Its instructions show only its loads and stores."""
+
+    def scalar_overflowed(self, element: DType, converts: bool) -> None:
+        """A scalar result does not fit `element`. It `converts`, or else it is arithmetic."""
 
     def signal(self, pipe: Pipe) -> Any:
         """A flag is set once all earlier work of `pipe` is done."""
@@ -122,6 +155,9 @@ class Observer:
 
     def watch(self, core: CoreView) -> CoreObserver | None:
         """A core is about to start. Return what should watch it."""
+
+    def reported(self, finding: Finding) -> None:
+        """The launch has a new finding that is not silenced. Memory is as the check saw it."""
 
     def finish(self, error: BaseException | None) -> None:
         """The launch is over, cut short by `error` if there is one. Findings still count."""

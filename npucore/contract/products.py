@@ -1,4 +1,4 @@
-"""What a Matmul object multiplies between the loads and stores that it issues."""
+"""The matrix products that observers are told of."""
 
 from typing import NamedTuple
 
@@ -7,13 +7,25 @@ from npucore.numerics.dtypes import DType
 
 
 class Product(NamedTuple):
-    """An m x k by k x n product, whose operands have just been loaded once."""
+    """The cube multiplies an m x k matrix by a k x n matrix."""
 
-    name: str
-    shape: tuple[int, int, int]
-    # The m, n and k of the pieces in which the library does it.
-    base: tuple[int, int, int]
+    m: int
+    n: int
+    k: int
+    # The type of the left matrix.
     element: DType
-    # None for a number that stands for a matrix.
+    # Whether float32 inputs are first rounded to HF32.
+    hf32: bool = False
+
+
+class TiledProduct(NamedTuple):
+    """A product that a Matmul object computes in tiles. It has just loaded each operand once."""
+
+    # The call that does it, such as `iterate`.
+    name: str
+    product: Product
+    # The m, n and k of one tile.
+    base: tuple[int, int, int]
+    # None for a scalar that stands for a matrix.
     a: Access | None
     b: Access | None

@@ -3,9 +3,11 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from npucore.contract.hardware import Pipe
-from npucore.contract.observer import CoreObserver, WhileDue
+from npucore.contract.hardware import Pipe, Space
+from npucore.contract.observer import Claim, CoreObserver, WhileDue
 from npucore.contract.operands import Region
+from npucore.contract.products import TiledProduct
+from npucore.numerics.dtypes import DType
 
 _NOBODY = CoreObserver()
 
@@ -42,6 +44,18 @@ class Watchers:
         else:
             self._ordering = ordering
             self.signal, self.wait = self._signal_all, self._wait_all
+
+    def claimed(self, space: Space, claim: Claim) -> None:
+        for observer in self._observers:
+            observer.claimed(space, claim)
+
+    def multiplied(self, work: TiledProduct) -> None:
+        for observer in self._observers:
+            observer.multiplied(work)
+
+    def scalar_overflowed(self, element: DType, converts: bool) -> None:
+        for observer in self._observers:
+            observer.scalar_overflowed(element, converts)
 
     def send(self, pipe: Pipe | None) -> list[Any]:
         return [observer.send(pipe) for observer in self._observers]

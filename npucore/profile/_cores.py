@@ -6,13 +6,13 @@ from math import ceil
 
 from npucore.contract.hardware import Pipe, Space
 from npucore.contract.instructions import Flow, Instruction
-from npucore.contract.observer import CoreObserver, LineEvent, LineMove
+from npucore.contract.observer import Claim, CoreObserver, LineEvent, LineMove
 from npucore.contract.operands import Access
-from npucore.contract.products import Product
+from npucore.contract.products import Product, TiledProduct
 from npucore.contract.rates import Rates
 from npucore.isa.cube.registers import CubeRegisters
 from npucore.machine.core import Core
-from npucore.numerics.dtypes import FLOAT32, DType
+from npucore.numerics.dtypes import FLOAT32
 from npucore.profile import _costs as costs
 from npucore.profile._budgets import Holdings
 from npucore.profile._pipes import Flag, Lane
@@ -130,31 +130,36 @@ class CoreTimer(CoreObserver):
         for lane in self._lanes:
             lane.recent.clear()
 
-    def multiply(self, product: Product) -> None:
+    def claimed(self, space: Space, claim: Claim) -> None:
+        if space in self._core.kind.spaces:
+            self.holdings.claim(space, claim)
+
+    def multiplied(self, work: TiledProduct) -> None:
         """A Matmul object's further loads and its products, which overlap along k."""
         rates, cube = self._rates, self.server or self
         lane = self._lanes[Pipe.FIX if self.server else Pipe.MTE2]
-        (m, n, k), (base_m, base_n, base_k) = product.shape, product.base
+        product, (base_m, base_n, base_k) = work.product, work.base
+        m, n, k = product[:3]
         across, down = ceil(n / base_n), ceil(m / base_m)
         began = max(lane.ready, self._scalar.ready) if self._loading is None else self._loading
         self._loading = None
         room = self._core.launch.memory_map.sizes.get(Space.L1, 0) / 2
-        for operand, uses in ((product.a, across), (product.b, down)):
+        for operand, uses in ((work.a, across), (work.b, down)):
             if operand and uses > 1 and costs.size(operand) > room:
                 again = costs.size(operand) * (uses - 1)
                 rate = costs.path_rate(rates, Space.GM, Space.L1)
                 length = cube._traffic.stop(lane.done, operand, again, rate) - lane.done
-                self._book(lane, Pipe.MTE2, product.name, lane.done, length, {"bytes": again})
+                self._book(lane, Pipe.MTE2, work.name, lane.done, length, {"bytes": again})
         loaded, steps = max(began, lane.done), across * down * ceil(k / base_k)
         a_bytes, b_bytes = (side * k * product.element.size for side in (m * across, n * down))
         feeding = a_bytes / costs.path_rate(rates, Space.L1, Space.L0A)
         feeding += b_bytes / costs.path_rate(rates, Space.L1, Space.L0B)
-        stages = (Pipe.MTE1, feeding), (Pipe.M, self._cube_cycles(product.shape, product.element))
+        stages = (Pipe.MTE1, feeding), (Pipe.M, costs.cube_cycles(rates, product))
         start, stop = began, loaded
         for pipe, length in stages:
             # A stage starts one step after the stage before it, and ends one step after it.
             earliest = max(start + (stop - start) / steps, stop + length / steps - length)
-            start = self._book(lane, pipe, product.name, earliest, length, _sides(product.shape))
+            start = self._book(lane, pipe, work.name, earliest, length, _sides(product))
             stop = start + length
 
     def _poll(self, lane: Lane, access: Access) -> None:
@@ -227,7 +232,10 @@ class CoreTimer(CoreObserver):
         rates, pipe = self._rates, instruction.pipe
         operands = instruction.writes[:1] + instruction.reads
         if pipe is Pipe.M and (shape := costs.mmad_shape(instruction)):
-            return start + self._cube_cycles(shape, instruction.reads[0].element), _sides(shape)
+            element = instruction.reads[0].element
+            hf32 = element is FLOAT32 and self._core.state(CubeRegisters).hf32
+            product = Product(*shape, element, hf32)
+            return start + costs.cube_cycles(rates, product), _sides(product)
         if not operands or (pipe is Pipe.M and instruction.name == "iterate"):
             return start, {}
         details: _Details = {"bytes": costs.size(operands[0])}
@@ -240,10 +248,6 @@ class CoreTimer(CoreObserver):
         for access in far:
             start = (server or self)._traffic.stop(start, access, costs.moved(access), rate)
         return start, {"bytes": sum(map(costs.size, far))}
-
-    def _cube_cycles(self, shape: tuple[int, int, int], element: DType) -> float:
-        reduced = element is FLOAT32 and self._core.state(CubeRegisters).hf32
-        return costs.cube_cycles(self._rates, shape, "hf32" if reduced else element.name)
 
     def _show(
         self,
@@ -275,5 +279,5 @@ class CoreTimer(CoreObserver):
         return start
 
 
-def _sides(shape: tuple[int, int, int]) -> _Details:
-    return dict(zip("mnk", shape, strict=True))
+def _sides(product: Product) -> _Details:
+    return {"m": product.m, "n": product.n, "k": product.k}

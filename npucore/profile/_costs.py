@@ -5,6 +5,7 @@ from math import ceil, isqrt, prod
 from npucore.contract.hardware import BLOCK_BYTES, Pipe, Space
 from npucore.contract.instructions import Flow, Instruction
 from npucore.contract.operands import Access
+from npucore.contract.products import Product
 from npucore.contract.rates import Rates
 from npucore.profile._routines import ROUTINES
 
@@ -38,8 +39,9 @@ def ends(instruction: Instruction) -> tuple[Space, Space]:
     return Space.GM if instruction.pipe is Pipe.MTE2 else destination, destination
 
 
-def cube_cycles(rates: Rates, shape: tuple[int, int, int], dtype: str) -> int:
-    m, n, k = shape
+def cube_cycles(rates: Rates, product: Product) -> int:
+    m, n, k, element, hf32 = product
+    dtype = "hf32" if hf32 else element.name
     side_m, side_n, side_k = rates.cube
     return ceil(m / side_m) * ceil(n / side_n) * ceil(k / rates.cube_k.get(dtype, side_k))
 

@@ -2,14 +2,12 @@
 
 from collections.abc import Callable
 from heapq import heappop, heappush
-from typing import cast
+from typing import Any, cast
 
 from npucore.contract.hardware import Pipe, Space
 from npucore.contract.launch import CoreView, LaunchView
 from npucore.contract.observer import CoreObserver, Observer
-from npucore.contract.products import Product
 from npucore.contract.rates import Rates
-from npucore.machine.arena import Claim
 from npucore.machine.core import Core
 from npucore.machine.launch import Launch
 from npucore.profile._cores import CoreTimer, Shared
@@ -43,7 +41,6 @@ class LaunchTimer(Observer):
         self._end = 0.0
         self._budgets: dict[str, Budget] = {}
         machine.on_claim.append(self._claim)
-        machine.on_product.append(self._multiply)
 
     def watch(self, core: CoreView) -> CoreObserver:
         core = cast("Core", core)
@@ -107,10 +104,5 @@ class LaunchTimer(Observer):
                 if budget.used > self._budgets.setdefault(budget.space, budget).used:
                     self._budgets[budget.space] = budget
 
-    def _claim(self, core: Core, space: Space, claim: Claim) -> None:
-        # Both kinds of core run a mixed kernel's every line, but each has only its own memories.
-        if space in core.kind.spaces:
-            self._blocks[core.block].timers[core].holdings.claim(space, claim)
-
-    def _multiply(self, core: Core, product: Product) -> None:
-        self._blocks[core.block].timers[core].multiply(product)
+    def _claim(self, core: Core, space: Space, claim: Any) -> None:
+        self._blocks[core.block].timers[core].claimed(space, claim)

@@ -10,7 +10,7 @@ from npucore.contract.findings import Kind
 from npucore.contract.hardware import BLOCK_BYTES, FRACTAL_ROWS, Pipe, Space
 from npucore.contract.instructions import Flow
 from npucore.contract.operands import Access, Pointer
-from npucore.contract.products import Product
+from npucore.contract.products import Product, TiledProduct
 from npucore.isa.copy.operands import move
 from npucore.isa.cube.registers import CubeRegisters, doubt_hf32_ties
 from npucore.isa.features import require_feature
@@ -187,10 +187,10 @@ class Inputs:
         a, b = self.factors()
         x, rows = self._values(name, left, a)
         y, columns = self._values(name, right, b)
-        for listener in self._core.launch.on_product:
-            first, second = (part if isinstance(part, Access) else None for part in (left, right))
-            shape = (x.shape[0], y.shape[1], x.shape[1])
-            listener(self._core, Product(name, shape, base, a.kind.element, first, second))
+        hf32 = a.kind.element is FLOAT32 and self._route.registers().hf32
+        product = Product(x.shape[0], y.shape[1], x.shape[1], a.kind.element, hf32)
+        first, second = (part if isinstance(part, Access) else None for part in (left, right))
+        self._core.watchers.multiplied(TiledProduct(name, product, base, first, second))
         if self._signature.accumulator is INT32:
             # Sums of int8 products are exact in float64, which has a fast product.
             total: Array = (x @ y).astype(np.int64).astype(np.int32)
