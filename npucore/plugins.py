@@ -1,29 +1,23 @@
 """Finds the installed backends and plugins, and says which of them a SoC may call."""
 
 import logging
-import re
-import sys
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
-from types import ModuleType
 from typing import cast
 
 import pluggy
 
 from npucore.contract.hardware import BackendInfo, Soc
-from npucore.hookspecs import API_VERSION, FAMILIES, require_known_version
-from npucore.support.errors import BackendError, did_you_mean
+from npucore.hookspecs import FAMILIES, require_known_version
+from npucore.support.errors import BackendError
 
 __all__ = ["registry"]
 
 _GROUP = "npucore"
 _EMBEDDED_GROUP = "npucore.embedded"
-_PERHAPS_NEWER = (
-    f"this npucore has hook version {API_VERSION}, so upgrade it if the plugin is for a newer one"
-)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -93,8 +87,6 @@ class Registry:
             self._add(entry.load(), package, version)
         except (Exception, SystemExit) as error:  # a plugin's import may raise anything
             cause = str(error) if isinstance(error, BackendError) else repr(error)
-            if _wants_more_of_npucore(error):
-                cause = f"it uses what npucore lacks ({error}); {_PERHAPS_NEWER}"
             message = f"plugin {entry.name} ({package or entry.value}) failed to load: {cause}"
             self._failures[entry.name] = message
             if entry.value.startswith("npucore."):
@@ -151,41 +143,20 @@ def _relay(*plugins: object) -> pluggy.HookRelay:
             )
         manager.check_pending()
     except pluggy.PluginValidationError as error:
-        raise BackendError(_misfit(error.plugin, manager) or str(error)) from error
+        raise BackendError(" ".join(str(error).split())) from error
     return manager.hook
-
-
-def _implementations(plugin: object) -> Iterator[tuple[str, pluggy.HookImpl]]:
-    """A plugin's hooks by name, whether or not this npucore has them."""
-    manager = pluggy.PluginManager(_GROUP)
-    manager.register(plugin)
-    for caller in manager.get_hookcallers(plugin) or ():
-        for implementation in caller.get_hookimpls():
-            yield caller.name, implementation
 
 
 def _identity(plugin: object) -> BackendInfo | None:
     """Asked before the other hooks are looked at, since the version explains why they differ."""
-    for name, implementation in _implementations(plugin):
-        if name == "npucore_backend" and not implementation.argnames:
+    manager = pluggy.PluginManager(_GROUP)
+    manager.register(plugin)
+    caller = getattr(manager.hook, "npucore_backend", None)
+    for implementation in caller.get_hookimpls() if caller else ():
+        if not implementation.argnames:
             if (info := implementation.function()) is not None:
                 require_known_version(info)
             return cast("BackendInfo | None", info)
-    return None
-
-
-def _misfit(plugin: object, manager: pluggy.PluginManager) -> str | None:
-    """Name a hook or an argument of the plugin's that this npucore does not have."""
-    specs = {name: caller.spec for name, caller in vars(manager.hook).items() if caller.spec}
-    for name, implementation in _implementations(plugin):
-        if name not in specs:
-            if not implementation.optionalhook:
-                return f"unknown hook {name!r}{did_you_mean(name, specs)} ({_PERHAPS_NEWER})"
-        elif extra := [
-            each for each in implementation.argnames if each not in specs[name].argnames
-        ]:
-            offered = f"{name}({', '.join(specs[name].argnames)})"
-            return f"the hook {offered} has no argument {extra[0]!r} ({_PERHAPS_NEWER})"
     return None
 
 
@@ -195,20 +166,6 @@ def _check_marks(plugin: object, hooks: pluggy.HookRelay) -> None:
         method = getattr(plugin, name, None)
         if callable(method) and not hasattr(method, f"{_GROUP}_impl"):
             raise BackendError(f"{name} is not marked with @hookimpl, so it would never be called")
-
-
-def _wants_more_of_npucore(error: BaseException) -> bool:
-    """Whether a plugin failed on a module, name or keyword of ours that does not exist."""
-    owner = None
-    if isinstance(error, ImportError):
-        owner = error.name
-    elif isinstance(error, AttributeError) and isinstance(error.obj, ModuleType):
-        owner = error.obj.__name__
-    elif isinstance(error, AttributeError) and isinstance(error.obj, type):
-        owner = error.obj.__module__
-    elif call := re.match(r"(\w+)\S* got an unexpected keyword argument", str(error)):
-        return hasattr(sys.modules.get("npucore.backend"), call[1])
-    return (owner or "").partition(".")[0] == "npucore"
 
 
 def _check_socs(info: BackendInfo, socs: tuple[Soc, ...]) -> None:

@@ -14,7 +14,6 @@ from npucore.plugins import Registry, registry
 from npucore.testing.conformance import suite
 
 NEWER = f"api_version {API_VERSION + 1}, and the latest that this npucore knows is {API_VERSION}"
-PERHAPS = f"this npucore has hook version {API_VERSION}, so upgrade it"
 MODULE = """
 from npucore.backend import BackendInfo, Soc, hookimpl
 
@@ -51,7 +50,7 @@ def test_a_newer_version_is_the_reason_whatever_else_differs(load, extra):
     ("extra", "named"),
     [
         (NEW_HOOK, "unknown hook 'npucore_power_rails'"),
-        (NEW_ARGUMENT, "npucore_ops(soc) has no argument 'revision'"),
+        (NEW_ARGUMENT, "{'revision'}"),
         ("from npucore.backend import PowerRail", "'PowerRail'"),
         ("import npucore.power", "'npucore.power'"),
         ("import npucore.backend as b; b.PowerRail", "'PowerRail'"),
@@ -59,15 +58,8 @@ def test_a_newer_version_is_the_reason_whatever_else_differs(load, extra):
         ("BackendInfo(rails=2)", "'rails'"),
     ],
 )
-def test_what_this_core_lacks_is_named_with_its_version(load, extra, named):
-    failure = load(API_VERSION, extra).failures["next"]
-    assert named in failure
-    assert PERHAPS in failure
-
-
-@pytest.mark.parametrize("extra", ["import no_such_thing", "import os; os.nothing", "int(rails=2)"])
-def test_other_failures_do_not_blame_the_version(load, extra):
-    assert "upgrade" not in load(API_VERSION, extra).failures["next"]
+def test_what_this_core_lacks_is_named(load, extra, named):
+    assert named in load(API_VERSION, extra).failures["next"]
 
 
 @pytest.mark.parametrize("version", [0, "'1'", 1.0, True])
