@@ -105,7 +105,7 @@ def _full_name(ctx: click.Context, typed: str, own: list[str]) -> str:
 
 
 def _refuse(flags: Mapping[str, str]) -> None:
-    """Name all such flags at once, so that one edit mends the line."""
+    """Name all such flags at once, so that one edit fixes the line."""
     by_reason: dict[str, list[str]] = {}
     for name, value in flags.items():
         parts = {part.strip() for part in value.lower().split(",")}

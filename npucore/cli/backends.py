@@ -43,7 +43,7 @@ def command(ctx: click.Context, as_json: bool) -> None:
                 for name, each in backends.items()
             ),
         )
-    # A SoC that is claimed twice fails the command only now, since the list helps to mend it.
+    # A SoC that is claimed twice fails the command only now, since the list helps to fix it.
     installed_socs()
 
 

@@ -38,7 +38,8 @@ def command() -> None:
 @json_option
 def show(file: Path, as_json: bool) -> None:
     """List what a dump, an error-detail core or a table of statistics holds."""
-    from npucore.cli.dump_show import describe, print_description
+    from npucore.cli.dump_results import print_description
+    from npucore.dump.describe import describe
 
     (print_json if as_json else print_description)(describe(file))
 
@@ -51,16 +52,16 @@ def show(file: Path, as_json: bool) -> None:
 def export(dumps: Path, output: Path, stored: bool, original_format: str | None) -> None:
     """Save the tensors of a dump, or of a folder of them, as .npy files."""
     from npucore.dump import export
-    from npucore.dump._runs import Side
+    from npucore.dump.describe import earlier_runs
 
     for path, note in export(dumps, output, stored=stored, original_format=original_format).items():
         click.echo(printable(str(path)))
         if note:
             say(f"{path.name}: {note}")
-    (side := Side(dumps)).dumps()
-    if side.earlier:
-        latest = ", ".join(side.run.paths)
-        say(f"all {side.earlier + 1} runs in {dumps} are exported; the latest is {latest}")
+    earlier, run = earlier_runs(dumps)
+    if earlier:
+        latest = ", ".join(run.paths)
+        say(f"all {earlier + 1} runs in {dumps} are exported; the latest is {latest}")
 
 
 @command.command()
@@ -92,7 +93,7 @@ def compare(
     The latest run of each side is compared. A divergence, or an op that DUMPS lacks, gives exit
     status 3.
     """
-    from npucore.cli.dump_table import print_comparison
+    from npucore.cli.dump_results import print_comparison
     from npucore.dump import compare
 
     table = None if output is None else chosen_output("--output", output, _TABLE, [dumps, golden])

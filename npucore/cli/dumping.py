@@ -49,7 +49,7 @@ def chosen_dump(dump: str | None, acl_config: str | None) -> DumpConfig | None:
 
 def read_and_warn(path: str | Path) -> tuple[DumpConfig, bool]:
     """An acl.json's dumps, and whether a part of it that has no effect was named."""
-    from npucore.dump._config import read_acl_config
+    from npucore.dump import read_acl_config
 
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")

@@ -22,12 +22,12 @@ from npucore.contract.options import Options
 from npucore.device.scopes import current_scope
 from npucore.diagnostics.outputs import Output, require_distinct
 from npucore.diagnostics.report import printable
+from npucore.diagnostics.verdicts import faults_in
 from npucore.platform.choices import ALL, Choice, choose_socs
 from npucore.runs.run import Run
 from npucore.support.errors import UsageError
 from npucore.support.files import is_stream, require_writable
 from npucore.support.leftovers import clear_leftovers
-from npucore.testing._verdicts import faults_in
 
 COLOURS = {Verdict.PASSED: "green", Verdict.UNSUPPORTED: "yellow"}
 

@@ -16,7 +16,7 @@ from npucore.support.errors import did_you_mean
 # `--help` imports none of those modules.
 COMMANDS = {
     "run": "Run a Python script or module, and check its kernels.",
-    "model": "Run a model as a chip would, find what ruins its outputs, and mend it.",
+    "model": "Run a model as a chip would, find what makes its outputs wrong, and fix it.",
     "dump": "Show, export and compare dump files, and validate an acl.json.",
     "socs": "List the SoCs that the installed backends provide.",
     "info": "Show a SoC's device and instruction tables.",

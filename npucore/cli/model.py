@@ -8,20 +8,18 @@ from typing import Any
 import click
 
 from npucore.cli.atc import AtcCommand
-from npucore.cli.console import say
+from npucore.cli.console import progress_bar, say
 from npucore.cli.dumping import chosen_dump, dump_options
-from npucore.cli.model_files import keep_list_kind
 from npucore.cli.model_job import Job, job_options
-from npucore.cli.model_results import achieved, missed, print_errors
+from npucore.cli.model_results import achieved, listing, missed, print_errors
 from npucore.cli.options import FILE, ignore_option
 from npucore.cli.profiling import profile_options, profile_outputs, profiling
-from npucore.cli.progress import progress_bar
 from npucore.contract.options import CheckMode, Options
 
 
 @click.group("model")
 def command() -> None:
-    """Run a model as a chip would, find what ruins its outputs, and mend it."""
+    """Run a model as a chip would, find what makes its outputs wrong, and fix it."""
 
 
 @command.command("run", cls=AtcCommand)
@@ -59,11 +57,10 @@ def run_command(
     output beyond the tolerance then gives exit status 3, and is still written. An overflow that
     harms no output is a warning. Only `check` finds an error that has no such sign.
     """
-    from npucore.cli.model_outputs import listing, saving
-    from npucore.cli.model_session import SampleJournal, run_samples
     from npucore.contract.options import known_kinds
     from npucore.device import current_device
-    from npucore.graph._infer import session_options
+    from npucore.graph.batch import SampleJournal, run_samples
+    from npucore.graph.saving import saving
 
     job = Job(**given)
     if output is not None and job.is_om_name(output, (".npz",)):
@@ -78,9 +75,13 @@ def run_command(
     mode = CheckMode.OFF if check == CheckMode.OFF else CheckMode.WARN
     options = Options(check=mode, ignore=known_kinds(ignore), dump=chosen_dump(dump, acl_config))
     with job.started(options, files, sources, output) as recording:
-        settings = session_options(job.arithmetic(), job.limit, job.seed)
+        precision, limit = job.arithmetic(), job.limit
         graph, samples = job.load()
-        sink = listing() if output is None else saving(output, samples, sources, recording.outputs)
+        sink = (
+            listing()
+            if output is None
+            else saving(output, samples, sources, recording.outputs, say)
+        )
         found, done = SampleJournal(), count(1)  # the findings are printed once the bar has gone
         with profiling(recording.outputs, profile), sink as write:
             try:
@@ -90,7 +91,7 @@ def run_command(
                         write(sample, outputs)
                         progress("Running", next(done), len(samples))
 
-                    run_samples(graph, samples, settings, found, take)
+                    run_samples(graph, samples, precision, limit, job.seed, found, take)
             finally:
                 named = (map(found.named, each) for each in (found.findings, found.silenced))
                 recording.journal.record(current_device().soc.name, *named)
@@ -156,6 +157,7 @@ def tune_command(*, output: str, **given: Any) -> None:
     from npucore.device import current_device
     from npucore.diagnostics.outputs import chosen_output
     from npucore.graph import Samples, tune
+    from npucore.graph.files import keep_list_kind
     from npucore.support.files import make_folder
 
     job = Job(**given)
@@ -164,8 +166,8 @@ def tune_command(*, output: str, **given: Any) -> None:
         say(f"--output={named} names ATC's .om file, which is not built; the list is {output}")
         make_folder(Path(output).parent)  # as ATC does
     sources = job.sources()
-    listing = chosen_output("--output", output, keep_list_kind(job.model), sources)
-    with job.started(Options(), {"--output": listing}, sources) as recording:
+    file = chosen_output("--output", output, keep_list_kind(job.model), sources)
+    with job.started(Options(), {"--output": file}, sources) as recording:
         precision, soc = job.arithmetic(), current_device().soc.name
         graph, samples = job.load()
         with progress_bar("Compiling") as progress:

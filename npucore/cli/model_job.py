@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from npucore.cli.console import say
-from npucore.cli.model_files import Sources
 from npucore.cli.options import (
     FILE,
     chosen_outputs,
@@ -28,6 +27,7 @@ if TYPE_CHECKING:
     from npucore.cli.recording import Recording
     from npucore.diagnostics.outputs import Output
     from npucore.graph import Graph, Precision
+    from npucore.graph.files import Sources
 
 # Adds the parameters that `Job` takes.
 job_options = stacked(
@@ -104,11 +104,9 @@ class Job:
     @property
     def limit(self) -> float:
         """The tolerance."""
-        from npucore.graph._pair import DEFAULT_TOLERANCE, require_tolerance
+        from npucore.graph.porting import checked_tolerance
 
-        limit = DEFAULT_TOLERANCE if self.tolerance is None else self.tolerance
-        require_tolerance(limit)
-        return limit
+        return checked_tolerance(self.tolerance)
 
     def is_om_name(self, output: str, suffixes: tuple[str, ...]) -> bool:
         """Whether `--output` is ATC's. No ATC command line is without `--framework`."""
@@ -116,7 +114,9 @@ class Job:
         is_ours = not name or name.endswith((*suffixes, "/", os.sep)) or name.startswith("/dev/")
         return name.endswith(".om") or ("framework" in self.atc and not is_ours)
 
-    def sources(self, *others: str | None) -> Sources:
+    def sources(self, *others: str | None) -> "Sources":
+        from npucore.graph.files import Sources
+
         return Sources(self.model, self.inputs, self.keep_dtype, self.mix_list, self.soc, *others)
 
     @contextmanager
@@ -124,7 +124,7 @@ class Job:
         self,
         options: Options,
         outputs: Mapping[str, "Output"],
-        sources: Sources,
+        sources: "Sources",
         later: str | None = None,
     ) -> Iterator["Recording"]:
         """Add the report to `outputs`, which go by their options, then set up the device.
@@ -148,28 +148,13 @@ class Job:
             recording.finished = True
 
     def arithmetic(self) -> "Precision":
-        from npucore.device import current_device
-        from npucore.graph import KeepList, MixList, Precision
-        from npucore.graph._engine import resolve_mode
+        from npucore.graph.porting import precision_as_atc
 
-        precision = Precision(
-            self.precision,
-            keep=() if self.keep_dtype is None else KeepList.read(self.keep_dtype),
-            mix_list=None if self.mix_list is None else MixList.read(self.mix_list),
-            hf32=self.hf32,
-            fusions=self.atc.get("enable_scope_fusion_passes", ()),
-            weight_clip=self.atc.get("is_weight_clip", True),
-        )
-        mode = resolve_mode(precision, current_device())
-        if self.mix_list is not None and "mix" not in mode:
-            raise UsageError(
-                f"--mix-list, or --modify_mixlist, needs a mixed-precision mode, and {mode} is none"
-            )
-        return precision
+        return precision_as_atc(self.precision, self.keep_dtype, self.mix_list, self.hf32, self.atc)
 
     def load(self) -> tuple["Graph", Mapping[str, dict[str, Any]]]:
         """The graph, and the feeds of each sample by its name. A lone one has an empty name."""
-        from npucore.graph._porting import file_samples, load_as_atc, random_samples
+        from npucore.graph.porting import file_samples, load_as_atc, random_samples
 
         if self.inputs and self.dim:
             raise UsageError(

@@ -1,6 +1,8 @@
-"""What `model check` and `model tune` say of their results."""
+"""What the `model` commands say of their results."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -10,7 +12,24 @@ from npucore.diagnostics.report import printable
 
 if TYPE_CHECKING:
     from npucore.graph import CheckResult, TuneResult
-    from npucore.graph._compare import Difference
+    from npucore.numerics.metrics import Difference
+
+
+@contextmanager
+def listing() -> Iterator[Callable[[str, Mapping[str, Any]], None]]:
+    """Print the outputs' types and shapes at the end, in place of saving them."""
+    rows: list[tuple[object, ...]] = []
+
+    def add(sample: str, outputs: Mapping[str, Any]) -> None:
+        for name, value in outputs.items():
+            if hasattr(value, "shape"):
+                rows.append((sample, name, value.dtype, list(value.shape)))
+            else:
+                rows.append((sample, name, None if value is None else "sequence", None))
+
+    yield add
+    first = 0 if any(row[0] for row in rows) else 1
+    print_table(("Sample", "Output", "Type", "Shape")[first:], (row[first:] for row in rows))
 
 
 def print_errors(result: "CheckResult", top: int) -> None:

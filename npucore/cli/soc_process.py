@@ -14,10 +14,10 @@ import click
 from npucore.cli.tracebacks import one_line_cause
 from npucore.contract.findings import Finding, KernelError
 from npucore.diagnostics.report import Report, short_path
+from npucore.diagnostics.verdicts import faults_in, what_is_lacking
 from npucore.support.errors import NpuError, UsageError
 from npucore.support.files import atomic_write
 from npucore.support.leftovers import scratch_folder
-from npucore.testing._verdicts import faults_in, what_is_lacking
 
 # How long an interrupted child has to write its report and go.
 GRACE_SECONDS = 2

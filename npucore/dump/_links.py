@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Set
 from typing import Any
 
 from npucore.dump._header import OUTSIDE, Links
+from npucore.support.onnx_walks import names_read, subgraphs
 
 
 def links_in(graph: Any, nodes: Set[str], tasks: Mapping[str, int]) -> dict[str, Links]:
@@ -18,20 +19,11 @@ def _links(graph: Any, tasks: Mapping[str, int], holder: int) -> Iterator[tuple[
     for value in graph.output:
         readers[value.name].add(holder)
     for node in graph.node:
-        for name in _names_read(node) if node.name in tasks else ():  # others read only shapes
+        for name in names_read(node) if node.name in tasks else ():  # others read only shapes
             readers[name].add(tasks[node.name])
     for node in graph.node:
         task = tasks.get(node.name, OUTSIDE)
         by_output = tuple(tuple(sorted(readers[name])) if name else () for name in node.output)
         yield node.name, Links(task, holder, by_output)
-        for attribute in node.attribute:
-            yield from _links(attribute.g, tasks, task)
-
-
-def _names_read(node: Any) -> Iterator[str]:
-    """An If or a loop stands for the nodes inside it."""
-    yield from node.input
-    for attribute in node.attribute:
-        yield from (value.name for value in attribute.g.output)
-        for inner in attribute.g.node:
-            yield from _names_read(inner)
+        for inner in subgraphs(node):
+            yield from _links(inner, tasks, task)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from npucore.numerics.dtypes import Array
+from npucore.numerics.metrics import Sums
 
 Pairs = Callable[[], Iterable[tuple[Array, Array]]]
 
@@ -87,7 +88,7 @@ def measure(pairs: Pairs) -> tuple[Metrics, float]:
     counts = dict.fromkeys(("count", "different", "nonfinite", "nonfinite_mismatches"), 0)
     ours, golden, errors = _Side(), _Side(), _Side()
     sums: dict[str, float] = defaultdict(float)
-    ulps, worst = 0, 0.0
+    squares, ulps, worst = Sums(), 0, 0.0
     with np.errstate(all="ignore"):
         for x, y, error, types in _finite(pairs, counts):
             ours.include(x)
@@ -103,27 +104,27 @@ def measure(pairs: Pairs) -> tuple[Metrics, float]:
             worst = max(worst, float(relative.max()))
             a, b, e = x / ours.scale, y / golden.scale, error / errors.scale
             p, q = ours.weights(a), golden.weights(b)
-            terms = {"ab": a * b, "aa": a * a, "bb": b * b, "e": e, "ee": e * e, "p": p, "q": q}
-            for name, term in (terms | {"relative": relative, "kl": p * np.log(p / q)}).items():
+            squares.add(Sums.of(a, b, e))
+            terms = {"e": e, "p": p, "q": q, "relative": relative, "kl": p * np.log(p / q)}
+            for name, term in terms.items():
                 sums[name] += float(term.sum())
             # Pooling each piece's own variance keeps a large mean from swamping a small spread.
             shift, total = np.array([a.mean(), b.mean()]) - means, seen + a.size
             spreads += np.array([a.var(), b.var()]) * a.size + shift**2 * seen * a.size / total
             means += shift * a.size / total
             seen = total
-    if sums["bb"]:
-        distance = sqrt(sums["ee"] / sums["bb"]) * errors.scale / golden.scale
+    if squares.y:
+        distance = squares.distance * errors.scale / golden.scale
     else:
         distance = worst = sums["relative"] = inf if errors.high else 0.0
-    norms = sqrt(sums["aa"] * sums["bb"])
     divergence = max(0.0, sums["kl"] / sums["p"] + log(sums["q"] / sums["p"]))
     metrics = Metrics(
         **counts,
         max_ulps=ulps,
-        cosine_similarity=max(-1.0, min(1.0, sums["ab"] / norms)) if norms and size > 1 else None,
+        cosine_similarity=squares.cosine if size > 1 else None,
         max_absolute_error=errors.high,
         mean_absolute_error=sums["e"] / size * errors.scale,
-        root_mean_square_error=sqrt(sums["ee"] / size) * errors.scale,
+        root_mean_square_error=sqrt(squares.error / size) * errors.scale,
         accumulated_relative_error=sums["relative"],
         max_relative_error=worst,
         mean_relative_error=sums["relative"] / size,

@@ -57,7 +57,7 @@ class DumpFile:
 
 
 @dataclass(frozen=True)
-class _InFile:
+class InFile:
     path: Path
     identity: tuple[int, ...]
     offset: int
@@ -89,7 +89,7 @@ def read_dump(path: PathName) -> DumpFile:
     absolute, offset = path.absolute(), _header.LENGTH.size + length
     for role, list_name in _header.LISTS.items():
         for index, entry in enumerate(getattr(header, list_name)):
-            payload = _InFile(absolute, _identity(status), offset, entry.size)
+            payload = InFile(absolute, _identity(status), offset, entry.size)
             fields = _fields(entry)
             fields.update(index=index, name=names[len(tensors)])
             tensors.append(DumpTensor(role=cast(Role, role), payload=payload, **fields))

@@ -11,7 +11,7 @@ import numpy as np
 
 from npucore.dump import _dtypes
 from npucore.dump._layouts import as_format, locate
-from npucore.dump._reader import _InFile
+from npucore.dump._reader import InFile
 from npucore.dump._tensor import DumpTensor
 from npucore.numerics.dtypes import Array
 from npucore.numerics.formats import Format
@@ -91,7 +91,7 @@ def stored_values(tensor: DumpTensor) -> Values:
     if needed > tensor.size:
         raise UsageError(f"it holds {tensor.size} bytes, but its type and shape need {needed}")
     bits, payload = _dtypes.element_bits(tensor.dtype), tensor.payload
-    assert isinstance(payload, _InFile)
+    assert isinstance(payload, InFile)
 
     def take(places: Places) -> Array:
         if isinstance(places, slice):

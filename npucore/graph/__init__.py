@@ -10,12 +10,12 @@ if TYPE_CHECKING:
     from npucore.graph._builder import GraphBuilder, Value
     from npucore.graph._check import CheckResult, check
     from npucore.graph._engine import Precision
-    from npucore.graph._graph import Graph, Node
+    from npucore.graph._graph import Graph, Samples
     from npucore.graph._infer import InferSession, TensorDesc
     from npucore.graph._lists import KeepList, MixList
     from npucore.graph._messages import GraphWarning, get_error_message, get_warning_message
+    from npucore.graph._model import Node
     from npucore.graph._runtime import Runtime, plugin_init
-    from npucore.graph._samples import Samples
     from npucore.graph._session import Session
     from npucore.graph._tune import TuneResult, tune
     from npucore.graph._values import ValueInfo
@@ -30,12 +30,12 @@ else:
             "npucore.graph._builder": "GraphBuilder Value",
             "npucore.graph._check": "CheckResult check",
             "npucore.graph._engine": "Precision",
-            "npucore.graph._graph": "Graph Node",
+            "npucore.graph._graph": "Graph Samples",
             "npucore.graph._infer": "InferSession TensorDesc",
             "npucore.graph._lists": "KeepList MixList",
             "npucore.graph._messages": "GraphWarning get_error_message get_warning_message",
+            "npucore.graph._model": "Node",
             "npucore.graph._runtime": "Runtime plugin_init",
-            "npucore.graph._samples": "Samples",
             "npucore.graph._session": "Session",
             "npucore.graph._tune": "TuneResult tune",
             "npucore.graph._values": "ValueInfo",

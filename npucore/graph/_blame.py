@@ -1,6 +1,6 @@
 """Finds the first node to blame for a ruined output, and what went wrong in it.
 
-It is the first node whose rounding ruins the output even if every later node is exact. So an
+It is the first node whose rounding makes the output wrong even if every later node is exact. So an
 overflow that does no harm is never blamed, and a value that underflows is, before the division
 that shows it. The search is a bisection over the nodes in the order of the graph.
 """
@@ -13,11 +13,11 @@ from typing import Any
 
 import numpy as np
 
-from npucore.graph._compare import Difference, comparable
 from npucore.graph._engine import ConstantOutOfRange, NodeTrace, Program, RunError
 from npucore.graph._engine.rounding import FORMATS, HF32
 from npucore.graph._pair import Pair, SideBySide, errors_of
 from npucore.graph._survey import Survey
+from npucore.numerics.metrics import Difference, comparable
 
 # Each search costs about as many runs as the count of nodes has bits.
 _SEARCHES = 4

@@ -6,15 +6,16 @@ from dataclasses import dataclass
 from npucore.contract.findings import Finding, Severity
 from npucore.contract.graph import CustomOp
 from npucore.device import Device
-from npucore.graph._compare import Difference, worst
 from npucore.graph._engine import ConstantOutOfRange, Overflow, Precision
-from npucore.graph._graph import Feeds, Graph
+from npucore.graph._graph import Graph, Samples
 from npucore.graph._judge import Judge
 from npucore.graph._lacks import review_types
+from npucore.graph._model import Feeds
 from npucore.graph._pair import DEFAULT_TOLERANCE, Pair, Progress, cases_of
-from npucore.graph._plot import draw
-from npucore.graph._samples import Samples
+from npucore.graph._plot import draw_errors
 from npucore.graph._survey import NodeError, Survey, survey
+from npucore.numerics.metrics import Difference, worst
+from npucore.profile._pictures import ERRORS, picture, plain
 from npucore.support.files import PathName
 
 
@@ -49,7 +50,10 @@ class CheckResult:
 
     def plot(self, path: PathName) -> None:
         """Draw the error along the graph, into a .png, .svg or .pdf file. Needs matplotlib."""
-        draw(self, path)
+        title = f"{plain(self.graph)}: {self.mode} on {plain(self.soc)}"
+        blamed = None if self.passed else self.findings[0].node
+        with picture(path, ERRORS, 5.5) as figure:
+            draw_errors(figure, title, self.nodes, {it.node for it in self.overflows}, blamed)
 
 
 def check(

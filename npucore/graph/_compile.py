@@ -1,16 +1,17 @@
 """From a session's options to the engine: one graph's program, its findings and its search."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from npucore.contract.findings import Finding
 from npucore.contract.graph import CustomOp
 from npucore.contract.options import CheckMode
-from npucore.contract.sessions import GraphBuild, GraphView, SessionListener
+from npucore.contract.sessions import GraphBuild, GraphView, ProfilingOptions, SessionListener
 from npucore.device import Device, FindingWarning
 from npucore.diagnostics.report import format_finding
 from npucore.graph import _options as keys
 from npucore.graph._engine import Precision, Program, Replay, graph_rules, resolve_mode
+from npucore.graph._engine.plan import NodePlan
 from npucore.graph._engine.precision import lack_of
 from npucore.graph._graph import Graph
 from npucore.graph._lacks import review_types, warn_of_lacked_kernels
@@ -18,9 +19,9 @@ from npucore.graph._lists import KeepList
 from npucore.graph._messages import MAX_NAMES_SHOWN, some_names, warn
 from npucore.graph._options import Settings
 from npucore.graph._pair import DEFAULT_TOLERANCE
-from npucore.graph._profiling import idle_profiling
 from npucore.graph._variables import Arrays
 from npucore.graph._verdicts import Verdicts
+from npucore.support.errors import did_you_mean
 
 
 def precision_for(settings: Settings, device: Device) -> Precision:
@@ -161,3 +162,33 @@ class Compiled:
             warn(
                 f"no node of graph {self._graph.name!r} matches {some_names(names)}, from {source}"
             )
+
+
+ESTIMATED_METRICS = ("PipeUtilization", "ArithmeticUtilization", "Memory")
+
+
+def idle_profiling(options: ProfilingOptions, plan: Mapping[str, NodePlan]) -> Iterator[str]:
+    """A remark on each option that will not have its effect."""
+    if options.output is None:
+        yield "no `output` names a folder, so the options write no file"
+    if options.aic_metrics not in ESTIMATED_METRICS:
+        yield (
+            f"aic_metrics {options.aic_metrics} is not modelled, and adds nothing; "
+            f"these are: {', '.join(ESTIMATED_METRICS)}"
+        )
+    if options.aicpu and not options.task_trace:
+        yield "aicpu has no effect while task_trace is off"
+    top = [name for name, node in plan.items() if not node.nested]
+    forward, backward = options.fp_point, options.bp_point
+    for key, name in (("fp_point", forward), ("bp_point", backward)):
+        if name is None:
+            continue
+        if not options.training_trace:
+            yield f"{key} is not marked while training_trace is off"
+        elif name not in plan:
+            shown = name[:200]
+            yield f"{key} is not marked: no node matches {shown!r}{did_you_mean(shown, top)}"
+        elif plan[name].nested:
+            yield f"{key} is not marked: {name[:200]!r} lies in a branch or a loop's body"
+    if forward in top and backward in top and top.index(backward) < top.index(forward):
+        yield "bp_point runs before fp_point"

@@ -10,9 +10,9 @@ from onnx import GraphProto, NodeProto
 
 from npucore.contract.graph import CustomOp
 from npucore.device import Device
-from npucore.graph._graph import attributes_of
-from npucore.graph._structure import all_nodes, subgraphs
+from npucore.graph._structure import attributes_of
 from npucore.support.errors import NotModelledError, UsageError
+from npucore.support.onnx_walks import all_nodes, subgraphs
 
 # NaN in every float type, so an output that the kernel leaves unwritten shows.
 UNWRITTEN_BYTE = 0xFF

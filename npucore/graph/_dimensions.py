@@ -78,15 +78,13 @@ class Dimensions:
 
     def suspects(self, inputs: Iterable[ValueInfo]) -> list[str]:
         """The named dimensions of these inputs whose sizes are the least certain."""
-        doubts: dict[str, tuple[bool, bool]] = {}
+        ranks: dict[str, tuple[bool, bool]] = {}
         for info in inputs:
             for axis, dim in enumerate(shape := info.shape or ()):
                 if isinstance(dim, str):
                     free = axis not in self._uses[info].sizes and (axis > 0 or len(shape) == 1)
-                    doubts |= {
-                        name: (free, name not in self._given) for name in terms(dim) or [dim]
-                    }
-        return [name for name, doubt in doubts.items() if doubt == max(doubts.values())]
+                    ranks |= {name: (free, name not in self._given) for name in terms(dim) or [dim]}
+        return [name for name, rank in ranks.items() if rank == max(ranks.values())]
 
     def _shapes(self, length: int) -> Shapes:
         wishes = {info: self._wishes(info, length) for info in self._uses}

@@ -8,17 +8,10 @@ from onnx import GraphProto, ModelProto, TensorProto, ValueInfoProto, helper
 
 from npucore.graph._graph import Graph
 from npucore.graph._shapes import entries, find_name
-from npucore.graph._structure import (
-    AMOUNT,
-    Names,
-    all_graphs,
-    all_nodes,
-    needed_for,
-    rename_uses,
-    value_names,
-)
+from npucore.graph._structure import AMOUNT, Names, needed_for, rename_uses
 from npucore.graph._values import Shape, ValueInfo
 from npucore.support.errors import UsageError, did_you_mean
+from npucore.support.onnx_walks import all_graphs, all_nodes, value_names
 
 _OUTPUT_TYPES = {
     "FP32": TensorProto.FLOAT,

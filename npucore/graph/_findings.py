@@ -23,7 +23,7 @@ _TUNE = "`npucore model tune` finds the nodes to keep in float32"
 _MASK = "if it is a mask, export the model with one that fits, such as -10000"
 
 
-def ruin(pair: Pair, survey: Survey, culprit: Culprit, later: int) -> Finding:
+def wrong_output(pair: Pair, survey: Survey, culprit: Culprit, later: int) -> Finding:
     """The error for a culprit, after which `later` nodes overflow too."""
     message = (
         f"{_fault(pair, survey, culprit)}; {_harm(pair, survey, culprit.outputs)}{_also(later)}"
@@ -33,14 +33,14 @@ def ruin(pair: Pair, survey: Survey, culprit: Culprit, later: int) -> Finding:
 
 
 def harmless(pair: Pair, case: Case, first: Overflow, later: int) -> Finding:
-    """The warning for overflows that ruin no output."""
+    """The warning for overflows that harm no output."""
     if math.isfinite(first.magnitude):
         what = (
             f"{_reaches(pair.program.plan[first.node], first.magnitude)}, and {_range(first.dtype)}"
         )
     else:
         what = f"computes an Inf or NaN in {first.dtype} where float32 has a number"
-    message = f"{first.op_type} {what}; alone, that ruins no output with these inputs{_also(later)}"
+    message = f"{first.op_type} {what}; alone, that harms no output with these inputs{_also(later)}"
     hint = "other inputs may differ, so try more of the real ones"
     return _finding(pair, case, Kind.OVERFLOW, Severity.WARNING, first.node, message, hint)
 
@@ -61,7 +61,7 @@ def non_finite(pair: Pair, case: Case, node: str, outputs: Sequence[str]) -> Fin
     )
     if pair.program.saturates:
         message += "; this SoC may put the largest number or 0 in its place"
-    hint = "no precision mends this, and those elements are not compared; check the model's inputs"
+    hint = "no precision fixes this, and those elements are not compared; check the model's inputs"
     return _finding(pair, case, ModelKind.NON_FINITE, Severity.WARNING, node, message, hint)
 
 
@@ -141,7 +141,7 @@ def _cure(pair: Pair, culprit: Culprit) -> str:
     if culprit.dtype == HF32:
         return "switch HF32 off, as `--no-hf32` does"
     if culprit.cause is Cause.OVERFLOW and culprit.dtype == "float32":
-        return "no precision mends this; scale or shift the values before this node"
+        return "no precision fixes this; scale or shift the values before this node"
     if culprit.cause is not Cause.ACCUMULATION and not pair.keepable([culprit.node]):
         why = pair.keeping([culprit.node]).plan[culprit.node].why
         return f"a keep-dtype list does not change this node's type ({why}), so change the model"

@@ -19,15 +19,16 @@ from npucore.device import Device
 from npucore.device.device import SocName
 from npucore.graph import _options as keys
 from npucore.graph._engine import Precision
-from npucore.graph._graph import Feeds, Graph
+from npucore.graph._graph import Graph
 from npucore.graph._lists import KeepList, MixList
 from npucore.graph._messages import warn
+from npucore.graph._model import Feeds
 from npucore.graph._option_values import one_of
 from npucore.graph._pair import DEFAULT_TOLERANCE
-from npucore.graph._porting import load_as_atc
 from npucore.graph._runtime import private_runtime
 from npucore.graph._session import Session
 from npucore.graph._values import ValueInfo
+from npucore.graph.porting import load_as_atc
 from npucore.support.errors import NotModelledError, UsageError, did_you_mean
 from npucore.support.files import PathName
 

@@ -5,11 +5,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from npucore.contract.findings import Finding
 from npucore.graph import _findings
 from npucore.graph._blame import Culprit, culprits
-from npucore.graph._compare import is_finite
 from npucore.graph._engine import Overflow
 from npucore.graph._origins import origins
 from npucore.graph._pair import Case, Pair
 from npucore.graph._survey import Survey
+from npucore.numerics.metrics import is_finite
 
 # Of the samples that fail in different ways, this many are searched for their cause.
 _SAMPLES_BLAMED = 3
@@ -34,7 +34,7 @@ class Judge:
             for culprit in found:
                 if blamed.setdefault(culprit.node, culprit) is culprit:
                     later = sum(at[each.node] > at[culprit.node] for each in one.overflows)
-                    findings.append(_findings.ruin(pair, one, culprit, later))
+                    findings.append(_findings.wrong_output(pair, one, culprit, later))
             first = min(at[culprit.node] for culprit in found)
             harmless |= {e.node: (one.case, e) for e in one.overflows if at[e.node] < first}
         for one in reversed(surveys):

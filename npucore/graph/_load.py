@@ -11,14 +11,7 @@ from google.protobuf.message import DecodeError, EncodeError
 from numpy.typing import NDArray
 from onnx import ModelProto, NodeProto, TensorProto, helper
 
-from npucore.graph._structure import (
-    MAX_NESTING,
-    all_graphs,
-    all_nodes,
-    name_nodes,
-    sort_nodes,
-    subgraphs,
-)
+from npucore.graph._structure import name_nodes, sort_nodes
 from npucore.graph._weights import (
     MAX_PROTO_BYTES,
     TOO_MUCH_EMBEDDED,
@@ -26,6 +19,7 @@ from npucore.graph._weights import (
     take_weights,
 )
 from npucore.support.errors import NpuError, UsageError
+from npucore.support.onnx_walks import MAX_NESTING, all_graphs, all_nodes, subgraphs
 
 MAX_CALL_DEPTH = 64
 MAX_EXPANDED_NODES = 1_000_000
@@ -181,7 +175,7 @@ def _check_versions(model: ModelProto) -> None:
 @cache
 def newest_opset() -> int:
     """The newest opset that onnx and onnxruntime both take. The latter tells only by trial."""
-    from npucore.graph._engine.sessions import open_session
+    from npucore.graph._onnxruntime import open_session
 
     x, y = (helper.make_tensor_value_info(name, TensorProto.FLOAT, [1]) for name in "xy")
     graph = helper.make_graph([helper.make_node("Relu", ["x"], ["y"])], "probe", [x], [y])

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from npucore.graph._compare import comparable
 from npucore.graph._engine import ConstantOutOfRange
 from npucore.graph._engine.rounding import FORMATS
 from npucore.numerics.dtypes import Array
+from npucore.numerics.metrics import comparable
 
 # A value this near to a constant is taken to be that constant still, as a mask plus a score is.
 _STILL_THE_CONSTANT = 0.01

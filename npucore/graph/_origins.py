@@ -7,11 +7,11 @@ from functools import reduce
 import numpy as np
 from onnx import NodeProto
 
-from npucore.graph._compare import is_finite, tensors_in
 from npucore.graph._engine import NodeTrace
 from npucore.graph._engine.operators import ELEMENTWISE, POLES, standard_type
 from npucore.graph._pair import Case, Pair
-from npucore.graph._structure import all_graphs, names_read, subgraphs
+from npucore.numerics.metrics import is_finite, tensors_in
+from npucore.support.onnx_walks import all_graphs, names_read, subgraphs
 
 
 def origins(pair: Pair, case: Case, outputs: Iterable[str]) -> dict[str, list[str]]:

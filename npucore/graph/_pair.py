@@ -9,14 +9,14 @@ from typing import Any, Self
 
 from npucore.contract.graph import CustomOp
 from npucore.device import Device, current_device
-from npucore.graph._compare import INCOMPARABLE, Difference, difference
 from npucore.graph._engine import NodeTrace, Precision, Program, Replay, RunError, RunResult
-from npucore.graph._graph import Feeds, Graph
+from npucore.graph._graph import Graph, Samples
 from npucore.graph._lacks import warn_of_lacked_kernels
 from npucore.graph._lists import KeepList
 from npucore.graph._messages import some_names, warn
-from npucore.graph._samples import Samples
+from npucore.graph._model import Feeds, Model
 from npucore.graph._structure import AMOUNT
+from npucore.numerics.metrics import INCOMPARABLE, Difference, difference
 from npucore.support.errors import UsageError
 
 DEFAULT_TOLERANCE = 0.01
@@ -163,7 +163,7 @@ def judged(result: RunResult) -> dict[str, Any]:
     return result.outputs | handed
 
 
-def output_errors(graph: Graph, ours: RunResult | None, exact: RunResult) -> dict[str, Difference]:
+def output_errors(graph: Model, ours: RunResult | None, exact: RunResult) -> dict[str, Difference]:
     """The error of each output. With no result, the run failed."""
     if ours is None:
         return dict.fromkeys(judged(exact), INCOMPARABLE)

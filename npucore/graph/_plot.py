@@ -1,15 +1,14 @@
 """Draws a check's error along the graph."""
 
 import math
+from collections.abc import Sequence, Set
 from typing import TYPE_CHECKING
 
-from npucore.profile._pictures import ERRORS, picture, plain
-from npucore.support.files import PathName
+from npucore.graph._survey import NodeError
+from npucore.profile._pictures import plain
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-    from npucore.graph._check import CheckResult
 
 # Below float32's own rounding there is nothing to see.
 FLOOR = 1e-8
@@ -18,14 +17,15 @@ NAMED_NODES = 30
 RED, ORANGE, BLUE, GRAY = "#c1272d", "#e08a00", "#1f6fb2", "#777777"
 
 
-def draw(result: "CheckResult", path: PathName) -> None:
-    with picture(path, ERRORS, 5.5) as figure:
-        _draw_errors(result, figure)
-
-
-def _draw_errors(result: "CheckResult", figure: "Figure") -> None:
+def draw_errors(
+    figure: "Figure",
+    title: str,
+    nodes: Sequence[NodeError],
+    overflowed: Set[str],
+    blamed: str | None,
+) -> None:
     axes = figure.subplots()
-    errors = [row.error.relative for row in result.nodes]
+    errors = [row.error.relative for row in nodes]
     finite = {at: error for at, error in enumerate(errors) if FLOOR < error < math.inf}
     top = 10 * max([1.0 if math.inf in errors else 1e-3, *finite.values()])
     bottom = min([1e-4, *finite.values()]) / 10
@@ -41,23 +41,22 @@ def _draw_errors(result: "CheckResult", figure: "Figure") -> None:
     mark(finite, "error of a node's output", BLUE, "o")
     mark(exact, "as in float32 (drawn at the bottom)", GRAY, "|")
     mark(broken, "Inf, NaN or another shape (drawn at the top)", RED, "x")
-    overflowed = {overflow.node for overflow in result.overflows}
     heights = finite | exact | broken
-    rings = [at for at, row in enumerate(result.nodes) if row.node in overflowed]
+    rings = [at for at, row in enumerate(nodes) if row.node in overflowed]
     if rings:
         ringed = [heights[at] for at in rings]
         axes.scatter(rings, ringed, 4 * size, "none", edgecolors=ORANGE, label="overflows")
-    for at, row in enumerate(result.nodes):
-        if not result.passed and row.node == result.findings[0].node:
+    for at, row in enumerate(nodes):
+        if row.node == blamed:
             label = f"first to blame: {plain(row.node)}"
             axes.axvline(at, color=ORANGE, linestyle="--", linewidth=1, zorder=0, label=label)
 
     axes.set(yscale="log", ylim=(bottom / 2, top * 2), ylabel="relative error against float32")
     axes.set_xlabel("node, in the order of the graph")
-    axes.set_title(f"{plain(result.graph)}: {result.mode} on {plain(result.soc)}")
+    axes.set_title(title)
     axes.grid(axis="y", alpha=0.3)
     if len(errors) <= NAMED_NODES:
-        names = [plain(row.node, 24) for row in result.nodes]
+        names = [plain(row.node, 24) for row in nodes]
         axes.set_xticks(range(len(names)), names, rotation=40, ha="right")
     if errors:
         figure.legend(loc="outside lower center", ncols=2, frameon=False)

@@ -12,9 +12,9 @@ from npucore.device import current_device
 from npucore.graph._custom import by_type
 from npucore.graph._dimensions import SEQUENCE, Dimensions, Shapes
 from npucore.graph._engine import Program
-from npucore.graph._engine.sessions import RunError
-from npucore.graph._graph import Graph
 from npucore.graph._messages import MAX_NAMES_SHOWN, some_names, warn
+from npucore.graph._model import Model
+from npucore.graph._onnxruntime import RunError
 from npucore.graph._uses import Flow, Role
 from npucore.graph._values import ValueInfo
 from npucore.graph._variables import Arrays
@@ -30,7 +30,7 @@ _GUESSES = {
 }
 
 
-def random_feeds(graph: Graph, seed: int, dims: Mapping[str, int]) -> Arrays:
+def random_feeds(graph: Model, seed: int, dims: Mapping[str, int]) -> Arrays:
     """See `Graph.random_feeds`."""
     if seed < 0:
         raise UsageError(f"the seed must not be negative, and is {seed}")
@@ -176,7 +176,7 @@ def _open(info: ValueInfo) -> list[str | None]:
     return [dim for dim in info.shape or () if not isinstance(dim, int)]
 
 
-def _float32(graph: Graph) -> Program | None:
+def _float32(graph: Model) -> Program | None:
     """None if a trial would launch kernels, or if the model fails whatever its inputs."""
     device = current_device()
     try:

@@ -3,11 +3,11 @@
 import atexit
 import itertools
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy.typing as npt
 
@@ -17,13 +17,11 @@ from npucore.device.scopes import current_scope
 from npucore.graph._lists import KeepList
 from npucore.graph._messages import noting_errors, warn
 from npucore.graph._options import DEVICE_ID, SOC_VERSION, OptionMap, Settings
+from npucore.graph._queue import RunQueue
 from npucore.memory.allocation import Allocation
 from npucore.memory.exchange import Exchange, Regions
 from npucore.memory.rdma import RdmaPool
 from npucore.support.errors import NpuError, Status
-
-if TYPE_CHECKING:
-    from npucore.graph._session import Session
 
 _lock = threading.RLock()
 _private: ContextVar["Runtime | None"] = ContextVar("npucore_private_runtime", default=None)
@@ -58,7 +56,8 @@ class Runtime:
         self._cleanup.callback(self._exchange.release)
         self._device_id = scope.device_id
         self._settings = settings
-        self._sessions: set[Session] = set()
+        # The queue of each open session, and the call that closes the session.
+        self._sessions: dict[RunQueue, Callable[[], None]] = {}
         self._session_ids = itertools.count()
         self._tuned: dict[Path, KeepList] = {}
         self._closed = False
@@ -162,28 +161,28 @@ class Runtime:
     def _shut_down(self, *, cancel: bool) -> None:
         with _lock:
             self._closed = True
-            sessions = list(self._sessions)
+            sessions = dict(self._sessions)
         if cancel:
-            for session in sessions:
-                session._queue.cancel()
+            for queue in sessions:
+                queue.cancel()
         # One step's failure must not skip the others.
         with self._cleanup, ExitStack() as steps:
             steps.callback(self.aoe_finalize_if_need)
-            for session in sessions:
-                steps.callback(session.close)
+            for close in sessions.values():
+                steps.callback(close)
 
     def _require_open(self) -> None:
         if self._closed:
             raise _not_initialized()
 
-    def _adopt(self, session: "Session") -> None:
+    def _adopt(self, queue: RunQueue, close: Callable[[], None]) -> None:
         with _lock:
             self._require_open()
-            self._sessions.add(session)
+            self._sessions[queue] = close
 
-    def _forget(self, session: "Session") -> None:
+    def _forget(self, queue: RunQueue) -> None:
         with _lock:
-            self._sessions.discard(session)
+            self._sessions.pop(queue, None)
 
     def _keep_for_finalizer(self, path: Path, keep: KeepList) -> None:
         with _lock:

@@ -23,8 +23,9 @@ from npucore.graph._compile import Compiled, precision_for
 from npucore.graph._custom import by_type
 from npucore.graph._debug import file_stem
 from npucore.graph._events import Events
-from npucore.graph._graph import Feeds, Graph
+from npucore.graph._graph import Graph
 from npucore.graph._messages import note_error, noting_errors, warn
+from npucore.graph._model import Feeds
 from npucore.graph._options import EXCEPTION_DUMP, TUNING_PATH, OptionMap, Settings
 from npucore.graph._queue import RunQueue
 from npucore.graph._runtime import active_runtime
@@ -87,7 +88,7 @@ class Session:
                 dump=dump,
             )
             self._events = Events(device.chip.hooks, view)
-            runtime._adopt(self)
+            runtime._adopt(self._queue, self.close)
 
     def __repr__(self) -> str:
         return f"<Session {self.session_id} on {self._device.soc.name}>"
@@ -212,7 +213,7 @@ class Session:
             with self._table:
                 entries, self._entries = self._entries, {}
             self._variables = Variables()
-            self._runtime._forget(self)
+            self._runtime._forget(self._queue)
             try:
                 for entry in entries.values():
                     self._release(entry)

@@ -1,17 +1,18 @@
-"""Walks over ONNX graphs, and the mending and checks that give every graph one shape."""
+"""The names, attributes and order of an ONNX graph's nodes."""
 
 import heapq
 from collections import defaultdict
-from collections.abc import Container, Iterable, Iterator, Sequence, Set
+from collections.abc import Container, Iterable, Mapping, Sequence, Set
+from types import MappingProxyType
 from typing import Any
 
-from onnx import AttributeProto, GraphProto, NodeProto, helper
+from onnx import AttributeProto, GraphProto, NodeProto, TensorProto, helper, numpy_helper
 
 from npucore.support.errors import UsageError
+from npucore.support.onnx_walks import all_nodes, given_names, names_read, subgraphs
 
 # The doc string of an output whose integers are a float's whole part, and not ids or classes.
 AMOUNT = "npucore: amount"
-MAX_NESTING = 16
 # The doc string of a node whose name is not the model's own.
 _RENAMED = "named by npucore"
 
@@ -38,49 +39,19 @@ def attribute(node: NodeProto, name: str, default: Any = None) -> Any:
     return next(given, default)
 
 
-def subgraphs(node: NodeProto) -> Iterator[GraphProto]:
-    """The graphs that a node such as If or Loop holds."""
-    for attribute in node.attribute:
-        if attribute.type == AttributeProto.GRAPH:
-            yield attribute.g
-        yield from attribute.graphs
+def attributes_of(node: NodeProto) -> Mapping[str, Any]:
+    """A node's attributes as numbers, text, arrays and tuples. Subgraphs are left out."""
+    hidden = (AttributeProto.UNDEFINED, AttributeProto.GRAPH, AttributeProto.GRAPHS)
+    shown = (attribute for attribute in node.attribute if attribute.type not in hidden)
+    return MappingProxyType({a.name: _plain(helper.get_attribute_value(a)) for a in shown})
 
 
-def all_graphs(graph: GraphProto, depth: int = 0) -> Iterator[GraphProto]:
-    """A graph, then those nested in it."""
-    if depth > MAX_NESTING:
-        raise UsageError(f"its subgraphs are nested more than {MAX_NESTING} deep")
-    yield graph
-    for node in graph.node:
-        for inner in subgraphs(node):
-            yield from all_graphs(inner, depth + 1)
-
-
-def all_nodes(graph: GraphProto) -> Iterator[NodeProto]:
-    """The nodes of a graph, then those of its subgraphs."""
-    return (node for inner in all_graphs(graph) for node in inner.node)
-
-
-def given_names(graph: GraphProto) -> set[str]:
-    """The values that a graph has before any of its nodes runs."""
-    names = {value.name for value in graph.input} | {tensor.name for tensor in graph.initializer}
-    return names | {tensor.values.name for tensor in graph.sparse_initializer}
-
-
-def value_names(graph: GraphProto) -> Iterator[str]:
-    """Every value defined in a graph or its subgraphs, once for each graph that defines it."""
-    for inner in all_graphs(graph):
-        yield from given_names(inner)
-        yield from (name for node in inner.node for name in node.output if name)
-
-
-def names_read(node: NodeProto) -> set[str]:
-    """The values that a node reads, itself or from within its subgraphs."""
-    names = set(filter(None, node.input))
-    for inner in subgraphs(node):
-        own = given_names(inner).union(*(child.output for child in inner.node))
-        names |= {out.name for out in inner.output}.union(*map(names_read, inner.node)) - own
-    return names
+def _plain(value: Any) -> Any:
+    if isinstance(value, list):
+        return tuple(map(_plain, value))
+    if isinstance(value, bytes):
+        return value.decode(errors="surrogateescape")
+    return numpy_helper.to_array(value) if isinstance(value, TensorProto) else value
 
 
 def needed_for(

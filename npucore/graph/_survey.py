@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from onnx import GraphProto
 
-from npucore.graph._compare import Difference, comparable, difference, is_finite, worst
 from npucore.graph._engine import NodeTrace, Overflow, Placement, RunResult
 from npucore.graph._engine.rounding import FORMATS
 from npucore.graph._masks import without_constants
 from npucore.graph._pair import Case, Pair, SideBySide, output_errors
-from npucore.graph._structure import all_nodes, subgraphs
+from npucore.numerics.metrics import Difference, comparable, difference, is_finite, worst
+from npucore.support.onnx_walks import all_nodes, subgraphs
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,7 +62,7 @@ def survey(pair: Pair, case: Case, rows: dict[str, NodeError]) -> Survey:
     found = first.run(shown)
     inner = {
         node.name
-        for name in first.doubtful
+        for name in first.suspects
         for graph in subgraphs(source.nodes[name])
         for node in all_nodes(graph)
     }
@@ -89,7 +89,7 @@ class _Pass:
         self._known: dict[tuple[str, str | None], Difference] = {}
         self._overflows: dict[str, Overflow] = {}
         # The nodes with subgraphs in which something went out of range.
-        self.doubtful: set[str] = set()
+        self.suspects: set[str] = set()
 
     def run(self, nodes: Collection[str]) -> Survey:
         pair, plans = self._pair, self._program.plan
@@ -125,12 +125,16 @@ class _Pass:
                 error=made,
                 input_error=taken.relative,
             )
-        spoils = bool(made.non_finite) and is_finite(list(ours.inputs))
-        if not (ours.overflows or spoils or (ours.non_finite and self._program.saturates)):
+        makes_non_finite = bool(made.non_finite) and is_finite(list(ours.inputs))
+        if not (
+            ours.overflows or makes_non_finite or (ours.non_finite and self._program.saturates)
+        ):
             return
         if any(subgraphs(node)):
-            self.doubtful.add(ours.node)
-        elif ours.node not in self._overflows and (found := self._fault(ours, exact, spoils)):
+            self.suspects.add(ours.node)
+        elif ours.node not in self._overflows and (
+            found := self._fault(ours, exact, makes_non_finite)
+        ):
             self._overflows[ours.node] = found
 
     def _differences(
@@ -147,7 +151,7 @@ class _Pass:
                 self._known[key] = difference(got, without_constants(got, want, self._constants))
         return worst(self._known[key] for key in keys)
 
-    def _fault(self, ours: NodeTrace, exact: NodeTrace, spoils: bool) -> Overflow | None:
+    def _fault(self, ours: NodeTrace, exact: NodeTrace, makes_non_finite: bool) -> Overflow | None:
         """The node's overflow, unless it only follows a mask, or an Inf that float32 has too."""
         plan = self._program.plan[ours.node]
         dtype = ours.overflows[0].dtype if ours.overflows else plan.dtype_out or "float32"

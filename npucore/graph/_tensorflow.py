@@ -15,7 +15,7 @@ from onnx import ModelProto
 
 from npucore.graph._load import first_line
 from npucore.graph._messages import MAX_NAMES_SHOWN, warn
-from npucore.graph._structure import all_nodes, rename_uses, value_names
+from npucore.graph._structure import rename_uses
 from npucore.graph._weights import MAX_PROTO_BYTES, refuse_lfs_pointer
 from npucore.support.errors import (
     BackendError,
@@ -25,6 +25,7 @@ from npucore.support.errors import (
     did_you_mean,
 )
 from npucore.support.installing import pip_install
+from npucore.support.onnx_walks import all_nodes, value_names
 
 OPSET = 17
 DEFAULT_SIGNATURE = "serving_default"

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 
 from npucore.contract.graph import CustomOp
 from npucore.device import Device
-from npucore.graph._compare import difference, largest_finite, worst
 from npucore.graph._engine import NodePlan, NodeTrace, Precision
 from npucore.graph._engine.rounding import FORMATS
-from npucore.graph._graph import Feeds, Graph
+from npucore.graph._graph import Graph, Samples
 from npucore.graph._lacks import review_types
 from npucore.graph._lists import KeepList
 from npucore.graph._masks import is_constant
 from npucore.graph._messages import warn
+from npucore.graph._model import Feeds
 from npucore.graph._pair import (
     DEFAULT_TOLERANCE,
     Case,
@@ -23,9 +23,9 @@ from npucore.graph._pair import (
     cases_of,
     errors_of,
 )
-from npucore.graph._samples import Samples
 from npucore.graph._search import grow, prune
 from npucore.graph._structure import invented_names
+from npucore.numerics.metrics import difference, largest_finite, worst
 from npucore.support.errors import UsageError, did_you_mean
 
 # A count and not a time, so that the same call always gives the same list.

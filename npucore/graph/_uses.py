@@ -10,8 +10,9 @@ from enum import Enum, auto
 import onnx
 from onnx import ModelProto, NodeProto, TensorProto, numpy_helper
 
-from npucore.graph._structure import all_graphs, all_nodes, attribute, names_read, subgraphs
+from npucore.graph._structure import attribute
 from npucore.graph._values import Shape, ValueInfo
+from npucore.support.onnx_walks import all_graphs, all_nodes, names_read, subgraphs
 
 
 class Role(Enum):

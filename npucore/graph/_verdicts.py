@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from npucore.contract.findings import Finding, Kind, ModelKind, Severity
-from npucore.graph._compare import is_finite, tensors_in
 from npucore.graph._engine import Overflow, Program, Replay, RunResult
 from npucore.graph._engine.rounding import FORMATS
 from npucore.graph._findings import unjudged
 from npucore.graph._judge import Judge
 from npucore.graph._pair import Case, Pair, output_errors
 from npucore.graph._survey import Survey, non_finite_outputs, survey
+from npucore.numerics.metrics import is_finite, tensors_in
 from npucore.support.errors import NpuError
 
 _VERBS: Mapping[str, str] = {
@@ -68,8 +68,8 @@ class Verdicts:
         # Only the nodes' values tell an overflow from a mask, and that is asked once for each kind.
         kind = (*self._pair.ruined(errors), None, *latest, None, *result.non_finite)
         if kind not in self._overflows:
-            doubtful = latest or result.non_finite
-            self._overflows[kind] = survey(self._pair, case, {}).overflows if doubtful else ()
+            suspect = latest or result.non_finite
+            self._overflows[kind] = survey(self._pair, case, {}).overflows if suspect else ()
         step = Survey(
             case=case,
             errors=errors,
@@ -89,9 +89,9 @@ def _of_a_step(program: Program, finding: Finding, grave: bool) -> Finding:
     if finding.kind == ModelKind.NON_FINITE:
         message = f"{who} puts Inf or NaN in an output, as it does in float32"
     else:
-        ruins = finding.severity is Severity.ERROR
+        harms = finding.severity is Severity.ERROR
         message = (
-            f"{who} {_VERBS[finding.kind]}, {'and ruins an' if ruins else 'but ruins no'} output"
+            f"{who} {_VERBS[finding.kind]}, {'and harms an' if harms else 'but harms no'} output"
         )
     # Other steps may lose as much precision and are not compared, so that is left to `check`.
     excused = finding.kind == ModelKind.TOLERANCE and not grave

@@ -10,8 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 from onnx import GraphProto, ModelProto, TensorProto, helper, numpy_helper
 
-from npucore.graph._structure import Names, all_graphs, rename_uses, value_names
+from npucore.graph._structure import Names, rename_uses
 from npucore.support.errors import UsageError
+from npucore.support.onnx_walks import all_graphs, value_names
 
 # Smaller constants stay in the model, where shape inference can read them.
 MIN_WEIGHT_ELEMENTS = 1024

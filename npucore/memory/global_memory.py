@@ -239,7 +239,7 @@ class GlobalMemory:
         return data.copy().view(element.numpy)
 
     def _copy(self, destination: Address, source: Address, size: int) -> None:
-        """Copy within the device. Unwritten bytes stay unwritten, and earn no finding yet."""
+        """Copy within the device. Unwritten bytes stay unwritten, and give no finding yet."""
         region, span = self._locate(source, size)
         shadow = SHADOWS.get(region.storage)
         codes = None if shadow is None else shadow.codes[span].copy()

@@ -33,11 +33,11 @@ class HostBuffer:
 
 
 def host_buffer(name: str, value: object) -> HostBuffer:
-    """The memory behind the argument `name`, or a `UsageError` that says how to mend it."""
+    """The memory behind the argument `name`, or a `UsageError` that says how to fix it."""
     if isinstance(value, np.ndarray):
         return _from_array(name, value)
     if isinstance(value, bytes | bytearray):
-        # As in pyasc, a kernel may write to `bytes`, and the caller does not see it.
+        # A kernel may write to `bytes`, and the caller does not see it.
         mutable = bytearray(value) if isinstance(value, bytes) else value
         return _from_array(name, np.frombuffer(mutable, np.uint8))
     if isinstance(value, Allocation):

@@ -1,6 +1,6 @@
 """What happens to the cube's sums on their way out of L0C.
 
-A quantisation word has 64 bits: a float32 scale (0-31), a shift less one (32-35), whether to
+A quantisation word has 64 bits: a float32 scale (0-31), a shift minus 1 (32-35), whether to
 shift (36), a signed offset (37-45), whether 8-bit results are signed (46) and ReLU (47).
 """
 

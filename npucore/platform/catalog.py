@@ -19,8 +19,8 @@ def default_soc() -> str:
 
 
 def platform_names() -> list[str]:
-    """pyasc's platforms in its order, then the other installed SoCs."""
-    return list(dict.fromkeys([*_catalog()["pyasc"], *(soc.name for soc in registry().socs())]))
+    """The catalog's platforms in their order, then the other installed SoCs."""
+    return list(dict.fromkeys([*_catalog()["platforms"], *(soc.name for soc in registry().socs())]))
 
 
 def installed_socs() -> list[Soc]:
@@ -32,7 +32,7 @@ def find_soc(name: Soc | Enum | str | os.PathLike[str]) -> Soc:
     """The SoC of this name, in any letter case, or the one that a vendor .ini file describes."""
     if isinstance(name, Soc):
         return name
-    if isinstance(name, Enum):  # pyasc's Platform
+    if isinstance(name, Enum):
         name = name.value
     if isinstance(name, os.PathLike):
         return _from_file(Path(name))
@@ -41,8 +41,8 @@ def find_soc(name: Soc | Enum | str | os.PathLike[str]) -> Soc:
     wanted = _fold(name)
     claims = [soc for soc in registry().socs() if _fold(soc.name) == wanted]
     if len(claims) > 1:
-        rivals = " and ".join(_describe(find_backend(soc.backend)) for soc in claims)
-        raise BackendError(f"backends {rivals} both claim {claims[0].name}; uninstall one of them")
+        names = " and ".join(_describe(find_backend(soc.backend)) for soc in claims)
+        raise BackendError(f"backends {names} both claim {claims[0].name}; uninstall one of them")
     if claims:
         return claims[0]
     if is_path(name.strip()):
@@ -79,7 +79,7 @@ def _catalog() -> dict[str, Any]:
 
 
 def _fold(name: str) -> str:
-    # pyasc's enum spells a hyphen as an underscore.
+    # A front end's enum spells a hyphen as an underscore.
     return name.strip().casefold().replace("-", "_")
 
 

@@ -11,9 +11,9 @@ from _pytest import python
 from _pytest.unittest import TestCaseFunction
 
 from npucore.diagnostics.journal import Journal
+from npucore.diagnostics.verdicts import faults_in, what_is_lacking
 from npucore.platform.choices import Choice
 from npucore.testing._bench import BENCH
-from npucore.testing._verdicts import faults_in, what_is_lacking
 
 # The fixture over which test functions are parametrized.
 PARAMETER = "_npu_soc"

@@ -10,9 +10,10 @@ from npucore.contract.options import PLUGIN_KIND, CheckMode, kind_names
 from npucore.device.device import report_to
 from npucore.device.scopes import Scope, current_scope
 from npucore.diagnostics.report import format_finding
+from npucore.diagnostics.verdicts import errors_in
 from npucore.support.errors import UsageError, did_you_mean
 from npucore.testing._scopes import Relay
-from npucore.testing._verdicts import errors_in, warn_of
+from npucore.testing._verdicts import warn_of
 
 
 @contextmanager

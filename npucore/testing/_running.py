@@ -9,12 +9,13 @@ import pytest
 from npucore.contract.findings import Finding, KernelError, Severity
 from npucore.device import FindingWarning
 from npucore.diagnostics.report import printable
+from npucore.diagnostics.verdicts import faults_in, what_is_lacking
 from npucore.support.errors import NpuError
 from npucore.testing._bench import Bench
 from npucore.testing._collection import PARAMETER, SocFile, repeat_test_cases, soc_of, socs_of
 from npucore.testing._marker import why_not_on
 from npucore.testing._processes import Processes
-from npucore.testing._verdicts import describe, faults_in, warn_of, what_is_lacking
+from npucore.testing._verdicts import describe, warn_of
 
 
 class Running:

@@ -8,7 +8,7 @@ from npucore.contract.hardware import Soc
 from npucore.contract.options import Options
 from npucore.device.scopes import Scope
 from npucore.diagnostics.journal import Journal
-from npucore.testing._verdicts import what_is_lacking
+from npucore.diagnostics.verdicts import what_is_lacking
 
 # Hears of a finding and whether it was silenced, and says if it was expected.
 Claimant = Callable[[Finding, bool], bool]

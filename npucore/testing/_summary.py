@@ -13,11 +13,12 @@ from npucore.diagnostics.console import open_console
 from npucore.diagnostics.journal import Journal
 from npucore.diagnostics.outputs import Output
 from npucore.diagnostics.report import Report, printable
+from npucore.diagnostics.verdicts import faults_in
 from npucore.runs.shared import SharedJournal
 from npucore.support.errors import UsageError
 from npucore.support.files import is_stream
 from npucore.testing._bench import Bench
-from npucore.testing._verdicts import describe, faults_in
+from npucore.testing._verdicts import describe
 
 if TYPE_CHECKING:
     from _pytest.terminal import TerminalReporter

@@ -13,7 +13,7 @@ import onnx
 import pytest
 from cli.model_kit import call, refusal, save, values
 
-from npucore.graph._porting import MAX_HELD_BYTES, LazyFeeds
+from npucore.graph.porting import MAX_HELD_BYTES, LazyFeeds
 
 ONE = "(float[n, 2] x) => (float[n, 2] y) { [square] y = Mul(x, x) }"
 TWO = "(float[1, 2] a, float[1, 2] b) => (float[1, 2] y) { y = Sub(a, b) }"

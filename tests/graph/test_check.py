@@ -9,7 +9,7 @@ from graph.verdict_kit import CANCELS, MASKED, NORM, SOCS, V200, V220, model, on
 
 from npucore.errors import UsageError
 from npucore.graph import Graph, Precision, Samples, check
-from npucore.graph._compare import difference
+from npucore.numerics.metrics import difference
 
 PLACES = {
     "plain": "%s  y = Identity(r)",

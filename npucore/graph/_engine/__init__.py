@@ -7,7 +7,7 @@ from npucore.graph._engine.precision import Precision, graph_rules, resolve_mode
 from npucore.graph._engine.program import Program, Trace
 from npucore.graph._engine.replay import Replay
 from npucore.graph._engine.results import NodeTrace, Overflow, RunResult
-from npucore.graph._engine.sessions import RunError
+from npucore.graph._onnxruntime import RunError
 
 __all__ = [
     "ConstantOutOfRange",

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from onnx import GraphProto, NodeProto, TensorProto, ValueInfoProto, helper
 
 from npucore.graph._engine.rounding import Emitter
-from npucore.graph._structure import subgraphs
+from npucore.support.onnx_walks import subgraphs
 
 
 class Probe(NamedTuple):

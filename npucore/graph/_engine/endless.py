@@ -13,9 +13,9 @@ from onnx import NodeProto, TensorProto, helper
 
 from npucore.graph._engine.operators import standard_type
 from npucore.graph._engine.rounding import Emitter
-from npucore.graph._engine.sessions import RunError
 from npucore.graph._engine.source import Source
-from npucore.graph._structure import subgraphs
+from npucore.graph._onnxruntime import RunError
+from npucore.support.onnx_walks import subgraphs
 
 # The value that holds the limit during a run.
 LIMIT = "iterations~limit"

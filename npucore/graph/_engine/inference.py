@@ -7,9 +7,9 @@ from onnx import ModelProto, TensorProto, TypeProto, ValueInfoProto, helper
 
 from npucore.contract.graph import CustomOp
 from npucore.graph._custom import output_dtypes
-from npucore.graph._engine.sessions import open_session
-from npucore.graph._structure import all_graphs, all_nodes
+from npucore.graph._onnxruntime import open_session
 from npucore.support.errors import NotModelledError, NpuError, UsageError
+from npucore.support.onnx_walks import all_graphs, all_nodes
 
 
 def tensor_of(kind: TypeProto) -> TypeProto.Tensor | None:

@@ -7,9 +7,9 @@ from typing import Any, TypeVar
 import numpy as np
 from onnx import NodeProto
 
-from npucore.graph._engine.sessions import RunError
 from npucore.graph._engine.source import Source
-from npucore.graph._graph import attributes_of
+from npucore.graph._onnxruntime import RunError
+from npucore.graph._structure import attributes_of
 
 Shown = TypeVar("Shown")
 # Runs the subgraph at this position, for this iteration if it repeats, on these inputs.

@@ -13,12 +13,12 @@ from npucore.graph._engine import operators
 from npucore.graph._engine.fusions import fused_scope
 from npucore.graph._engine.inner import inner_values
 from npucore.graph._engine.layouts import Layouts
-from npucore.graph._engine.modes import wishes_of
 from npucore.graph._engine.norms import layer_norms
-from npucore.graph._engine.precision import Precision, hf32_families
+from npucore.graph._engine.precision import Precision, hf32_families, wishes_of
 from npucore.graph._engine.quantized import Groups
 from npucore.graph._engine.source import FLOATS, Source
-from npucore.graph._structure import all_nodes, attribute, subgraphs
+from npucore.graph._structure import attribute
+from npucore.support.onnx_walks import all_nodes, subgraphs
 
 _HOST_ELEMENTS = 8
 _NORM = "LayerNorm"

@@ -22,11 +22,11 @@ from npucore.graph._engine.replay import Replay
 from npucore.graph._engine.results import NodeTrace, RunResult
 from npucore.graph._engine.rewrite import Rewrite
 from npucore.graph._engine.rounding import FORMATS, self_test
-from npucore.graph._engine.sessions import RunError, release_shared_memory
 from npucore.graph._engine.source import Source, lift
 from npucore.graph._engine.stages import Pipeline, Run, Stage, Workshop, find
 from npucore.graph._engine.tracing import Block, Position, Readings, Setting
-from npucore.graph._graph import Graph
+from npucore.graph._model import Model
+from npucore.graph._onnxruntime import RunError, release_shared_memory
 from npucore.graph._structure import needed_for
 from npucore.support.errors import UsageError, did_you_mean
 
@@ -60,7 +60,7 @@ class Program:
 
     def __init__(
         self,
-        graph: Graph,
+        graph: Model,
         device: Device,
         precision: Precision | None,
         *,

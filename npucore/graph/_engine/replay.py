@@ -9,7 +9,7 @@ import numpy as np
 from onnx import GraphProto, NodeProto, helper
 
 from npucore.graph._engine.operators import RANDOM, standard_type
-from npucore.graph._structure import all_nodes, subgraphs
+from npucore.support.onnx_walks import all_nodes, subgraphs
 
 # Most operators take their seed as a float32, which holds whole numbers up to this.
 _SEEDS = 1 << 24

@@ -19,7 +19,7 @@ from npucore.graph._engine.products import gains_by_swapping, swapped_product
 from npucore.graph._engine.quantized import Groups
 from npucore.graph._engine.rounding import HF32, Emitter
 from npucore.graph._engine.source import FLOATS, Source
-from npucore.graph._structure import subgraphs
+from npucore.support.onnx_walks import subgraphs
 
 _NARROW = ("float16", "bfloat16")
 

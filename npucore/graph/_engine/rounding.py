@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from onnx import NodeProto, TensorProto, helper, numpy_helper
 
-from npucore.graph._engine.sessions import open_session
+from npucore.graph._onnxruntime import open_session
 from npucore.numerics.dtypes import Array
 from npucore.support.errors import NotModelledError
 

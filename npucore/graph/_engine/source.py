@@ -25,11 +25,11 @@ from onnx import (
 from npucore.contract.graph import CustomOp, GraphPass
 from npucore.graph._engine.inference import infer_types, tensor_of
 from npucore.graph._engine.operators import standard_type
-from npucore.graph._graph import Graph
-from npucore.graph._structure import all_graphs, all_nodes, subgraphs
+from npucore.graph._model import Model
 from npucore.graph._tensorflow import refuse_unconverted
 from npucore.numerics.dtypes import Array
 from npucore.support.errors import BackendError, NotModelledError
+from npucore.support.onnx_walks import all_graphs, all_nodes, subgraphs
 
 FLOATS = ("float16", "bfloat16", "float32")
 _NARROW = (TensorProto.FLOAT16, TensorProto.BFLOAT16)
@@ -42,7 +42,7 @@ class Source:
     """What all the programs of one graph share. Value names are unique across subgraphs."""
 
     def __init__(
-        self, graph: Graph, passes: Iterable[GraphPass], ops: Mapping[str, CustomOp]
+        self, graph: Model, passes: Iterable[GraphPass], ops: Mapping[str, CustomOp]
     ) -> None:
         self.fed = [*(value.name for value in graph.inputs), *graph.variables]
         self.results = dict.fromkeys(value.name for value in graph.model.graph.output)

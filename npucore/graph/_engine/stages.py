@@ -16,10 +16,11 @@ from npucore.graph._custom import run_node
 from npucore.graph._engine.constants import Constants
 from npucore.graph._engine.endless import LIMIT, Patience, stopped_loop
 from npucore.graph._engine.replay import Replay, draws_noise
-from npucore.graph._engine.sessions import RunError, explained, feedable, open_session
 from npucore.graph._engine.source import Source, lift
-from npucore.graph._structure import names_read, needed_for, subgraphs
+from npucore.graph._onnxruntime import RunError, explained, feedable, open_session
+from npucore.graph._structure import needed_for
 from npucore.support.errors import UsageError
+from npucore.support.onnx_walks import names_read, subgraphs
 
 _SHARED_SESSIONS = 128
 

@@ -19,7 +19,7 @@ from npucore.graph._engine.results import NodeTrace, Overflow
 from npucore.graph._engine.rewrite import Step
 from npucore.graph._engine.rounding import FORMATS
 from npucore.graph._engine.stages import Pipeline, Run, Workshop, find
-from npucore.graph._structure import names_read, subgraphs
+from npucore.support.onnx_walks import names_read, subgraphs
 
 Traces = Generator[NodeTrace, None, None]
 

@@ -1,45 +1,34 @@
-"""Where `model run --output` puts the outputs of each sample."""
+"""Saves the outputs of each sample, in one .npz file or in a folder of them."""
 
 import os
+import zipfile
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from npucore.cli.console import say
-from npucore.cli.model_arrays import array_file
-from npucore.cli.model_files import Sources, arrays_kind
-from npucore.cli.tables import print_table
+import numpy as np
+from numpy.typing import NDArray
+
 from npucore.diagnostics.outputs import Output, chosen_output, require_distinct
+from npucore.graph._array_files import Tell
 from npucore.graph._sample_files import SUFFIXES, named_paths
 from npucore.graph._structure import Names
+from npucore.graph.files import ARRAYS_COMMENT, Sources, arrays_kind
 from npucore.support.errors import UsageError
-from npucore.support.files import is_stream, make_folder
+from npucore.support.files import PathName, atomic_write, is_stream, make_folder
 
 # Takes a sample's name and its outputs.
 Writer = Callable[[str, Mapping[str, Any]], None]
 
 
 @contextmanager
-def listing() -> Iterator[Writer]:
-    """Print the outputs' types and shapes at the end, in place of saving them."""
-    rows: list[tuple[object, ...]] = []
-
-    def add(sample: str, outputs: Mapping[str, Any]) -> None:
-        for name, value in outputs.items():
-            if hasattr(value, "shape"):
-                rows.append((sample, name, value.dtype, list(value.shape)))
-            else:
-                rows.append((sample, name, None if value is None else "sequence", None))
-
-    yield add
-    first = 0 if any(row[0] for row in rows) else 1
-    print_table(("Sample", "Output", "Type", "Shape")[first:], (row[first:] for row in rows))
-
-
-@contextmanager
 def saving(
-    output: str, samples: Collection[str], sources: Sources, others: Mapping[str, Output]
+    output: str,
+    samples: Collection[str],
+    sources: Sources,
+    others: Mapping[str, Output],
+    tell: Tell,
 ) -> Iterator[Writer]:
     """Into a folder if the name is one's, or for named samples unless it ends in .npz."""
     for _, path in named_paths(sources.inputs):
@@ -52,8 +41,8 @@ def saving(
     is_file = "" in samples or output.lower().endswith(".npz") or is_stream(output)
     if is_file and not (output.endswith(("/", os.sep)) or os.path.isdir(output)):  # noqa: PTH112
         if Path(output).suffix.lower() in set(SUFFIXES) - {".npz"}:
-            say(f"warning: {output} is an .npz file, whatever its name; read it with numpy.load")
-        with array_file(chosen_output("--output", output, kind, sources)) as add:
+            tell(f"warning: {output} is an .npz file, whatever its name; read it with numpy.load")
+        with _array_file(chosen_output("--output", output, kind, sources)) as add:
             yield lambda sample, outputs: add(
                 {f"{stems[sample]}/{k}" if sample else k: value for k, value in outputs.items()}
             )
@@ -71,7 +60,7 @@ def saving(
         require_distinct([("--output", files[sample]), *others.items()])
 
     def save(sample: str, outputs: Mapping[str, Any]) -> None:
-        with array_file(files[sample]) as add:
+        with _array_file(files[sample]) as add:
             add(outputs)
 
     yield save
@@ -90,3 +79,39 @@ def _stems(samples: Collection[str]) -> dict[str, str]:
         stem = "_".join(part for part in bare.parts if part not in (path.anchor, ".."))
         stems[sample] = stem + taken.fresh(stem.lower()).removeprefix(stem.lower())
     return stems
+
+
+@contextmanager
+def _array_file(path: PathName) -> Iterator[Callable[[Mapping[str, object]], None]]:
+    """Give a function that adds to an .npz file. A sequence becomes NAME.0, NAME.1 and so on."""
+    # numpy.savez cannot take an array called "file", and adds a suffix to the user's path.
+    with atomic_write(path) as file, zipfile.ZipFile(file, "w") as archive:
+        archive.comment = ARRAYS_COMMENT
+
+        def add(values: Mapping[str, object]) -> None:
+            arrays: dict[str, NDArray[Any]] = {}
+            for name, value in values.items():
+                _flatten(name, value, arrays)
+            for name, array in arrays.items():
+                # A sample's file name need not be UTF-8, as a member's must.
+                stored = name.encode(errors="backslashreplace").decode()
+                with archive.open(f"{stored}.npy", "w", force_zip64=True) as member:
+                    np.lib.format.write_array(member, array, allow_pickle=False)
+
+        yield add
+
+
+def _flatten(name: str, value: object, arrays: dict[str, NDArray[Any]]) -> None:
+    if isinstance(value, list | dict):
+        for key, member in value.items() if isinstance(value, dict) else enumerate(value):
+            _flatten(f"{name}.{key}", member, arrays)
+    elif value is not None:
+        if name in arrays:
+            raise UsageError(f"two outputs would both be saved as {name!r}")
+        array = np.asarray(value)
+        if array.dtype.hasobject:
+            array = array.astype(str)
+        elif array.dtype.type.__module__ != "numpy":
+            # The format has no bfloat16 or smaller type; the wider one holds every value.
+            array = array.astype(np.float32 if "float" in array.dtype.name else np.int8)
+        arrays[name] = array

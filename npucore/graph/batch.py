@@ -8,8 +8,12 @@ from npucore.contract.findings import Finding
 from npucore.device import current_device
 from npucore.device.scopes import configure
 from npucore.diagnostics.journal import Journal
-from npucore.graph import Graph, Session, plugin_init
+from npucore.graph._engine import Precision
+from npucore.graph._graph import Graph
+from npucore.graph._infer import session_options
 from npucore.graph._messages import some_names
+from npucore.graph._runtime import plugin_init
+from npucore.graph._session import Session
 from npucore.support.errors import UsageError
 
 
@@ -31,7 +35,7 @@ class SampleJournal(Journal):
         first, *others = self._samples[_fault(finding)]
         if not first:
             return finding
-        also = f"; so too in {some_names(others)}" if others else ""
+        also = f"; also in {some_names(others)}" if others else ""
         return replace(finding, message=f"in sample {first}, {finding.message}{also}")
 
     def _as_first(self, finding: Finding) -> Finding:
@@ -48,7 +52,9 @@ def _fault(finding: Finding) -> object:
 def run_samples(
     graph: Graph,
     samples: Mapping[str, Mapping[str, Any]],
-    options: Mapping[str, object],
+    precision: Precision,
+    tolerance: float,
+    seed: int,
     journal: SampleJournal,
     take: Callable[[str, Mapping[str, Any]], None],
 ) -> None:
@@ -56,7 +62,7 @@ def run_samples(
     device = current_device()
     with configure(device.soc, device.options, journal), plugin_init() as runtime:
         runtime.saturation_mode = device.saturation_mode
-        with Session(options) as session:
+        with Session(session_options(precision, tolerance, seed)) as session:
             session.add_graph(0, graph)
             for name in samples:
                 journal.sample = name

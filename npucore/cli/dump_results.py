@@ -1,7 +1,8 @@
-"""What `npucore dump compare` prints."""
+"""What `dump show` and `dump compare` print."""
 
 from collections import Counter
 from collections.abc import Iterator
+from typing import Any
 
 import click
 
@@ -9,6 +10,7 @@ from npucore.cli.tables import print_table
 from npucore.diagnostics.report import printable
 from npucore.dump import ComparedRun, Comparison, TensorComparison
 
+_SHORT_DIGEST = 12
 _FIGURES = {
     "Cosine": ("cosine_similarity", ".8g"),
     "Max error": ("max_absolute_error", ".3g"),
@@ -61,3 +63,37 @@ def _label(row: TensorComparison, with_steps: bool) -> str:
     if row.iteration:
         label += f", iteration {'/'.join(map(str, row.iteration))}"
     return label
+
+
+def print_description(described: dict[str, Any]) -> None:
+    for key, value in described.items():
+        if value in ("", [], {}):
+            continue
+        if key == "overflow":
+            for record in value:
+                click.echo()
+                print_description(
+                    record
+                    | {"status": hex(record["status"]), "more_status": list(record["more_status"])}
+                )
+        elif isinstance(value, list) and isinstance(value[0], dict):
+            click.echo()
+            rows = (
+                [cell[:_SHORT_DIGEST] if name == "sha256" else cell for name, cell in row.items()]
+                for row in value
+            )
+            print_table([printable(name) for name in value[0]], rows)
+        else:
+            _print_field(key, value)
+
+
+def _print_field(key: str, value: Any) -> None:
+    if isinstance(value, dict):
+        for name, member in value.items():
+            _print_field(f"{key}.{name}", member)
+    elif "\n" in (text := str(value).rstrip()):
+        click.echo(printable(f"{key}:"))
+        for line in text.split("\n"):
+            click.echo(printable(f"    {line}".rstrip()))
+    else:
+        click.echo(printable(f"{key}: {text}"))

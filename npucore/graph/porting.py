@@ -1,4 +1,4 @@
-"""A model and its samples, as ATC's flags and the user's files describe them."""
+"""A model, its precision and its samples, as ATC's flags and the user's files describe them."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
@@ -8,9 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from npucore.device import current_device
 from npucore.graph import _edits
 from npucore.graph._array_files import Tell, converted, read_archive, read_files
+from npucore.graph._engine import Precision, resolve_mode
 from npucore.graph._graph import Graph
+from npucore.graph._lists import KeepList, MixList
+from npucore.graph._pair import DEFAULT_TOLERANCE, require_tolerance
 from npucore.graph._sample_files import Sample, find_samples
 from npucore.graph._shapes import (
     ANY_SIZE,
@@ -56,6 +60,37 @@ class LazyFeeds(Mapping[str, Arrays]):
 
     def __len__(self) -> int:
         return len(self._loaders)
+
+
+def checked_tolerance(given: float | None) -> float:
+    """The tolerance that was given, or the default."""
+    tolerance = DEFAULT_TOLERANCE if given is None else given
+    require_tolerance(tolerance)
+    return tolerance
+
+
+def precision_as_atc(
+    mode: str | None,
+    keep_dtype: str | None,
+    mix_list: str | None,
+    hf32: bool | None,
+    flags: Mapping[str, Any],
+) -> Precision:
+    """The precision that ATC would use on the current device. The two lists are file names."""
+    precision = Precision(
+        mode,
+        keep=() if keep_dtype is None else KeepList.read(keep_dtype),
+        mix_list=None if mix_list is None else MixList.read(mix_list),
+        hf32=hf32,
+        fusions=flags.get("enable_scope_fusion_passes", ()),
+        weight_clip=flags.get("is_weight_clip", True),
+    )
+    mode = resolve_mode(precision, current_device())
+    if mix_list is not None and "mix" not in mode:
+        raise UsageError(
+            f"--mix-list, or --modify_mixlist, needs a mixed-precision mode, and {mode} is none"
+        )
+    return precision
 
 
 def load_as_atc(

@@ -5,14 +5,10 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-import click
-
-from npucore.cli.tables import print_table
-from npucore.diagnostics.report import printable
 from npucore.dump._core_file import read_core, window_sha256
 from npucore.dump._overflow_record import RECORD_BYTES, OverflowStatus, decode_overflow
 from npucore.dump._reader import read_dump
-from npucore.dump._runs import Side
+from npucore.dump._runs import ComparedRun, Side
 from npucore.numerics.layouts import has_definition
 from npucore.support.errors import UsageError
 from npucore.support.files import explained
@@ -20,10 +16,10 @@ from npucore.support.files import explained
 Description = dict[str, Any]
 
 _MAX_STATISTICS_BYTES = 1 << 24
-_SHORT_DIGEST = 12
 
 
 def describe(path: Path) -> Description:
+    """What a dump, a core file or a table of statistics holds, as JSON values."""
     start = b""
     with explained(f"cannot read {path}"):
         if path.is_dir():
@@ -40,6 +36,12 @@ def describe(path: Path) -> Description:
     if start.startswith(b"\x7fELF"):
         return _core(path)
     return _statistics(path) if b"Input/Output" in start else _dump(path)
+
+
+def earlier_runs(folder: Path) -> tuple[int, ComparedRun]:
+    """How many runs came before the latest one in a folder of dumps, and that run."""
+    (side := Side(folder)).dumps()
+    return side.earlier, side.run
 
 
 def _dump(path: Path) -> Description:
@@ -126,37 +128,3 @@ def _statistics(path: Path) -> Description:
         raise UsageError(
             f"{path} is damaged: it is not UTF-8 CSV with a cell under each heading"
         ) from None
-
-
-def print_description(described: Description) -> None:
-    for key, value in described.items():
-        if value in ("", [], {}):
-            continue
-        if key == "overflow":
-            for record in value:
-                click.echo()
-                print_description(
-                    record
-                    | {"status": hex(record["status"]), "more_status": list(record["more_status"])}
-                )
-        elif isinstance(value, list) and isinstance(value[0], dict):
-            click.echo()
-            rows = (
-                [cell[:_SHORT_DIGEST] if name == "sha256" else cell for name, cell in row.items()]
-                for row in value
-            )
-            print_table([printable(name) for name in value[0]], rows)
-        else:
-            _print_field(key, value)
-
-
-def _print_field(key: str, value: Any) -> None:
-    if isinstance(value, dict):
-        for name, member in value.items():
-            _print_field(f"{key}.{name}", member)
-    elif "\n" in (text := str(value).rstrip()):
-        click.echo(printable(f"{key}:"))
-        for line in text.split("\n"):
-            click.echo(printable(f"    {line}".rstrip()))
-    else:
-        click.echo(printable(f"{key}: {text}"))

@@ -1,4 +1,4 @@
-"""The files that belong with a model: its weights, and the earlier outputs that may be replaced."""
+"""The files that a command on a model reads and writes, and which of them it may replace."""
 
 import re
 import zipfile
@@ -7,13 +7,17 @@ from contextlib import suppress
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO
+from typing import BinaryIO
+
+from onnx import GraphProto
+from onnx.defs import has as is_operator
 
 from npucore.diagnostics.outputs import FileKind
+from npucore.graph._lists import MAX_KEEP_LIST_BYTES, TYPE_PREFIX
+from npucore.graph._load import read_model
+from npucore.graph._sample_files import MAX_DEPTH, SUFFIXES, named_paths
 from npucore.support.errors import UsageError
-
-if TYPE_CHECKING:
-    from onnx import GraphProto
+from npucore.support.onnx_walks import all_graphs
 
 ARRAYS_COMMENT = b"npucore model run"
 # How exporters and npucore name a node: a path or a prefix, its operator, perhaps a number.
@@ -32,8 +36,6 @@ class Sources:
 
     @cached_property
     def _found(self) -> set[str]:
-        from npucore.graph._sample_files import MAX_DEPTH, SUFFIXES, named_paths
-
         found = _weight_files(self.model) | _saved_model_files(Path(self.model))
         for _, path in named_paths(self.inputs):
             below = (
@@ -81,10 +83,6 @@ def keep_list_kind(model: str) -> FileKind:
     """Any text reads as such a list, so its lines must look like the names of nodes."""
 
     def matches(file: BinaryIO) -> bool:
-        from onnx.defs import has as is_operator
-
-        from npucore.graph._lists import MAX_KEEP_LIST_BYTES, TYPE_PREFIX
-
         try:
             text = file.read(MAX_KEEP_LIST_BYTES).decode("utf-8-sig")
         except UnicodeDecodeError:
@@ -104,10 +102,7 @@ def keep_list_kind(model: str) -> FileKind:
     return FileKind("a keep-dtype list", matches)
 
 
-def _graphs(model: str) -> Iterator["GraphProto"]:
+def _graphs(model: str) -> Iterator[GraphProto]:
     """The top graph comes first."""
-    from npucore.graph._load import read_model
-    from npucore.graph._structure import all_graphs
-
     with suppress(UsageError):  # loading it will say so
         yield from all_graphs(read_model(Path(model)).graph)

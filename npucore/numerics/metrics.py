@@ -1,9 +1,9 @@
-"""How far a tensor is from its float32 counterpart."""
+"""How far a tensor is from its reference: the sums behind each metric, and a quick summary."""
 
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -15,6 +15,41 @@ _PIECE = 1 << 15
 _LEAST_SUM, _MOST_SUM = 1e-20, 1e30
 # Fewer wrong elements in a mask may all lie on a threshold.
 _FEWEST_MARKS = 4
+
+
+@dataclass
+class Sums:
+    """Sums over pieces of x and its reference y: the squares of x - y, x and y, and x times y."""
+
+    error: float = 0.0
+    x: float = 0.0
+    y: float = 0.0
+    product: float = 0.0
+
+    @classmethod
+    def of(cls, x: Array, y: Array, error: Array) -> Self:
+        return cls(_dot(error, error), _dot(x, x), _dot(y, y), _dot(x, y))
+
+    def add(self, piece: Self) -> None:
+        self.error += piece.error
+        self.x += piece.x
+        self.y += piece.y
+        self.product += piece.product
+
+    @property
+    def distance(self) -> float:
+        """The norm of the error over the norm of y, which must not be zero."""
+        return math.sqrt(self.error / self.y)
+
+    @property
+    def cosine(self) -> float | None:
+        """None if x or y is all zeros."""
+        if not (self.x and self.y):
+            return None
+        # One root gives exactly 1 for equal tensors, but the product may be out of range.
+        both = self.x * self.y
+        norms = math.sqrt(both) if 0 < both < math.inf else math.sqrt(self.x) * math.sqrt(self.y)
+        return min(max(self.product / norms, -1.0), 1.0)
 
 
 @dataclass(frozen=True)
@@ -105,38 +140,33 @@ def largest_finite(values: Iterable[object]) -> float:
 
 
 def _of_floats(got: Array, exact: Array) -> Difference:
-    error = got_norm = exact_norm = product = largest = 0.0
-    non_finite = 0
+    sums, largest, non_finite = Sums(), 0.0, 0
     if got.flags.f_contiguous and exact.flags.f_contiguous:
         got, exact = got.T, exact.T  # as transposed weights are, which would else be copied
     wide = np.float64 if np.float64 in (got.dtype, exact.dtype) else np.float32
     with np.errstate(all="ignore"):
         for pieces in zip(_pieces(got, wide), _pieces(exact, wide), strict=True):
             a, b = pieces
-            squares, norm = _dot(gap := a - b, gap), _dot(b, b)
-            if not (norm > _LEAST_SUM and norm + squares < _MOST_SUM):
+            piece = Sums.of(a, b, gap := a - b)
+            if not (piece.y > _LEAST_SUM and piece.y + piece.error < _MOST_SUM):
                 usable = np.isfinite(b)
                 non_finite += int(np.count_nonzero(usable & ~np.isfinite(a)))
                 a, b = a[usable].astype(np.float64), b[usable].astype(np.float64)
-                squares, norm = _dot(gap := a - b, gap), _dot(b, b)
-            error += squares
-            exact_norm += norm
-            got_norm += _dot(a, a)
-            product += _dot(a, b)
-            if not squares <= largest * largest:  # else no element can exceed it
+                piece = Sums.of(a, b, gap := a - b)
+            sums.add(piece)
+            if not piece.error <= largest * largest:  # else no element can exceed it
                 largest = max(largest, float(gap.max(initial=0)), -float(gap.min(initial=0)))
     if non_finite:
         return Difference(math.inf, math.inf, None, non_finite)
-    if not exact_norm:
+    if not sums.y:
         # Zeros give nothing to be relative to, so the difference stands as it is.
         return Difference(largest, largest)
-    cosine = product / math.sqrt(got_norm) / math.sqrt(exact_norm) if got_norm else None
-    return Difference(math.sqrt(error / exact_norm), largest, cosine)
+    return Difference(sums.distance, largest, sums.cosine)
 
 
 def _dot(a: Array, b: Array) -> float:
     # For float64, BLAS starts threads, which take a hundred times as long on a busy machine.
-    return float(a.dot(b) if a.dtype == np.float32 else np.einsum("i,i", a, b))
+    return float(a.dot(b) if a.dtype == np.float32 else (a * b).sum())
 
 
 def _pieces(tensor: Array, dtype: type) -> Iterator[Array]:
