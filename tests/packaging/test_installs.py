@@ -6,6 +6,7 @@ import shlex
 import shutil
 import subprocess
 import venv
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -54,7 +55,7 @@ def clone(tmp_path_factory):
     copy = tmp_path_factory.mktemp("clone")
     for name in ("npucore", "backends", "examples/npucore-v300"):
         shutil.copytree(ROOT / name, copy / name, ignore=shutil.ignore_patterns("__pycache__"))
-    for name in ("pyproject.toml", "README.md"):
+    for name in ("pyproject.toml", "hatch_build.py", "README.md"):
         shutil.copy(ROOT / name, copy)
     git = ["git", "-C", copy, "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
     for command in (["init"], ["add", "."], ["commit", "--no-gpg-sign", "-m", "Snapshot"]):
@@ -103,6 +104,30 @@ def test_a_git_url_runs_and_an_installed_v220_takes_over(clone, tmp_path):
 
     bare.run("pip", "uninstall", "--yes", "npucore-v220")
     assert bare.packages() == {"v220": "npucore"}
+
+
+def test_an_editable_install_uses_the_working_copy_of_v220(clone, tmp_path):
+    bare, work = Environment(tmp_path), shutil.copytree(clone, tmp_path / "work")
+    bare.run("pip", "install", "--editable", work)
+    assert bare.packages() == {"v220": "npucore"}
+    assert bare.runs_the_example()
+
+    socs = work / "backends" / "v220" / "npucore_v220" / "socs.toml"
+    socs.write_text(socs.read_text().replace("Ascend910B3", "Ascend910B9"))
+    assert "Ascend910B9" in bare.socs()
+
+    bare.run("pip", "install", clone / "backends" / "v220")
+    assert bare.packages() == {"v220": "npucore-v220"}
+    assert "Ascend910B9" not in bare.socs()
+
+
+def test_a_wheel_built_from_the_sdist_embeds_v220(clone, tmp_path):
+    bare = Environment(tmp_path)
+    bare.run("pip", "install", "build")
+    bare.run("python", "-m", "build", "--outdir", tmp_path, clone)
+    with zipfile.ZipFile(*tmp_path.glob("npucore-*.whl")) as wheel:
+        assert "npucore_embedded_v220/socs.toml" in wheel.namelist()
+        assert "npucore_embedded_v220.py" not in wheel.namelist()
 
 
 @pytest.mark.parametrize("release", ["pytest==8.2.0", "pytest"])
