@@ -7,26 +7,20 @@ from pathlib import Path
 import click
 
 from npucore.cli.console import say
-from npucore.cli.options import FILE, Command
+from npucore.cli.options import FILE, stacked
 from npucore.contract.dump_config import DumpConfig, with_environment
 from npucore.support.errors import UsageError
 
-
-def dump_options(command: Command) -> Command:
-    """Add the parameters `dump` and `acl_config`; `chosen_dump` resolves them."""
-    dump = click.option(
+# Adds the parameters `dump` and `acl_config`; `chosen_dump` resolves them.
+dump_options = stacked(
+    click.option(
         "--dump",
         metavar="DIR",
         type=FILE,
         help="Dump the inputs and outputs of every kernel and node into this folder.",
-    )
-    acl_config = click.option(
-        "--acl-config",
-        metavar="FILE",
-        type=FILE,
-        help="Dump as this acl.json says.",
-    )
-    return dump(acl_config(command))
+    ),
+    click.option("--acl-config", metavar="FILE", type=FILE, help="Dump as this acl.json says."),
+)
 
 
 def chosen_dump(dump: str | None, acl_config: str | None) -> DumpConfig | None:

@@ -116,23 +116,13 @@ def check_command(*, top: int, plot: str | None, ignore: tuple[str, ...], **give
     names the first node to blame. An overflow that harms no output is a warning.
     """
     from npucore.contract.options import known_kinds
-    from npucore.graph import Samples, check
+    from npucore.graph import check
 
     job, ignored = Job(**given), known_kinds(ignore)
     sources = job.sources()
     files = profile_outputs(None, plot, sources)
     with job.started(Options(ignore=ignored), files, sources) as recording:
-        precision = job.arithmetic()
-        graph, samples = job.load()
-        with progress_bar("Compiling") as progress:
-            result = check(
-                graph,
-                Samples(samples),
-                precision,
-                tolerance=job.limit,
-                seed=job.seed,
-                progress=progress,
-            )
+        result = job.judged_by(check)
         try:
             print_errors(result, top)
         finally:  # a closed pipe must not cost the findings
@@ -156,7 +146,7 @@ def tune_command(*, output: str, **given: Any) -> None:
     """
     from npucore.device import current_device
     from npucore.diagnostics.outputs import chosen_output
-    from npucore.graph import Samples, tune
+    from npucore.graph import tune
     from npucore.graph.files import keep_list_kind
     from npucore.support.files import make_folder
 
@@ -168,17 +158,8 @@ def tune_command(*, output: str, **given: Any) -> None:
     sources = job.sources()
     file = chosen_output("--output", output, keep_list_kind(job.model), sources)
     with job.started(Options(), {"--output": file}, sources) as recording:
-        precision, soc = job.arithmetic(), current_device().soc.name
-        graph, samples = job.load()
-        with progress_bar("Compiling") as progress:
-            result = tune(
-                graph,
-                Samples(samples),
-                precision,
-                tolerance=job.limit,
-                seed=job.seed,
-                progress=progress,
-            )
+        soc = current_device().soc.name
+        result = job.judged_by(tune)
         recording.journal.record(soc, [] if result.met else [missed(result, soc)])
         if result.met:
             result.keep.write(recording.outputs["--output"])

@@ -2,15 +2,15 @@
 
 import os
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from npucore.cli.console import say
+from npucore.cli.console import progress_bar, say
 from npucore.cli.options import (
     FILE,
     chosen_outputs,
@@ -28,6 +28,8 @@ if TYPE_CHECKING:
     from npucore.diagnostics.outputs import Output
     from npucore.graph import Graph, Precision
     from npucore.graph.files import Sources
+
+Result = TypeVar("Result")
 
 # Adds the parameters that `Job` takes.
 job_options = stacked(
@@ -165,6 +167,15 @@ class Job:
         if self.inputs:
             return graph, file_samples(graph, shapes, self.inputs, tell)
         return graph, random_samples(graph, shapes, self.seed, dims, tell)
+
+    def judged_by(self, judge: Callable[..., Result]) -> Result:
+        """Call `check` or `tune` on the model, with a progress bar."""
+        from npucore.graph import Samples
+
+        precision, (graph, feeds) = self.arithmetic(), self.load()
+        with progress_bar("Compiling") as bar:
+            samples, limit = Samples(feeds), self.limit
+            return judge(graph, samples, precision, tolerance=limit, seed=self.seed, progress=bar)
 
 
 def _dimensions(given: tuple[str, ...]) -> dict[str, int]:

@@ -31,17 +31,16 @@ def stacked(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
     return add_all
 
 
-def device_options(command: Command) -> Command:
-    """Add the parameters `soc` and `backend`; `chosen_soc` resolves them."""
-    soc = click.option(
+# Adds the parameters `soc` and `backend`; `chosen_soc` resolves them.
+device_options = stacked(
+    click.option(
         "--soc",
         metavar="NAME",
         help="A SoC's name, or a vendor platform .ini file. Overrides NPUCORE_SOC and the "
         "script's set_platform.",
-    )
-    backend = click.option("--backend", metavar="NAME", help="Use this backend's default SoC.")
-    return soc(backend(command))
-
+    ),
+    click.option("--backend", metavar="NAME", help="Use this backend's default SoC."),
+)
 
 check_option = click.option(
     "--check",

@@ -13,7 +13,6 @@ if TYPE_CHECKING:
     from npucore.dump._core_file import CoreFile, read_core
     from npucore.dump._dtypes import DataType
     from npucore.dump._export import export
-    from npucore.dump._layouts import to_logical, to_stored
     from npucore.dump._metrics import Metrics
     from npucore.dump._overflow_record import OverflowRecord, OverflowStatus, decode_overflow
     from npucore.dump._reader import DumpFile, read_dump
@@ -21,6 +20,7 @@ if TYPE_CHECKING:
     from npucore.dump._stats import write_stats
     from npucore.dump._tensor import DumpTensor
     from npucore.dump._writer import write_dump
+    from npucore.numerics.layouts import to_logical, to_stored
 else:
     __getattr__, __dir__ = lazy_names(
         __name__,
@@ -32,7 +32,7 @@ else:
             "npucore.dump._core_file": "CoreFile read_core",
             "npucore.dump._dtypes": "DataType",
             "npucore.dump._export": "export",
-            "npucore.dump._layouts": "to_logical to_stored",
+            "npucore.numerics.layouts": "to_logical to_stored",
             "npucore.dump._metrics": "Metrics",
             "npucore.dump._overflow_record": "OverflowRecord OverflowStatus decode_overflow",
             "npucore.dump._reader": "DumpFile read_dump",

@@ -12,7 +12,6 @@ from npucore.diagnostics.report import printable
 from npucore.dump._flow import Flow, Judged
 from npucore.dump._golden import array_records
 from npucore.dump._judge import Judge, Outcome, Verdict
-from npucore.dump._layouts import as_format
 from npucore.dump._masks import Mask, Masks
 from npucore.dump._metrics import Metrics
 from npucore.dump._names import safe_cell, safe_name
@@ -20,6 +19,7 @@ from npucore.dump._pairing import Pairing, comparable, pair
 from npucore.dump._runs import ComparedRun, Record, Side, Slot, grouped
 from npucore.dump._tensor import DumpTensor
 from npucore.dump._tree import golden_arrays
+from npucore.numerics.layouts import as_format
 from npucore.support.errors import UsageError
 from npucore.support.files import PathName, atomic_write
 from npucore.support.leftovers import scratch_folder

@@ -11,13 +11,13 @@ from zlib import crc32
 import numpy as np
 
 from npucore.diagnostics.outputs import FileKind, Output, require_unread
-from npucore.dump._layouts import as_format
 from npucore.dump._metrics import is_integral
 from npucore.dump._names import file_name, safe_name, short_name
 from npucore.dump._reader import DumpFile
 from npucore.dump._tensor import DumpTensor
 from npucore.dump._tree import op_name_of, read_tree
 from npucore.dump._values import Values, logical_values, stored_values
+from npucore.numerics.layouts import as_format
 from npucore.support.errors import NpuError, UsageError
 from npucore.support.files import PathName, atomic_write, make_folder
 

@@ -17,7 +17,6 @@ from npucore.contract.dump_config import DumpConfig
 from npucore.contract.hardware import Soc
 from npucore.contract.sessions import GraphBuild, NodeValues
 from npucore.dump._header import Links, Origin
-from npucore.dump._layouts import as_format, to_stored
 from npucore.dump._links import links_in
 from npucore.dump._names import dump_path, safe_name
 from npucore.dump._overflow_record import OverflowRecord, OverflowStatus, write_overflow
@@ -27,6 +26,7 @@ from npucore.dump._stats import write_stats
 from npucore.dump._tensor import DumpTensor, Role
 from npucore.dump._writer import write_dump
 from npucore.numerics.formats import Format
+from npucore.numerics.layouts import as_format, to_stored
 from npucore.plugins import registry
 from npucore.support.files import explained, make_folder
 

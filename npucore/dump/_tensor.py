@@ -10,9 +10,9 @@ import numpy as np
 
 from npucore.dump import _dtypes
 from npucore.dump._header import LISTS
-from npucore.dump._layouts import to_logical
 from npucore.numerics.dtypes import Array
 from npucore.numerics.formats import Format
+from npucore.numerics.layouts import to_logical
 from npucore.numerics.layouts_table import PLAIN
 from npucore.support.errors import UsageError
 

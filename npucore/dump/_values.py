@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from npucore.dump import _dtypes
-from npucore.dump._layouts import as_format, locate
 from npucore.dump._reader import InFile
 from npucore.dump._tensor import DumpTensor
 from npucore.numerics.dtypes import Array
 from npucore.numerics.formats import Format
+from npucore.numerics.layouts import as_format, locate
 from npucore.numerics.layouts_table import PLAIN
 from npucore.support.errors import UsageError
 

@@ -10,12 +10,11 @@ from npucore.numerics.formats import Format
 from npucore.numerics.layouts_table import (
     PLAIN,
     TILED,
-    LayoutError,
     Placement,
     Tiling,
-    UndefinedLayoutError,
     place,
 )
+from npucore.support.errors import NotModelledError, UsageError
 
 __all__ = ["as_format", "has_definition", "locate", "to_logical", "to_stored"]
 
@@ -35,19 +34,19 @@ def as_format(format: int | str) -> Format:
     if isinstance(format, str):
         name = format.strip().upper().removeprefix("FORMAT_")
         if name not in _BY_NAME:
-            raise LayoutError(f"no format is called {format!r}")
+            raise UsageError(f"no format is called {format!r}")
         return _BY_NAME[name]
     try:
         return Format(format)
     except ValueError:
-        raise UndefinedLayoutError(f"npucore has no definition of format {format}") from None
+        raise NotModelledError(f"npucore has no definition of format {format}") from None
 
 
 def has_definition(format: int | str) -> bool:
     """Whether it is known where this format puts each element."""
     try:
         return as_format(format) in (*PLAIN, *TILED)
-    except UndefinedLayoutError:
+    except NotModelledError:
         return False
 
 
@@ -120,7 +119,7 @@ def locate(
 def _defined(format: int | str) -> Format:
     known = as_format(format)
     if not has_definition(known):
-        raise UndefinedLayoutError(
+        raise NotModelledError(
             f"{known.name} has no published definition, so npucore cannot convert it"
         )
     return known
@@ -154,7 +153,7 @@ def _fitting(
     for source in sources:
         try:
             placement = place(shape, source, target, tiling)
-        except LayoutError as refusal:
+        except UsageError as refusal:
             refusals.append(refusal)
             continue
         if placement.shape == stored_shape:
@@ -177,7 +176,7 @@ def _resolve(
         placement = place(shape, _defined(given), target, tiling)
         fitting = {as_format(given): placement} if placement.shape == stored_shape else {}
     if not fitting:
-        raise LayoutError(
+        raise UsageError(
             f"{target.name} with shape {stored_shape} does not hold a tensor of shape {shape}"
         )
     # Orders that differ only in where axes of length 1 stand give the same array.
@@ -191,7 +190,7 @@ def _resolve(
     }
     if len(orders) > 1:
         names = " or ".join(source.name for source in fitting)
-        raise LayoutError(
+        raise UsageError(
             f"shape {shape}, stored as {target.name}, may be {names}; name the logical format"
         )
     return next(iter(fitting.items()))

@@ -7,19 +7,12 @@ from typing import Any, NamedTuple
 
 from npucore.numerics.formats import Format
 from npucore.numerics.sizes import ceil_div
+from npucore.support.errors import NotModelledError, UsageError
 
 Shape = tuple[int, ...]
 Index = tuple[Any, ...]  # one integer, or array of integers, per axis
 
 _ROWS = 16  # of a fractal, whatever the element type
-
-
-class LayoutError(ValueError):
-    """Shapes, formats or sizes that do not go together."""
-
-
-class UndefinedLayoutError(NotImplementedError):
-    """It is not known where a card would put the elements."""
 
 
 @dataclass(frozen=True)
@@ -34,7 +27,7 @@ class Tiling:
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
             if value is not None and value < 1:
-                raise LayoutError(f"{name} must be at least 1, not {value}")
+                raise UsageError(f"{name} must be at least 1, not {value}")
 
 
 @dataclass(frozen=True)
@@ -54,7 +47,7 @@ def _nc1hwc0(shape: Shape, tiling: Tiling) -> Placement:
 
 def _nc1hwc0_c04(shape: Shape, tiling: Tiling) -> Placement:
     if tiling.c0 != 4:
-        raise LayoutError(f"NC1HWC0_C04 has a C0 of 4, not {tiling.c0}")
+        raise UsageError(f"NC1HWC0_C04 has a C0 of 4, not {tiling.c0}")
     return _nc1hwc0(shape, tiling)
 
 
@@ -100,7 +93,7 @@ def _fractal_zz(shape: Shape, tiling: Tiling) -> Placement:
 def _fractal_z_3d(shape: Shape, tiling: Tiling) -> Placement:
     (filters, channels, depth, height, width), c0, groups = shape, tiling.c0, tiling.groups
     if filters % groups:
-        raise LayoutError(f"{filters} filters do not divide into {groups} groups")
+        raise UsageError(f"{filters} filters do not divide into {groups} groups")
     per_group = filters // groups
     # Small groups share fractals, along the diagonal, until both of their axes come out even.
     merged = min(groups, lcm(c0 // gcd(channels, c0), _ROWS // gcd(per_group, _ROWS)))
@@ -130,7 +123,7 @@ def _fractal_z(shape: Shape, tiling: Tiling) -> Placement:
 def _fractal_z_c04(shape: Shape, tiling: Tiling) -> Placement:
     (filters, channels, height, width), c0 = shape, tiling.c0
     if channels > 4:
-        raise LayoutError(f"FRACTAL_Z_C04 holds at most 4 channels, not {channels}")
+        raise UsageError(f"FRACTAL_Z_C04 holds at most 4 channels, not {channels}")
 
     def index(at: Sequence[Any]) -> Index:
         n, c, h, w = at
@@ -143,11 +136,11 @@ def _fractal_z_c04(shape: Shape, tiling: Tiling) -> Placement:
 def _gates(length: int, hidden: int | None, c0: int) -> Placement:
     """An axis of whole gates, each padded by itself."""
     if hidden is None:
-        raise LayoutError(
+        raise UsageError(
             "this format pads each gate by itself, so it needs hidden_size, which no dump records"
         )
     if length % hidden:
-        raise LayoutError(f"{length} columns do not divide into gates of {hidden}")
+        raise UsageError(f"{length} columns do not divide into gates of {hidden}")
     padded = ceil_div(hidden, c0) * c0
     return Placement(
         (length // hidden * padded,), lambda i: (i[0] // hidden * padded + i[0] % hidden,)
@@ -156,9 +149,9 @@ def _gates(length: int, hidden: int | None, c0: int) -> Placement:
 
 def _rnn_bias(shape: Shape, tiling: Tiling) -> Placement:
     if len(shape) != 1:
-        raise LayoutError(f"ND_RNN_BIAS holds a vector, not shape {shape}")
+        raise UsageError(f"ND_RNN_BIAS holds a vector, not shape {shape}")
     if tiling.c0 != _ROWS:
-        raise UndefinedLayoutError(
+        raise NotModelledError(
             "ND_RNN_BIAS is converted only with a C0 of 16, as its shape does not show C0"
         )
     return _gates(shape[0], tiling.hidden_size, tiling.c0)
@@ -166,17 +159,17 @@ def _rnn_bias(shape: Shape, tiling: Tiling) -> Placement:
 
 def _rnn_weights(shape: Shape, tiling: Tiling) -> Placement:
     if len(shape) != 2:
-        raise LayoutError(f"FRACTAL_ZN_RNN holds a matrix, not shape {shape}")
+        raise UsageError(f"FRACTAL_ZN_RNN holds a matrix, not shape {shape}")
     if tiling.c0 != _ROWS:
-        raise UndefinedLayoutError(
+        raise NotModelledError(
             "the weights of a recurrent layer have a known layout only with a C0 of 16"
         )
     rows, hidden = shape[0], tiling.hidden_size or 0
     gates = _gates(shape[1], tiling.hidden_size, _ROWS)
     if tiling.input_size is None:
-        raise LayoutError("FRACTAL_ZN_RNN needs input_size, which no dump records")
+        raise UsageError("FRACTAL_ZN_RNN needs input_size, which no dump records")
     if rows not in (tiling.input_size, hidden, tiling.input_size + hidden):
-        raise LayoutError(f"{rows} rows are neither input_size, nor hidden_size, nor their sum")
+        raise UsageError(f"{rows} rows are neither input_size, nor hidden_size, nor their sum")
     first = tiling.input_size if rows == tiling.input_size + hidden else rows
     gap = -first % _ROWS
 
@@ -191,7 +184,7 @@ def _lstm_weights(shape: Shape, tiling: Tiling) -> Placement:
     height, width, rows, columns = shape
     hidden = columns // 4
     if (height, width) != (1, 1) or columns % 4 or not 0 < hidden < rows:
-        raise LayoutError(
+        raise UsageError(
             f"FRACTAL_ZN_LSTM holds HWCN [1, 1, input + hidden, 4 * hidden], not {shape}"
         )
     matrix = _rnn_weights((rows, columns), Tiling(tiling.c0, 1, rows - hidden, hidden))
@@ -230,16 +223,14 @@ TILED = {
 def place(shape: Shape, source: Format, target: Format, tiling: Tiling) -> Placement:
     """Where `target` puts the elements of a tensor whose axes are in the order of `source`."""
     if source not in PLAIN:
-        raise LayoutError(
-            f"{source.name} is not a logical format; convert it with to_logical first"
-        )
+        raise UsageError(f"{source.name} is not a logical format; convert it with to_logical first")
     if tiling.groups > 1 and target not in (Format.FRACTAL_Z, Format.FRACTAL_Z_3D):
-        raise UndefinedLayoutError(f"{target.name} has no known layout for groups")
+        raise NotModelledError(f"{target.name} has no known layout for groups")
     if (tiling.input_size or tiling.hidden_size) and target not in (
         Format.ND_RNN_BIAS,
         Format.FRACTAL_ZN_RNN,
     ):
-        raise LayoutError(f"{target.name} takes neither input_size nor hidden_size")
+        raise UsageError(f"{target.name} takes neither input_size nor hidden_size")
     if target in PLAIN:
         if source is target or Format.ND in (source, target):
             return Placement(shape, tuple)
@@ -252,7 +243,7 @@ def place(shape: Shape, source: Format, target: Format, tiling: Tiling) -> Place
         matrix = _fractal_z((shape[1], shape[0], 1, 1), tiling)
         return Placement(matrix.shape, lambda i: matrix.index((i[1], i[0], 0, 0)))
     if sorted(source.name) != sorted(rule.axes) or len(shape) != len(rule.axes):
-        raise LayoutError(
+        raise UsageError(
             f"{target.name} needs the axes {rule.axes}, not {source.name} of shape {shape}"
         )
     order = [source.name.index(axis) for axis in rule.axes]
