@@ -1,7 +1,9 @@
 """Public names whose modules load on first use."""
 
+import re
 from collections.abc import Callable, Mapping
 from importlib import import_module
+from pathlib import Path
 
 
 def lazy_names(
@@ -16,3 +18,22 @@ def lazy_names(
         return getattr(import_module(home_of[name]), name)
 
     return find, lambda: list(home_of)
+
+
+def names_in_stub(
+    package: str, file: str
+) -> tuple[Callable[[str], object], Callable[[], list[str]], list[str]]:
+    """A package's `__getattr__`, `__dir__` and `__all__`: what the .pyi beside `file` imports."""
+    stub = Path(file).with_suffix(".pyi").read_text(encoding="utf-8")
+    home_of = {
+        name: module
+        for module, names in re.findall(r"from (\S+) import (\([^)]*\)|.*)", stub)
+        for name in re.findall(r" as (\w+)", names)
+    }
+
+    def find(name: str) -> object:
+        if name not in home_of:
+            raise AttributeError(f"module {package!r} has no attribute {name!r}")
+        return getattr(import_module(home_of[name]), name)
+
+    return find, lambda: list(home_of), sorted(home_of)
