@@ -10,7 +10,7 @@ MODULE = "npucore_embedded_v220.py"
 SOURCE = """\
 "PYTEST_DONT_REWRITE"
 __path__ = [{folder!r}]
-from .npucore_v220 import backend
+from npucore_embedded_v220.npucore_v220 import backend
 """
 
 
