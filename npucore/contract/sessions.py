@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
 from numpy.typing import NDArray
+from pluggy import HookRelay
 
 from npucore.contract.dump_config import DumpConfig
 from npucore.contract.findings import Finding
@@ -66,6 +67,8 @@ class SessionView:
     device_id: int
     saturation_mode: SaturationMode
     options: SessionOptions
+    # Calls the hooks of the device's backend and plugins.
+    hooks: HookRelay
     dump: DumpConfig | None = None
 
 

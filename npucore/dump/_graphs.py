@@ -14,8 +14,7 @@ import numpy as np
 
 from npucore.contract.dump import DumpType
 from npucore.contract.dump_config import DumpConfig
-from npucore.contract.hardware import Soc
-from npucore.contract.sessions import GraphBuild, NodeValues
+from npucore.contract.sessions import GraphBuild, NodeValues, SessionView
 from npucore.dump._header import Links, Origin
 from npucore.dump._links import links_in
 from npucore.dump._names import dump_path, safe_name
@@ -27,7 +26,6 @@ from npucore.dump._tensor import DumpTensor, Role
 from npucore.dump._writer import write_dump
 from npucore.numerics.formats import Format
 from npucore.numerics.layouts import as_format, to_stored
-from npucore.plugins import registry
 from npucore.support.files import explained, make_folder
 
 # Of one node in one step. A long loop must not fill the disk with small files.
@@ -58,13 +56,13 @@ class GraphDumps:
     """Writes each node's file as the node runs. It holds only the outputs of watched nodes."""
 
     def __init__(
-        self, config: DumpConfig, selection: Selection, build: GraphBuild, device_id: int, soc: Soc
+        self, config: DumpConfig, selection: Selection, build: GraphBuild, session: SessionView
     ) -> None:
         kind = DumpType.OP_OVERFLOW if config.overflow else DumpType.OPERATOR
-        self._announce = partial(announce, registry().hooks(soc), soc, kind)
+        self._announce = partial(announce, session.hooks, session.soc, kind)
         self._config, self._selection, self._plan = config, selection, build.plan
         model = safe_name(build.graph.name).encode()[:_MAX_FOLDER_BYTES].decode(errors="ignore")
-        self._model_folder = config.device_folder(device_id) / model
+        self._model_folder = config.device_folder(session.device_id) / model
         self._model_id = 0
         self._watches = any(entry.watched for entry in config.entries)
         self._links = links_in(build.source_model().graph, build.plan.keys(), selection.tasks)

@@ -28,7 +28,7 @@ class SessionDumps(SessionListener):
     serves = frozenset({"dump"})
 
     def __init__(self, session: SessionView) -> None:
-        self._device_id, self._soc = session.device_id, session.soc
+        self._session = session
         self._config = session.dump or DumpConfig()
         self._models: set[str | None] = {None}
         # By identity: a removed graph may still have runs queued when its id is used again.
@@ -54,9 +54,7 @@ class SessionDumps(SessionListener):
         if selection.nodes or selection.watched:
             from npucore.dump._graphs import GraphDumps
 
-            self._graphs[id(build.graph)] = GraphDumps(
-                config, selection, build, self._device_id, self._soc
-            )
+            self._graphs[id(build.graph)] = GraphDumps(config, selection, build, self._session)
 
     def nodes_wanted(self, build: GraphBuild, step: int) -> Collection[str]:
         self._failure = None

@@ -4,8 +4,6 @@ import threading
 from collections.abc import Collection
 from contextlib import ExitStack
 
-import pluggy
-
 from npucore.contract.sessions import (
     GraphBuild,
     GraphRun,
@@ -21,9 +19,9 @@ from npucore.graph._messages import warn
 class Events(SessionListener):
     """All listeners as one. They hear one event at a time, and none after the session's end."""
 
-    def __init__(self, hooks: pluggy.HookRelay, session: SessionView) -> None:
+    def __init__(self, session: SessionView) -> None:
         self.lock = threading.RLock()
-        self._listeners: list[SessionListener] = hooks.npucore_session_listener.call_extra(
+        self._listeners: list[SessionListener] = session.hooks.npucore_session_listener.call_extra(
             [_debug.npucore_session_listener], {"session": session}
         )
         self._served = {feature for listener in self._listeners for feature in listener.serves}

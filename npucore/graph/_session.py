@@ -85,9 +85,10 @@ class Session:
                 device_id=scope.device_id if scope.is_block else runtime._device_id,
                 saturation_mode=self.saturation_mode,
                 options=self._settings.for_plugins,
+                hooks=device.chip.hooks,
                 dump=dump,
             )
-            self._events = Events(device.chip.hooks, view)
+            self._events = Events(view)
             runtime._adopt(self._queue, self.close)
 
     def __repr__(self) -> str:
