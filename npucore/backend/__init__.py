@@ -59,13 +59,14 @@ from npucore.contract.sessions import (
     SessionView,
 )
 from npucore.hookspecs import API_VERSION, hookimpl
-from npucore.numerics.dtypes import DTYPES, Array, DType
+from npucore.numerics.dtypes import DTYPES, ELEMENT_TYPES, Array, DType, PackedType
 from npucore.numerics.saturation import saturating
 from npucore.support.errors import BackendError, NotModelledError
 
 __all__ = [
     "API_VERSION",
     "DTYPES",
+    "ELEMENT_TYPES",
     "Access",
     "ArgKind",
     "ArgRole",
@@ -118,6 +119,7 @@ __all__ = [
     "Observer",
     "Op",
     "OpRule",
+    "PackedType",
     "Pipe",
     "Pointer",
     "Position",

@@ -12,12 +12,12 @@ from typing import Self
 
 from npucore.contract.features import Feature
 from npucore.contract.hardware import Pipe, Space
-from npucore.numerics.dtypes import DTYPES
+from npucore.numerics.dtypes import ELEMENT_TYPES
 from npucore.support.errors import BackendError, did_you_mean
 
 # What may stand for each name in a form. Any other name in a form stands for itself.
 CHOICES: Mapping[str, Collection[str]] = {
-    "type": DTYPES,
+    "type": ELEMENT_TYPES,
     "memory": tuple(Space.__members__),
     "pipe": tuple(Pipe.__members__),
     "rounding": ("none", "rint", "floor", "ceil", "round", "trunc", "odd"),
@@ -126,7 +126,7 @@ class InstructionSet:
 
         def subject(word: str) -> str | None:
             parts = _SEPARATORS.split(word)
-            if any(part in DTYPES or part == "bool" for part in parts):
+            if any(part in ELEMENT_TYPES or part == "bool" for part in parts):
                 return "type"
             return _form_of(name, word, self._core_kinds)
 
@@ -144,7 +144,7 @@ class InstructionSet:
 
 def meant_type(word: str) -> str:
     """A clause that names the type that an unknown word probably means, or ""."""
-    return did_you_mean(_USUAL_TYPE_NAMES.get(word, word), DTYPES)
+    return did_you_mean(_USUAL_TYPE_NAMES.get(word, word), ELEMENT_TYPES)
 
 
 @cache

@@ -6,28 +6,71 @@ from typing import Any, Literal
 import numpy as np
 import numpy.typing as npt
 
+from npucore.numerics.packing import pack_codes, unpack_codes
+from npucore.support.errors import NotModelledError
+
 Array = npt.NDArray[Any]
+TypeKind = Literal["float", "int", "uint"]
+
+_NOT_IN_NUMPY = frozenset({"bfloat16", "float8_e4m3fn", "float8_e5m2", "int4"})
 
 
 class DType:
-    """An element type. There is one object per type, so compare with `is`."""
+    """An element type of `size` bytes, or `bits` bits. Each has one object: compare with `is`."""
 
-    def __init__(self, name: str, kind: Literal["float", "int", "uint"], size: int) -> None:
+    def __init__(self, name: str, kind: TypeKind, size: int) -> None:
         self.name = name
         self.kind = kind
         self.size = size
+        self.bits = 8 * size
 
     @cached_property
     def numpy(self) -> np.dtype[Any]:
-        if self.name == "bfloat16":
-            import ml_dtypes  # slow to load, and most kernels never need it
+        """The dtype of an array of such values. It gives each value at least one byte."""
+        if self.name not in _NOT_IN_NUMPY:
+            return np.dtype(self.name)
+        import ml_dtypes  # slow to load, and most kernels never need it
 
-            brain_float: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
-            return brain_float
-        return np.dtype(self.name)
+        extension: np.dtype[Any] = np.dtype(getattr(ml_dtypes, self.name))
+        return extension
+
+    def bytes_for(self, count: int) -> int:
+        """The bytes of memory that `count` elements in a row touch."""
+        return (count * self.bits + 7) // 8
+
+    def count_in(self, size: int) -> int:
+        """How many whole elements fit in `size` bytes."""
+        return size * 8 // self.bits
 
     def __repr__(self) -> str:
         return self.name
+
+
+class PackedType(DType):
+    """A type that is narrower than a byte. In memory, the first element has the lowest bits."""
+
+    def __init__(self, name: str, kind: TypeKind, bits: int) -> None:
+        self.name = name
+        self.kind = kind
+        self.bits = bits
+
+    @cached_property
+    def size(self) -> int:  # type: ignore[override]
+        """Raises, so that arithmetic in whole bytes never gives a wrong address silently."""
+        raise NotModelledError(
+            f"this use of {self.name} is not modelled: an element has {self.bits} bits, "
+            "not a whole number of bytes"
+        )
+
+    def unpack(self, memory: Array) -> Array:
+        """All the elements in a row of bytes, as an array of `numpy`."""
+        return unpack_codes(memory, self.bits, self.count_in(memory.size)).view(self.numpy)
+
+    def pack(self, values: Array, memory: Array) -> None:
+        """Store `values` from the start of a row of bytes. The other bits stay as they are."""
+        elements = self.unpack(memory)
+        elements[: values.size] = values.ravel()
+        memory[:] = pack_codes(elements.view(np.uint8), self.bits)
 
 
 INT8 = DType("int8", "int", 1)
@@ -42,9 +85,16 @@ FLOAT16 = DType("float16", "float", 2)
 BFLOAT16 = DType("bfloat16", "float", 2)
 FLOAT32 = DType("float32", "float", 4)
 FLOAT64 = DType("float64", "float", 8)
+# Ascend C calls these int4b_t, fp8_e4m3fn_t and fp8_e5m2_t.
+INT4 = PackedType("int4", "int", 4)
+FLOAT8_E4M3FN = DType("float8_e4m3fn", "float", 1)
+FLOAT8_E5M2 = DType("float8_e5m2", "float", 1)
 
 _INTEGERS = (INT8, INT16, INT32, INT64, UINT8, UINT16, UINT32, UINT64)
+# The types that a host array and a scalar can have.
 DTYPES = {dtype.name: dtype for dtype in (*_INTEGERS, FLOAT16, BFLOAT16, FLOAT32, FLOAT64)}
+# Those, and the narrow types that only a tensor can have.
+ELEMENT_TYPES = DTYPES | {dtype.name: dtype for dtype in (INT4, FLOAT8_E4M3FN, FLOAT8_E5M2)}
 
 # For moving elements without interpreting them.
 UNSIGNED_OF_SIZE = {dtype.size: dtype for dtype in (UINT8, UINT16, UINT32, UINT64)}

@@ -20,7 +20,7 @@ from npucore.contract.operands import Pointer
 from npucore.hookspecs import hookimpl
 from npucore.isa import BUILTIN_OPS
 from npucore.machine.core import Core
-from npucore.numerics.dtypes import DTYPES, Array
+from npucore.numerics.dtypes import DTYPES, ELEMENT_TYPES, Array
 from npucore.plugins import registry
 from npucore.support.errors import did_you_mean
 from npucore.testing.conformance import bench
@@ -45,7 +45,7 @@ def table(soc: Soc) -> Problems:
         yield f"{name} is listed, but is neither built in nor added{did_you_mean(name, known)}"
     InstructionSet([variants], own, [kind.name for kind in rules.kinds])
     for name in sorted(own & variants.keys()):
-        for word in sorted(variants[name] - DTYPES.keys()):
+        for word in sorted(variants[name] - ELEMENT_TYPES.keys()):
             # Its variants are free text, so only a word that looks like a type must be one.
             if _LIKE_A_TYPE.fullmatch(word) and (meant := meant_type(word)):
                 yield f"{name} lists {word!r}, which is no dtype{meant}"
