@@ -4,15 +4,14 @@ It shares no code with the checker. Describe a launch on a `Graph`'s timelines, 
 `RaceOracle` as a plugin to have the machine do so.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
 from itertools import combinations
 
 import numpy as np
 
-from npucore.contract.hardware import Pipe, Space
-from npucore.contract.observer import HANDSHAKES, CoreObserver, LineMove, Observer
-from npucore.hookspecs import hookimpl
+from npucore.backend import CoreObserver, Observer, Pipe, Space, hookimpl
+from npucore.contract.observer import HANDSHAKES, LineMove
 
 CACHE_LINE = 64
 AUTO_SYNCED = {(Pipe.V, Pipe.V)} | {
@@ -39,6 +38,8 @@ class Operand:
     core: str = ""
     pipe: Pipe = Pipe.S
     line: int = 0
+    # How often its core had run that line before.
+    turn: int = 0
     node: int = 0
     first: int = 0
     last: int = 0
@@ -89,6 +90,12 @@ class Graph:
             and not self.precedes(b.last, a.first)
         ]
 
+    def nearest(self):
+        """The pairs on one core whose earlier side is its pipe's last to race with the later."""
+        pairs = sorted(self.unordered(), key=lambda pair: pair[0].node)
+        last = {(a.pipe, b): a for a, b in pairs if a.core == b.core}
+        return [(a, b) for (_, b), a in last.items()]
+
 
 class Timeline:
     """Adds one core's work to a graph."""
@@ -98,13 +105,15 @@ class Timeline:
         # By pipe: the node that its next instruction follows, and its instructions since.
         self.gate = dict.fromkeys(Pipe, graph.node())
         self.running = {pipe: [] for pipe in Pipe}
-        self.history = []
+        self.history, self.turns = [], Counter()
         # By cache line: the node that fetched it, and the stores that wait in it.
         self.lines = {}
 
     def issue(self, pipe, line, operands):
         for operand in operands:
             operand.core, operand.pipe, operand.line = self.core, pipe, line
+            operand.turn = self.turns[line]
+        self.turns[line] += 1
         if self.auto_sync:
             sources = {
                 other.pipe
@@ -176,17 +185,18 @@ def bits(offsets):
 
 
 class Writes(Observer):
-    """Notes what each line leaves in global memory, for kernels that run each line once."""
+    """Notes what each core leaves in global memory, each time that it runs a line."""
 
     def __init__(self):
-        self.values = defaultdict(dict)
+        # By the core's kind and index and the line: a dict of bytes for each turn.
+        self.values = defaultdict(list)
 
     @hookimpl
     def npucore_observer(self, launch):
         return self
 
     def watch(self, core):
-        return _CoreWrites(self.values)
+        return _CoreWrites(self.values, core)
 
     @staticmethod
     def plain(operand):
@@ -196,20 +206,22 @@ class Writes(Observer):
         """Whether two operands plainly write the same values wherever they meet."""
         if not (self.plain(a) and self.plain(b)):
             return False
-        mine, theirs = (o.stored or self.values[o.line] for o in (a, b))
+        mine, theirs = (
+            o.stored or self.values[o.core.kind, o.core.index, o.line][o.turn] for o in (a, b)
+        )
         return all(mine[offset] == theirs[offset] for offset in mine.keys() & theirs.keys())
 
 
 class _CoreWrites(CoreObserver):
-    def __init__(self, values):
-        self.values = values
+    def __init__(self, values, core):
+        self.values, self.core = values, (core.kind.name, core.block_index)
 
     def after(self, instruction):
         for access in instruction.writes:
             if access.storage.space is Space.GM:
                 offsets = access.byte_offsets().ravel()
                 written = zip(offsets.tolist(), access.storage.data[offsets].tolist(), strict=True)
-                self.values[instruction.site[1]].update(written)
+                self.values[*self.core, instruction.site[1]].append(dict(written))
 
 
 class RaceOracle(Observer):
@@ -231,10 +243,8 @@ class RaceOracle(Observer):
 
     @property
     def nearest(self):
-        """Those whose earlier instruction is the last of its pipe to race with that operand."""
-        pairs = sorted(self.graph.unordered(), key=lambda pair: pair[0].node)
-        last = {(a.pipe, b): a for a, b in pairs if a.core == b.core}
-        return {(a.line, b.line, b.writes) for (_, b), a in last.items()}
+        """Those that the checker must name."""
+        return {(a.line, b.line, b.writes) for a, b in self.graph.nearest()}
 
 
 class _Recorder(CoreObserver):

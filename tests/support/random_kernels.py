@@ -2,11 +2,12 @@
 
 The meanings are written out here, so the oracle owes nothing to the machine's addressing, flags,
 queues or caches. Steps are listed in an order in which they could run, so none deadlocks.
+A loop is written out: its turns are steps that share their lines.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from itertools import count, permutations
 
 import numpy as np
@@ -14,12 +15,15 @@ from kernel_kit import V200, V220, run_plain
 from race_oracle import Graph, Operand, Timeline
 
 from npucore import asc
-from npucore.contract.hardware import KernelMode, Pipe
+from npucore.backend import KernelMode, Pipe
 from npucore.machine.core import current_core
 
 S, V, M, FIX = Pipe.S, Pipe.V, Pipe.M, Pipe.FIX
 MTE1, MTE2, MTE3 = Pipe.MTE1, Pipe.MTE2, Pipe.MTE3
-SLOTS = 64
+# Sizes in blocks of 32 bytes: each array in GM, and the tensor `local` of a vector core.
+GM_BLOCKS, UB_BLOCKS = 1024, 96
+# No loop has more turns.
+TURNS = 8
 
 
 @dataclass(frozen=True)
@@ -60,6 +64,11 @@ class Step:
     code: str
     # Takes the core's timeline, the line, and the signals that are under way in the launch.
     meaning: Callable
+    # A step outside a loop gets its line when it joins a program.
+    line: int | None = None
+    turn: int = 0
+    # In a loop, the name that a set shares with its wait, or an enque with its deque.
+    edge: str | None = None
 
 
 @dataclass(frozen=True)
@@ -78,16 +87,27 @@ class Program:
             core: Timeline(graph, core, self.auto_sync and core.kind != "AIC")
             for core in self.target.cores
         }
-        for line, step in enumerate(self.steps, 1):
-            step.meaning(timelines[step.core], line, signals)
+        for step in self.steps:
+            step.meaning(timelines[step.core], step.line, signals)
         for timeline in timelines.values():
             timeline.flush()
         return graph
 
-    def without(self, line):
-        return replace(self, steps=self.steps[: line - 1] + self.steps[line:])
+    def without(self, unwanted):
+        return replace(self, steps=tuple(step for step in self.steps if not unwanted(step)))
 
-    def run(self):
+    def without_line(self, line):
+        return self.without(lambda step: step.line == line)
+
+    @staticmethod
+    def memory():
+        """The data, and the workspaces of the barriers and of the handshakes."""
+        arrays = [np.zeros(GM_BLOCKS * 8, dtype) for dtype in (np.float32, np.int32, np.int32)]
+        # The first blocks stay equal, so that cores can write equal values there.
+        arrays[0][64 * 8 :] = np.arange(64 * 8, GM_BLOCKS * 8)
+        return arrays
+
+    def run(self, memory=None):
         """The findings. Lines are run one by one, since asc.jit would take most of the time."""
         target = self.target
 
@@ -96,47 +116,57 @@ class Program:
             core = Core(running.kind.name, running.block_index, running.block)
             names = {"asc": asc, "gm": gm, "barrier_gm": barrier_gm, "slots_gm": slots_gm}
             names |= _cube_start() if core.kind == "AIC" else self._vector_start(core)
-            for line, step in enumerate(self.steps, 1):
+            for step in self.steps:
                 if step.core == core:
-                    running.site = ("random.py", line)
+                    running.site = site(step.line)
                     exec(step.code, names)
 
-        arrays = [np.zeros(SLOTS * 8, dtype) for dtype in (np.float32, np.int32, np.int32)]
         launch = {"soc": target.soc, "mode": target.mode, "blocks": target.blocks}
-        return run_plain(body, *arrays, auto_sync=self.auto_sync, **launch)
+        return run_plain(body, *(memory or self.memory()), auto_sync=self.auto_sync, **launch)
 
     def _vector_start(self, core):
         pipe = asc.TPipe()
         queues = {name: asc.TQue(asc.TPosition[name], 1) for name in ("VECIN", "VECOUT")}
         for queue in queues.values():
             pipe.init_buffer(queue, self.buffers, 64)
-        local = asc.LocalTensor(asc.float32, asc.TPosition.VECCALC, 1024, 256)
+        local = asc.LocalTensor(asc.float32, asc.TPosition.VECCALC, 1024, UB_BLOCKS * 8)
         scratch = asc.LocalTensor(asc.int32, asc.TPosition.VECCALC, 4096, 256)
-        current_core().site = ("random.py", 0)
-        asc.duplicate(local, self.fills[core], 256)
+        current_core().site = site(0)
+        asc.duplicate(local, self.fills[core], UB_BLOCKS * 8)
         asc.pipe_barrier(asc.PipeID.PIPE_ALL)
         return {"local": local, "scratch": scratch, **queues}
 
     def __str__(self):
         rows = [
-            f"{line} {step.core.kind}_{step.core.index}: {step.code}"
-            for line, step in enumerate(self.steps, 1)
+            f"{step.line} {step.core.kind}_{step.core.index}: {step.code}" for step in self.steps
         ]
         return "\n".join([f"{self.target}, auto_sync={self.auto_sync}", *rows])
 
 
+@cache
+def site(line):
+    """One object for each line, as in a compiled kernel."""
+    return ("random.py", line)
+
+
 def _cube_start():
     return {
-        "local": asc.LocalTensor(asc.float32, asc.TPosition.A1, 0, 256),
-        "halves": asc.LocalTensor(asc.float16, asc.TPosition.A1, 0, 512),
-        "left": asc.LocalTensor(asc.float16, asc.TPosition.A2, 0, 256),
+        "local": asc.LocalTensor(asc.float32, asc.TPosition.A1, 0, 128 * TURNS),
+        "halves": asc.LocalTensor(asc.float16, asc.TPosition.A1, 0, 256 * TURNS),
+        "left": asc.LocalTensor(asc.float16, asc.TPosition.A2, 0, 256 * TURNS),
         "right": asc.LocalTensor(asc.float16, asc.TPosition.B2, 0, 256),
-        "sums": asc.LocalTensor(asc.float32, asc.TPosition.CO1, 0, 256),
+        "sums": asc.LocalTensor(asc.float32, asc.TPosition.CO1, 0, 256 * TURNS),
     }
 
 
 def span(start, size):
     return (1 << size) - 1 << start
+
+
+def mmad(first):
+    """Multiplies a fractal of `left` into one of `sums`. Both start at element `first`."""
+    sizes = "16, 16, 16, unit_flag=0, cmatrix_source=False, cmatrix_init_val=True"
+    return f"asc.mmad(sums[{first}:], left[{first}:], right, asc.MmadParams({sizes}))"
 
 
 def work(core, code, pipe, reads, writes, atomic=None):
@@ -182,8 +212,10 @@ class Author:
         self.room = rng.choice([2, 4, 10])
         self.atomic_share = rng.choice([0, 0.3, 0.8])
         self.busy, self.turns, self.ffts_ids = set(), {}, count()
+        self.lines = count(1)
 
-    def program(self):
+    def program(self, lengths=(10, 25, 40), extras=()):
+        """A number of random scripts from `lengths`. Each of `extras` starts among them."""
         rng = self.rng
         instructions = [self.copy, self.copy, self.copy, self.compute, self.compute]
         instructions += [self.scalar, self.scalar, self.flush] * (rng.random() < 0.5)
@@ -192,17 +224,17 @@ class Author:
         scripts = instructions + rng.sample(orderings, rng.randint(2, len(orderings)))
         actors = rng.sample(self.cores, rng.choice([1, 2, 2, 2, 3]))
         eager, steps, ongoing = rng.choice([0.5, 0.9]), [], []
-        left = rng.choice([10, 25, 40])
+        left = [*rng.choices(scripts, k=rng.choice(lengths)), *extras]
+        rng.shuffle(left)
         while left or ongoing:
             if left and not (ongoing and rng.random() < eager):
-                ongoing.append(rng.choice(scripts)(rng.choice(actors)))
-                left -= 1
+                ongoing.append(left.pop()(rng.choice(actors)))
                 continue
             script = rng.choice(ongoing)
             if (batch := next(script, None)) is None:
                 ongoing.remove(script)
             else:
-                steps += batch
+                steps += [replace(step, line=step.line or next(self.lines)) for step in batch]
         fills = {core: float(rng.random() < 0.85) for core in self.cores}
         return Program(self.target, rng.random() < 0.5, self.buffers, fills, tuple(steps))
 
@@ -263,15 +295,13 @@ class Author:
         rng, fractal = self.rng, span(0, 512)
         side, first = rng.choice(["left", "right"]), rng.randrange(self.room)
         load = f"asc.load_data({side}, halves, asc.LoadData2DParams(0, 1, 1))"
-        sizes = "16, 16, 16, unit_flag=0, cmatrix_source=False, cmatrix_init_val=True"
-        mmad = f"asc.mmad(sums, left, right, asc.MmadParams({sizes}))"
         out = f"asc.fixpipe(gm[{8 * first}:], sums, asc.FixpipeParamsV220(16, 1, 16, 16))"
         return rng.choice(
             [
                 work(core, load, MTE1, [("local", fractal)], [(side, fractal)]),
                 work(
                     core,
-                    mmad,
+                    mmad(0),
                     M,
                     [("left", fractal), ("right", fractal)],
                     [("sums", span(0, 1024))],
@@ -333,10 +363,14 @@ class Author:
         name = self.rng.choice(["VECIN", "VECOUT"])
         return self.exclusively((core, name), self.round_trip(core, name))
 
+    def next_buffer(self, core, name):
+        """A queue gives out its buffers in turn."""
+        turn = self.turns[core, name] = self.turns.get((core, name), -1) + 1
+        return (core, name, turn % self.buffers)
+
     def round_trip(self, core, name):
         rng, tile, key = self.rng, f"{name.lower()}_tile", object()
-        turn = self.turns[core, name] = self.turns.get((core, name), -1) + 1
-        buffer = (core, name, turn % self.buffers)
+        buffer = self.next_buffer(core, name)
         whole = [(buffer, span(0, 64))]
 
         def use(pipe, fills):
@@ -416,7 +450,11 @@ class Author:
 
 
 def variants(rng, target):
-    """A random program, the same pruned until it is barely unsafe, and then until it is safe."""
+    return pruned(rng, Author(rng, target).program())
+
+
+def pruned(rng, program):
+    """The program, the same pruned until it is barely unsafe, and then until it is safe."""
     spared = rng.choice(
         [
             lambda a, b: a.core == b.core,
@@ -426,9 +464,9 @@ def variants(rng, target):
             lambda a, b: a.core != b.core and all(o.writes and not o.atomic for o in (a, b)),
         ]
     )
-    stages = [Author(rng, target).program()]
+    stages = [program]
     while pairs := stages[-1].graph.unordered():
         # The last to go are far apart, with the most between them that might pass for an order.
         pair = min(pairs, key=lambda pair: (spared(*pair), abs(pair[0].line - pair[1].line)))
-        stages.append(stages[-1].without(rng.choice(pair).line))
+        stages.append(stages[-1].without_line(rng.choice(pair).line))
     return stages[:-2][:1] + stages[-2:]

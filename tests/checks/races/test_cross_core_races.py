@@ -6,7 +6,6 @@ from kernel_kit import V100, V220, findings_of, kinds, lines, marked, run_plain
 
 from npucore import asc
 from npucore.asc.runtime.config import KernelType
-from npucore.checks.races import sweep
 
 MIX = KernelType.MIX_AIV_1_0
 ONE, ALL = asc.CacheLine.SINGLE_CACHE_LINE, asc.PipeID.PIPE_ALL
@@ -55,10 +54,8 @@ def pass_on(address, rounds, first: asc.ConstExpr, second: asc.ConstExpr):
             asc.sync_all()
 
 
-@pytest.mark.parametrize("batch", [4, 1 << 17])
 @pytest.mark.parametrize(("first", "second"), [(False, False), (True, False), (False, True)])
-def test_an_exchange_in_a_loop_needs_both_barriers(first, second, batch, monkeypatch):
-    monkeypatch.setattr(sweep, "_BATCH", batch)
+def test_an_exchange_in_a_loop_needs_both_barriers(first, second):
     (race,) = findings_of(lambda: pass_on[20](words(), 3, first, second))
     assert (race.kind, lines(race)) == ("cross-core-race", marked(pass_on))
     assert "sync_all" in race.hint

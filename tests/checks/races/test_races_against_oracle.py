@@ -9,13 +9,19 @@ import pytest
 from kernel_kit import V100, V220, findings_of
 from race_oracle import RaceOracle
 
-from npucore.checks.races import on_chip, sweep
-from npucore.contract.hardware import KernelMode, Pipe, Space
-from npucore.contract.instructions import Atomic, Flow
-from npucore.contract.launch import LaunchSpec
-from npucore.contract.operands import Pointer, Region, Storage
+from npucore.backend import (
+    DTYPES,
+    Atomic,
+    Flow,
+    KernelMode,
+    LaunchSpec,
+    Pipe,
+    Pointer,
+    Region,
+    Space,
+)
+from npucore.contract.operands import Storage
 from npucore.device import current_device
-from npucore.numerics.dtypes import UINT8
 from npucore.plugins import registry
 
 SIZE = 96
@@ -25,7 +31,7 @@ TARGETS = [(V220, KernelMode.AIV_ONLY), (V220, KernelMode.AIC_ONLY), (V100, Kern
 def random_access(rng, regions):
     """Dense, strided or scattered, and sometimes partly outside its region."""
     region = rng.choice(regions)
-    pointer = Pointer(region, region.start + rng.randrange(-2, SIZE - 8), UINT8)
+    pointer = Pointer(region, region.start + rng.randrange(-2, SIZE - 8), DTYPES["uint8"])
     form = rng.random()
     if form < 0.5:
         return pointer.dense(rng.choice([0, 1, 2, 4, 8, 16, 40]), 1)
@@ -35,15 +41,19 @@ def random_access(rng, regions):
     return pointer.indexed(np.array(rng.sample(range(24), 3)), 1)
 
 
-def random_program(seed, shared, remedy):
+def random_program(seed, shared, remedy, crowded):
     def body(core):
         rng = random.Random(f"{seed} {core.block}")
         pipes, events = sorted(core.kind.pipes), sorted(core.kind.events)
         local = core.storage(min(core.kind.spaces, key=[*Space].index))
         regions = [Region(local, 0, SIZE, "a"), Region(local, 64, 64 + SIZE, "b"), *shared]
-        accesses = [random_access(rng, regions) for _ in range(rng.choice([3, 8, 40]))]
-        calm, raised, sent = rng.choice([0.2, 0.6, 0.9]), [], []
-        for line in range(100 * core.block + 1, 100 * core.block + rng.choice([6, 20, 80])):
+        variety, length = (
+            (900, 900) if crowded else (rng.choice([3, 8, 40]), rng.choice([5, 19, 79]))
+        )
+        regions += [regions[0]] * 8 * crowded
+        accesses = [random_access(rng, regions) for _ in range(variety)]
+        calm, raised, sent = rng.choice([0.4] if crowded else [0.2, 0.6, 0.9]), [], []
+        for line in range(1000 * core.block + 1, 1000 * core.block + 1 + length):
             core.site = ("random.py", line)
             if remedy:
                 remedy(core, line)
@@ -74,7 +84,7 @@ def random_program(seed, shared, remedy):
     return body
 
 
-def run(seed, remedy=None):
+def run(seed, remedy=None, crowded=False):
     """The checker's races by (earlier line, later line, later writes), and the oracle."""
     soc, mode = TARGETS[seed % len(TARGETS)]
     spec = LaunchSpec(
@@ -82,7 +92,7 @@ def run(seed, remedy=None):
     )
     storage = Storage(Space.GM, np.zeros(2 * SIZE, np.uint8))
     shared = [Region(storage, 0, SIZE, "x"), Region(storage, 50, 50 + SIZE, "alias")]
-    body, oracle = random_program(seed, shared, remedy), RaceOracle()
+    body, oracle = random_program(seed, shared, remedy, crowded), RaceOracle()
     with registry().registered(oracle):
         findings = findings_of(lambda: current_device().launch(spec, body), soc)
     found = {
@@ -93,19 +103,22 @@ def run(seed, remedy=None):
     return found, oracle
 
 
-@pytest.mark.parametrize("cramped", [False, True])
-def test_the_checker_names_exactly_the_oracles_nearest_pairs(cramped, monkeypatch):
-    if cramped:
-        monkeypatch.setattr(on_chip, "CROWD", 1)
-        monkeypatch.setattr(on_chip, "_WEIGHT_LIMIT", 100)
-        monkeypatch.setattr(on_chip, "_CACHED_ACCESSES", 2)
-        monkeypatch.setattr(sweep, "_BATCH", 4)
+def test_the_checker_names_exactly_the_oracles_nearest_pairs():
     verdicts = Counter()
     for seed in range(120):
         found, oracle = run(seed)
         assert set(found) == oracle.nearest, seed
         verdicts[bool(oracle.races)] += 1
     assert min(verdicts[True], verdicts[False]) >= 5
+
+
+@pytest.mark.parametrize(
+    "seed", [0, *(pytest.param(n, marks=pytest.mark.slow) for n in range(1, 12))]
+)
+def test_so_it_does_among_hundreds_of_accesses_that_overlap(seed):
+    found, oracle = run(seed, crowded=True)
+    assert len(found) > 100
+    assert set(found) == oracle.nearest
 
 
 def following(hint):

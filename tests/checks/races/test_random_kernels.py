@@ -5,14 +5,15 @@ from collections import Counter
 
 import numpy as np
 import pytest
-from hypothesis import Phase, given, seed, settings
-from hypothesis import strategies as st
+from event_kit import Recorder
 from kernel_kit import findings_of, kinds, lines, marked
 from race_oracle import Writes
 from random_kernels import TARGETS, variants
+from random_loops import loop_variants
 
 from npucore import asc
 from npucore.asc.runtime import config
+from npucore.backend import Space
 from npucore.plugins import registry
 
 QUICK, THOROUGH = 12, 80
@@ -34,9 +35,9 @@ def compare(program):
         """Whether two plain writes meet where a third one puts other values."""
         shared = a.touched & b.touched
         return all(map(writes.plain, (a, b))) and any(
-            c.memory == a.memory and c.touched & shared
+            not (writes.equal(a, c) and writes.equal(b, c))
             for c in program.graph.operands
-            if c.writes and c not in (a, b) and not (writes.equal(a, c) and writes.equal(b, c))
+            if c.writes and c not in (a, b) and c.memory == a.memory and c.touched & shared
         )
 
     # The checker compares a write only with what it replaces, so a third write can hide whether
@@ -54,9 +55,15 @@ def compare(program):
         if disturbed(a, b):
             either |= {("equal-write", pair), ("cross-core-race", pair)}
 
+    # In a loop, two lines may write equal values in some turns only. They get one finding.
+    mixed = {("equal-write", pair) for kind, pair in expected | either if kind == "cross-core-race"}
+    expected, either = expected - mixed, either | expected & mixed
+
     wanted = {kind for kind, _ in expected}
     assert found <= expected | either, f"false alarm in {program}"
     assert wanted <= {kind for kind, _ in found}, f"missed some of {expected} in {program}"
+    nearest = [pair for pair in program.graph.nearest() if not any(o.cached for o in pair)]
+    assert {("race", frozenset({a.line, b.line})) for a, b in nearest} <= found, program
     assert bool(found) == bool(expected | either), program
     assert any(kind in ERRORS for kind, _ in found) == (not wanted.isdisjoint(ERRORS)), program
     return wanted or {"equal-write" if either else "safe"}
@@ -66,19 +73,51 @@ def compare(program):
 @pytest.mark.parametrize("rounds", [QUICK, pytest.param(THOROUGH, marks=pytest.mark.slow)])
 def test_the_checker_agrees_with_the_oracle(target, rounds):
     tally = Counter()
-
-    @seed(f"{target} {rounds}")
-    @settings(max_examples=rounds, deadline=None, database=None, phases=[Phase.generate])
-    @given(st.integers(0, 2**32))
-    def check(number):
+    for number in range(rounds):
         for program in variants(random.Random(f"{target} {number}"), TARGETS[target]):
             tally.update(["programs", *compare(program)])
-
-    check()
     print(target, dict(tally))
     assert 0.25 < tally["safe"] / tally["programs"] < 0.75
     # Equal writes are too rare for the short run to meet them on every target.
     assert all(tally[kind] for kind in (ERRORS if rounds == QUICK else KINDS))
+
+
+def repetitions(events):
+    """Counts the instructions by how they differ from the earlier ones of their line and core."""
+    tally, seen = Counter(), {}
+    for core, kind, *details in events:
+        if kind == "before":
+            issued = details[0]
+            operands = issued.reads + issued.writes
+            on_chip = tuple((o.space, o.start, o.stop) for o in operands if o.space != Space.GM)
+            in_gm = tuple(o.start for o in operands if o.space == Space.GM)
+            earlier = seen.setdefault((core, issued.place), {})
+            if on_chip not in earlier:
+                tally["new on chip" if earlier else "first"] += 1
+            else:
+                tally["repeated" if in_gm in earlier[on_chip] else "new in GM"] += 1
+            earlier.setdefault(on_chip, set()).add(in_gm)
+    return tally
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("rounds", [QUICK // 2, pytest.param(THOROUGH, marks=pytest.mark.slow)])
+def test_the_checker_agrees_with_the_oracle_on_loops(target, rounds):
+    tally = Counter()
+    for number in range(rounds):
+        for program in loop_variants(random.Random(f"loops {target} {number}"), TARGETS[target]):
+            tally.update(["programs", *compare(program)])
+            turns = [max(a.turn, b.turn) for a, b in program.graph.unordered()]
+            tally["races only in a late turn"] += min(turns, default=0) >= 3
+        recorder = Recorder()
+        with registry().registered(recorder):
+            program.run()
+        tally += repetitions(recorder.events)
+    print(target, dict(tally))
+    assert tally["safe"] >= rounds
+    assert tally["cross-core-race"]
+    assert tally["races only in a late turn"] >= rounds
+    assert min(tally["repeated"], tally["new in GM"], tally["new on chip"]) >= 2 * rounds
 
 
 @asc.jit(kernel_type=config.KernelType.MIX_AIV_1_0)
