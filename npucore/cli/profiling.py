@@ -39,11 +39,11 @@ def profile_outputs(
 
     outputs = {}
     if trace is not None:
-        from npucore.profile._trace import TRACE
+        from npucore.profile.outputs import trace_output
 
-        outputs["--trace"] = chosen_output("--trace", trace, TRACE, inputs)
+        outputs["--trace"] = trace_output(trace, inputs)
     if plot is not None:
-        from npucore.profile._pictures import PLOT, plot_format
+        from npucore.diagnostics.pictures import PLOT, plot_format
 
         outputs["--plot"] = chosen_output("--plot", plot, PLOT, inputs)
         plot_format(plot)
@@ -57,6 +57,6 @@ def profiling(
     trace, plot = outputs.get("--trace"), outputs.get("--plot")
     if not (trace or plot or summary):
         return nullcontext()
-    from npucore.profile._outputs import recorded
+    from npucore.profile.outputs import recorded
 
     return recorded(trace, plot, summary=summary, is_whole=is_whole)

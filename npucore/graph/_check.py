@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from npucore.contract.findings import Finding, Severity
 from npucore.contract.graph import CustomOp
 from npucore.device import Device
+from npucore.diagnostics.pictures import ERRORS, picture, plain
 from npucore.graph._engine import ConstantOutOfRange, Overflow, Precision
 from npucore.graph._graph import Graph, Samples
 from npucore.graph._judge import Judge
@@ -15,7 +16,6 @@ from npucore.graph._pair import DEFAULT_TOLERANCE, Pair, Progress, cases_of
 from npucore.graph._plot import draw_errors
 from npucore.graph._survey import NodeError, Survey, survey
 from npucore.numerics.metrics import Difference, worst
-from npucore.profile._pictures import ERRORS, picture, plain
 from npucore.support.files import PathName
 
 

@@ -4,8 +4,8 @@ import math
 from collections.abc import Sequence, Set
 from typing import TYPE_CHECKING
 
+from npucore.diagnostics.pictures import plain
 from npucore.graph._survey import NodeError
-from npucore.profile._pictures import plain
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

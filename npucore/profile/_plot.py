@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
+from npucore.diagnostics.pictures import TIMELINE, picture, plain
 from npucore.profile._collector import Collector
-from npucore.profile._pictures import TIMELINE, picture, plain
 from npucore.profile._summary import NOTHING
 from npucore.profile._timeline import Slice, Timeline, Track
 from npucore.profile._totals import (

@@ -12,7 +12,7 @@ import npucore
 
 # Breaches that are still to be fixed: packages that commit them, and the starts of names.
 EXEMPT_PACKAGES = ("asc", "runs")
-EXEMPT_NAMES = ("npucore.profile._", "_for_node", "_pinned_by", "_record_graph_run", "_snapshot")
+EXEMPT_NAMES = ("_for_node", "_pinned_by", "_record_graph_run", "_snapshot")
 # Public names of the standard library.
 STANDARD = {"_asdict", "_exit", "_fields", "_replace", "_value_"}
 

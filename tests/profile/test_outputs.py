@@ -268,7 +268,7 @@ class TestCommand:
     )
     def test_refusals_come_before_the_script(self, options, cause, monkeypatch):
         monkeypatch.setattr(
-            "npucore.profile._pictures.find_spec", lambda _: "pip" not in cause or None
+            "npucore.diagnostics.pictures.find_spec", lambda _: "pip" not in cause or None
         )
         Path("script.py").write_text("open('ran', 'w')")
         done = CliRunner().invoke(main, ["run", *options, "script.py"])

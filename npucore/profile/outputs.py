@@ -2,16 +2,23 @@
 
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import TextIO
 
+from npucore.diagnostics.outputs import Output, chosen_output
 from npucore.diagnostics.report import printable
 from npucore.profile._checkpoints import TraceFile
 from npucore.profile._collector import Collector
 from npucore.profile._plot import draw
 from npucore.profile._summary import NOTHING, summarize
+from npucore.profile._trace import TRACE
 from npucore.support.files import PathName
+
+
+def trace_output(name: PathName, inputs: Iterable[PathName | None]) -> Output:
+    """The file that `--trace` asks for."""
+    return chosen_output("--trace", name, TRACE, inputs)
 
 
 @contextmanager

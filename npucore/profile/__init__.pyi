@@ -1,0 +1,1 @@
+from npucore.profile._profile import Profile as Profile
