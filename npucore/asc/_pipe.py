@@ -10,8 +10,8 @@ from npucore.asc._overloads import overloaded
 from npucore.asc._scalars import Int32
 from npucore.asc._sync import pipes_of
 from npucore.asc._tensors import position_of
+from npucore.ascendc.buffers.tpipe import Pipeline
 from npucore.machine.core import Core, current_core
-from npucore.machine.tpipe import Pipeline
 from npucore.support.errors import UsageError
 
 __all__ = ["TPipe", "get_tpipe_ptr"]

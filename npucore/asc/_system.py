@@ -10,8 +10,8 @@ from npucore.asc._guards import tested_branches
 from npucore.asc._scalars import Bit, Int32, Int64, UInt64
 from npucore.contract.findings import Kind
 from npucore.contract.hardware import BLOCK_BYTES, Pipe
-from npucore.isa import BUILTIN_OPS
 from npucore.machine.core import current_core
+from npucore.machine.ops import DEFINED
 from npucore.machine.registers import Registers
 
 __all__ = [
@@ -85,7 +85,7 @@ class _Extensions:
 
         def issue(*operands: Any, **named: Any) -> Any:
             core = current_core()
-            if name in _BUILT_IN:
+            if name in DEFINED:
                 # Their operands are npucore's own affair, and only `asc` knows how to make them.
                 core.fail(Kind.BAD_PARAMETER, f"{name} is built in, so asc.ext does not reach it")
             run = core.ops[name]
@@ -95,9 +95,6 @@ class _Extensions:
             return run(core, *map(_plain, operands), **plain)
 
         return issue
-
-
-_BUILT_IN = frozenset(op.name for op in BUILTIN_OPS)
 
 
 @lru_cache(maxsize=256)

@@ -10,12 +10,11 @@ from npucore.asc._enums import CacheMode, CacheRwMode, TPosition
 from npucore.asc._inspecting import debugger_only, element_texts, peek
 from npucore.asc._scalars import Int32, Scalar, UInt64, scalar_type, to_element
 from npucore.asc._shapes import ShapeInfo
+from npucore.ascendc.buffers.placement import FixedRegions
 from npucore.contract.findings import Kind
 from npucore.contract.hardware import BLOCK_BYTES, Position, Space
 from npucore.contract.operands import Pointer, Region
 from npucore.machine.core import Core, current_core
-from npucore.machine.placement import FixedRegions
-from npucore.machine.queues import RECENT_TENSORS, Buffer, behind
 from npucore.numerics.dtypes import DType
 from npucore.support.files import atomic_write
 
@@ -98,6 +97,7 @@ class BaseTensor(Pointer):
     def at(cls, region: Region, offset: int, element: DType, traits: Traits) -> Self:
         tensor = _new(cls)
         tensor.region = region
+        tensor.generation = region.generation
         tensor.offset = offset
         tensor.element = element
         tensor.traits = traits
@@ -118,11 +118,8 @@ class BaseTensor(Pointer):
                 raise TypeError("a tensor slice has only a start, as in t[8:]")
             start = start.start or 0
         tensor = _new(type(self))
-        tensor.region = region = self.region
-        if type(region) is Buffer:
-            (tensors := region.tensors).append(tensor)  # `adopt`, written out
-            if len(tensors) > RECENT_TENSORS:
-                region.weaken()
+        tensor.region = self.region
+        tensor.generation = self.generation
         tensor.element = element = self.element
         tensor.offset = self.offset + index(start) * element.size
         tensor.traits = self.traits
@@ -206,7 +203,7 @@ class GlobalTensor(BaseTensor):
                 f"set_global_buffer needs an array's address, got {type(buffer).__name__}"
             )
         self.region, self.offset, self.element = buffer.region, buffer.offset, buffer.element
-        self.traits = _GLOBAL
+        self.generation, self.traits = buffer.generation, _GLOBAL
         # pyasc drops a constant 0, but cannot know that a run-time size is 0.
         if buffer_size or isinstance(buffer_size, Scalar):
             self.traits = Traits(TPosition.GM, buffer_size=index(buffer_size))
@@ -240,7 +237,7 @@ class GlobalTensor(BaseTensor):
 class LocalTensor(BaseTensor):
     """A typed view of on-chip memory: `tile_size` elements from byte `addr` of `pos`."""
 
-    __slots__ = ("__weakref__",)
+    __slots__ = ()
 
     def __init__(
         self, dtype: DataType, pos: TPosition = TPosition.VECIN, addr: int = 0, tile_size: int = 0
@@ -251,6 +248,7 @@ class LocalTensor(BaseTensor):
         size = index(tile_size) * self.element.size
         space = core.local_space(position_of(pos))
         self.region = core.state(FixedRegions).at(space, self.offset, size, _tensor_name)
+        self.generation = self.region.generation
         self.traits = Traits(pos, self.offset + size if size else None)
 
     def get_value(self, index: int) -> Any:
@@ -295,12 +293,11 @@ class LocalTensor(BaseTensor):
                 "with a TPipe's buffer, and this tensor has none",
                 "keep the value in a variable",
             )
-        return behind(self.region)
+        return self.region
 
     def reinterpret_cast(self, dtype: DataType) -> "LocalTensor":
         tensor = LocalTensor.at(self.region, self.offset, element_of(dtype), self.traits)
-        if type(self.region) is Buffer:
-            self.region.adopt(tensor)
+        tensor.generation = self.generation
         return tensor
 
     def set_addr_with_offset(self, src: "LocalTensor", offset: int) -> None:
@@ -309,8 +306,7 @@ class LocalTensor(BaseTensor):
             raise TypeError(f"set_addr_with_offset takes a LocalTensor, not {src!r}")
         start, length = src[offset].offset, src._bytes()
         self.region, self.offset = src.region, start
-        if type(self.region) is Buffer:
-            self.region.adopt(self)
+        self.generation = src.generation
         self.traits = self.traits._replace(position=src.traits.position, stop=start + length)
 
     def print(self, data_len: int) -> None:

@@ -9,6 +9,7 @@ from typing import Any
 from npucore.contract.findings import Site
 from npucore.contract.hardware import Pipe
 from npucore.contract.operands import Access
+from npucore.contract.products import Product
 from npucore.numerics.dtypes import Array
 
 # Takes one array per read and then one per write, as a ufunc does, and fills the writes in place.
@@ -136,24 +137,49 @@ class Instruction:
         "name",
         "overflowed",
         "pipe",
+        "product",
         "reads",
-        "reused",
         "site",
+        "views",
         "writes",
     )
 
-    # No constructor: `Core.issue` fills the fields in half the time that calling one takes.
-    name: str
-    site: Site
-    pipe: Pipe
-    flow: Flow
-    effect: Effect
-    reads: tuple[Access, ...]
-    writes: tuple[Access, ...]
-    atomic: Atomic | None
-    # The hardware itself keeps later instructions of this pipe behind this one.
-    chained: bool
-    # Whether it earned an `overflow` warning. Set before any other observer's `after`.
-    overflowed: bool
-    # Whether this object will be issued again, so that an observer may cache by identity.
-    reused: bool
+    def __init__(
+        self,
+        name: str,
+        site: Site,
+        pipe: Pipe,
+        flow: Flow,
+        effect: Effect,
+        reads: tuple[Access, ...],
+        writes: tuple[Access, ...],
+        atomic: Atomic | None,
+        chained: bool,
+        product: Product | None,
+    ) -> None:
+        self.name = name
+        self.site = site
+        self.pipe = pipe
+        self.flow = flow
+        self.effect = effect
+        self.reads = reads
+        self.writes = writes
+        self.atomic = atomic
+        # The hardware itself keeps later instructions of this pipe behind this one.
+        self.chained = chained
+        # The matrix product that it computes, if any.
+        self.product = product
+        # Whether it gave an `overflow` warning. Set before any other observer's `after`.
+        self.overflowed = False
+        # What the effect takes, if no access is faulty and each can be a view of the memory.
+        self.views: list[Array] | None = None
+        views = []
+        for access in reads:
+            if access.view is None or access.ended is not None:
+                return
+            views.append(access.view)
+        for access in writes:
+            if access.view is None or access.ended is not None or not access.region.writable:
+                return
+            views.append(access.view)
+        self.views = views

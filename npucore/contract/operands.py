@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -14,7 +15,6 @@ from npucore.numerics.dtypes import Array, DType
 POISON = 0xFF
 # Offsets from here on overflow the 64-bit sums that follow an access.
 ADDRESS_LIMIT = 1 << 60
-_REMEMBERED_ACCESSES = 4096
 
 
 class Storage:
@@ -40,25 +40,40 @@ class QueueRole:
     others: Mapping[PipePair, str]
 
 
+class Generation:
+    """One allocation of a region. A pointer keeps the one in which it was made.
+
+    So every copy and slice of a tensor is stale once its buffer is freed, and stays stale when the
+    buffer is allocated again.
+    """
+
+    __slots__ = ("allocated_at", "enqueued_at", "freed_at", "passed_at", "usable")
+
+    def __init__(self, allocated_at: Site | None = None) -> None:
+        self.allocated_at = allocated_at
+        self.freed_at: Site | None = None
+        # Where it was enqueued, until it is dequeued. Then `passed_at` has that line.
+        self.enqueued_at: Site | None = None
+        self.passed_at: Site | None = None
+        # Not freed, enqueued or displaced: the one test that a correct access pays for.
+        self.usable = True
+
+
 class Region:
     """The bytes `start:stop` of a storage that one array or buffer owns."""
 
     __slots__ = (
-        "accesses",
         "address",
         "displaced_at",
-        "enqueued_at",
-        "freed_at",
-        "lease",
-        "leased_at",
+        "generation",
         "name",
-        "passed_at",
+        "on_chip",
         "role",
         "site",
         "start",
         "stop",
         "storage",
-        "unrestricted",
+        "voided",
         "writable",
     )
 
@@ -82,22 +97,14 @@ class Region:
         # The device address of `start`.
         self.address = start if address is None else address
         self.writable = writable
-        # Where a queue's buffer was given back, for as long as it stays free.
-        self.freed_at: Site | None = None
-        # How often a queue has handed it out with its contents void, and where last.
-        self.lease = 0
-        self.leased_at: Site | None = None
-        # Where it was enqueued, until it is dequeued.
-        self.enqueued_at: Site | None = None
-        # Its queue, and the enque through which it has passed since it was last allocated.
+        self.on_chip = storage.space is not Space.GM
+        self.generation = Generation()
+        # The latest allocation that left the contents undefined.
+        self.voided: Generation | None = None
+        # The queue that owns it.
         self.role: QueueRole | None = None
-        self.passed_at: Site | None = None
         # Where the TPipe gave its memory out again.
         self.displaced_at: Site | None = None
-        # Writable, and not freed, enqueued or displaced: the one test on the fast path.
-        self.unrestricted = writable
-        # Kernels touch the same on-chip ranges again and again, but stream through GM.
-        self.accesses: dict[object, Access] | None = None if storage.space is Space.GM else {}
 
     def describe(self, offset: int) -> str:
         """A storage offset as this region's name plus a distance in bytes."""
@@ -117,25 +124,75 @@ class Borrowed(Region):
         self.remedy = remedy
 
 
+class Span(Protocol):
+    """An `Access`, as far as an instruction's rules may depend on it: all but its address."""
+
+    @property
+    def element(self) -> DType: ...
+    @property
+    def space(self) -> Space: ...
+    @property
+    def layout(self) -> Layout | None: ...
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+    @property
+    def extent(self) -> int:
+        """The distance in bytes from its start to its end."""
+
+
+class Operand(Protocol):
+    """A `Pointer`, as far as an instruction's rules may depend on it: all but its address."""
+
+    @property
+    def element(self) -> DType: ...
+    @property
+    def space(self) -> Space: ...
+    def moved(self, distance: int, element: DType | None = None) -> "Operand": ...
+    def dense(self, count: int, alignment: int = 0) -> Span: ...
+    def shaped(self, layout: Layout, alignment: int = 0) -> Span: ...
+    def strided(
+        self, shape: tuple[int, ...], strides: tuple[int, ...], alignment: int = 0
+    ) -> Span: ...
+    def indexed(self, offsets: Array, alignment: int = 0) -> Span: ...
+
+
+class Immediate(Protocol):
+    """A NumPy scalar, as far as an instruction's rules may depend on it: all but its value."""
+
+    @property
+    def dtype(self) -> np.dtype[Any]: ...
+
+
 class Access:
     """The elements that one operand of one instruction reads or writes.
 
     They lie within `start:stop` of the storage: one after another if `layout` is None.
-    Equal on-chip accesses are usually one object, so an observer may cache by identity.
     """
 
-    __slots__ = ("alignment", "element", "layout", "region", "start", "stop", "storage", "view")
+    __slots__ = (
+        "alignment",
+        "element",
+        "ended",
+        "layout",
+        "region",
+        "start",
+        "stop",
+        "storage",
+        "view",
+    )
 
     def __init__(
         self,
-        region: Region,
+        pointer: "Pointer",
         start: int,
         stop: int,
         element: DType,
         layout: Layout | None,
         alignment: int,
     ) -> None:
-        self.region = region
+        self.region = region = pointer.region
+        # The pointer's generation, if it could not be used when this access was made.
+        self.ended = None if pointer.generation.usable else pointer.generation
         self.storage = storage = region.storage
         self.start = start
         self.stop = stop
@@ -148,7 +205,7 @@ class Access:
         if aligned and region.start <= start <= stop <= region.stop:
             if layout is None:
                 count = (stop - start) // element.size
-                self.view = np.frombuffer(storage.data, element.numpy, count, start)
+                self.view = np.ndarray(count, element.numpy, storage.data, start)
             elif layout.strides is not None:
                 self.view = np.ndarray(
                     layout.shape, element.numpy, storage.data, start, layout.strides
@@ -159,6 +216,10 @@ class Access:
         if self.layout is None:
             return ((self.stop - self.start) // self.element.size,)
         return self.layout.shape
+
+    @property
+    def extent(self) -> int:
+        return self.stop - self.start
 
     @property
     def address(self) -> int:
@@ -228,12 +289,13 @@ class Access:
 class Pointer:
     """A typed address: `offset` bytes into the storage, and confined to `region`."""
 
-    __slots__ = ("element", "offset", "region")
+    __slots__ = ("element", "generation", "offset", "region")
 
     def __init__(self, region: Region, offset: int, element: DType) -> None:
         self.region = region
         self.offset = offset
         self.element = element
+        self.generation = region.generation
 
     @property
     def space(self) -> Space:
@@ -245,25 +307,19 @@ class Pointer:
 
     def moved(self, distance: int, element: DType | None = None) -> "Pointer":
         """The pointer `distance` bytes on, perhaps to another type."""
-        return Pointer(self.region, self.offset + distance, element or self.element)
+        pointer = Pointer(self.region, self.offset + distance, element or self.element)
+        pointer.generation = self.generation
+        return pointer
 
     def dense(self, count: int, alignment: int = 0) -> Access:
         """`count` elements in a row. `alignment` replaces the memory's own, in bytes."""
-        region, start, element = self.region, self.offset, self.element
-        known = region.accesses
-        if known is None:
-            return Access(region, start, start + count * element.size, element, None, alignment)
-        key = (start, count, element, alignment)
-        return known.get(key) or self._remember(known, key, count * element.size, None, alignment)
+        start, element = self.offset, self.element
+        return Access(self, start, start + count * element.size, element, None, alignment)
 
     def shaped(self, layout: Layout, alignment: int = 0) -> Access:
         """The elements that `layout` places from here on."""
-        region, start, element = self.region, self.offset, self.element
-        known = region.accesses
-        if known is None:
-            return Access(region, start, start + layout.extent, element, layout, alignment)
-        key = (start, layout, element, alignment)
-        return known.get(key) or self._remember(known, key, layout.extent, layout, alignment)
+        start = self.offset
+        return Access(self, start, start + layout.extent, self.element, layout, alignment)
 
     def strided(
         self, shape: tuple[int, ...], strides: tuple[int, ...], alignment: int = 0
@@ -273,21 +329,4 @@ class Pointer:
 
     def indexed(self, offsets: Array, alignment: int = 0) -> Access:
         """The elements at these byte offsets, which may depend on data."""
-        layout = Layout.indexed(offsets, self.element.size)
-        stop = self.offset + layout.extent
-        return Access(self.region, self.offset, stop, self.element, layout, alignment)
-
-    def _remember(
-        self,
-        known: dict[object, Access],
-        key: object,
-        extent: int,
-        layout: Layout | None,
-        alignment: int,
-    ) -> Access:
-        if len(known) >= _REMEMBERED_ACCESSES:
-            known.clear()
-        stop = self.offset + extent
-        access = Access(self.region, self.offset, stop, self.element, layout, alignment)
-        known[key] = access
-        return access
+        return self.shaped(Layout.indexed(offsets, self.element.size), alignment)

@@ -6,14 +6,13 @@ from npucore.isa import (
     cores,
     cube,
     load,
-    matmul,
     order,
     rearrange,
     reduce,
-    routines,
     scalar,
     vector,
 )
+from npucore.machine.ops import DEFINED
 
 _FAMILIES = (
     convert,
@@ -21,12 +20,11 @@ _FAMILIES = (
     cores,
     cube,
     load,
-    matmul,
     order,
     rearrange,
     reduce,
-    routines,
     scalar,
     vector,
 )
 BUILTIN_OPS = tuple(op for family in _FAMILIES for op in family.OPS)
+DEFINED.update(op.name for op in BUILTIN_OPS)

@@ -12,7 +12,6 @@ from npucore.contract.instructions import Flow, Instruction
 from npucore.contract.operands import POISON, Access, Borrowed, Pointer
 from npucore.machine.core import Core
 from npucore.machine.repeatable import Repeatable
-from npucore.machine.tpipe import Pipeline
 from npucore.numerics.dtypes import UINT8, Array
 
 
@@ -36,37 +35,13 @@ def use_reserved(core: Core, name: str, size: int, offset: int = 0, pipe: Pipe =
         core.repeat(work, spoil)
 
 
-def stack_buffer(core: Core) -> Pointer | None:
-    """What a routine takes when it has no temporary buffer. None if the kernel has no TPipe."""
-    pipeline = core.state(Pipeline)
-    start, stop = pipeline.stack()
-    if not (start or pipeline.is_open):
-        return None
-    stacks = core.state(_Stacks)
-    if start not in stacks:
-        stacks[start] = _ByAddress(
-            core.storage(Space.UB),
-            start,
-            max(start, stop),
-            "the stack buffer",
-            f"a routine with no temp_buffer works in UB from byte {start} on, which the TPipe has "
-            "not given out; pass a temp_buffer, or take this buffer from the TPipe before the call",
-        )
-    return Pointer(stacks[start], start, UINT8)
-
-
-class _ByAddress(Borrowed):
+class ByAddress(Borrowed):
     """The kernel has no name for it, so a distance from its start would say little."""
 
     __slots__ = ()
 
     def describe(self, offset: int) -> str:
         return f"byte {offset}"
-
-
-class _Stacks(dict[int, Borrowed]):
-    def __init__(self, core: Core) -> None:
-        super().__init__()
 
 
 class _Reserved:
@@ -80,7 +55,7 @@ class _Reserved:
         self._core = core
         self._bytes = storage.data[start : start + size]
         self._blank = bytes([POISON]) * len(self._bytes)
-        self._region = _ByAddress(
+        self._region = ByAddress(
             storage,
             start,
             start + len(self._bytes),

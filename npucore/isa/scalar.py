@@ -23,7 +23,10 @@ class _Loads(dict[object, Repeatable]):
 
 def get_value(core: Core, source: Pointer, index: int) -> Any:
     loaded: list[Array] = []
-    loads, key = core.state(_Loads), (source.region, source.offset, source.element)
+    loads, key = (
+        core.state(_Loads),
+        (source.region, source.offset, source.element, source.generation.usable),
+    )
     if not index and (known := loads.get(key)):
         core.repeat(known, loaded.append)
         return loaded[0].item()

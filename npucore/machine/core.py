@@ -1,19 +1,26 @@
 """One core running one block."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from contextvars import ContextVar
+from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar, cast
 
 import numpy as np
 
 from npucore.contract.findings import Kind, Location, Site
-from npucore.contract.hardware import CoreSlot, Pipe, Position, Space, core_name
+from npucore.contract.hardware import CoreSlot, Pipe, Space, core_name
 from npucore.contract.instructions import Atomic, Effect, Flow, Instruction
-from npucore.contract.operands import ADDRESS_LIMIT, POISON, Access, Region, Storage
+from npucore.contract.operands import POISON, Access, Operand, Pointer, Region, Span, Storage
+from npucore.contract.products import Product
 from npucore.machine.chip import Chip
+from npucore.machine.context import Context, RegisterValue, Value
+from npucore.machine.decoder import DATA
 from npucore.machine.events import Events
-from npucore.machine.faults import apply_carefully, report_faults
+from npucore.machine.faults import apply_carefully, refuse_wild_addresses, report_faults
+from npucore.machine.plan_cache import MOST_ENTRIES, PlacedPlan, PlanCache, place
+from npucore.machine.plans import Operands, Work
+from npucore.machine.registers import RegisterFile, interned
 from npucore.machine.repeatable import Repeatable
 from npucore.machine.skips import does_work
 from npucore.machine.stalls import Stalls, Step
@@ -24,13 +31,26 @@ if TYPE_CHECKING:
     from npucore.machine.launch import Launch
 
 State = TypeVar("State")
+LIBRARY_OPS: dict[str, Any] = {}
 
 
-class Core:
-    """Its memories, its flags and the one door through which instructions reach memory."""
+@dataclass(frozen=True, eq=False, slots=True)
+class Definition:
+    """A call that a kernel can make. `machine.ops` makes these."""
+
+    name: str | None
+    pipe: Pipe | None
+    # If it `decodes`, this takes a `Decoder`. Otherwise it takes the core, and runs at each call.
+    function: Callable[..., Any]
+    decodes: bool
+
+
+class Core(Context):
+    """Its memories, registers and flags, and the one door through which calls reach them."""
 
     def __init__(self, launch: "Launch", block: int, slot: CoreSlot) -> None:
         self.launch = launch
+        self.chip, self.spec, self.core_plan = launch.chip, launch.spec, launch.plan
         self.kind = slot.kind
         self.block = block
         self.sub_block = slot.sub_block
@@ -41,20 +61,61 @@ class Core:
         self.variants = launch.chip.variants
         # Call an instruction as `core.ops[name](core, *operands)`.
         self.ops = _Ops(launch.chip, self)
-        # The dtypes whose arithmetic clamps instead of overflowing.
         self.saturating = launch.saturating
         self.stalls = Stalls(self)
         self.events = Events(self)
         # Run when the kernel returns, latest first.
         self.at_exit: list[Callable[[], None]] = []
         self._held = self.stalls.held
+        self._registers = RegisterFile()
+        self._plans = launch.state(PlanCache)
+        self._placed: dict[Hashable, PlacedPlan] = {}
         self._storages: dict[Space, Storage] = {}
         self._states: dict[Any, Any] = {}
-        self._paths: dict[tuple[Space, Space], Pipe] = {}
         self.watchers = Watchers([observer.watch(self) for observer in launch.observers])
         self._screens: tuple[Callable[[Instruction], None], ...] = ()
-        # The screens and then the observers, for an instruction that runs as soon as it is issued.
         self._before, self._after = self.watchers.before, self.watchers.after
+
+    def execute(self, call: Definition, operands: Operands) -> Any:
+        """Make a call: find its plan, set its registers and take its steps."""
+        if not call.decodes:
+            return self._admit(call)(self, *operands)
+        parts: list[Hashable] = [call, self.site]
+        for value in operands:
+            if isinstance(value, Pointer):
+                region, generation = value.region, value.generation
+                offset = region.on_chip and value.offset
+                parts += region, offset, value.element, generation.usable or generation
+            else:
+                parts.append(value.dtype if isinstance(value, DATA) else value)
+        key, registers = tuple(parts), self._registers
+        placed = self._placed.get(key)
+        for register, expected in () if placed is None else placed.expects:
+            if registers[register] is not expected:
+                placed = None
+        if placed is None:
+            if (function := self._admit(call)) is not call.function:
+                return function(self, *operands)
+            placed = self._place(key, function, operands)
+        if placed.sets:
+            registers.update(placed.sets)
+        result = None
+        for each in placed.steps:
+            if isinstance(each, Instruction):
+                self._issue(each)
+                continue
+            step, arguments, gaps = each
+            arguments = arguments.copy()
+            for index, slot in gaps:
+                arguments[index] = slot.place(operands)
+            if isinstance(step, Work):
+                effect: Any = step.effect
+                if step.binds:
+                    effect = effect(self, *arguments[step.writes.stop :])
+                self._issue(step.instruction(self.site, effect, arguments))
+            else:
+                result = step.run(self, *arguments)
+        return result
 
     def issue(
         self,
@@ -66,90 +127,48 @@ class Core:
         writes: tuple[Access, ...],
         atomic: Atomic | None = None,
         chained: bool = False,
+        product: Product | None = None,
     ) -> None:
-        """Check the accesses, show the instruction to the observers and apply `effect`.
+        """One instruction of the routine, or the backend's op, that `execute` is running.
 
-        `atomic` only informs the observers: combining old and new values is the effect's job.
+        `atomic` only informs the observers: to combine old and new values is the effect's job.
         On a stalled pipe the effect runs later, so it must not read the core's registers.
         """
-        instruction = Instruction()
-        instruction.name = name
-        instruction.site = self.site
-        instruction.pipe = pipe
-        instruction.flow = flow
-        instruction.effect = effect
-        instruction.reads = reads
-        instruction.writes = writes
-        instruction.atomic = atomic
-        instruction.chained = chained
-        instruction.overflowed = instruction.reused = False
-        if self._held:
-            self._issue_carefully(instruction)
-            return
-        # Most instructions have one read and one write, and are spared the loop below.
-        if len(reads) == 1 and len(writes) == 1:
-            (read,), (write,) = reads, writes
-            source, destination = read.view, write.view
-            if (
-                source is not None
-                and destination is not None
-                and read.region.unrestricted
-                and write.region.unrestricted
-            ):
-                for watch in self._before:
-                    watch(instruction)
-                effect(source, destination)
-                for due, watch in self._after:
-                    if due:
-                        watch(instruction)
-                return
-        views = []
-        for access in reads + writes:
-            view = access.view
-            if view is None or not access.region.unrestricted:
-                self._issue_carefully(instruction)
-                return
-            views.append(view)
-        for watch in self._before:
-            watch(instruction)
-        effect(*views)
-        for due, watch in self._after:
-            if due:
-                watch(instruction)
+        self._issue(
+            Instruction(
+                name, self.site, pipe, flow, effect, reads, writes, atomic, chained, product
+            )
+        )
 
     def repeat(self, work: Repeatable, effect: Effect) -> None:
-        """As `issue`, for on-chip work that a loop is likely to do again."""
-        instruction = work.instruction
-        if instruction.site is not self.site:
-            instruction = work.move_to(self.site)
-        ready = work.sound and not self._held
-        for region in work.regions:
-            if not region.unrestricted:
-                ready = False
-        if not ready:
-            name, pipe, flow = instruction.name, instruction.pipe, instruction.flow
-            self.issue(name, pipe, flow, effect, instruction.reads, instruction.writes)
-            return
-        instruction.effect = effect
-        instruction.overflowed = False
-        for watch in self._before:
-            watch(instruction)
-        effect(*work.views)
-        for due, watch in self._after:
-            if due:
-                watch(instruction)
+        made = work.instruction
+        self.issue(made.name, made.pipe, made.flow, effect, made.reads, made.writes)
 
     def screen(self, look: Callable[[Instruction], None]) -> None:
         """Show `look` every instruction from now on, as it is issued."""
         self._screens += (look,)
-        self._before = self._screens + self.watchers.before
 
     def follow(self, look: Callable[[Instruction], None]) -> None:
         """Show `look` every instruction from now on, once the observers have seen it run."""
         self._after = [*self._after, (True, look)]
 
+    def read(self, register: type[Value]) -> Value:
+        return cast("Value", self._registers[register])
+
+    def write(self, value: RegisterValue) -> None:
+        self._registers[type(value)] = interned(value)
+
+    def init_soc_state(self) -> None:
+        """Give the registers that InitSocState covers on this core their defaults."""
+        self._registers.initialize(self.kind.initialized)
+
+    def pointer(self, operand: Operand) -> Pointer:
+        return cast("Pointer", operand)
+
+    def access(self, span: Span) -> Access:
+        return cast("Access", span)
+
     def barrier(self, pipe: Pipe | None = None) -> None:
-        """Drain one pipe, or all of them."""
         if pipe is None:
             if self._held:
                 self.stalls.deadlock()
@@ -184,7 +203,9 @@ class Core:
             "remove it, or keep it from this kind of core with ascend_is_aic() or ascend_is_aiv()",
         )
 
-    def when_reached(self, pipe: Pipe, action: Callable[[], object]) -> None:
+    def when_reached(
+        self, pipe: Pipe, action: Callable[[], object], instruction: Instruction | None = None
+    ) -> None:
         """Do `action` once `pipe` gets there: now, unless the pipe is stalled."""
         if pipe not in self._held:
             action()
@@ -194,12 +215,14 @@ class Core:
             action()
             return True
 
-        self.stalls.submit(pipe, Step(self.site, attempt))
+        self.stalls.submit(pipe, Step(self.site, attempt, instruction=instruction))
 
     def finish(self) -> None:
         """The kernel has returned."""
         while self.at_exit:
             self.at_exit.pop()()
+        for value in list(self._registers.values()):
+            value.check_at_exit(self)
         self.launch.settle(self)
         self.barrier()
         for event in self.events.values():
@@ -207,7 +230,7 @@ class Core:
         for finish in self.watchers.finish:
             finish()
         # These refer back to the core. Left to the cycle collector, they slow down small blocks.
-        for parts in (self._states, self._storages, self.events):
+        for parts in (self._states, self._storages, self._placed, self.events):
             parts.clear()
         del self.watchers, self._screens, self._before, self._after
         del self.ops, self.events, self.stalls
@@ -228,61 +251,10 @@ class Core:
             self._storages[space] = Storage(space, data, memory_map.alignment.get(space, 1))
         return self._storages[space]
 
-    def local_space(self, position: Position) -> Space:
-        """The on-chip memory behind a position."""
-
-        def space_on(chip: Chip) -> Space:
-            return chip.memory_map.positions.get(position, Space.GM)
-
-        space = space_on(self.launch.chip)
-        if space is Space.GM:
-            self.unsupported(
-                f"on-chip memory at position {position}",
-                lambda chip: space_on(chip) is not Space.GM,
-            )
-        return space
-
-    def path(self, name: str, source: Space, destination: Space) -> Pipe | None:
-        """The pipe on which `name` moves data this way, or None if this core skips the move."""
-        ends = (source, destination)
-        pipe = self._paths.get(ends)
-        if pipe is not None:
-            return pipe
-        pipe = self.launch.memory_map.paths.get(ends)
-        if pipe is None:
-            self.unsupported(
-                f"a data path from {source} to {destination} ({name})",
-                lambda chip: ends in chip.memory_map.paths,
-            )
-        spaces = set(ends) - {Space.GM}
-        if pipe in self.kind.pipes and spaces <= self.kind.spaces:
-            self._paths[ends] = pipe
-            return pipe
-        self.skip(f"{name} from {source} to {destination}")
-        return None
-
     def skip(self, what: str, *, harmless: bool = False) -> None:
-        """This core ignores `what`. That is a fault unless another kind of core does the work.
-
-        It is `harmless` if no result would have changed.
-        """
         self.launch.skips.skip(self, what, harmless=harmless)
 
-    def require(self, name: str, variant: str) -> None:
-        """End the launch with an `unsupported` finding unless the SoC has this variant."""
-        offered = self.variants.get(name, frozenset())
-        if variant not in offered:
-            near = sorted(offered, key=lambda other: (-_shared_words(variant, other), other))[:8]
-            self.unsupported(
-                f"{name} for {variant}",
-                lambda chip: chip.has(name, variant),
-                f"here {name} takes {', '.join(near)}{', ...' * (len(offered) > len(near))}"
-                if offered
-                else "",
-            )
-
     def unsupported(self, what: str, available: Callable[[Chip], bool], hint: str = "") -> NoReturn:
-        """End the launch, naming the SoCs on which `available` holds."""
         self.launch.unsupported(what, available, hint, locations=[self.locate()])
 
     def report(
@@ -294,7 +266,6 @@ class Core:
         locations: Sequence[Location] = (),
         vendor_code: str | None = None,
     ) -> None:
-        """Record a finding, by default at the current line, and go on."""
         places = locations or [self.locate()]
         self.launch.report(kind, message, hint, locations=places, vendor_code=vendor_code)
 
@@ -307,14 +278,12 @@ class Core:
         locations: Sequence[Location] = (),
         vendor_code: str | None = None,
     ) -> NoReturn:
-        """Record a fault with no sensible continuation, and end the launch."""
         places = locations or [self.locate()]
         self.launch.fail(kind, message, hint, locations=places, vendor_code=vendor_code)
 
     def locate(
         self, site: Site | None = None, pipe: Pipe | None = None, note: str = ""
     ) -> Location:
-        """A location on this core, by default the current line."""
         file, line = site or self.site
         return Location(file, line, self.name, None if pipe is None else pipe.name, note)
 
@@ -326,30 +295,55 @@ class Core:
             "check the offset: an unsigned number that went below 0 looks like this",
         )
 
-    def _issue_carefully(self, instruction: Instruction) -> None:
-        for access in instruction.reads + instruction.writes:
-            if abs(access.start) >= ADDRESS_LIMIT or abs(access.stop) >= ADDRESS_LIMIT:
-                farthest = max(access.start, access.stop, key=abs)
-                self.beyond_addresses(instruction.name, access.region, farthest)
+    def _admit(self, call: Definition) -> Callable[..., Any]:
+        """What does the call on this core: its own function, the backend's, or a skip."""
+        name, chip = call.name, self.chip
+        if name is None:
+            return call.function
+        if not chip.has(name):
+            self.unsupported(f"[[{name}]]", lambda other: other.has(name))
+        self.launch.skips.note(self, name)
+        replacement = chip.ops.get(name)
+        pipe = call.pipe if replacement is None else replacement.pipe
+        if pipe is not None and pipe not in self.kind.pipes:
+            return partial(_skip, name)
+        return call.function if replacement is None else replacement.run
+
+    def _place(self, key: Hashable, decode: Callable[..., None], operands: Operands) -> PlacedPlan:
+        placed = place(self._plans.plan(self, decode, operands), self.site, operands)
+        if placed.repeatable:
+            if len(self._placed) >= MOST_ENTRIES:
+                self._placed.clear()
+            self._placed[key] = placed
+        return placed
+
+    def _issue(self, instruction: Instruction) -> None:
+        """Check the accesses, and apply the instruction once its pipe gets to it."""
+        if instruction.views is None:
+            refuse_wild_addresses(self, instruction)
         for look in self._screens:
             look(instruction)
-        if instruction.pipe is Pipe.S and self.stalls.blocks(instruction):
+        held = self._held
+        if held and instruction.pipe is Pipe.S and self.stalls.blocks(instruction):
             self.stalls.deadlock()
-        report_faults(self, instruction)
-        execute = partial(self._execute_carefully, instruction)
-        if instruction.pipe in self._held:
-            self.stalls.submit(instruction.pipe, Step(self.site, execute, instruction=instruction))
+        if instruction.views is None:
+            report_faults(self, instruction)
+        if held and instruction.pipe in held:
+            self.when_reached(instruction.pipe, partial(self._apply, instruction), instruction)
         else:
-            execute()
+            self._apply(instruction)
 
-    def _execute_carefully(self, instruction: Instruction) -> bool:
-        for watch in self.watchers.before:
+    def _apply(self, instruction: Instruction) -> None:
+        instruction.overflowed = False
+        for watch in self._before:
             watch(instruction)
-        apply_carefully(instruction)
+        if instruction.views is None:
+            apply_carefully(instruction)
+        else:
+            instruction.effect(*instruction.views)
         for due, watch in self._after:
             if due:
                 watch(instruction)
-        return True
 
     def _drain(self, pipe: Pipe | None) -> None:
         for barrier in self.watchers.barrier:
@@ -364,7 +358,7 @@ class _Ops(dict[str, Callable[..., Any]]):
         self._core = core
 
     def __missing__(self, name: str) -> Callable[..., Any]:
-        op = self._chip.ops.get(name)
+        op = self._chip.ops.get(name) or (LIBRARY_OPS.get(name) if self._chip.has(name) else None)
         if op is None:
             # A name that another SoC has is no typo, and its neighbour here does something else.
             spelt_right = self._chip.socs_where(lambda chip: chip.has(name))
@@ -381,13 +375,7 @@ class _Ops(dict[str, Callable[..., Any]]):
 
 def _skip(name: str, core: Core, *_: object, **__: object) -> None:
     # No instruction of this core reads the register that such a call would set.
-    core.skip(name, harmless=name.startswith(("set_", "reset_")))
-
-
-def _shared_words(first: str, second: str) -> int:
-    """How many leading parts two variants, such as `float32>int8:rint`, have in common."""
-    parts = (variant.replace(":", ">").split(">") for variant in (first, second))
-    return sum(a == b for a, b in zip(*parts, strict=False))
+    core.skip(f"[[{name}]]", harmless=name.startswith(("set_", "reset_")))
 
 
 class OutsideKernelError(UsageError):

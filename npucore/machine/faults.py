@@ -5,11 +5,18 @@ from typing import TYPE_CHECKING
 from npucore.contract.findings import Kind
 from npucore.contract.hardware import Space
 from npucore.contract.instructions import Instruction
-from npucore.contract.operands import Access
+from npucore.contract.operands import ADDRESS_LIMIT, Access
 from npucore.numerics.dtypes import Array
 
 if TYPE_CHECKING:
     from npucore.machine.core import Core
+
+
+def refuse_wild_addresses(core: "Core", instruction: Instruction) -> None:
+    for access in instruction.reads + instruction.writes:
+        farthest = max(access.start, access.stop, key=abs)
+        if abs(farthest) >= ADDRESS_LIMIT:
+            core.beyond_addresses(instruction.name, access.region, farthest)
 
 
 def report_faults(core: "Core", instruction: Instruction) -> None:
@@ -36,26 +43,28 @@ def apply_carefully(instruction: Instruction) -> None:
 
 
 def _check(core: "Core", instruction: Instruction, access: Access, *, writing: bool) -> None:
-    region = access.region
+    region, ended = access.region, access.ended
     misaligned = access.address % access.alignment
-    if access.start == access.stop or (region.unrestricted and access.in_bounds and not misaligned):
+    if access.start == access.stop:
+        return
+    if access.in_bounds and not (ended or misaligned or (writing and not region.writable)):
         return
     does = f"{instruction.name} {'writes' if writing else 'reads'}"
     here = core.locate(instruction.site, instruction.pipe)
-    if region.freed_at is not None:
+    if ended and ended.freed_at is not None:
         core.report(
             Kind.USE_AFTER_FREE,
             f"{does} {region.name} after it was freed",
-            f"move the free_tensor of line {region.freed_at[1]} below the tensor's last use",
-            locations=[here, core.locate(region.freed_at, note="freed here")],
+            f"move the free_tensor of line {ended.freed_at[1]} below the tensor's last use",
+            locations=[here, core.locate(ended.freed_at, note="freed here")],
             vendor_code="ErrorWrite1" if writing else "ErrorRead1",
         )
-    elif writing and region.enqueued_at is not None:
+    elif writing and ended and ended.enqueued_at is not None:
         core.report(
             Kind.USE_AFTER_FREE,
             f"{does} {region.name} after enque has passed it on, and before any deque",
-            f"move the enque of line {region.enqueued_at[1]} below this write, or deque first",
-            locations=[here, core.locate(region.enqueued_at, note="enqueued here")],
+            f"move the enque of line {ended.enqueued_at[1]} below this write, or deque first",
+            locations=[here, core.locate(ended.enqueued_at, note="enqueued here")],
             vendor_code="ErrorWrite3",
         )
     if region.displaced_at is not None:

@@ -40,6 +40,11 @@ class Skips:
         self._barred: Location | None = None
         self._admitted = False
 
+    def note(self, core: "Core", name: str) -> None:
+        """A core makes a call, which it may yet skip."""
+        self.busy |= does_work(name)
+        self._reached[core.kind].add(core.site)
+
     def noting(self, kind: CoreKind, run: Callable[..., Any]) -> Callable[..., Any]:
         """An instruction that also notes the lines from which it is called."""
         note = self._reached[kind].add
@@ -61,7 +66,7 @@ class Skips:
         elif core.name not in self._misled:
             if (key := (core.kind, core.site, what)) not in self._skipped:
                 self._skipped[key] = _Skip(core.locate(), harmless, self._guards.get(core.name))
-            if what.startswith("get_"):
+            if what.lstrip("[").startswith("get_"):
                 self._misled.add(core.name)
 
     def misled(self, core: "Core") -> bool:

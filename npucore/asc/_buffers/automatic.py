@@ -12,12 +12,12 @@ from npucore.asc._front.loops import Unrolling
 from npucore.asc._scalars import UInt32
 from npucore.asc._shapes import dimensions
 from npucore.asc._tensors import LocalTensor, Traits, position_of
+from npucore.ascendc.buffers.placement import FixedRegions
+from npucore.ascendc.buffers.tpipe import Pipeline
 from npucore.contract.findings import Kind
 from npucore.contract.hardware import Space
 from npucore.machine.core import current_core
-from npucore.machine.placement import FixedRegions
 from npucore.machine.registers import Registers
-from npucore.machine.tpipe import Pipeline
 from npucore.support.errors import NotModelledError, UsageError
 
 __all__ = ["LocalMemAllocator", "LocalTensorAuto", "pop_stack_buffer"]
@@ -51,7 +51,7 @@ class LocalTensorAuto(LocalTensor):
         if region is None or region.stop - region.start < size:
             name = result_name("LocalTensorAuto") or "a LocalTensorAuto"
             region = pipeline.automatic[copy] = pipeline.plain_buffer(Space.UB, name, size)
-        self.region, self.offset = region, region.start
+        self.region, self.offset, self.generation = region, region.start, region.generation
         self.traits = Traits(TPosition.VECCALC, region.start + size, dims)
 
 

@@ -7,9 +7,9 @@ from npucore.asc._callers import argument_name
 from npucore.asc._enums import TPosition
 from npucore.asc._overloads import overloaded
 from npucore.asc._tensors import position_of
+from npucore.ascendc.buffers.tpipe import MAX_POOL_BUFFERS, Pool, Supplier
 from npucore.contract.hardware import Space
 from npucore.machine.core import current_core
-from npucore.machine.tpipe import MAX_POOL_BUFFERS, Pool, Supplier
 from npucore.support.errors import UsageError
 
 __all__ = ["TBufPool"]

@@ -8,12 +8,12 @@ from npucore.asc._enums import TPosition
 from npucore.asc._scalars import Bit, Int32, Scalar
 from npucore.asc._shapes import dimensions
 from npucore.asc._tensors import LocalTensor, Traits, position_of
+from npucore.ascendc.buffers.queues import InPlaceQueue, Queue, UnsyncedQueue
 from npucore.contract.findings import Kind
 from npucore.contract.hardware import BLOCK_BYTES, Pipe, PipePair, Position, Space
 from npucore.contract.operands import Region
 from npucore.machine.core import Core, current_core
 from npucore.machine.events import Event
-from npucore.machine.queues import RECENT_TENSORS, InPlaceQueue, Queue, UnsyncedQueue
 from npucore.support.errors import NotModelledError, UsageError
 
 __all__ = ["TBuf", "TQue", "TQueBind"]
@@ -122,13 +122,13 @@ class TQueBind:
             if target is not None:
                 buffer = self._queue.alloc()
                 target.region, target.offset, target.traits = buffer, buffer.start, self._traits
-                buffer.adopt(target)
+                target.generation = buffer.generation
                 return None
-        # `LocalTensor.at` and `adopt`, written out here and in `deque`, since calls are slow.
+        # `LocalTensor.at`, written out here and in `deque`, since calls are slow.
         taken = _new(LocalTensor)
         taken.region = buffer = self._queue.alloc()
         taken.offset, taken.element, taken.traits = buffer.start, dtype.element, self._traits
-        buffer.tensors.append(taken)
+        taken.generation = buffer.generation
         return taken
 
     def enque(
@@ -141,9 +141,9 @@ class TQueBind:
         if not isinstance(tensor, LocalTensor):
             _not_a_tensor("enque", tensor)
         if src_user_pos is None and dst_user_pos is None:
-            self._queue.enque(tensor.region)
+            self._queue.enque(tensor)
         else:
-            self._queue.enque(tensor.region, self._user_event(src_user_pos, dst_user_pos))
+            self._queue.enque(tensor, self._user_event(src_user_pos, dst_user_pos))
 
     def deque(
         self,
@@ -165,16 +165,14 @@ class TQueBind:
         taken = _new(LocalTensor)
         taken.region = buffer = self._queue.deque(event)
         taken.offset, taken.element, taken.traits = buffer.start, dtype.element, self._traits
-        (tensors := buffer.tensors).append(taken)
-        if len(tensors) > RECENT_TENSORS:
-            buffer.weaken()
+        taken.generation = buffer.generation
         return taken
 
     def free_tensor(self, tensor: LocalTensor) -> None:
         """Give a buffer back."""
         if not isinstance(tensor, LocalTensor):
             _not_a_tensor("free_tensor", tensor)
-        self._queue.free(tensor.region)
+        self._queue.free(tensor)
 
     def free_all_event(self) -> None:
         """Give back the event ids that freed buffers hold."""
@@ -193,7 +191,7 @@ class TQueBind:
 
     def has_idle_buffer(self) -> int:
         self._needs_depth("has_idle_buffer")
-        return Bit(any(buffer.allocated_at is None for buffer in self._queue.buffers))
+        return Bit(any(not buffer.allocated for buffer in self._queue.buffers))
 
     def init_start_buf_handle(self, start_buf_handle: Any, num: int, len: int) -> NoReturn:
         """Not modelled: it takes a C++ pointer, which no pyasc call gives."""

@@ -270,7 +270,7 @@ class _CoreRaces(CoreObserver):
                     else:
                         uses.append(on_chip.use(access, pipe, True, clock))
                         grown = True
-                if instruction.reused and not logged:
+                if not logged:
                     on_chip.remember(instruction, uses)
                 elif len(uses) == len(logged) == 1 and instruction.atomic is None:
                     log, origin, far, writes = logged[0]

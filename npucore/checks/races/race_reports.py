@@ -88,7 +88,11 @@ class RaceReports:
 
     def _misplaced(self, earlier: Party, later: Party) -> str | None:
         """The hint if the buffer went from enque to deque, but its queue orders other pipes."""
-        role, enque, pipes = later.region.role, later.region.passed_at, (earlier.pipe, later.pipe)
+        role, enque, pipes = (
+            later.region.role,
+            later.region.generation.passed_at,
+            (earlier.pipe, later.pipe),
+        )
         if role is None or earlier.region is not later.region:
             return None
         if not (enque and earlier.writes and pipes != role.pipes and pipes in role.others):
@@ -132,7 +136,7 @@ def _hint(kind: CoreKind, earlier: Party, later: Party) -> str:
     region, pipes = later.region, (earlier.pipe, later.pipe)
     line, role = line_beside(later.site, earlier.site), region.role
     handed_over = earlier.writes and earlier.pipe is not later.pipe
-    if handed_over and region.enqueued_at is not None:
+    if handed_over and region.generation.enqueued_at is not None:
         return f"deque the tensor before {line}: enque alone makes no pipe wait"
     flag = _flag_hint(kind, earlier, later)
     if handed_over and role is not None and earlier.region is region:

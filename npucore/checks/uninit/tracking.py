@@ -39,11 +39,11 @@ class Unwritten:
         self._trails = trails
         self._on_chip: dict[Storage, Marks] = {}
         # Accesses known to hold data throughout, each with its region's lease at the time.
-        self._written: dict[Access, int] = {}
+        self._written: dict[Access, object] = {}
         self._written_in: defaultdict[Region, set[Access]] = defaultdict(set)
         # Those of them that cover their region.
         self._whole: set[Access] = set()
-        self._leases: dict[Region, int] = {}
+        self._leases: dict[Region, object] = {}
         self._global, self._plain = in_global, in_global.plain
         # The mark that the reading half of a relay last met.
         self._taken_in = 0
@@ -51,7 +51,7 @@ class Unwritten:
     def before(self, instruction: Instruction) -> None:
         written = self._written
         for read in instruction.reads:
-            if written.get(read) == read.region.lease:
+            if written.get(read, 0) == read.region.voided:
                 continue
             if read.storage not in self._plain and not self._holds_data(read):
                 self._follow(instruction)
@@ -71,8 +71,8 @@ class Unwritten:
             region = write.region
             if write in self._whole:
                 # A tile that replaces the last one, byte for byte, changes no mark.
-                written[write] = self._leases[region] = region.lease
-            elif write.storage not in self._plain and written.get(write) != region.lease:
+                written[write] = self._leases[region] = region.voided
+            elif write.storage not in self._plain and written.get(write, 0) != region.voided:
                 self._fill(write)
 
     def lanes(self, access: Access) -> Array:
@@ -88,11 +88,15 @@ class Unwritten:
         marks = self._on_chip.get(storage)
         if marks is None:
             marks = self._on_chip[storage] = Marks(storage.data.size)
-        if region.leased_at is not None and self._leases.get(region) != region.lease:
+        if region.voided is not None and self._leases.get(region) != region.voided:
             first = region not in self._leases
-            self._leases[region] = region.lease
+            self._leases[region] = region.voided
             if not (first and marks.all_are(region.start, region.stop, ALL_BITS)):
-                marks.assign(region.start, region.stop, self._trails.start(STALE, region.leased_at))
+                marks.assign(
+                    region.start,
+                    region.stop,
+                    self._trails.start(STALE, region.voided.allocated_at or self._core.site),
+                )
                 self._forget(region)
         return marks
 
@@ -111,7 +115,7 @@ class Unwritten:
             if len(self._written) >= _REMEMBERED_ACCESSES:
                 self._forget_all()
             region, layout = access.region, access.layout
-            self._written[access] = region.lease
+            self._written[access] = region.voided
             self._written_in[region].add(access)
             spans = access.start == region.start and access.stop == region.stop
             if spans and (layout is None or not layout.has_gaps):
@@ -134,7 +138,7 @@ class Unwritten:
         self._whole.clear()
 
     def _load(self, access: Access) -> Array | None:
-        if self._written.get(access) == access.region.lease or self._holds_data(access):
+        if self._written.get(access, 0) == access.region.voided or self._holds_data(access):
             return None
         marks = self._marks(access)
         loaded = None if marks is None else marks.load(access)

@@ -136,7 +136,7 @@ def select(
         lanes,
         steps,
         len(sources),
-        *[(at.region, at.offset, at.element) for at in operands],
+        *[(at.region, at.offset, at.element, at.generation.usable) for at in operands],
     )
     plan = plans.get(key)
     if plan is None:

@@ -75,14 +75,23 @@ def data_copy(core: Core, dst: Pointer, src: Pointer, extent: int | Bursts) -> N
     else:
         near, far = dst, src
     region, element = far.region, far.element
-    key = (near.region, near.offset, near.element, region, element, extent, outward)
+    key = (
+        near.region,
+        near.offset,
+        near.element,
+        region,
+        element,
+        extent,
+        outward,
+        near.generation.usable,
+    )
     stream = streams.get(key)
     if stream is None:
         _copy_anew(core, dst, src, extent, key)
         return
     on_chip, length, alignment, pipe, issue = stream
     start = far.offset
-    in_memory = Access(region, start, start + length, element, None, alignment)
+    in_memory = Access(far, start, start + length, element, None, alignment)
     if outward:
         issue(_NAME, pipe, _COPY, move, (on_chip,), (in_memory,))
     else:

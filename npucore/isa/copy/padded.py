@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from npucore.contract.claims import whole_blocks
 from npucore.contract.findings import Kind, Site
 from npucore.contract.hardware import BLOCK_BYTES, Pipe, Space
 from npucore.contract.instructions import Flow, Op, PaddingEffect
@@ -20,7 +21,6 @@ from npucore.isa.copy.operands import (
     require_one_type,
     rows,
 )
-from npucore.machine.arena import whole_blocks
 from npucore.machine.core import Core
 from npucore.numerics.dtypes import UNSIGNED_OF_SIZE, Array, DType
 

@@ -84,7 +84,7 @@ def reduce_total(
     if register.counter and not (fold is Fold.SUM and _accumulates(core, form)):
         require_normal_mode(core, name)
     key = (
-        name, form, indexed, core.site,
+        name, form, indexed, core.site, *[at.generation.usable for at in (dst, src, work)],
         dst.region, dst.offset, dst.element,
         src.region, src.offset, src.element,
         work.region, work.offset, work.element,

@@ -109,7 +109,7 @@ def lanewise_op(name: str, formula: Formula) -> Op:
         if strides:
             strides = checked_strides(core, name, strides)
         key = (
-            plain, name, extent, strides,
+            plain, name, extent, strides, *[at.generation.usable for at in (dst, *sources)],
             dst.region, dst.offset, element,
             first.region, first.offset, first.element,
             last.region, last.offset, last.element,

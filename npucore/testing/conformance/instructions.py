@@ -18,8 +18,8 @@ from npucore.contract.launch import CoreView
 from npucore.contract.observer import CoreObserver, Observer
 from npucore.contract.operands import Pointer
 from npucore.hookspecs import hookimpl
-from npucore.isa import BUILTIN_OPS
 from npucore.machine.core import Core
+from npucore.machine.ops import DEFINED
 from npucore.numerics.dtypes import DTYPES, ELEMENT_TYPES, Array
 from npucore.plugins import registry
 from npucore.support.errors import did_you_mean
@@ -28,7 +28,6 @@ from npucore.testing.conformance.answers import ask
 from npucore.testing.conformance.check import Inapplicable, Problems
 from npucore.testing.conformance.kernels import TILE
 
-_BUILT_IN = {op.name for op in BUILTIN_OPS}
 # Rows that `asc` looks up itself, with no `Op` behind them.
 _FRONT_END_ROWS = {"dump_acc_chk_point", "dump_tensor", "list_tensor_desc", "pop_stack_buffer"}
 _LIKE_A_TYPE = re.compile(r"half|float|[a-z]+\d+")
@@ -39,7 +38,7 @@ def table(soc: Soc) -> Problems:
     variants = ask(soc, "npucore_instruction_set", required=True)
     ops: list[Op] = list(ask(soc, "npucore_ops") or ())
     rules = ask(soc, "npucore_core_rules")
-    known = {*_BUILT_IN, *_FRONT_END_ROWS, *(op.name for op in ops)}
+    known = {*DEFINED, *_FRONT_END_ROWS, *(op.name for op in ops)}
     own = {op.name for op in ops}
     for name in sorted(variants.keys() - known):
         yield f"{name} is listed, but is neither built in nor added{did_you_mean(name, known)}"
@@ -54,7 +53,7 @@ def table(soc: Soc) -> Problems:
     for name, count in Counter(op.name for op in ops).items():
         if count > 1:
             yield f"{count} instructions are called {name}"
-        if name not in _BUILT_IN and (not name.isidentifier() or name.startswith("_")):
+        if name not in DEFINED and (not name.isidentifier() or name.startswith("_")):
             yield f"asc.ext cannot reach an instruction called {name!r}"
     for op in ops:
         if op.pipe is not None and all(op.pipe not in kind.pipes for kind in rules.kinds):
@@ -126,7 +125,7 @@ class _Recorder(Observer, CoreObserver):
 
 def added(soc: Soc) -> Problems:
     """Races are found from what an instruction declares, so that must be all that it touches."""
-    ops = [op for op in ask(soc, "npucore_ops") or () if op.name not in _BUILT_IN]
+    ops = [op for op in ask(soc, "npucore_ops") or () if op.name not in DEFINED]
     if not ops:
         raise Inapplicable("the backend adds no instruction")
     variants = ask(soc, "npucore_instruction_set")

@@ -1,7 +1,5 @@
 """When a tensor, a queue or a stretch of memory stops being the kernel's to use."""
 
-import weakref
-
 import numpy as np
 import pytest
 from kernel_kit import V200, V220, findings_of, kinds, run_plain
@@ -60,15 +58,19 @@ def test_every_tensor_of_an_allocation_ends_with_it(derive, stale):
     assert kinds(run_plain(body)) == ["use-after-free"] * stale
 
 
-def test_a_buffer_does_not_keep_its_slices_alive():
+@pytest.mark.parametrize("again", [False, True])
+def test_a_copy_that_no_front_end_made_is_stale_after_a_free(again):
     def body():
         queue = queue_of(asc.TPipe())
         tile = queue.alloc_tensor(F32)
-        slices = [weakref.ref(tile[8:]) for _ in range(10_000)]
-        assert sum(each() is not None for each in slices) < 300
+        copy = tile.moved(32)
         queue.free_tensor(tile)
+        if again:
+            tile = queue.alloc_tensor(F32)
+            queue.free_tensor(tile)
+        asc.duplicate(copy, 1.0, 8)
 
-    assert run_plain(body) == []
+    assert kinds(run_plain(body)) == ["use-after-free"]
 
 
 def test_a_queue_after_the_pipes_reset():

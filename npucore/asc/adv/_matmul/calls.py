@@ -17,15 +17,15 @@ from npucore.asc.adv._matmul.params import MatmulConfig, MatmulType
 from npucore.asc.adv._matmul.signature import check_fixed_sizes, signature_of
 from npucore.asc.adv._matmul.tiling import TCubeTiling, translate
 from npucore.asc.adv._typed import casting, typed
+from npucore.ascendc.matmul import batches
+from npucore.ascendc.matmul.batches import Batch
+from npucore.ascendc.matmul.engine import Engine
+from npucore.ascendc.matmul.outputs import Target
+from npucore.ascendc.matmul.plan import Shape, Tiling, Whole
 from npucore.contract.findings import Kind
 from npucore.contract.hardware import Pipe
 from npucore.contract.instructions import Atomic
 from npucore.contract.operands import Pointer
-from npucore.isa.matmul import batches
-from npucore.isa.matmul.batches import Batch
-from npucore.isa.matmul.engine import Engine
-from npucore.isa.matmul.outputs import Target
-from npucore.isa.matmul.plan import Shape, Tiling, Whole
 from npucore.machine.core import current_core
 from npucore.numerics.dtypes import UINT64
 from npucore.support.errors import NotModelledError, UsageError

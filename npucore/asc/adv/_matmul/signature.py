@@ -3,7 +3,7 @@
 from npucore.asc._dtypes import element_of
 from npucore.asc._enums import BatchMode, CubeFormat, LayoutMode, MatmulPolicy, TPosition
 from npucore.asc.adv._matmul.params import MatmulConfig, MatmulType
-from npucore.isa.matmul.plan import BatchLayout, OperandType, Signature, Template, Tiling
+from npucore.ascendc.matmul.plan import BatchLayout, OperandType, Signature, Template, Tiling
 from npucore.support.errors import NotModelledError
 
 _UNMODELLED = (

@@ -2,8 +2,8 @@
 
 from npucore.asc._dtypes import int32
 from npucore.asc._front.structs import Field, Struct
+from npucore.ascendc.matmul.plan import Axes, Shape, Tiling, Whole
 from npucore.contract.hardware import Space
-from npucore.isa.matmul.plan import Axes, Shape, Tiling, Whole
 
 
 class TCubeTiling(Struct):

@@ -9,7 +9,7 @@ from npucore.asc._calls import named
 from npucore.asc._scalars import to_element
 from npucore.asc._tensors import LocalTensor
 from npucore.asc.adv._typed import casting, typed, typed_fields
-from npucore.isa.routines.temporary import Scratch
+from npucore.ascendc.routines.temporary import Scratch
 from npucore.machine.core import current_core
 
 __all__ = [

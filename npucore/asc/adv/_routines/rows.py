@@ -10,9 +10,9 @@ from npucore.asc._scalars import to_element
 from npucore.asc._tensors import LocalTensor
 from npucore.asc.adv._routines.elementwise import scratch_of
 from npucore.asc.adv._typed import typed
+from npucore.ascendc.routines.rows import Matrix
 from npucore.contract.findings import Kind
 from npucore.contract.hardware import BLOCK_BYTES
-from npucore.isa.routines.rows import Matrix
 from npucore.machine.core import Core, current_core
 
 __all__ = ["RmsNormTiling", "SoftmaxTiling", "rmsnorm", "softmax"]

@@ -13,8 +13,8 @@ from npucore.asc.lib.host._search import (
     share_count,
     units_for,
 )
+from npucore.ascendc.matmul.plan import Shape
 from npucore.contract.hardware import Space
-from npucore.isa.matmul.plan import Shape
 from npucore.numerics.sizes import round_up
 
 _BYTES = {

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from itertools import product
 from math import lcm
 
+from npucore.ascendc.matmul.plan import Shape
 from npucore.contract.hardware import BLOCK_BYTES, FRACTAL_ROWS
-from npucore.isa.matmul.plan import Shape
 from npucore.numerics.sizes import ceil_div, round_up
 
 _LARGEST_BASE = 256

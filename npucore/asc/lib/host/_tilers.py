@@ -24,8 +24,8 @@ from npucore.asc.lib.host._search import (
     Wish,
     share_count,
 )
+from npucore.ascendc.matmul.plan import Shape
 from npucore.contract.hardware import FRACTAL_ROWS, Space
-from npucore.isa.matmul.plan import Shape
 from npucore.numerics.sizes import ceil_div
 
 _IN_UB = (TPosition.VECIN, TPosition.VECOUT, TPosition.VECCALC)

@@ -2,16 +2,15 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from npucore.contract.findings import Kind, Location, Site
-from npucore.contract.hardware import BLOCK_BYTES, Space
+from npucore.contract.claims import Claim, whole_blocks
+from npucore.contract.findings import Kind, Location
+from npucore.contract.hardware import Space
 from npucore.contract.operands import POISON, Region, Storage
 from npucore.machine.core import Core
-from npucore.numerics.sizes import round_up
 
 if TYPE_CHECKING:
     from npucore.machine.launch import Launch
@@ -22,25 +21,6 @@ _SPARE_BYTES = 1 << 24
 _MOST_BUFFERS = 256
 _MOST_CLAIMS = 4096
 _SHOWN_LINES = 8
-
-
-def whole_blocks(size: int) -> int:
-    return round_up(size, BLOCK_BYTES)
-
-
-@dataclass(frozen=True)
-class Claim:
-    """`count` buffers of `size` bytes each, from `start` on."""
-
-    name: str
-    site: Site
-    start: int
-    count: int
-    size: int
-
-    @property
-    def stop(self) -> int:
-        return self.start + self.count * self.size
 
 
 def budget(claims: Iterable[Claim], *, sizes: bool) -> str:

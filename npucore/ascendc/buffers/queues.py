@@ -2,32 +2,20 @@
 
 from collections import deque
 from collections.abc import Callable, Mapping
-from weakref import WeakSet
 
-from npucore.contract.findings import Kind, Site
+from npucore.contract.findings import Kind
 from npucore.contract.hardware import PipePair
-from npucore.contract.operands import Pointer, QueueRole, Region
+from npucore.contract.operands import Generation, Pointer, QueueRole, Region
 from npucore.machine.core import Core
 from npucore.machine.events import Event, HeldFlag
 
 Flags = Event | HeldFlag
-# A buffer holds this many tensors strongly, which is quick. Beyond that it lets the unused ones go.
-RECENT_TENSORS = 256
 
 
 class Buffer(Region):
     """One of a queue's buffers."""
 
-    __slots__ = (
-        "_by_site",
-        "allocated_at",
-        "following",
-        "older",
-        "owner",
-        "release",
-        "remains",
-        "tensors",
-    )
+    __slots__ = ("allocated", "following", "owner", "release")
 
     def __init__(self, owner: "Queue", place: Region, name: str) -> None:
         super().__init__(
@@ -36,51 +24,9 @@ class Buffer(Region):
         self.owner = owner
         # The index of the buffer whose turn is next.
         self.following = 0
-        self.allocated_at: Site | None = None
+        self.allocated = False
         # The flag that its last free set, for which the next allocation waits.
         self.release: tuple[Flags, int] | None = None
-        # What its latest free left, and what each line's free leaves.
-        self.remains: Remains | None = None
-        self._by_site: dict[Site, Remains] = {}
-        # Every tensor of this allocation. A free points them all at the remains, so that an
-        # instruction has no generation to compare.
-        self.tensors: list[Pointer] = []
-        self.older: WeakSet[Pointer] | None = None
-
-    def adopt(self, tensor: Pointer) -> None:
-        """Count a tensor among those that the next free ends."""
-        self.tensors.append(tensor)
-        if len(self.tensors) > RECENT_TENSORS:
-            self.weaken()
-
-    def remains_for(self, site: Site) -> "Remains":
-        self.remains = self._by_site.get(site) or self._by_site.setdefault(
-            site, Remains(self, site)
-        )
-        return self.remains
-
-    def weaken(self) -> None:
-        if self.older is None:
-            self.older = WeakSet()
-        self.older.update(self.tensors)
-        self.tensors.clear()
-
-
-class Remains(Region):
-    """What a freed tensor points at. It stays freed when its buffer is allocated again."""
-
-    __slots__ = ("buffer",)
-
-    def __init__(self, buffer: Buffer, freed_at: Site) -> None:
-        super().__init__(buffer.storage, buffer.start, buffer.stop, buffer.name)
-        self.buffer = buffer
-        self.freed_at = freed_at
-        self.unrestricted = False
-
-
-def behind(region: Region) -> Region:
-    """The buffer itself, even for a tensor that was freed."""
-    return region.buffer if isinstance(region, Remains) else region
 
 
 class Queue:
@@ -140,33 +86,32 @@ class Queue:
 
     def alloc(self) -> Buffer:
         buffers, turn = self._ready, self._turn
-        if not buffers or buffers[turn].allocated_at is not None:
+        if not buffers or buffers[turn].allocated:
             self.use()
             buffers, turn = self.buffers, self._next_idle()
         buffer = buffers[turn]
         self._turn = buffer.following
-        buffer.allocated_at = self._core.site
-        buffer.freed_at = buffer.passed_at = None
-        buffer.unrestricted = True
+        buffer.allocated = True
+        buffer.generation = Generation(self._core.site)
         if buffer.release is not None:
             event, flag = buffer.release
             buffer.release = None
             event.consume(flag)
         # Ascend C promises nothing of the contents. A stalled pipe may yet read the old ones.
         if not self._held:
-            buffer.lease += 1
-            buffer.leased_at = buffer.allocated_at
+            buffer.voided = buffer.generation
         return buffer
 
-    def enque(self, buffer: Region, event: Flags | None = None) -> None:
-        if not isinstance(buffer, Buffer) or buffer.allocated_at is None:
-            self._refuse("enque", buffer)
-            buffer = behind(buffer)
+    def enque(self, tensor: Pointer, event: Flags | None = None) -> None:
+        buffer = tensor.region
+        if not isinstance(buffer, Buffer) or tensor.generation.freed_at is not None:
+            self._refuse("enque", tensor)
             if not isinstance(buffer, Buffer):
                 return
         elif buffer.owner is not self:
             self._report_foreign("enque", buffer)
-        if buffer.enqueued_at is not None:
+        generation = buffer.generation
+        if generation.enqueued_at is not None:
             self._report_enqueued("enque", buffer, Kind.BAD_PARAMETER, "enque each tensor once")
         elif self.waiting and len(self.waiting) >= self.depth > 0:
             self._core.report(
@@ -175,8 +120,8 @@ class Queue:
                 f"deque first, or give the queue a depth of {len(self.waiting) + 1}",
                 vendor_code="ErrorBuffer2",
             )
-        buffer.enqueued_at = self._core.site
-        buffer.unrestricted = False
+        generation.enqueued_at = self._core.site
+        generation.usable = False
         event = event or self.forward
         self.waiting.append((buffer, event, event.post()))
 
@@ -189,8 +134,9 @@ class Queue:
                 vendor_code="ErrorBuffer2",
             )
         buffer, event, flag = self.waiting.popleft()
-        buffer.passed_at, buffer.enqueued_at = buffer.enqueued_at, None
-        buffer.unrestricted = buffer.freed_at is None
+        generation = buffer.generation
+        generation.passed_at, generation.enqueued_at = generation.enqueued_at, None
+        generation.usable = generation.freed_at is None
         if expected or event is not self.forward:
             self._check_event(buffer, event, expected or self.forward)
         event.consume(flag)
@@ -198,7 +144,7 @@ class Queue:
 
     def deque_in_place(self, buffer: Region, expected: Event | None = None) -> None:
         """Take this buffer, wherever it stands in the queue."""
-        entry = next((entry for entry in self.waiting if entry[0] is behind(buffer)), None)
+        entry = next((entry for entry in self.waiting if entry[0] is buffer), None)
         if entry is None:
             self._core.fail(
                 Kind.DEADLOCK,
@@ -211,33 +157,22 @@ class Queue:
         self.waiting.appendleft(entry)
         self.deque(expected)
 
-    def free(self, buffer: Region, event: Flags | None = None) -> None:
+    def free(self, tensor: Pointer, event: Flags | None = None) -> None:
         """Take the buffer back, and end every tensor of this allocation."""
-        if not isinstance(buffer, Buffer) or buffer.allocated_at is None:
-            self._refuse("free_tensor", buffer)
+        buffer, generation = tensor.region, tensor.generation
+        if not isinstance(buffer, Buffer) or generation.freed_at is not None:
+            self._refuse("free_tensor", tensor)
             return
         if buffer.owner is not self:
             self._report_foreign("free_tensor", buffer)
-        if buffer.enqueued_at is not None:
+        if generation.enqueued_at is not None:
             hint = "deque the tensor first, and free what deque gives"
             self._report_enqueued("free_tensor", buffer, Kind.USE_AFTER_FREE, hint)
-            buffer.enqueued_at = None
-        buffer.allocated_at = None
-        buffer.freed_at = site = self._core.site
-        buffer.unrestricted = False
+            generation.enqueued_at = None
+        buffer.allocated = generation.usable = False
+        generation.freed_at = self._core.site
         event = event or self.backward
         buffer.release = (event, event.post())
-        remains = buffer.remains
-        if remains is None or remains.freed_at is not site:
-            remains = buffer.remains_for(site)
-        tensors = buffer.tensors
-        if buffer.older is not None:
-            tensors += buffer.older
-            buffer.older = None
-        for tensor in tensors:
-            if tensor.region is buffer:
-                tensor.region = remains
-        tensors.clear()
 
     def posted(self) -> list[tuple[Flags, int]]:
         """The flags that frees have left set."""
@@ -256,12 +191,12 @@ class Queue:
         """The kernel is ending."""
         core = self._core
         for buffer in self.buffers:
-            if buffer.allocated_at is None:
+            if not buffer.allocated:
                 continue
-            places = [core.locate(buffer.allocated_at, note="allocated here")]
+            places = [core.locate(buffer.generation.allocated_at, note="allocated here")]
             hint = f"call {self.name}.free_tensor after the tensor's last use, on every path"
-            if buffer.enqueued_at is not None:
-                places.append(core.locate(buffer.enqueued_at, note="never dequeued"))
+            if buffer.generation.enqueued_at is not None:
+                places.append(core.locate(buffer.generation.enqueued_at, note="never dequeued"))
                 hint = f"deque it, then call {self.name}.free_tensor; or drop the alloc and enque"
             core.report(
                 Kind.LEAK,
@@ -284,9 +219,9 @@ class Queue:
                 vendor_code="ErrorBuffer0",
             )
         for step in range(count):
-            if self.buffers[turn := (self._turn + step) % count].allocated_at is None:
+            if not self.buffers[turn := (self._turn + step) % count].allocated:
                 return turn
-        holders = dict.fromkeys(buffer.allocated_at for buffer in self.buffers)
+        holders = dict.fromkeys(buffer.generation.allocated_at for buffer in self.buffers)
         core.fail(
             Kind.DEADLOCK,
             f"alloc_tensor on {self.name} waits for ever: all its {count} buffers are in use",
@@ -315,13 +250,16 @@ class Queue:
             kind,
             f"{call} of {buffer.name}, which is still waiting in the queue",
             hint,
-            locations=[core.locate(), core.locate(buffer.enqueued_at, note="enqueued here")],
+            locations=[
+                core.locate(),
+                core.locate(buffer.generation.enqueued_at, note="enqueued here"),
+            ],
             vendor_code="ErrorBuffer2",
         )
 
     def _check_event(self, buffer: Buffer, posted: Flags, expected: Event) -> None:
         if posted.name != self.forward.name:
-            buffer.passed_at = None  # the queue's position did not choose the event
+            buffer.generation.passed_at = None  # the queue's position did not choose the event
         if posted.name == expected.name:
             return
         self._core.report(
@@ -330,9 +268,9 @@ class Queue:
             "give enque and deque the same src_user_pos and dst_user_pos",
         )
 
-    def _refuse(self, call: str, buffer: Region) -> None:
-        core = self._core
-        if buffer.freed_at is None:
+    def _refuse(self, call: str, tensor: Pointer) -> None:
+        core, buffer, freed_at = self._core, tensor.region, tensor.generation.freed_at
+        if freed_at is None:
             core.report(
                 Kind.BAD_PARAMETER,
                 f"{call} on {self.name} was given {buffer.name}, which is no queue's buffer",
@@ -346,7 +284,7 @@ class Queue:
                 "free each tensor once, after its last use"
                 if call == "free_tensor"
                 else "free the tensor only after its deque and its last use",
-                locations=[core.locate(), core.locate(buffer.freed_at, note="freed here")],
+                locations=[core.locate(), core.locate(freed_at, note="freed here")],
                 vendor_code="ErrorFree" if call == "free_tensor" else "ErrorBuffer2",
             )
 
@@ -363,13 +301,13 @@ class InPlaceQueue(Queue):
             freed = self._flags[buffer][1]
             buffer.release = (freed, freed.post())
 
-    def enque(self, buffer: Region, event: Flags | None = None) -> None:
-        flags = self._flags.get(buffer)
-        super().enque(buffer, event or (flags[0] if flags else None))
+    def enque(self, tensor: Pointer, event: Flags | None = None) -> None:
+        flags = self._flags.get(tensor.region)
+        super().enque(tensor, event or (flags[0] if flags else None))
 
-    def free(self, buffer: Region, event: Flags | None = None) -> None:
-        flags = self._flags.get(buffer)
-        super().free(buffer, flags[1] if flags else None)
+    def free(self, tensor: Pointer, event: Flags | None = None) -> None:
+        flags = self._flags.get(tensor.region)
+        super().free(tensor, flags[1] if flags else None)
 
 
 class UnsyncedQueue(Queue):
@@ -381,7 +319,7 @@ class UnsyncedQueue(Queue):
         self._latest = super().alloc()
         return self._latest
 
-    def enque(self, buffer: Region, event: Flags | None = None) -> None:
+    def enque(self, tensor: Pointer, event: Flags | None = None) -> None:
         """Deleted."""
 
     def deque(self, expected: Event | None = None) -> Buffer:

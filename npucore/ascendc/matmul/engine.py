@@ -6,18 +6,12 @@ from math import prod
 
 from greenlet import GreenletExit
 
-from npucore.contract.features import Feature
-from npucore.contract.findings import Kind
-from npucore.contract.hardware import FRACTAL_ROWS, Pipe, Space
-from npucore.contract.instructions import Atomic, Flow
-from npucore.contract.operands import Pointer
-from npucore.isa.features import require_feature
-from npucore.isa.matmul.buffers import Buffers
-from npucore.isa.matmul.gaps import Accumulation, Delivery, add_with_gaps
-from npucore.isa.matmul.inputs import Inputs
-from npucore.isa.matmul.matrices import Matrix
-from npucore.isa.matmul.outputs import Outputs, Piece, Target
-from npucore.isa.matmul.plan import (
+from npucore.ascendc.matmul.buffers import Buffers
+from npucore.ascendc.matmul.gaps import Accumulation, Delivery, add_with_gaps
+from npucore.ascendc.matmul.inputs import Inputs
+from npucore.ascendc.matmul.matrices import Matrix
+from npucore.ascendc.matmul.outputs import Outputs, Piece, Target
+from npucore.ascendc.matmul.plan import (
     OP,
     BatchLayout,
     Shape,
@@ -26,11 +20,17 @@ from npucore.isa.matmul.plan import (
     Tiling,
     Whole,
 )
-from npucore.isa.matmul.room import require_room
-from npucore.isa.matmul.routes import route_of
-from npucore.isa.matmul.rules import check_pitch, check_product, check_signature, check_tiling
-from npucore.isa.matmul.servers import Servers
-from npucore.isa.matmul.settings import Unsent
+from npucore.ascendc.matmul.room import require_room
+from npucore.ascendc.matmul.routes import route_of
+from npucore.ascendc.matmul.rules import check_pitch, check_product, check_signature, check_tiling
+from npucore.ascendc.matmul.servers import Servers
+from npucore.ascendc.matmul.settings import Unsent
+from npucore.contract.features import Feature
+from npucore.contract.findings import Kind
+from npucore.contract.hardware import FRACTAL_ROWS, Pipe, Space
+from npucore.contract.instructions import Atomic, Flow
+from npucore.contract.operands import Pointer
+from npucore.isa.features import require_feature
 from npucore.machine.core import Core
 from npucore.numerics.dtypes import Array
 from npucore.numerics.sizes import round_up

@@ -5,6 +5,12 @@ from functools import partial
 
 import numpy as np
 
+from npucore.ascendc.matmul.gaps import Intake, with_gaps
+from npucore.ascendc.matmul.matrices import Matrix, as_rows, scratch
+from npucore.ascendc.matmul.plan import OP, OperandType, Shape, Signature, Tile
+from npucore.ascendc.matmul.room import require_room
+from npucore.ascendc.matmul.routes import Route
+from npucore.ascendc.matmul.rules import check_pitch
 from npucore.contract.features import Feature
 from npucore.contract.findings import Kind
 from npucore.contract.hardware import BLOCK_BYTES, FRACTAL_ROWS, Pipe, Space
@@ -14,12 +20,6 @@ from npucore.contract.products import Product, TiledProduct
 from npucore.isa.copy.operands import move
 from npucore.isa.cube.registers import CubeRegisters, doubt_hf32_ties
 from npucore.isa.features import require_feature
-from npucore.isa.matmul.gaps import Intake, with_gaps
-from npucore.isa.matmul.matrices import Matrix, as_rows, scratch
-from npucore.isa.matmul.plan import OP, OperandType, Shape, Signature, Tile
-from npucore.isa.matmul.room import require_room
-from npucore.isa.matmul.routes import Route
-from npucore.isa.matmul.rules import check_pitch
 from npucore.numerics.dtypes import FLOAT32, INT32, Array
 from npucore.numerics.hf32 import round_to_hf32
 from npucore.numerics.sizes import round_up

@@ -2,6 +2,9 @@
 
 from typing import NamedTuple
 
+from npucore.ascendc.buffers.tpipe import Pipeline
+from npucore.ascendc.matmul.plan import BatchLayout, Signature, Template, Tiling
+from npucore.ascendc.matmul.routes import Route
 from npucore.contract.features import Feature
 from npucore.contract.findings import Kind
 from npucore.contract.hardware import BLOCK_BYTES, FRACTAL_ROWS, Pipe, Space
@@ -9,11 +12,8 @@ from npucore.contract.instructions import Flow
 from npucore.contract.operands import Access, Borrowed, Pointer
 from npucore.isa.borrowing import spoil
 from npucore.isa.load.convolution import borrow_registers
-from npucore.isa.matmul.plan import BatchLayout, Signature, Template, Tiling
-from npucore.isa.matmul.routes import Route
 from npucore.isa.vector.mask_register import MaskRegister
 from npucore.machine.core import Core
-from npucore.machine.tpipe import Pipeline
 from npucore.numerics.dtypes import UINT8, UINT64
 from npucore.numerics.sizes import ceil_div, round_up
 

@@ -3,18 +3,18 @@
 from math import prod
 from typing import NamedTuple
 
+from npucore.ascendc.matmul.engine import Engine
+from npucore.ascendc.matmul.inputs import Factor
+from npucore.ascendc.matmul.matrices import Matrix, place_in_batch
+from npucore.ascendc.matmul.outputs import Target
+from npucore.ascendc.matmul.plan import OP, Axes, BatchLayout, Tile
+from npucore.ascendc.matmul.room import require_room
 from npucore.contract.features import Feature
 from npucore.contract.findings import Kind
 from npucore.contract.hardware import BLOCK_BYTES, Pipe, Space
 from npucore.contract.instructions import Atomic, Flow
 from npucore.contract.operands import Access, Pointer
 from npucore.isa.features import require_feature
-from npucore.isa.matmul.engine import Engine
-from npucore.isa.matmul.inputs import Factor
-from npucore.isa.matmul.matrices import Matrix, place_in_batch
-from npucore.isa.matmul.outputs import Target
-from npucore.isa.matmul.plan import OP, Axes, BatchLayout, Tile
-from npucore.isa.matmul.room import require_room
 from npucore.numerics.dtypes import Array
 from npucore.support.errors import NotModelledError
 

@@ -8,13 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from npucore.contract.features import Feature
-from npucore.contract.findings import Kind
-from npucore.contract.hardware import BLOCK_BYTES, Pipe
-from npucore.contract.instructions import Effect, Flow, Op
-from npucore.contract.operands import Access, Pointer
-from npucore.isa.reduce.folds import tree_sums
-from npucore.isa.routines.frame import (
+from npucore.ascendc.routines.frame import (
     Fit,
     begin,
     overlaps,
@@ -22,7 +16,13 @@ from npucore.isa.routines.frame import (
     report_overlap,
     same_type,
 )
-from npucore.isa.routines.temporary import Scratch, overwrite, temporary_buffer
+from npucore.ascendc.routines.temporary import Scratch, overwrite, temporary_buffer
+from npucore.contract.features import Feature
+from npucore.contract.findings import Kind
+from npucore.contract.hardware import BLOCK_BYTES, Pipe
+from npucore.contract.instructions import Effect, Flow, Op
+from npucore.contract.operands import Access, Pointer
+from npucore.isa.reduce.folds import tree_sums
 from npucore.isa.vector.addressing import REPEAT_BYTES, checked_count, require_unified_buffer
 from npucore.machine.core import Core
 from npucore.numerics.dtypes import FLOAT32, Array, DType

@@ -3,14 +3,15 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from npucore.ascendc.buffers.tpipe import Pipeline
+from npucore.ascendc.routines.frame import overlaps, raw_bytes, report_overlap
 from npucore.contract.findings import Kind
-from npucore.contract.hardware import Pipe
+from npucore.contract.hardware import Pipe, Space
 from npucore.contract.instructions import Flow
 from npucore.contract.library import RoutineRules
 from npucore.contract.operands import Access, Borrowed, Pointer
-from npucore.isa.borrowing import spoil, stack_buffer
+from npucore.isa.borrowing import ByAddress, spoil
 from npucore.isa.rearrange.moves import share_bytes
-from npucore.isa.routines.frame import overlaps, raw_bytes, report_overlap
 from npucore.isa.vector.addressing import require_unified_buffer
 from npucore.machine.core import Core
 from npucore.numerics.dtypes import UINT8
@@ -97,3 +98,27 @@ def overwrite(
                 "shorten temp_buffer with set_size, or give it memory of its own",
             )
         core.issue(name, Pipe.V, Flow.SPOIL, spoil, (), (write,), chained=drains)
+
+
+def stack_buffer(core: Core) -> Pointer | None:
+    """What a routine takes when it has no temporary buffer. None if the kernel has no TPipe."""
+    pipeline = core.state(Pipeline)
+    start, stop = pipeline.stack()
+    if not (start or pipeline.is_open):
+        return None
+    stacks = core.state(_Stacks)
+    if start not in stacks:
+        stacks[start] = ByAddress(
+            core.storage(Space.UB),
+            start,
+            max(start, stop),
+            "the stack buffer",
+            f"a routine with no temp_buffer works in UB from byte {start} on, which the TPipe has "
+            "not given out; pass a temp_buffer, or take this buffer from the TPipe before the call",
+        )
+    return Pointer(stacks[start], start, UINT8)
+
+
+class _Stacks(dict[int, Borrowed]):
+    def __init__(self, core: Core) -> None:
+        super().__init__()

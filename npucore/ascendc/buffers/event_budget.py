@@ -2,11 +2,12 @@
 
 from itertools import accumulate
 
+from npucore.ascendc.buffers.arena import budget, lines_of
+from npucore.ascendc.buffers.queues import Queue
+from npucore.contract.claims import Claim
 from npucore.contract.findings import Kind, Site
-from npucore.machine.arena import Claim, budget, lines_of
 from npucore.machine.core import Core
 from npucore.machine.events import Event
-from npucore.machine.queues import Queue
 
 
 class EventBudget:

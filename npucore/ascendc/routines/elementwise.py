@@ -6,6 +6,15 @@ from typing import Any
 
 import numpy as np
 
+from npucore.ascendc.routines.frame import (
+    Fit,
+    begin,
+    overlaps,
+    raw_bytes,
+    report_overlap,
+)
+from npucore.ascendc.routines.functions import UNARY, Function
+from npucore.ascendc.routines.temporary import Scratch, in_parts, overwrite, temporary_buffer
 from npucore.contract.features import Feature
 from npucore.contract.findings import Kind
 from npucore.contract.hardware import BLOCK_BYTES, Pipe
@@ -14,15 +23,6 @@ from npucore.contract.library import RoutineRules
 from npucore.contract.operands import Access, Pointer
 from npucore.isa.borrowing import spoil, use_reserved
 from npucore.isa.convert.compare_register import CompareRegister
-from npucore.isa.routines.frame import (
-    Fit,
-    begin,
-    overlaps,
-    raw_bytes,
-    report_overlap,
-)
-from npucore.isa.routines.functions import UNARY, Function
-from npucore.isa.routines.temporary import Scratch, in_parts, overwrite, temporary_buffer
 from npucore.isa.vector.addressing import checked_count, in_field
 from npucore.machine.core import Core
 from npucore.numerics import estimates

@@ -3,9 +3,9 @@
 A rule that the library depends on gives an error. One that it gets by without gives a warning.
 """
 
+from npucore.ascendc.matmul.plan import BatchLayout, Signature, Template, Tiling
 from npucore.contract.findings import Kind
 from npucore.contract.hardware import BLOCK_BYTES, FRACTAL_ROWS
-from npucore.isa.matmul.plan import BatchLayout, Signature, Template, Tiling
 from npucore.machine.core import Core
 from npucore.numerics.dtypes import FLOAT32
 from npucore.numerics.sizes import ceil_div

@@ -4,16 +4,17 @@ from abc import ABC, abstractmethod
 from functools import partial
 from itertools import accumulate
 
+from npucore.ascendc.buffers.arena import Arena, budget, limit_claims, lines_of
+from npucore.ascendc.buffers.event_budget import EventBudget
+from npucore.ascendc.buffers.placement import FixedRegions
+from npucore.ascendc.buffers.queues import InPlaceQueue, Queue
+from npucore.contract.claims import Claim, whole_blocks
 from npucore.contract.findings import Kind, Site
 from npucore.contract.hardware import Space
 from npucore.contract.operands import Region, Storage
-from npucore.machine.arena import Arena, Claim, budget, limit_claims, lines_of, whole_blocks
 from npucore.machine.cache import ScalarCache
 from npucore.machine.core import Core
-from npucore.machine.event_budget import EventBudget
 from npucore.machine.events import Event
-from npucore.machine.placement import FixedRegions
-from npucore.machine.queues import InPlaceQueue, Queue
 from npucore.machine.registers import Registers
 
 MAX_BUFFERS = 64
@@ -302,7 +303,7 @@ class Pipeline(Supplier):
             if region.storage.space is not space or region.stop <= start or stop <= region.start:
                 self._loose.append(region)
             elif (region.name, region.start) != but:
-                region.displaced_at, region.unrestricted = self._core.site, False
+                region.displaced_at, region.generation.usable = self._core.site, False
 
 
 class Pool(Supplier):

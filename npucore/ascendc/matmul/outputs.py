@@ -4,18 +4,18 @@ from typing import NamedTuple
 
 import numpy as np
 
+from npucore.ascendc.matmul.gaps import Delivery, with_gaps
+from npucore.ascendc.matmul.inputs import Inputs
+from npucore.ascendc.matmul.matrices import Matrix, scratch
+from npucore.ascendc.matmul.plan import OP, Signature, Tile
+from npucore.ascendc.matmul.room import require_room
+from npucore.ascendc.matmul.routes import Route
 from npucore.contract.findings import Kind
 from npucore.contract.hardware import BLOCK_BYTES, FRACTAL_ROWS, Pipe, Space
 from npucore.contract.instructions import Atomic, Flow
 from npucore.contract.operands import Access, Pointer
 from npucore.isa.copy.atomics import AtomicMode
 from npucore.isa.copy.operands import move
-from npucore.isa.matmul.gaps import Delivery, with_gaps
-from npucore.isa.matmul.inputs import Inputs
-from npucore.isa.matmul.matrices import Matrix, scratch
-from npucore.isa.matmul.plan import OP, Signature, Tile
-from npucore.isa.matmul.room import require_room
-from npucore.isa.matmul.routes import Route
 from npucore.numerics.dtypes import Array
 from npucore.numerics.quantization import narrow, quantize
 from npucore.numerics.sizes import round_up

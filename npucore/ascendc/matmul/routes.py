@@ -4,6 +4,8 @@ from collections import deque
 from copy import copy
 from typing import Any
 
+from npucore.ascendc.matmul.servers import Server, Servers
+from npucore.ascendc.matmul.workspace import Share, SystemWorkspace
 from npucore.contract.findings import Kind, Site
 from npucore.contract.hardware import Pipe, Space
 from npucore.contract.instructions import Flow
@@ -11,8 +13,6 @@ from npucore.contract.operands import Access, Borrowed, Pointer
 from npucore.isa.borrowing import spoil
 from npucore.isa.copy.operands import ServerLink
 from npucore.isa.cube.registers import CubeRegisters
-from npucore.isa.matmul.servers import Server, Servers
-from npucore.isa.matmul.workspace import Share, SystemWorkspace
 from npucore.machine.causality import Past
 from npucore.machine.core import Core
 from npucore.numerics.dtypes import UINT8

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from npucore.ascendc.matmul.plan import Axes, BatchLayout, Tile
 from npucore.contract.hardware import Space
 from npucore.contract.operands import POISON, Access, Pointer, Region, Storage
-from npucore.isa.matmul.plan import Axes, BatchLayout, Tile
 from npucore.numerics.dtypes import Array, DType
 
 

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable
 
+from npucore.ascendc.buffers.arena import Arena
+from npucore.contract.claims import Claim, whole_blocks
 from npucore.contract.findings import Kind, Site
 from npucore.contract.hardware import BLOCK_BYTES, Space
 from npucore.contract.operands import Region
-from npucore.machine.arena import Arena, Claim, whole_blocks
 from npucore.machine.core import Core
 
 

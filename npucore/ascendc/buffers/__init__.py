@@ -1,0 +1,1 @@
+"""On-chip memory as a kernel gets it: TPipe, queues and pools."""

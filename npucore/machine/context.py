@@ -1,0 +1,154 @@
+"""What a rule may ask of the core that it is checked on."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NoReturn, Self, TypeVar
+
+from npucore.contract.findings import Location, Site
+from npucore.contract.hardware import CoreKind, CorePlan, Pipe, Position, Register, Space
+from npucore.contract.launch import LaunchSpec
+from npucore.contract.operands import Access, Operand, Pointer, Span
+from npucore.machine.chip import Chip
+from npucore.numerics.dtypes import DType
+
+
+@dataclass(frozen=True)
+class RegisterValue:
+    """What a register holds. A register is a frozen subclass, with its first value as default.
+
+    It must mean the same on every core, so it holds numbers, types and sites, but no memory. It
+    holds a float as its bits, since 0.0 equals -0.0.
+    """
+
+    def initialized(self, covered: frozenset[Register]) -> Self:
+        """The value after InitSocState, which resets the `covered` registers."""
+        return self
+
+    def check_at_exit(self, core: "Context") -> None:
+        """Report it if the kernel must not end with this value."""
+
+
+Value = TypeVar("Value", bound=RegisterValue)
+
+
+# No ABC, whose `isinstance` is slow: mypy alone holds subclasses to the abstract methods.
+class Context:
+    """A running `Core`, or the `Decoder` of one call. A rule that takes this serves both."""
+
+    chip: Chip
+    kind: CoreKind
+    spec: LaunchSpec
+    # The cores that each block of the launch has.
+    core_plan: CorePlan
+    # The types whose arithmetic clamps instead of overflowing.
+    saturating: frozenset[DType]
+    site: Site
+
+    @abstractmethod
+    def report(
+        self,
+        kind: str,
+        message: str,
+        hint: str = "",
+        *,
+        locations: Sequence[Location] = (),
+        vendor_code: str | None = None,
+    ) -> None:
+        """Record a finding, by default at the current line, and go on."""
+
+    @abstractmethod
+    def fail(
+        self,
+        kind: str,
+        message: str,
+        hint: str = "",
+        *,
+        locations: Sequence[Location] = (),
+        vendor_code: str | None = None,
+    ) -> NoReturn:
+        """Record a fault with no sensible continuation, and end the launch."""
+
+    @abstractmethod
+    def unsupported(self, what: str, available: Callable[[Chip], bool], hint: str = "") -> NoReturn:
+        """End the launch, naming the SoCs on which `available` holds."""
+
+    @abstractmethod
+    def locate(
+        self, site: Site | None = None, pipe: Pipe | None = None, note: str = ""
+    ) -> Location:
+        """A location on this core, by default the current line."""
+
+    @abstractmethod
+    def skip(self, what: str, *, harmless: bool = False) -> None:
+        """This core ignores `what`. That is a fault unless another kind of core does the work.
+
+        It is `harmless` if no result would have changed.
+        """
+
+    @abstractmethod
+    def read(self, register: type[Value]) -> Value:
+        """What a register holds."""
+
+    @abstractmethod
+    def write(self, value: RegisterValue) -> None:
+        """Put a value in its register."""
+
+    @abstractmethod
+    def barrier(self, pipe: Pipe | None = None) -> None:
+        """Drain one pipe, or all of them."""
+
+    @abstractmethod
+    def pointer(self, operand: Operand) -> Pointer:
+        """An operand with its address and its buffer's name."""
+
+    @abstractmethod
+    def access(self, span: Span) -> Access:
+        """A span with its address and its data."""
+
+    def require(self, name: str, variant: str) -> None:
+        """End the launch with an `unsupported` finding unless the SoC has this variant."""
+        offered = self.chip.variants.get(name, frozenset())
+        if variant not in offered:
+            near = sorted(offered, key=lambda other: (-_shared_words(variant, other), other))[:8]
+            self.unsupported(
+                f"[[{name}]] for {variant}",
+                lambda chip: chip.has(name, variant),
+                f"here [[{name}]] takes {', '.join(near)}{', ...' * (len(offered) > len(near))}"
+                if offered
+                else "",
+            )
+
+    def local_space(self, position: Position) -> Space:
+        """The on-chip memory behind a position."""
+
+        def space_on(chip: Chip) -> Space:
+            return chip.memory_map.positions.get(position, Space.GM)
+
+        space = space_on(self.chip)
+        if space is Space.GM:
+            self.unsupported(
+                f"on-chip memory at position {position}",
+                lambda chip: space_on(chip) is not Space.GM,
+            )
+        return space
+
+    def path(self, name: str, source: Space, destination: Space) -> Pipe | None:
+        """The pipe on which `name` moves data this way, or None if this core skips the move."""
+        ends = (source, destination)
+        pipe = self.chip.memory_map.paths.get(ends)
+        if pipe is None:
+            self.unsupported(
+                f"a data path from {source} to {destination} ([[{name}]])",
+                lambda chip: ends in chip.memory_map.paths,
+            )
+        if pipe in self.kind.pipes and set(ends) - {Space.GM} <= self.kind.spaces:
+            return pipe
+        self.skip(f"[[{name}]] from {source} to {destination}")
+        return None
+
+
+def _shared_words(first: str, second: str) -> int:
+    """How many leading parts two variants, such as `float32>int8:rint`, have in common."""
+    parts = (variant.replace(":", ">").split(">") for variant in (first, second))
+    return sum(a == b for a, b in zip(*parts, strict=False))

@@ -1,0 +1,219 @@
+"""Turns a call into its plan.
+
+An instruction's function takes a `Decoder` and the operands. It checks its rules, reads and writes
+registers, and issues its work. None of that happens yet: the decoder only notes it. The function
+must depend on nothing else, and change nothing else.
+"""
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, NoReturn, TypeVar, cast
+
+import numpy as np
+
+from npucore.contract.findings import Location, Site
+from npucore.contract.hardware import Pipe
+from npucore.contract.instructions import Atomic, Effect, Flow
+from npucore.contract.operands import Access, Immediate, Operand, Pointer, Span
+from npucore.contract.products import Product
+from npucore.machine.chip import Chip
+from npucore.machine.context import Context, RegisterValue, Value
+from npucore.machine.plans import (
+    Action,
+    Condition,
+    Operands,
+    Plan,
+    ScalarSlot,
+    Slot,
+    SpanSlot,
+    TensorSlot,
+    Work,
+)
+from npucore.machine.registers import interned
+
+Answer = TypeVar("Answer", bound=Hashable)
+# An operand of these types is data, which a plan takes anew at each run.
+DATA = (np.generic, np.ndarray)
+
+
+class Decoder(Context):
+    """Notes what one call does."""
+
+    def __init__(self, core: Context, operands: Operands) -> None:
+        self.chip, self.kind, self.spec = core.chip, core.kind, core.spec
+        self.core_plan, self.saturating, self.site = core.core_plan, core.saturating, core.site
+        self._core = core
+        self._operands = operands
+        self._steps: list[Work | Action] = []
+        self._expects: dict[type[RegisterValue], RegisterValue] = {}
+        self._sets: dict[type[RegisterValue], RegisterValue] = {}
+        self._conditions: list[Condition] = []
+        self._general = True
+
+    def decode(self, function: Callable[..., None]) -> Plan:
+        """Call an instruction's function, with stand-ins for its tensors and scalars."""
+        function(self, *[_stand_in(index, value) for index, value in enumerate(self._operands)])
+        changed = [item for item in self._sets.items() if item not in self._expects.items()]
+        return Plan(
+            tuple(self._steps),
+            tuple(self._expects.items()),
+            tuple(changed),
+            tuple(self._conditions),
+            self._general,
+        )
+
+    def issue(
+        self,
+        name: str,
+        pipe: Pipe,
+        flow: Flow,
+        effect: Effect,
+        reads: Sequence[Span],
+        writes: Sequence[Span],
+        *,
+        scalars: Sequence[Immediate] | None = None,
+        atomic: Atomic | None = None,
+        chained: bool = False,
+        product: Product | None = None,
+    ) -> None:
+        """Add an instruction. `effect` takes an array for each read and then each write.
+
+        With `scalars`, even none, `effect(core, *scalars)` is called at each run and gives the
+        real effect. `atomic` only informs the observers: to combine values is the effect's job.
+        """
+        spans = (*reads, *writes)
+        self._general &= all(type(span) is SpanSlot for span in spans)
+        parts = slice(len(reads)), slice(len(reads), len(spans))
+        binds, arguments = scalars is not None, (*spans, *(scalars or ()))
+        self._steps.append(
+            Work(name, pipe, flow, effect, binds, arguments, *parts, atomic, chained, product)
+        )
+
+    def then(self, action: Callable[..., object], *arguments: object) -> None:
+        """Call `action(core, *arguments)` at this point of each run. The last one gives the result.
+
+        It gets a `Pointer` for an operand, an `Access` for a span and the value of an immediate.
+        """
+        self._general &= not any(isinstance(each, Pointer | Access) for each in arguments)
+        self._steps.append(Action(action, arguments))
+
+    def ask(self, question: Callable[..., Answer], *operands: Operand) -> Answer:
+        """`question(*pointers)`, such as whether an address is aligned. Keep the answers few."""
+        answer = question(*map(self._placed, operands))
+        if all(type(operand) is TensorSlot for operand in operands):
+            tensors = cast("tuple[TensorSlot, ...]", operands)
+            self._conditions.append(Condition(question, tensors, answer))
+        else:
+            self._general = False
+        return answer
+
+    def distance(self, origin: Span, other: Span) -> int | None:
+        """The bytes from the start of `origin` to that of `other`, or None if they lie apart."""
+        tensors = map(_start_of, (origin, other))
+        return self.ask(partial(_distance, origin.extent, other.extent), *tensors)
+
+    def pointer(self, operand: Operand) -> Pointer:
+        """An operand with its address. The plan then serves this call alone, which is slow."""
+        self._general = False
+        return cast("Pointer", self._placed(operand))
+
+    def access(self, span: Span) -> Access:
+        """A span with its address and data. The plan then serves this call alone."""
+        self._general = False
+        return cast("Access", self._placed(span))
+
+    def value(self, scalar: Immediate) -> Any:
+        """An immediate's value. The plan then serves this call alone."""
+        self._general = False
+        return self._placed(scalar)
+
+    def read(self, register: type[Value]) -> Value:
+        if register in self._sets:
+            return cast("Value", self._sets[register])
+        value = self._expects[register] = self._core.read(register)
+        return value
+
+    def write(self, value: RegisterValue) -> None:
+        self._sets[type(value)] = interned(value)
+
+    def barrier(self, pipe: Pipe | None = None) -> None:
+        self.then(type(self._core).barrier, pipe)
+
+    def skip(self, what: str, *, harmless: bool = False) -> None:
+        self.then(partial(type(self._core).skip, harmless=harmless), what)
+
+    def locate(
+        self, site: Site | None = None, pipe: Pipe | None = None, note: str = ""
+    ) -> Location:
+        return self._core.locate(site, pipe, note)
+
+    def report(
+        self,
+        kind: str,
+        message: str,
+        hint: str = "",
+        *,
+        locations: Sequence[Location] = (),
+        vendor_code: str | None = None,
+    ) -> None:
+        self.then(_report, kind, message, hint, tuple(locations), vendor_code)
+
+    def fail(
+        self,
+        kind: str,
+        message: str,
+        hint: str = "",
+        *,
+        locations: Sequence[Location] = (),
+        vendor_code: str | None = None,
+    ) -> NoReturn:
+        self._report_now()
+        self._core.fail(kind, message, hint, locations=locations, vendor_code=vendor_code)
+
+    def unsupported(self, what: str, available: Callable[[Chip], bool], hint: str = "") -> NoReturn:
+        self._report_now()
+        self._core.unsupported(what, available, hint)
+
+    def _placed(self, value: object) -> Any:
+        return value.place(self._operands) if isinstance(value, Slot) else value
+
+    def _report_now(self) -> None:
+        """The plan will never run, but what it has found so far still counts."""
+        for step in self._steps:
+            if isinstance(step, Action) and step.run is _report:
+                _report(self._core, *step.arguments)
+
+
+def _stand_in(index: int, value: object) -> object:
+    if isinstance(value, Pointer):
+        return TensorSlot(index, value.element, value.space)
+    return ScalarSlot(index, value.dtype) if isinstance(value, DATA) else value
+
+
+def _start_of(span: Span) -> Operand:
+    if isinstance(span, Access):
+        return Pointer(span.region, span.start, span.element)
+    assert isinstance(span, SpanSlot)
+    return TensorSlot(span.index, span.element, span.space, span.distance)
+
+
+def _distance(extent: int, other_extent: int, origin: Pointer, other: Pointer) -> int | None:
+    distance = other.offset - origin.offset
+    if -other_extent < distance < extent and origin.region.storage is other.region.storage:
+        return distance
+    return None
+
+
+def _report(
+    core: Context,
+    kind: str,
+    message: str,
+    hint: str,
+    locations: tuple[Location, ...],
+    vendor_code: str | None,
+) -> None:
+    # Another core may have decoded the call.
+    name = core.locate().core
+    here = [replace(place, core=place.core and name) for place in locations]
+    core.report(kind, message, hint, locations=here, vendor_code=vendor_code)

@@ -1,0 +1,96 @@
+"""The machine's only cache: a launch's plans, and each core's calls with their places on chip."""
+
+import os
+from collections.abc import Callable, Hashable
+from typing import Any, NamedTuple
+
+from npucore.contract.findings import Site
+from npucore.contract.hardware import Space
+from npucore.contract.instructions import Instruction
+from npucore.contract.operands import Pointer
+from npucore.machine.context import Context
+from npucore.machine.decoder import DATA, Decoder
+from npucore.machine.plans import Action, Operands, Plan, Registers, Slot, SpanSlot, Work
+from npucore.support.errors import UsageError
+
+CACHE_VARIABLE = "NPUCORE_CACHE"
+# A cache that reaches this size starts again, so a kernel that never repeats costs no memory.
+MOST_ENTRIES = 4096
+# The plans that one line keeps, for different registers or overlaps.
+_MOST_VARIANTS = 8
+
+
+class Unfinished(NamedTuple):
+    """A step that needs a scalar or an address in global memory, which each run fills in."""
+
+    step: Work | Action
+    arguments: list[Any]
+    gaps: tuple[tuple[int, Slot], ...]
+
+
+class PlacedPlan(NamedTuple):
+    """A plan whose on-chip operands have their addresses."""
+
+    expects: Registers
+    sets: Registers
+    steps: tuple[Instruction | Unfinished, ...]
+    # Whether it fits every call with these on-chip operands, while the registers allow.
+    repeatable: bool
+
+
+class PlanCache:
+    """The plans of a launch. Their keys have no offsets, and its cores share them."""
+
+    def __init__(self, launch: object) -> None:
+        setting = os.environ.get(CACHE_VARIABLE, "").strip().lower() or "on"
+        if setting not in ("on", "off"):
+            raise UsageError(f"{CACHE_VARIABLE} must be on or off, not {setting!r}")
+        self._enabled = setting == "on"
+        self._plans: dict[Hashable, list[Plan]] = {}
+
+    def plan(self, core: Context, decode: Callable[..., None], operands: Operands) -> Plan:
+        """The plan for `decode(decoder, *operands)` at the core's current line."""
+        key = (decode, core.site, core.kind, *[_without_place(value) for value in operands])
+        variants = self._plans.get(key, ())
+        for plan in variants:
+            if _fits(plan, core, operands):
+                return plan
+        plan = Decoder(core, operands).decode(decode)
+        if not self._enabled:
+            return plan._replace(general=False)
+        if plan.general:
+            if len(self._plans) >= MOST_ENTRIES:
+                self._plans.clear()
+            self._plans[key] = [plan, *variants][:_MOST_VARIANTS]
+        return plan
+
+
+def place(plan: Plan, site: Site, operands: Operands) -> PlacedPlan:
+    """Give a plan the on-chip addresses of a call."""
+    steps: list[Instruction | Unfinished] = []
+    for step in plan.steps:
+        arguments, gaps = list(step.arguments), []
+        for index, value in enumerate(arguments):
+            if type(value) is SpanSlot and value.space is not Space.GM:
+                arguments[index] = value.place(operands)
+            elif isinstance(value, Slot):
+                gaps.append((index, value))
+        if isinstance(step, Work) and not (gaps or step.binds):
+            steps.append(step.instruction(site, step.effect, arguments))
+        else:
+            steps.append(Unfinished(step, arguments, tuple(gaps)))
+    asked = [tensor.space for condition in plan.conditions for tensor in condition.tensors]
+    return PlacedPlan(plan.expects, plan.sets, tuple(steps), plan.general and Space.GM not in asked)
+
+
+def _without_place(value: object) -> Hashable:
+    if isinstance(value, Pointer):
+        return value.element, value.region.storage.space
+    return value.dtype if isinstance(value, DATA) else value
+
+
+def _fits(plan: Plan, core: Context, operands: Operands) -> bool:
+    for register, value in plan.expects:
+        if core.read(register) is not value:
+            return False
+    return all(condition.holds(operands) for condition in plan.conditions)
