@@ -25,7 +25,6 @@ from npucore.dump._stats import write_stats
 from npucore.dump._writer import write_dump
 from npucore.machine.core import Core
 from npucore.machine.launch import Launch
-from npucore.machine.scalar_overflows import ScalarOverflows
 from npucore.numerics.dtypes import FLOAT16, Array, DType
 from npucore.support.errors import NotModelledError
 
@@ -73,12 +72,14 @@ class LaunchDumper(Observer):
         vars(observer).update(before=self._arguments.observe)
         if self._config.overflow:
             vars(observer).update(after=partial(self._after, core.name, core.block))
+            vars(observer).update(scalar_overflowed=partial(self._scalar, core.name, core.block))
         return observer
+
+    def _scalar(self, core_name: str, block: int, element: DType, converts: bool) -> None:
+        self._note_overflow(core_name, block, _status(element, converts))
 
     def finish(self, error: BaseException | None) -> None:
         launch = self._launch
-        if self._config.overflow:
-            self._note_scalar_overflows()
         errors = [found for found in launch.findings if found.severity is Severity.ERROR]
         if errors:
             self._on_finding(errors[0])
@@ -100,15 +101,7 @@ class LaunchDumper(Observer):
 
     def _after(self, core_name: str, block: int, instruction: Instruction) -> None:
         if instruction.overflowed:
-            self._note_scalar_overflows()
             self._note_overflow(core_name, block, _cause(instruction))
-
-    def _note_scalar_overflows(self) -> None:
-        overflows = self._launch.state(ScalarOverflows)
-        for (core_name, block), causes in overflows.items():
-            for result, narrows in causes:
-                self._note_overflow(core_name, block, _status(result, narrows))
-        overflows.clear()
 
     def _note_overflow(self, core_name: str, block: int, cause: OverflowStatus) -> None:
         self._overflow = self._overflow or _Overflow(core_name, block)

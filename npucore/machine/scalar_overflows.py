@@ -1,27 +1,15 @@
-"""Overflow in the scalar unit. Its arithmetic is no instruction, so no observer can see it."""
-
-from typing import TYPE_CHECKING
+"""Overflow in the scalar unit. Its arithmetic is no instruction, so it has an event of its own."""
 
 from npucore.contract.findings import Kind, Site
 from npucore.machine.core import Core
 from npucore.numerics.dtypes import DType
 from npucore.numerics.saturation import limits
 
-if TYPE_CHECKING:
-    from npucore.machine.launch import Launch
-
-
-class ScalarOverflows(dict[tuple[str, int], set[tuple[DType, bool]]]):
-    """For each core's name and block: the types that overflowed, and whether in a conversion."""
-
-    def __init__(self, launch: "Launch") -> None:
-        super().__init__()
-
 
 def report_arithmetic(core: Core, site: Site, formula: str, result: float, element: DType) -> None:
     """`formula` has finite operands, and its `result` is Inf or NaN."""
     made = "NaN" if result != result else "Inf"
-    _note(core, element, converts=False)
+    core.watchers.scalar_overflowed(element, converts=False)
     core.report(
         Kind.OVERFLOW,
         f"the scalar {formula} makes {made} in {element} from finite inputs",
@@ -37,7 +25,7 @@ def report_conversion(core: Core, site: Site, value: float, kept: float, element
     lowest, highest = (
         f"{float(end):g}" if element.kind == "float" else end for end in limits(element)
     )
-    _note(core, element, converts=True)
+    core.watchers.scalar_overflowed(element, converts=True)
     core.report(
         Kind.OVERFLOW,
         f"the scalar {value:g} does not fit {element}, and becomes {kept} here",
@@ -45,8 +33,3 @@ def report_conversion(core: Core, site: Site, value: float, kept: float, element
         + "; write float('inf') if you mean Inf" * (element.kind == "float"),
         locations=[core.locate(site)],
     )
-
-
-def _note(core: Core, element: DType, *, converts: bool) -> None:
-    overflows = core.launch.state(ScalarOverflows)
-    overflows.setdefault((core.name, core.block), set()).add((element, converts))
