@@ -5,7 +5,14 @@ from math import prod
 
 import numpy as np
 
+from npucore.contract.hardware import BLOCK_BYTES
 from npucore.numerics.dtypes import Array
+from npucore.numerics.sizes import round_up
+
+
+def whole_blocks(size: int) -> int:
+    """`size` bytes, rounded up to a multiple of 32."""
+    return round_up(size, BLOCK_BYTES)
 
 
 class Layout:

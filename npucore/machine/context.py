@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NoReturn, Self, TypeVar
 
+from npucore.contract.features import Feature
 from npucore.contract.findings import Location, Site
 from npucore.contract.hardware import CoreKind, CorePlan, Pipe, Position, Register, Space
 from npucore.contract.launch import LaunchSpec
@@ -108,16 +109,17 @@ class Context:
 
     def require(self, name: str, variant: str) -> None:
         """End the launch with an `unsupported` finding unless the SoC has this variant."""
-        offered = self.chip.variants.get(name, frozenset())
-        if variant not in offered:
-            near = sorted(offered, key=lambda other: (-_shared_words(variant, other), other))[:8]
+        if not self.chip.has(name, variant):
             self.unsupported(
                 f"[[{name}]] for {variant}",
                 lambda chip: chip.has(name, variant),
-                f"here [[{name}]] takes {', '.join(near)}{', ...' * (len(offered) > len(near))}"
-                if offered
-                else "",
+                self.chip.instructions.alternatives(name, variant),
             )
+
+    def require_feature(self, feature: Feature, name: str) -> None:
+        """End the launch with an `unsupported` finding unless the instruction has this feature."""
+        if not self.chip.offers(feature, name):
+            self.unsupported(f"[[{name}]] with {feature}", lambda chip: chip.offers(feature, name))
 
     def local_space(self, position: Position) -> Space:
         """The on-chip memory behind a position."""
@@ -146,9 +148,3 @@ class Context:
             return pipe
         self.skip(f"[[{name}]] from {source} to {destination}")
         return None
-
-
-def _shared_words(first: str, second: str) -> int:
-    """How many leading parts two variants, such as `float32>int8:rint`, have in common."""
-    parts = (variant.replace(":", ">").split(">") for variant in (first, second))
-    return sum(a == b for a, b in zip(*parts, strict=False))

@@ -7,12 +7,11 @@ from dataclasses import replace
 from threading import get_ident
 from typing import Any, NoReturn, TypeVar, cast
 
-from npucore.contract.claims import Claim
 from npucore.contract.findings import KERNEL_WARNINGS, Finding, Kind, Location, Severity
 from npucore.contract.frontend import spelled
 from npucore.contract.hardware import CorePlan, SaturationMode, Space
 from npucore.contract.launch import LaunchSpec
-from npucore.contract.observer import Observer
+from npucore.contract.observer import Claim, Observer
 from npucore.contract.options import CheckMode, Options, kind_names
 from npucore.contract.products import Product
 from npucore.diagnostics.silencing import near_miss, silences

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NoReturn
 
 from npucore.contract.findings import Kind, Site
 from npucore.contract.hardware import Pipe
-from npucore.contract.instructions import Instruction
+from npucore.contract.instructions import Instruction, conflict
 
 if TYPE_CHECKING:
     from npucore.machine.core import Core
@@ -91,13 +91,3 @@ class Stalls:
 
     def _steps(self) -> Iterator[tuple[Pipe, Step]]:
         return ((pipe, step) for pipe, steps in self.held.items() for step in steps)
-
-
-def conflict(first: Instruction, second: Instruction) -> bool:
-    """Whether one may write bytes that the other reads or writes."""
-    return any(
-        write.storage is other.storage and write.start < other.stop and other.start < write.stop
-        for one, another in ((first, second), (second, first))
-        for write in one.writes
-        for other in (*another.reads, *another.writes)
-    )

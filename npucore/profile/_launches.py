@@ -4,7 +4,6 @@ from collections.abc import Callable
 from heapq import heappop, heappush
 from typing import Any, cast
 
-from npucore.contract.claims import Claim
 from npucore.contract.hardware import Pipe, Space
 from npucore.contract.launch import CoreView, LaunchView
 from npucore.contract.observer import CoreObserver, Observer

@@ -5,8 +5,7 @@ from typing import NamedTuple
 
 from npucore.contract.findings import Site
 from npucore.contract.hardware import Pipe
-from npucore.contract.instructions import Instruction
-from npucore.machine.stalls import conflict
+from npucore.contract.instructions import Instruction, conflict
 from npucore.profile._record import Record
 from npucore.profile._timeline import Track
 

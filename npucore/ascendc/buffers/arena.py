@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from npucore.contract.claims import Claim, whole_blocks
 from npucore.contract.findings import Kind, Location
 from npucore.contract.hardware import Space
+from npucore.contract.layout import whole_blocks
+from npucore.contract.observer import Claim
 from npucore.contract.operands import POISON, Region, Storage
 from npucore.machine.core import Core
 
@@ -90,8 +91,7 @@ class Arena:
         claim = Claim(name, core.site, self.next, count, size if packed else whole_blocks(size))
         self.claims.append(claim)
         self.next = claim.stop
-        for listener in core.launch.on_claim:
-            listener(core, self.storage.space, claim)
+        core.watchers.claimed(self.storage.space, claim)
         if claim.start <= self.stop < self.next:
             core.launch.defer(core, self._fail, fatal=True)
         limit_claims(core, self.claims)

@@ -4,8 +4,8 @@ from itertools import accumulate
 
 from npucore.ascendc.buffers.arena import budget, lines_of
 from npucore.ascendc.buffers.queues import Queue
-from npucore.contract.claims import Claim
 from npucore.contract.findings import Kind, Site
+from npucore.contract.observer import Claim
 from npucore.machine.core import Core
 from npucore.machine.events import Event
 

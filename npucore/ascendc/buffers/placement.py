@@ -3,9 +3,10 @@
 from collections.abc import Callable
 
 from npucore.ascendc.buffers.arena import Arena
-from npucore.contract.claims import Claim, whole_blocks
 from npucore.contract.findings import Kind, Site
 from npucore.contract.hardware import BLOCK_BYTES, Space
+from npucore.contract.layout import whole_blocks
+from npucore.contract.observer import Claim
 from npucore.contract.operands import Region
 from npucore.machine.core import Core
 
@@ -42,8 +43,7 @@ class FixedRegions:
         if key not in self._known:
             label = name() or f"{space}[{start}:{stop}]"
             self._known[key] = region = Region(storage, start, stop, label, site=core.site)
-            for listener in core.launch.on_claim:
-                listener(core, space, Claim(label, core.site, start, 1, whole_blocks(size)))
+            core.watchers.claimed(space, Claim(label, core.site, start, 1, whole_blocks(size)))
             self.regions.add(region)
             # One with no size is often a stand-in, which an in-place call points elsewhere.
             if size:

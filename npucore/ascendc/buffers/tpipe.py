@@ -8,9 +8,11 @@ from npucore.ascendc.buffers.arena import Arena, budget, limit_claims, lines_of
 from npucore.ascendc.buffers.event_budget import EventBudget
 from npucore.ascendc.buffers.placement import FixedRegions
 from npucore.ascendc.buffers.queues import InPlaceQueue, Queue
-from npucore.contract.claims import Claim, whole_blocks
+from npucore.contract.features import Feature
 from npucore.contract.findings import Kind, Site
 from npucore.contract.hardware import Space
+from npucore.contract.layout import whole_blocks
+from npucore.contract.observer import Claim
 from npucore.contract.operands import Region, Storage
 from npucore.machine.cache import ScalarCache
 from npucore.machine.core import Core
@@ -168,7 +170,7 @@ class Pipeline(Supplier):
     def stack(self) -> tuple[int, int]:
         """The start and stop of the stack buffer: all of UB that has not been given out."""
         arena = self.arena(Space.UB)
-        reserves = self._core.launch.chip.has("pop_stack_buffer", "message_reserved")
+        reserves = self._core.launch.chip.offers(Feature.MESSAGE_RESERVED, "pop_stack_buffer")
         return arena.next, arena.stop - _MESSAGE_BYTES * reserves
 
     def pop_stack(self, name: str) -> Region:

@@ -14,7 +14,6 @@ from npucore.contract.findings import Kind
 from npucore.contract.hardware import BLOCK_BYTES, Pipe, Space
 from npucore.contract.instructions import Atomic, Flow
 from npucore.contract.operands import Access, Pointer
-from npucore.isa.features import require_feature
 from npucore.numerics.dtypes import Array
 from npucore.support.errors import NotModelledError
 
@@ -50,7 +49,7 @@ def iterate_batch(
 
 def iterate_n_batch(engine: Engine, loops: int, batch: Batch, sync: bool, reply: bool) -> None:
     name, core, signature = "iterate_n_batch", engine.core, engine.signature
-    require_feature(core, Feature.N_BATCH, OP)
+    core.require_feature(Feature.N_BATCH, OP)
     if not signature.n_batch:
         core.report(
             Kind.BAD_PARAMETER,

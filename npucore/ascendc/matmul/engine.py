@@ -30,7 +30,6 @@ from npucore.contract.findings import Kind
 from npucore.contract.hardware import FRACTAL_ROWS, Pipe, Space
 from npucore.contract.instructions import Atomic, Flow
 from npucore.contract.operands import Pointer
-from npucore.isa.features import require_feature
 from npucore.machine.core import Core
 from npucore.numerics.dtypes import Array
 from npucore.numerics.sizes import round_up
@@ -425,7 +424,7 @@ class Engine:
 
     def _iterate_into(self, l0c: Pointer, tile: Tile, partial_sum: bool) -> None:
         core, accumulator = self.core, self.signature.accumulator
-        require_feature(core, Feature.OWN_L0C, OP)
+        core.require_feature(Feature.OWN_L0C, OP)
         if self.route.remote or l0c.space is not Space.L0C or l0c.element is not accumulator:
             core.fail(
                 Kind.BAD_PARAMETER,

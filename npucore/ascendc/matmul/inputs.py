@@ -19,7 +19,6 @@ from npucore.contract.operands import Access, Pointer
 from npucore.contract.products import Product, TiledProduct
 from npucore.isa.copy.operands import move
 from npucore.isa.cube.registers import CubeRegisters, doubt_hf32_ties
-from npucore.isa.features import require_feature
 from npucore.numerics.dtypes import FLOAT32, INT32, Array
 from npucore.numerics.hf32 import round_to_hf32
 from npucore.numerics.sizes import round_up
@@ -80,7 +79,7 @@ class Inputs:
     ) -> Factor:
         core = self._core
         if not isinstance(source, tuple):
-            require_feature(core, Feature.SCALAR, OP)
+            core.require_feature(Feature.SCALAR, OP)
             core.report(
                 Kind.NOT_PORTABLE,
                 f"{name} with a number needs the SCALAR format, which pyasc cannot declare",
@@ -139,7 +138,7 @@ class Inputs:
     def set_hf32(self, enable: bool, mode: int) -> None:
         core = self._core
         if enable:
-            require_feature(core, Feature.HF32, OP)
+            core.require_feature(Feature.HF32, OP)
         if mode not in (0, 1):
             core.report(Kind.NOT_PORTABLE, f"set_hf32 takes a trans_mode of {mode} for 0", "pass 0")
         elif enable and mode:

@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from npucore.contract.claims import whole_blocks
 from npucore.contract.findings import Kind, Location, Site
 from npucore.contract.hardware import Pipe
 from npucore.contract.instructions import Instruction
+from npucore.contract.layout import whole_blocks
 from npucore.contract.matmul import MatmulServer
 from npucore.contract.operands import Access, Pointer, Storage
 from npucore.machine.core import Core

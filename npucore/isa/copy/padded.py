@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from npucore.contract.claims import whole_blocks
 from npucore.contract.findings import Kind, Site
 from npucore.contract.hardware import BLOCK_BYTES, Pipe, Space
 from npucore.contract.instructions import Flow, Op, PaddingEffect
+from npucore.contract.layout import whole_blocks
 from npucore.contract.operands import POISON, Access, Pointer
 from npucore.isa.copy.atomics import AtomicMode
 from npucore.isa.copy.operands import (

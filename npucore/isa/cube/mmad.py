@@ -14,7 +14,6 @@ from npucore.isa.cube.products import follow_product, product, widening
 from npucore.isa.cube.registers import CubeRegisters
 from npucore.isa.cube.sparse import GROUP, KEPT, sparse_product
 from npucore.isa.cube.unit_flags import UnitFlags
-from npucore.isa.features import require_feature
 from npucore.machine.core import Core
 from npucore.numerics.sizes import ceil_div
 from npucore.support.errors import NotModelledError
@@ -100,7 +99,7 @@ def _is_work(
 
 def _with_bias(core: Core, dst: Pointer, bias: Pointer, job: Product) -> Product:
     """With a bias operand, its memory says where the sums start."""
-    require_feature(core, Feature.BIAS, "mmad")
+    core.require_feature(Feature.BIAS, "mmad")
     if bias.element is not dst.element:
         core.fail(
             Kind.BAD_PARAMETER, f"mmad needs a bias of dst's {dst.element}, not of {bias.element}"
@@ -130,14 +129,14 @@ def _issue(
     size = dst.element.size
     c = dst.shaped(result_matrix(job.m, job.n, size), SIDE * SIDE * size)
     if job.from_bias_table:
-        require_feature(core, Feature.BIAS, name)
+        core.require_feature(Feature.BIAS, name)
     if not job.from_zero:
         reads += ((bias or _bias_table(core, dst)).dense(job.n) if job.from_bias_table else c,)
     chained = (job.m // SIDE) * (job.n // SIDE) >= _SELF_ORDERING
     if not job.unit_flag:
         core.issue(name, Pipe.M, Flow.REDUCE, effect, reads, (c,), chained=chained)
         return
-    require_feature(core, Feature.UNIT_FLAG, name)
+    core.require_feature(Feature.UNIT_FLAG, name)
     with core.state(UnitFlags).turn(name, Pipe.M, job.unit_flag, (c,)):
         core.issue(name, Pipe.M, Flow.REDUCE, effect, reads, (c,), chained=chained)
 

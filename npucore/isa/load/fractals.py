@@ -16,7 +16,6 @@ from npucore.isa.copy.operands import (
     require_ends,
     require_one_type,
 )
-from npucore.isa.features import require_feature
 from npucore.machine.core import Core
 from npucore.numerics.dtypes import Array
 
@@ -98,11 +97,11 @@ def _plan(
     require_one_type(core, "load_data", dst, src, ":transposed" * bool(params.if_transpose))
     size, count = src.element.size, params.repeat_times
     if params.dst_gap and count > 1:
-        require_feature(core, Feature.DST_GAP, "load_data")
+        core.require_feature(Feature.DST_GAP, "load_data")
     if params.addr_mode:
         if dst.space is not Space.L1:
             _refuse_backwards(core, "load_data")
-        require_feature(core, Feature.ADDR_MODE, "load_data")
+        core.require_feature(Feature.ADDR_MODE, "load_data")
     if not count:
         return None
     src_pitch, dst_pitch = params.src_stride * FRACTAL_BYTES, (params.dst_gap + 1) * FRACTAL_BYTES

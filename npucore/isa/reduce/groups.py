@@ -12,7 +12,6 @@ from npucore.contract.hardware import BLOCK_BYTES, Pipe
 from npucore.contract.instructions import Flow, Op, Traced, wholly_unknown
 from npucore.contract.layout import Layout
 from npucore.contract.operands import Pointer
-from npucore.isa.features import require_feature
 from npucore.isa.reduce.folds import FIND, NEUTRAL, Fold, check_operands, tree_sums
 from npucore.isa.vector.addressing import (
     REPEAT_BYTES,
@@ -58,7 +57,7 @@ def reduce_groups(
     if order is not None:
         core.require(name, order)
     if dst_step == 0:
-        require_feature(core, Feature.DST_STRIDE_0, name)
+        core.require_feature(Feature.DST_STRIDE_0, name)
     size = src.element.size
     dst_step = in_field(core, name, "dst_rep_stride", dst_step, 16)
     src_stride = checked_stride(core, name, "src", src_stride, repeat_bits=16)
