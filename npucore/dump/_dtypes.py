@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from npucore.numerics.dtypes import Array
+from npucore.numerics.packing import pack_codes, unpack_codes
 from npucore.support.errors import NotModelledError, UsageError
 
 
@@ -141,9 +142,7 @@ def decode(data: bytes | memoryview, number: int, count: int) -> Array:
     if number == DataType.DT_COMPLEX32:
         return octets.view(np.float16).astype(np.float32).view(np.complex64)
     if bits < 8:
-        # Elements follow one another from the lowest bit up, with no gap at a row's end.
-        digits = np.unpackbits(octets, count=count * bits, bitorder="little")
-        octets = np.packbits(digits.reshape(count, bits), axis=1, bitorder="little").reshape(count)
+        octets = unpack_codes(octets, bits, count)
     if name not in np.sctypeDict:
         import ml_dtypes  # slow to load, and most dumps never need it
 
@@ -159,8 +158,7 @@ def encode(array: Array) -> memoryview:
         array = array.astype(array.dtype.newbyteorder("<"))
     octets = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
     if bits < 8:
-        digits = np.unpackbits(octets[:, None], axis=1, count=bits, bitorder="little")
-        octets = np.packbits(digits, bitorder="little")
+        octets = pack_codes(octets, bits)
     return octets.data
 
 

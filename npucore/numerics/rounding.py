@@ -7,7 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from npucore.numerics.dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, Array, DType
+from npucore.numerics.dtypes import (
+    BFLOAT16,
+    FLOAT8_E4M3FN,
+    FLOAT8_E5M2,
+    FLOAT16,
+    FLOAT32,
+    FLOAT64,
+    Array,
+    DType,
+)
 from npucore.numerics.saturation import limits, signal_overflow
 
 
@@ -23,7 +32,14 @@ class Rounding(StrEnum):
 
 
 # Significant bits, and the power of two of the smallest subnormal.
-_FORMATS = {FLOAT16: (11, -24), BFLOAT16: (8, -133), FLOAT32: (24, -149), FLOAT64: (53, -1074)}
+_FORMATS = {
+    FLOAT8_E4M3FN: (4, -9),
+    FLOAT8_E5M2: (3, -16),
+    FLOAT16: (11, -24),
+    BFLOAT16: (8, -133),
+    FLOAT32: (24, -149),
+    FLOAT64: (53, -1074),
+}
 
 
 def _ties_away(values: Array) -> Array:
@@ -58,8 +74,8 @@ def round_to_whole(values: Array, rounding: Rounding = Rounding.RINT) -> Array:
 def convert(values: Array, target: DType, rounding: Rounding = Rounding.RINT) -> Array:
     """`values`, of any element type, as a new array of `target`.
 
-    An integer target saturates and takes NaN as 0. A float target overflows as IEEE 754 says;
-    `saturation.saturate` clamps the result for a core that does not.
+    An integer target saturates and takes NaN as 0. A float target overflows as IEEE 754 says,
+    or to NaN if it has no Inf; `saturation.saturate` clamps the result for a core that does not.
     """
     with np.errstate(all="ignore"):
         if target.kind != "float":
@@ -68,7 +84,7 @@ def convert(values: Array, target: DType, rounding: Rounding = Rounding.RINT) ->
             result = values.astype(target.numpy)
         else:
             result = _to_float(_as_float64(values, target), target, rounding)
-        if np.geterrcall() is not None and (np.isinf(result) & np.isfinite(values)).any():
+        if np.geterrcall() is not None and (~np.isfinite(result) & np.isfinite(values)).any():
             signal_overflow()
         return result
 
@@ -79,7 +95,7 @@ def rounds_natively(source: np.dtype[Any], target: DType, rounding: Rounding) ->
     if source.itemsize < target.size or source == target.numpy:
         return True
     # From other types NumPy may go through float32 or float64, and so round twice.
-    direct = source == np.float32 or (source == np.float64 and target is not BFLOAT16)
+    direct = source == np.float32 or (source == np.float64 and target in (FLOAT16, FLOAT32))
     return direct and rounding is Rounding.RINT
 
 

@@ -6,16 +6,20 @@ from typing import Any
 
 import numpy as np
 
-from npucore.numerics.dtypes import BFLOAT16, Array, DType
+from npucore.numerics.dtypes import BFLOAT16, FLOAT8_E4M3FN, FLOAT8_E5M2, Array, DType
+
+# Of the float types that `np.finfo` does not know.
+_HIGHEST = {BFLOAT16: 2.0**128 - 2.0**120, FLOAT8_E4M3FN: 448.0, FLOAT8_E5M2: 57344.0}
 
 
 @cache
 def limits(element: DType) -> tuple[Any, Any]:
     """The lowest and the highest finite value of a type."""
     if element.kind != "float":
-        return np.iinfo(element.numpy).min, np.iinfo(element.numpy).max
-    if element is BFLOAT16:
-        highest = np.array(0x7F7F, np.uint16).view(element.numpy)[()]
+        lowest = -(1 << element.bits - 1) if element.kind == "int" else 0
+        return lowest, lowest + (1 << element.bits) - 1
+    if element in _HIGHEST:
+        highest = element.numpy.type(_HIGHEST[element])
     else:
         highest = np.finfo(element.numpy).max
     return -highest, highest
