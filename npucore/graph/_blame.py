@@ -1,4 +1,4 @@
-"""Finds the first node to blame for a ruined output, and what went wrong in it.
+"""Finds the first node to blame for a wrong output, and what went wrong in it.
 
 It is the first node whose rounding makes the output wrong even if every later node is exact. So an
 overflow that does no harm is never blamed, and a value that underflows is, before the division
@@ -56,9 +56,9 @@ class Culprit:
 
 
 def culprits(pair: Pair, survey: Survey) -> Iterator[Culprit]:
-    """The first for each ruined output. Lost precision does not hide a graver cause after it."""
+    """The first for each wrong output. Lost precision does not hide a worse cause after it."""
     search = _Search(pair, survey)
-    limits = dict.fromkeys(pair.ruined(survey.errors), pair.tolerance)
+    limits = dict.fromkeys(pair.wrong_outputs(survey.errors), pair.tolerance)
     for _ in range(_SEARCHES):
         if not limits:
             return

@@ -38,7 +38,7 @@ class Judge:
             first = min(at[culprit.node] for culprit in found)
             harmless |= {e.node: (one.case, e) for e in one.overflows if at[e.node] < first}
         for one in reversed(surveys):
-            if not pair.ruined(one.errors):
+            if not pair.wrong_outputs(one.errors):
                 harmless |= {each.node: (one.case, each) for each in one.overflows}
         if nodes := sorted(harmless.keys() - blamed.keys(), key=at.__getitem__):
             findings.append(_findings.harmless(pair, *harmless[nodes[0]], len(nodes) - 1))
@@ -48,12 +48,12 @@ class Judge:
         return findings + [_findings.out_of_range(pair, c) for c in constants if c not in guilty]
 
     def _blame(self, surveys: Sequence[Survey]) -> Iterator[tuple[Survey, list[Culprit]]]:
-        """The worst of the failed runs stands for those with its overflows and ruined outputs."""
+        """The worst of the failed runs stands for those with its overflows and wrong outputs."""
         kinds: dict[object, Survey] = {}
         for one in sorted(surveys, key=lambda each: -each.error):
-            if ruined := self._pair.ruined(one.errors):
+            if wrong := self._pair.wrong_outputs(one.errors):
                 overflowed = (each.node for each in one.overflows)
-                kinds.setdefault((*ruined, one.is_lost, one.first_sign, *overflowed), one)
+                kinds.setdefault((*wrong, one.is_lost, one.first_sign, *overflowed), one)
         for kind, one in list(kinds.items())[:_SAMPLES_BLAMED]:
             if kind not in self._culprits:
                 self._culprits[kind] = list(culprits(self._pair, one))

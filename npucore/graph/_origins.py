@@ -31,7 +31,7 @@ def origins(pair: Pair, case: Case, outputs: Iterable[str]) -> dict[str, list[st
         # What a loop hands to its body is traced when the loop itself is shown.
         carried = any(name in handed and not is_finite(value) for name, value in taken)
         cause = next(filter(None, causes), None if causes or carried else step.node)
-        if cause is None and not results and _spoils_an_element(node, step):
+        if cause is None and not results and _makes_non_finite(node, step):
             cause = step.node
         for name, value in zip(node.output, step.outputs, strict=True):
             if not is_finite(value):
@@ -43,7 +43,7 @@ def origins(pair: Pair, case: Case, outputs: Iterable[str]) -> dict[str, list[st
     return found
 
 
-def _spoils_an_element(node: NodeProto, step: NodeTrace) -> bool:
+def _makes_non_finite(node: NodeProto, step: NodeTrace) -> bool:
     """Whether a node that takes an Inf or NaN also makes one of its own."""
     if standard_type(node) in POLES & ELEMENTWISE and not is_finite(step.outputs[0]):
         usable = reduce(np.logical_and, map(np.isfinite, step.inputs))

@@ -96,7 +96,7 @@ class Pair:
             and (plan.dtype_in, plan.dtype_out) != (kept[name].dtype_in, kept[name].dtype_out)
         ]
 
-    def ruined(self, errors: Mapping[str, Difference]) -> list[str]:
+    def wrong_outputs(self, errors: Mapping[str, Difference]) -> list[str]:
         """The outputs that miss the tolerance."""
         return [name for name, error in errors.items() if error.relative > self.tolerance]
 

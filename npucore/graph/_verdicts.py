@@ -66,7 +66,7 @@ class Verdicts:
         errors = output_errors(self._program.graph, result, exact)
         latest = {each.node: each for each in result.overflows}
         # Only the nodes' values tell an overflow from a mask, and that is asked once for each kind.
-        kind = (*self._pair.ruined(errors), None, *latest, None, *result.non_finite)
+        kind = (*self._pair.wrong_outputs(errors), None, *latest, None, *result.non_finite)
         if kind not in self._overflows:
             suspect = latest or result.non_finite
             self._overflows[kind] = survey(self._pair, case, {}).overflows if suspect else ()
