@@ -19,7 +19,7 @@ def call_path() -> Iterator[Place]:
     frame: FrameType | None = sys._getframe(1)
     while frame is not None:
         module = frame.f_globals.get("__name__", "")
-        if module.startswith("npucore.machine.scheduler"):
+        if module.startswith("npucore.machine.run"):
             return
         if not module.startswith("npucore."):
             yield (frame.f_code.co_filename, *_end_of(frame.f_code, frame.f_lasti))

@@ -3,6 +3,7 @@
 import sys
 from types import FrameType
 
+from npucore.asc._sites import site_of
 from npucore.contract.findings import Kind, Site
 from npucore.machine.core import Core, current_core
 from npucore.machine.scalar_overflows import report_arithmetic, report_conversion
@@ -54,6 +55,4 @@ def _operator_site() -> Site | None:
     frame: FrameType | None = sys._getframe()
     while frame is not None and frame.f_globals.get("__name__") in _OPERATORS:
         frame = frame.f_back
-    if frame is None or "@core" not in frame.f_code.co_varnames:
-        return None
-    return frame.f_code.co_filename, frame.f_lineno
+    return frame and site_of(frame, frame.f_lineno)

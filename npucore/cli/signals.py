@@ -8,8 +8,8 @@ from collections.abc import Callable
 from types import FrameType
 from typing import NoReturn
 
-from npucore.cli.stopping import GRACE_SECONDS, signal_main_thread, wait_for_launches
-from npucore.machine.interrupts import TRAFFIC
+from npucore.cli.stopping import GRACE_SECONDS, signal_main_thread, wait_while
+from npucore.machine.stopping import ACTIVE_LAUNCHES
 
 _NAMES = ("SIGTERM", "SIGHUP", "SIGQUIT", "SIGALRM", "SIGUSR1", "SIGUSR2", "SIGXCPU", "SIGBREAK")
 
@@ -53,17 +53,18 @@ class FatalSignals:
         if signal.getsignal(number) != self._handle or time.monotonic() < self._deaf_until:
             return
         is_first, self.received = self.received is None, number
-        if not (is_first and (TRAFFIC.running or TRAFFIC.finishing)):
+        if not (is_first and ACTIVE_LAUNCHES.by_thread):
             self.deliver()
         self._deaf_until = time.monotonic() + GRACE_SECONDS
-        TRAFFIC.closed = True
+        ACTIVE_LAUNCHES.closed = True
         threading.Thread(target=self._repeat_later, args=[number], daemon=True).start()
-        TRAFFIC.interrupt_others()
-        if threading.get_ident() in TRAFFIC.running:
+        ACTIVE_LAUNCHES.stop_others()
+        own = ACTIVE_LAUNCHES.by_thread.get(threading.get_ident())
+        if own and not own.cores_ended:
             raise KeyboardInterrupt
 
     def _repeat_later(self, number: int) -> None:
-        wait_for_launches()
+        wait_while(lambda: ACTIVE_LAUNCHES.by_thread)
         self._deaf_until = 0.0
         signal_main_thread(number)
 

@@ -7,7 +7,8 @@ from collections.abc import Callable
 from types import FrameType
 from typing import Self
 
-from npucore.machine.interrupts import TRAFFIC, interrupt
+from npucore.machine.stopping import ACTIVE_LAUNCHES
+from npucore.support.threads import interrupt
 
 # How long an interrupted script has to end. The time for gathering findings is not counted.
 GRACE_SECONDS = 3
@@ -43,16 +44,13 @@ class Stopper:
     def _watch(self) -> None:
         if self._left.wait(self._seconds):
             return
-        self.timed_out = TRAFFIC.closed = True
-        if signal.getsignal(signal.SIGINT) is not _on_ctrl_c:
-            TRAFFIC.interrupt_others()
-            interrupt(self._thread)
-        else:
+        self.timed_out = ACTIVE_LAUNCHES.closed = True
+        if signal.getsignal(signal.SIGINT) is _on_ctrl_c:
             signal_main_thread(signal.SIGINT)
-        _wait_while(lambda: True)
-        # The main thread may have been in native code all along, and not have passed it on.
-        TRAFFIC.interrupt_others()
-        _wait_while(_others_launch)
+        else:
+            interrupt(self._thread)
+        ACTIVE_LAUNCHES.stop_others()
+        wait_while(lambda: True)
         self._give_up()
 
 
@@ -64,40 +62,31 @@ def signal_main_thread(number: int) -> None:
         signal.raise_signal(number)
 
 
-def wait_for_launches() -> None:
-    _wait_while(lambda: bool(TRAFFIC.running or TRAFFIC.finishing))
-
-
 def end_daemon_launches() -> None:
     """Python would drop daemon threads where they stand. Their launches get the grace to end."""
-    if _others_launch():
-        TRAFFIC.closed = True
+    if ACTIVE_LAUNCHES.others():
+        ACTIVE_LAUNCHES.closed = True
         threading.excepthook = lambda _: None
-        _wait_while(_others_launch)
+        wait_while(ACTIVE_LAUNCHES.others)
         end_launches()
 
 
 def end_launches() -> None:
     """Allow no more launches, and wait for the findings of those that were interrupted."""
-    TRAFFIC.closed = True
+    ACTIVE_LAUNCHES.closed = True
     # An interrupt may have cut short this thread's own bookkeeping.
-    for threads in (TRAFFIC.running, TRAFFIC.finishing):
-        threads.discard(threading.get_ident())
-    time.sleep(_STEP_SECONDS)  # lets an interrupt that is on its way arrive, and not be doubled
-    TRAFFIC.interrupt_others()
-    _wait_while(_others_launch)
+    ACTIVE_LAUNCHES.by_thread.pop(threading.get_ident(), None)
+    ACTIVE_LAUNCHES.stop_others()
+    wait_while(ACTIVE_LAUNCHES.others)
+
+
+def wait_while(condition: Callable[[], object]) -> None:
+    """For the grace at most, and beyond it while a launch gathers its findings."""
+    deadline = time.monotonic() + GRACE_SECONDS
+    while condition() and (time.monotonic() < deadline or ACTIVE_LAUNCHES.is_gathering()):
+        time.sleep(_STEP_SECONDS)
 
 
 def _on_ctrl_c(_number: int, _frame: FrameType | None) -> None:
-    TRAFFIC.interrupt_others()
+    ACTIVE_LAUNCHES.stop_others()
     raise KeyboardInterrupt
-
-
-def _others_launch() -> bool:
-    return bool((TRAFFIC.running | TRAFFIC.finishing) - {threading.main_thread().ident})
-
-
-def _wait_while(condition: Callable[[], bool]) -> None:
-    deadline = time.monotonic() + GRACE_SECONDS
-    while condition() and (time.monotonic() < deadline or TRAFFIC.finishing):
-        time.sleep(_STEP_SECONDS)

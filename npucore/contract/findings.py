@@ -6,8 +6,61 @@ from enum import StrEnum
 
 from npucore.support.errors import NpuError, Status
 
-# A file and a line. A plain tuple, so that compiled kernels can hold it as a constant.
-Site = tuple[str, int]
+# A site keeps at most this many of the calls that led to it.
+MOST_CALLERS = 16
+
+
+@dataclass(frozen=True)
+class Caller:
+    """The line of a call."""
+
+    file: str
+    line: int
+
+
+class Site(tuple[str, int]):
+    """A source line, with the call that led to it. It unpacks as `(file, line)`.
+
+    Sites are interned, so they hash and compare by identity. One line of a helper is a different
+    site for each way to reach it, and `bare` is the site that they share: the line alone.
+    """
+
+    file: str
+    line: int
+    caller: "Site | None"
+    # Innermost first.
+    callers: tuple[Caller, ...]
+    bare: "Site"
+
+    __hash__, __eq__, __ne__ = object.__hash__, object.__eq__, object.__ne__
+
+    def __new__(cls, file: str, line: int, caller: "Site | None" = None) -> "Site":
+        caller = caller and caller._bounded()
+        if known := _SITES.get((file, line, caller)):
+            return known
+        site = super().__new__(cls, (file, line))
+        site.file, site.line, site.caller = file, line, caller
+        site.callers = (Caller(*caller), *caller.callers) if caller else ()
+        site.bare = Site(file, line) if caller else site
+        return _SITES.setdefault((file, line, caller), site)
+
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        return Site, (self.file, self.line, self.caller)
+
+    def path(self) -> list["Site"]:
+        """The calls that led here, outermost first, and then this site."""
+        return [*self.caller.path(), self] if self.caller else [self]
+
+    def _bounded(self) -> "Site":
+        """This site as a caller. A recursive call counts once; a deep chain loses its middle."""
+        path = self.path()
+        first = next(site for site in path if site.bare is self.bare)
+        if first is self and len(path) > MOST_CALLERS:
+            return Site(*self, path[MOST_CALLERS - 2])
+        return first
+
+
+_SITES: dict[tuple[str, int, Site | None], Site] = {}
 
 
 class Severity(StrEnum):
@@ -48,13 +101,29 @@ INTERRUPTED = "interrupted"
 
 @dataclass(frozen=True)
 class Location:
-    """A source line, and the core and pipe that ran it. `note` says what it did there."""
+    """A source line, and the core and pipe that ran it.
+
+    `note` says what it did there. `callers` are the calls that led to the line, innermost first.
+    """
 
     file: str
     line: int
     core: str | None = None
     pipe: str | None = None
     note: str = ""
+    callers: tuple[Caller, ...] = ()
+
+    @classmethod
+    def at(
+        cls, site: tuple[str, int], core: str | None = None, pipe: str | None = None, note: str = ""
+    ) -> "Location":
+        """The location of a site with its callers, or of a plain `(file, line)`."""
+        return cls(*site, core, pipe, note, site.callers if isinstance(site, Site) else ())
+
+    @property
+    def call_path(self) -> tuple[tuple[str, int], ...]:
+        """The file and line of this location, and then of each caller."""
+        return (self.file, self.line), *((call.file, call.line) for call in self.callers)
 
 
 @dataclass(frozen=True, kw_only=True)

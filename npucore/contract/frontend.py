@@ -37,6 +37,7 @@ class Frontend(Protocol):
 
         The call comes from another thread or a signal handler, so it must not block.
         """
+        return
 
 
 class PlainFrontend(Frontend):

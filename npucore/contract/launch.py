@@ -5,7 +5,9 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NoReturn, Protocol
 
-from npucore.contract.findings import Kind, Location, Severity, Site
+from pluggy import HookRelay
+
+from npucore.contract.findings import Finding, Kind, Location, Severity, Site
 from npucore.contract.frontend import Frontend, PlainFrontend
 from npucore.contract.hardware import (
     CoreKind,
@@ -18,7 +20,7 @@ from npucore.contract.hardware import (
     Space,
 )
 from npucore.contract.instructions import Atomic, Effect, Flow
-from npucore.contract.operands import Access, Pointer, Region
+from npucore.contract.operands import Access, Pointer, Region, Storage
 from npucore.contract.options import Options
 from npucore.numerics.dtypes import DType
 
@@ -77,6 +79,10 @@ class LaunchSpec:
     # Whether it may call the barrier that counts in a workspace.
     counts_in_memory: bool = False
 
+    def __post_init__(self) -> None:
+        # A plugin's tests may give a plain `(file, line)`.
+        object.__setattr__(self, "site", Site(*self.site))
+
 
 class CoreView(Protocol):
     """One core running one block."""
@@ -86,6 +92,8 @@ class CoreView(Protocol):
     block: int
     block_index: int
     sub_block: int
+    # How many cores of its kind a block has.
+    task_ratio: int
     # The source line being run.
     site: Site
     # The types whose arithmetic clamps, in the launch's saturation mode.
@@ -103,6 +111,9 @@ class CoreView(Protocol):
         chained: bool = False,
     ) -> None:
         """Check the accesses, show the instruction to the observers and apply `effect`."""
+
+    def storage(self, space: Space) -> Storage:
+        """One of the core's memories. Read its bytes, and change them only through `issue`."""
 
     def require(self, name: str, variant: str) -> None:
         """End the launch with an `unsupported` finding unless the SoC has this variant."""
@@ -144,6 +155,17 @@ class LaunchView(Protocol):
     memory_map: MemoryMap
     plan: CorePlan
     options: Options
+    device_id: int
+    # Calls the hooks of the device's backend and plugins, as in `hooks.npucore_rates(soc=soc)`.
+    hooks: HookRelay
+
+    @property
+    def running(self) -> CoreView | None:
+        """The core that runs now, or whose exception has ended the launch."""
+
+    @property
+    def findings(self) -> list[Finding]:
+        """The findings so far that are not silenced."""
 
     def report(
         self,

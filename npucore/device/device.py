@@ -4,7 +4,8 @@ import copy
 import os
 import threading
 import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from enum import Enum
 from functools import partial
@@ -14,21 +15,24 @@ from weakref import WeakKeyDictionary, ref
 from npucore import isa
 from npucore.contract.dump_config import DumpConfig, with_environment
 from npucore.contract.findings import Finding, KernelError, Severity, Site
+from npucore.contract.frontend import Frontend
 from npucore.contract.hardware import MAX_BLOCKS, SaturationMode, Soc
 from npucore.contract.launch import LaunchSpec
 from npucore.contract.options import CheckMode, Options, known_kinds
 from npucore.device.scopes import Scope, checked_device_id, current_scope, enter_block, leave_block
 from npucore.diagnostics.journal import Journal
 from npucore.diagnostics.report import format_finding
-from npucore.diagnostics.silencing import silences
+from npucore.diagnostics.reporter import Aborted, Reporter
+from npucore.diagnostics.silencing import is_silenced
 from npucore.machine.chip import Chip
-from npucore.machine.core import Core
-from npucore.machine.interrupts import TRAFFIC
 from npucore.machine.launch import Launch
+from npucore.machine.run import Body, run_launch
+from npucore.machine.stopping import ACTIVE_LAUNCHES
 from npucore.memory.allocation import whole_number
 from npucore.memory.global_memory import GlobalMemory
 from npucore.platform.catalog import find_soc
 from npucore.plugins import registry
+from npucore.support import syntax
 from npucore.support.errors import Status, UsageError, lack_error
 
 SocName = Enum | str | os.PathLike[str]
@@ -119,7 +123,7 @@ class Device:
             raise lack_error(*self.chip.lack(what, lambda chip: wanted in chip.rules.saturation))
         self._saturation_mode = wanted
 
-    def launch(self, spec: LaunchSpec, body: Callable[[Core], None]) -> None:
+    def launch(self, spec: LaunchSpec, body: Body) -> None:
         """Run `body` on each core. Raises `KernelError` if the findings forbid going on."""
         blocks = whole_number(spec.blocks, f"the block count of {spec.kernel}")
         if not 1 <= blocks <= MAX_BLOCKS:
@@ -129,25 +133,26 @@ class Device:
             )
         if blocks is not spec.blocks:
             spec = replace(spec, blocks=blocks)
-        launch = Launch(self.chip, self.memory, self.options, self._saturation_mode, spec, body)
-        try:
-            launch.run()
-        except BaseException as error:
-            # A fault found earlier is often why the kernel raised.
-            for finding in self._record(launch):
-                if self._run_journal is None:
-                    error.add_note(format_finding(finding))
-            raise
-        else:
-            findings = self._record(launch)
-        finally:
-            TRAFFIC.finishing.discard(threading.get_ident())
+        reporter = Reporter(spec, self.soc.name, self.options)
+        with ACTIVE_LAUNCHES.entered(spec.frontend) as stop:
+            try:
+                with suppress(Aborted):
+                    run_launch(Launch(self, current_scope().device_id, spec, reporter, stop), body)
+            except BaseException as error:
+                # A fault found earlier is often why the kernel raised.
+                _attach(error, self._record(reporter.findings, reporter.silenced))
+                raise
+            findings = reporter.findings
+            unshown = self._record(findings, reporter.silenced)
         errors = [finding for finding in findings if finding.severity is Severity.ERROR]
-        if launch.aborted or (errors and self.options.check is CheckMode.ERROR):
-            raise self._failure(launch, findings, errors or findings)
-        if self._run_journal is None:
-            for finding in findings:
-                _warn(finding, spec.site)
+        if reporter.aborted or (errors and self.options.check is CheckMode.ERROR):
+            errors = errors or findings
+            chief = errors[-1] if reporter.aborted else errors[0]
+            summary = f"kernel {spec.kernel} on {self.soc.name}: {chief.kind}: {chief.message}"
+            more = f" (and {len(errors) - 1} more)" if len(errors) > 1 else ""
+            raise _attach(KernelError(summary.partition("\n")[0] + more, findings), unshown)
+        for finding in unshown:
+            _warn(finding, spec.site)
 
     def _snapshot(self) -> Self:
         """This device, with its memory and journal, fixed in its present saturation mode."""
@@ -161,49 +166,41 @@ class Device:
 
     def _record_graph_run(self, found: Sequence[Finding]) -> list[Finding]:
         """Put a graph's findings in the journals, and return those that nothing else will show."""
-        quiet = [finding for finding in found if finding.kind in self.options.ignore]
-        findings = [finding for finding in found if finding.kind not in self.options.ignore]
-        self._write_journals(findings, quiet)
-        return findings if self._run_journal is None else []
+        silenced = [finding for finding in found if finding.kind in self.options.ignore]
+        return self._record([each for each in found if each not in silenced], silenced)
 
     def _record_host_finding(self, finding: Finding) -> None:
         """Treat what the host's own code did, outside any launch, like a launch's finding."""
         if self.options.check is CheckMode.OFF:
             return
-        found = [replace(finding, soc=self.soc.name)]
-        quiet = finding.kind in self.options.ignore or silences(finding.kind, finding.locations)
-        if quiet:
-            self._write_journals([], found)
+        finding = replace(finding, soc=self.soc.name)
+        if is_silenced(finding, self.options, _HostProgram()):
+            self._record([], [finding])
             return
-        self._write_journals(found, [])
+        unshown = self._record([finding], [])
         if finding.severity is Severity.ERROR and self.options.check is CheckMode.ERROR:
-            failure = KernelError(f"{finding.kind}: {finding.message}", found)
-            if self._run_journal is None:
-                failure.add_note(format_finding(found[0]))
-            raise failure
-        if self._run_journal is None:
-            _warn(found[0])
+            raise _attach(KernelError(f"{finding.kind}: {finding.message}", [finding]), unshown)
+        if unshown:
+            _warn(finding)
 
-    def _record(self, launch: Launch) -> list[Finding]:
-        findings = launch.findings
-        self._write_journals(findings, launch.silenced)
-        return findings
-
-    def _write_journals(self, findings: Sequence[Finding], silenced: Sequence[Finding]) -> None:
+    def _record(self, findings: list[Finding], silenced: list[Finding]) -> list[Finding]:
+        """Write the journals, and return the findings that no run will show."""
         for journal in filter(None, (self._journal, self._run_journal)):
             journal.record(self.soc.name, findings, silenced)
+        return findings if self._run_journal is None else []
 
-    def _failure(
-        self, launch: Launch, findings: Sequence[Finding], errors: Sequence[Finding]
-    ) -> KernelError:
-        chief = errors[-1] if launch.aborted else errors[0]
-        summary = f"kernel {launch.spec.kernel} on {self.soc.name}: {chief.kind}: {chief.message}"
-        more = f" (and {len(errors) - 1} more)" if len(errors) > 1 else ""
-        failure = KernelError(summary.partition("\n")[0] + more, findings)
-        if self._run_journal is None:
-            for finding in findings:
-                failure.add_note(format_finding(finding))
-        return failure
+
+class _HostProgram(Frontend):
+    """The program that calls a device is Python, whatever the language of its kernels."""
+
+    def comments_at(self, site: Site) -> list[str]:
+        return syntax.comments_at(*site)
+
+
+def _attach(error: BaseException, findings: Iterable[Finding]) -> BaseException:
+    for finding in findings:
+        error.add_note(format_finding(finding))
+    return error
 
 
 def _report_on(device: ref[Device], finding: Finding) -> None:
@@ -211,7 +208,7 @@ def _report_on(device: ref[Device], finding: Finding) -> None:
     (device() or current_device())._record_host_finding(finding)
 
 
-def _warn(finding: Finding, otherwise: Site = ("npucore", 0)) -> None:
+def _warn(finding: Finding, otherwise: tuple[str, int] = ("npucore", 0)) -> None:
     places = finding.locations
     file, line = (places[0].file, places[0].line) if places else otherwise
     warnings.warn_explicit(

@@ -2,16 +2,20 @@
 
 import os
 import threading
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
 
-from npucore.contract.findings import Finding, Severity
+from npucore.contract.findings import Finding, Location, Severity
 from npucore.diagnostics.report import Report
+
+# For each of its lines, a finding lists at most this many ways in which the line was reached.
+MOST_CALL_PATHS = 8
 
 
 def merge_key(finding: Finding) -> tuple[object, ...]:
     """What repeats of a finding have in common, in whichever process they occur."""
-    lines = {(os.path.normpath(place.file), place.line) for place in finding.locations}
+    lines = {call_path(place)[0] for place in finding.locations}
     return (
         finding.kind,
         finding.severity,
@@ -21,6 +25,24 @@ def merge_key(finding: Finding) -> tuple[object, ...]:
         finding.soc,
         tuple(sorted(lines)) or finding.message,
     )
+
+
+def call_path(place: Location) -> tuple[tuple[str, int], ...]:
+    """The same in every process, however it spells the names of files."""
+    return tuple((os.path.normpath(file), line) for file, line in place.call_path)
+
+
+def merged(known: Finding, repeat: Finding) -> Finding:
+    """One finding for both. It gains the locations that the repeat reached through other calls."""
+    paths = set(map(call_path, known.locations))
+    per_line = Counter(path[0] for path in paths)
+    added = []
+    for place in repeat.locations:
+        if (path := call_path(place)) not in paths and per_line[path[0]] < MOST_CALL_PATHS:
+            paths.add(path)
+            per_line[path[0]] += 1
+            added.append(place)
+    return replace(known, count=known.count + repeat.count, locations=(*known.locations, *added))
 
 
 class Journal:
@@ -79,4 +101,4 @@ class Journal:
     def _merge(finding: Finding, into: dict[object, Finding]) -> None:
         key = merge_key(finding)
         known = into.get(key)
-        into[key] = replace(known, count=known.count + finding.count) if known else finding
+        into[key] = merged(known, finding) if known else finding

@@ -7,16 +7,18 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass, fields
-from itertools import groupby
+from itertools import groupby, islice
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from npucore.contract.findings import Finding, Location, Severity
+from npucore.contract.findings import Caller, Finding, Location, Severity
 from npucore.support.errors import UsageError
 
 FORMAT = 1
 # Past this many different remarks on one source line, the text form only counts the rest.
 REMARKS_PER_LINE = 4
+# Of a longer chain of calls, it shows the innermost ones and the outermost.
+CALLS_SHOWN = 4
 
 # What a piece of text is, so that a terminal can colour it.
 Role = Literal["error", "warning", "message", "margin", "path", "source", "remark", "hint", "plain"]
@@ -59,8 +61,13 @@ class Report:
 def finding_from(data: Mapping[str, Any]) -> Finding:
     """A finding that has been through JSON."""
     severity = Severity(data["severity"])
-    locations = tuple(Location(**_known(Location, place)) for place in data["locations"])
+    locations = tuple(map(_location_from, data["locations"]))
     return Finding(**_known(Finding, {**data, "severity": severity, "locations": locations}))
+
+
+def _location_from(data: Mapping[str, Any]) -> Location:
+    callers = [Caller(**_known(Caller, caller)) for caller in dict(data).get("callers", ())]
+    return Location(**_known(Location, {**data, "callers": callers}))
 
 
 def _known(record: type, data: Mapping[str, Any]) -> dict[str, Any]:
@@ -108,23 +115,39 @@ def _excerpts(locations: Iterable[Location], width: int) -> Iterator[Line]:
         yield [("margin", f" {'':{width}}--> "), ("path", f"{short_path(file)}:{number}")]
         if source := linecache.getline(file, number).strip().expandtabs(4):
             yield [("margin", f" {number:{width}} | "), ("source", source)]
-        for remark in _remarks(places):
-            yield [("margin", f" {'':{width}} | "), ("remark", f"^ {remark}")]
+        for remark in _remarks(file, places):
+            yield [("margin", f" {'':{width}} | "), ("remark", remark)]
 
 
-def _remarks(places: Iterable[Location]) -> list[str]:
-    """What happened on one line. Cores that did the same share a remark."""
-    alike: dict[tuple[str | None, str], list[str]] = defaultdict(list)
+def _remarks(file: str, places: Iterable[Location]) -> Iterator[str]:
+    """What happened on one line, and the calls that led there. Cores that did the same share it."""
+    alike: dict[tuple[str | None, str, tuple[Caller, ...]], list[str]] = defaultdict(list)
     for place in places:
-        alike[place.pipe, place.note].extend([place.core] if place.core else [])
-    remarks = []
-    for (pipe, note), cores in alike.items():
+        alike[place.pipe, place.note, place.callers].extend([place.core] if place.core else [])
+    remarks: dict[str, list[str]] = {}
+    for (pipe, note, callers), cores in alike.items():
         who = ", ".join(filter(None, [_fold_cores(cores), pipe and f"pipe {pipe}"]))
-        if remark := ": ".join(filter(None, [who, note])):
-            remarks.append(remark)
-    if len(remarks) > REMARKS_PER_LINE + 1:
-        remarks[REMARKS_PER_LINE:] = [f"and {len(remarks) - REMARKS_PER_LINE} more at this line"]
-    return remarks
+        chains = remarks.setdefault(": ".join(filter(None, [who, note])), [])
+        chains += [_chain(file, callers)] if callers else []
+    shown = REMARKS_PER_LINE if len(remarks) > REMARKS_PER_LINE + 1 else len(remarks)
+    for remark, chains in islice(remarks.items(), shown):
+        if remark:
+            yield f"^ {remark}"
+        for number, chain in enumerate(chains):
+            yield f"  {'also ' * bool(number)}called {chain}"
+    if shown < len(remarks):
+        yield f"^ and {len(remarks) - shown} more at this line"
+
+
+def _chain(file: str, callers: Iterable[Caller]) -> str:
+    """Such as "from line 12, from main.py:40". A call names its file if that is not `file`."""
+    calls = []
+    for caller in callers:
+        place = "line " if caller.file == file else f"{short_path(caller.file)}:"
+        calls.append(f"from {place}{caller.line}")
+    if len(calls) > CALLS_SHOWN:
+        calls[CALLS_SHOWN - 1 : -1] = ["..."]
+    return ", ".join(calls)
 
 
 def _fold_cores(cores: Iterable[str]) -> str:

@@ -64,8 +64,6 @@ class LaunchDumper(Observer):
         self._before = self._arguments.copies() if wants_inputs else []
         self._moment: _Moment | None = None
         self._overflow: _Overflow | None = None
-        if config.scene:
-            launch.on_error.append(self._on_finding)
 
     def watch(self, core: CoreView) -> CoreObserver:
         observer = CoreObserver()
@@ -111,6 +109,10 @@ class LaunchDumper(Observer):
     def _on_finding(self, finding: Finding) -> None:
         names = [place.core for place in finding.locations if place.core]
         self._freeze(f"{finding.kind}: {finding.message}", finding, list(dict.fromkeys(names)))
+
+    def reported(self, finding: Finding) -> None:
+        if finding.severity is Severity.ERROR:
+            self._on_finding(finding)
 
     def _freeze(self, message: str, finding: Finding | None, names: list[str]) -> None:
         if self._moment or not self._config.scene:

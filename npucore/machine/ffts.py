@@ -58,9 +58,11 @@ class Ffts:
         self._launch = launch
         rules = _rules_of(launch.chip)
         if rules is None:
-            assert launch.scheduler.running is not None
-            launch.scheduler.running.unsupported(
-                "FFTS flags between cores", lambda chip: _rules_of(chip) is not None
+            assert launch.running is not None
+            launch.unsupported(
+                "FFTS flags between cores",
+                lambda chip: _rules_of(chip) is not None,
+                locations=[launch.running.locate()],
             )
         self.rules = rules
         self._routes = {(route.mode, route.senders): route for route in rules.routes}

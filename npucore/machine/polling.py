@@ -10,7 +10,7 @@ import hashlib
 import sys
 from collections.abc import Generator, Iterable, Mapping
 from types import FrameType, TracebackType
-from typing import TYPE_CHECKING, Any, Protocol, Self
+from typing import TYPE_CHECKING, Any, Protocol, Self, cast
 
 from npucore.contract.findings import Kind, Site
 from npucore.machine.cache import ScalarCache
@@ -293,7 +293,7 @@ class LoopWatch:
             return pollers.global_digest() != before
 
         def explain() -> tuple[str, str]:
-            for holder in (core, *core.launch.scheduler.cores):
+            for holder in (core, *cast("list[Core]", core.launch.scheduler.cores)):
                 if holder.state(ScalarCache).hides_changes():
                     return (
                         f"the scalar cache of {holder.name} no longer agrees with global memory",

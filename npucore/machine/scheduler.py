@@ -2,24 +2,35 @@
 
 from collections import Counter, deque
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from contextvars import copy_context
 from dataclasses import dataclass
-from traceback import walk_stack, walk_tb
-from typing import TYPE_CHECKING, NoReturn
+from typing import NamedTuple, NoReturn
 
-import numpy as np
 from greenlet import getcurrent, greenlet
 
 from npucore.contract.findings import INTERRUPTED, Kind, Location, Severity
-from npucore.contract.hardware import core_name
-from npucore.machine.core import RUNNING_CORE, Core
+from npucore.contract.hardware import CoreSlot, core_name
+from npucore.contract.launch import CoreView, LaunchView
+from npucore.diagnostics.reporter import Aborted, Reporter
 from npucore.machine.order import Order
+from npucore.machine.stopping import StopFlag
 
-if TYPE_CHECKING:
-    from npucore.machine.launch import Launch
-
-# So often may the core that gave way first be passed over for one that has news.
+# How often the core that gave way first may be passed over for one whose flag has changed.
 _PATIENCE = 1024
+
+
+class KernelReturn(BaseException):
+    """Ends the kernel on the running core, as a `return` from its outermost function would."""
+
+
+class Task(NamedTuple):
+    """A core, and its whole run."""
+
+    core: CoreView
+    run: Callable[[], None]
+    # Ends the launch if one of the core's pipes waits for a flag that the core has not set.
+    fail_if_stalled: Callable[[], None]
 
 
 @dataclass(frozen=True)
@@ -40,37 +51,41 @@ def some_of(names: Sequence[str], shown: int = 4) -> str:
 class Scheduler:
     """Cores are greenlets on the caller's thread, so Ctrl-C and debuggers work as usual."""
 
-    def __init__(self, launch: "Launch", body: Callable[[Core], None]) -> None:
+    def __init__(self, launch: LaunchView, reporter: Reporter, stop: StopFlag) -> None:
         self._launch = launch
-        self._body = body
+        self._reporter = reporter
+        self._stop = stop
         self._order = Order()
-        self._turns: deque[Core] = deque()
+        self._turns: deque[CoreView] = deque()
         # The cores that run only when no other can, each with a test of whether that is of use.
-        self._giving_way: dict[Core, Callable[[], bool] | None] = {}
+        self._giving_way: dict[CoreView, Callable[[], bool] | None] = {}
         self._overtaken = 0
-        self._greenlets: dict[Core, greenlet] = {}
+        self._runners: dict[CoreView, greenlet] = {}
+        self._tasks: dict[CoreView, Task] = {}
         self._unfinished: Counter[int] = Counter()
         # What each blocked core waits for.
-        self.waits: dict[Core, Wait] = {}
+        self.waits: dict[CoreView, Wait] = {}
         self.started_blocks = 0
         # How many turns the cores have had, and those that should not give way in theirs.
         self.turns_taken = 0
-        self.undisturbed: set[Core] = set()
-        self.running: Core | None = None
+        self.undisturbed: set[CoreView] = set()
+        self.running: CoreView | None = None
         # Run once every core has finished.
         self.at_end: list[Callable[[], None]] = []
 
     @property
-    def cores(self) -> list[Core]:
+    def cores(self) -> list[CoreView]:
         """The cores that are on the chip and have not finished."""
-        return list(self._greenlets)
+        return list(self._runners)
 
-    def run(self) -> None:
-        self._home = getcurrent()
+    def run(self, start: Callable[[int, CoreSlot], Task]) -> None:
+        """Run every block. `start` makes the task of one slot of a block."""
+        self._home, self._start = getcurrent(), start
         try:
             self._admit()
             passed_over = 0
-            while self._greenlets:
+            while self._runners:
+                self._stop.test()
                 if passed_over < len(self._turns):
                     core = self._turns.popleft()
                     if core in self.waits and not self.waits[core].over():
@@ -85,27 +100,40 @@ class Scheduler:
                 self._resume(core)
             for action in self.at_end:
                 action()
-        except KeyboardInterrupt as interrupt:
-            self._report_interrupt(interrupt)
+        except KeyboardInterrupt:
+            self._stop.end_cores()
+            self._report_interrupt()
             raise
         finally:
-            for abandoned in self._greenlets.values():
-                abandoned.throw()
+            self._stop.end_cores()
+            del self._start
+            # A greenlet is true from its start to its end. Each sees that the launch is over.
+            for waiting in filter(None, self._runners.values()):
+                with suppress(Aborted):
+                    waiting.switch()
 
-    def block(self, core: Core, wait: Wait) -> None:
+    def block(self, core: CoreView, wait: Wait) -> None:
         """Called by the running core: let the others run until the wait is over."""
         if not wait.over():
             self.waits[core] = wait
-            self._home.switch()
+            self._pause()
 
-    def give_way(self, core: Core, has_news: Callable[[], bool] | None = None) -> None:
+    def give_way(self, core: CoreView, can_progress: Callable[[], bool] | None = None) -> None:
         """Called by the running core: let the others run as far as they can.
 
-        Of the cores that gave way, those that are without news go on last.
+        Of the cores that gave way, those that cannot progress go on last.
         """
-        if len(self._greenlets) > 1:
-            self._giving_way[core] = has_news
-            self._home.switch()
+        self._stop.test()
+        if len(self._runners) > 1:
+            self._giving_way[core] = can_progress
+            self._pause()
+
+    def locate(self, core: CoreView, otherwise: str = "running") -> Location:
+        """Where an unfinished core is. The note says what it waits for, or else `otherwise`."""
+        if wait := self.waits.get(core):
+            return core.locate(note=f"waits for {wait.what}")
+        runner = self._runners[core]
+        return core.locate(note=otherwise if runner or runner.dead else "not started")
 
     def whereabouts(self, names: Sequence[str]) -> str:
         """What has become of these cores, for the account of a deadlock."""
@@ -118,32 +146,37 @@ class Scheduler:
             for slot in launch.plan.slots
         }
         for core, wait in self.waits.items():
-            states[core.name] = f"waiting at line {core.site[1]} for {wait.what}"
+            states[core.name] = f"waiting at line {core.site.line} for {wait.what}"
         groups: dict[str, list[str]] = {}
         for name in names:
             groups.setdefault(states.get(name, "not in this launch"), []).append(name)
         return "; ".join(f"{some_of(group)}: {state}" for state, group in groups.items())
 
-    def _next_that_gave_way(self) -> Core:
+    def _pause(self) -> None:
+        self._home.switch()
+        if self._stop.cores_ended:
+            raise Aborted
+
+    def _next_that_gave_way(self) -> CoreView:
         first = core = next(iter(self._giving_way))
         if self._overtaken < _PATIENCE:
-            ready = (each for each, news in self._giving_way.items() if news is None or news())
+            ready = (each for each, test in self._giving_way.items() if test is None or test())
             core = next(ready, first)
         self._overtaken = 0 if core is first else self._overtaken + 1
         del self._giving_way[core]
         return core
 
-    def _resume(self, core: Core) -> None:
+    def _resume(self, core: CoreView) -> None:
         self.waits.pop(core, None)
         self.running = core
         self.turns_taken += 1
-        self._greenlets[core].switch(core)
+        self._runners[core].switch()
         self.running = None
-        if not self._greenlets[core].dead:
+        if not self._runners[core].dead:
             if core not in self._giving_way:
                 self._order.rejoin(self._turns, core)
             return
-        del self._greenlets[core]
+        del self._runners[core], self._tasks[core]
         self._unfinished[core.block] -= 1
         if not self._unfinished[core.block]:
             del self._unfinished[core.block]
@@ -157,56 +190,30 @@ class Scheduler:
             and len(self._unfinished) < launch.plan.resident_blocks
         ):
             for slot in launch.plan.slots:
-                core = Core(launch, self.started_blocks, slot)
-                self._greenlets[core] = runner = greenlet(self._run_core)
+                task = self._start(self.started_blocks, slot)
+                self._tasks[task.core] = task
+                self._runners[task.core] = runner = greenlet(task.run)
                 runner.gr_context = copy_context()
-                self._order.join(self._turns, core)
-                self._unfinished[core.block] += 1
+                self._order.join(self._turns, task.core)
+                self._unfinished[self.started_blocks] += 1
             self.started_blocks += 1
 
-    def _run_core(self, core: Core) -> None:
-        RUNNING_CORE.set(core)
-        with np.errstate(all="ignore"):
-            self._body(core)
-            core.finish()
-
-    def _report_interrupt(self, interrupt: KeyboardInterrupt) -> None:
-        launch = self._launch
+    def _report_interrupt(self) -> None:
+        spec = self._launch.spec
         message = "the launch was stopped before its end"
-        if waiting := launch.spec.blocks - self.started_blocks:
-            message += f"; {waiting} of its {launch.spec.blocks} blocks had not started"
-        places = [self._place_of(core, interrupt) for core in self._greenlets]
-        launch.aborted = True
-        launch.report(
-            INTERRUPTED,
-            message,
-            locations=places or [Location(*launch.spec.site)],
-            severity=Severity.WARNING,
-        )
-
-    def _place_of(self, core: Core, interrupt: KeyboardInterrupt) -> Location:
-        runner = self._greenlets[core]
-        if runner.gr_frame is not None:
-            frames = list(walk_stack(runner.gr_frame))
-            wait = self.waits.get(core)
-            note = f"waits for {wait.what}" if wait else "running"
-        elif runner.dead:
-            frames, note = list(walk_tb(interrupt.__traceback__))[::-1], "running"
-        else:
-            frames, note = [], "not started"
-        # The core's own site follows only the statements that can reach the machine.
-        file, line = core.site
-        lines = (number for frame, number in frames if frame.f_code.co_filename == file)
-        return core.locate((file, next(filter(None, lines), line)), note=note)
+        if waiting := spec.blocks - self.started_blocks:
+            message += f"; {waiting} of its {spec.blocks} blocks had not started"
+        places = [self.locate(core) for core in self.cores] or [Location.at(spec.site)]
+        self._reporter.aborted = True
+        self._reporter.report(INTERRUPTED, message, locations=places, severity=Severity.WARNING)
 
     def _deadlock(self) -> NoReturn:
         launch = self._launch
         # A pipe stuck on its own core is the root cause: what it would have sent never left.
-        for core in self.cores:
-            if core.stalls.held:
-                core.stalls.deadlock()
-        stuck = [(core, self.waits[core]) for core in self.cores]
-        first, wait = stuck[0]
+        for task in self._tasks.values():
+            task.fail_if_stalled()
+        first = self.cores[0]
+        wait = self.waits[first]
         cause, hint = wait.explain()
         if self.started_blocks < launch.spec.blocks:
             limit = launch.plan.resident_blocks
@@ -215,9 +222,9 @@ class Scheduler:
                 f"at once, so {launch.spec.blocks - self.started_blocks} have not started"
             )
             hint = f"launch at most {limit} blocks when cores wait for one another"
-        launch.fail(
+        self._reporter.fail(
             Kind.DEADLOCK,
-            f"{first.name} waits for {wait.what} for ever: {cause}",
+            f"{first.name} waits for {wait.what} forever: {cause}",
             hint,
-            locations=[core.locate(note=f"waits for {wait.what}") for core, wait in stuck],
+            locations=[self.locate(core) for core in self.cores],
         )

@@ -27,7 +27,7 @@ def host_frame() -> FrameType:
 
 def host_site() -> Site:
     frame = host_frame()
-    return frame.f_code.co_filename, frame.f_lineno
+    return Site(frame.f_code.co_filename, frame.f_lineno)
 
 
 def ranges(holes: Array, first: int, size: int) -> str:

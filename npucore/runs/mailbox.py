@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from npucore.contract.findings import Finding
-from npucore.diagnostics.journal import merge_key
+from npucore.diagnostics.journal import call_path, merge_key
 from npucore.diagnostics.report import finding_from
 from npucore.support.locks import exclusively
 
@@ -31,6 +31,11 @@ def digest(value: object) -> str:
 
 def name_of(finding: Finding) -> str:
     return digest(merge_key(finding))
+
+
+def _posted_name(finding: Finding) -> str:
+    """A repeat that came through other calls is posted whole."""
+    return digest([merge_key(finding), sorted(set(map(call_path, finding.locations)))])
 
 
 class Mailbox:
@@ -90,7 +95,7 @@ class Mailbox:
         except OSError:
             return False
         for finding in (*entry.findings, *entry.silenced):
-            self._posted.setdefault(name_of(finding), finding)
+            self._posted.setdefault(_posted_name(finding), finding)
         return True
 
     def flag(self, name: str) -> bool:
@@ -114,7 +119,7 @@ class Mailbox:
 
     def _encode(self, finding: Finding) -> list[Any]:
         """A repeat takes a few bytes, since it may come with every launch."""
-        name = name_of(finding)
+        name = _posted_name(finding)
         return [name, finding.count, None if name in self._posted else asdict(finding)]
 
     def _decode(self, encoded: list[Any]) -> Finding:

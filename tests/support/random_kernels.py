@@ -15,7 +15,7 @@ from kernel_kit import V200, V220, run_plain
 from race_oracle import Graph, Operand, Timeline
 
 from npucore import asc
-from npucore.backend import KernelMode, Pipe
+from npucore.backend import KernelMode, Pipe, Site
 from npucore.machine.core import current_core
 
 S, V, M, FIX = Pipe.S, Pipe.V, Pipe.M, Pipe.FIX
@@ -146,7 +146,7 @@ class Program:
 @cache
 def site(line):
     """One object for each line, as in a compiled kernel."""
-    return ("random.py", line)
+    return Site("random.py", line)
 
 
 def _cube_start():

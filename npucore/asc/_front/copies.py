@@ -83,7 +83,7 @@ class SeparateCopies(Observer):
                     f"each a copy, so this read of {reader} does not see what was written to "
                     f"{region.name}",
                     _HINT,
-                    locations=[core.locate(site), Location(*written, note="written here")],
+                    locations=[core.locate(site), Location.at(written, note="written here")],
                 )
 
     def finish(self, error: BaseException | None) -> None:
@@ -97,5 +97,5 @@ class SeparateCopies(Observer):
                         f"each a copy and copies {later.name} back last, so what this line writes "
                         f"to {region.name} is lost",
                         _HINT,
-                        locations=[Location(*site)],
+                        locations=[Location.at(site)],
                     )

@@ -21,20 +21,20 @@ class InsertedSync:
 
     def reuse(self) -> None:
         """A LocalTensorAuto takes its buffer again, so it waits until that has been freed."""
-        routes = self._plan.allocates.get(self._core.site)
+        routes = self._plan.allocates.get(self._core.site.bare)
         if routes is None:
             self._core.barrier()
         for source, destination in map(self._pipes, routes or ()):
             self._order(destination, source)
 
     def _before(self, instruction: Instruction) -> None:
-        if instruction.site not in self._plan.passes:
+        if instruction.site.bare not in self._plan.passes:
             self._core.barrier()
         elif instruction.pipe is Pipe.S:
             self._order(Pipe.V, Pipe.S)
 
     def _after(self, instruction: Instruction) -> None:
-        routes = self._plan.passes.get(instruction.site)
+        routes = self._plan.passes.get(instruction.site.bare)
         if routes is None:
             self._core.barrier()
         elif instruction.pipe is Pipe.V:

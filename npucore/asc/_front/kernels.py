@@ -6,6 +6,7 @@ from copy import copy
 from functools import cache, partial, update_wrapper
 from inspect import BoundArguments
 from pathlib import Path
+from traceback import walk_tb
 from types import TracebackType
 from typing import Any, overload
 
@@ -34,6 +35,7 @@ from npucore.asc._front.source import Source
 from npucore.asc._front.structs import Struct
 from npucore.asc._front.support import returned
 from npucore.asc._mistakes import explain
+from npucore.asc._sites import site_of
 from npucore.asc._tensors import explain_unbound
 from npucore.asc.lib.runtime._streams import check_stream
 from npucore.contract.findings import Kind
@@ -223,6 +225,10 @@ class _Body:
         kwargs = {name: _own(value) for name, value in self._kwargs.items()}
         try:
             result = self._function(*map(_own, self._args), **kwargs)
+        except KeyboardInterrupt as interrupt:
+            sites = (site_of(frame, line) for frame, line in walk_tb(interrupt.__traceback__))
+            core.site = [core.site, *filter(None, sites)][-1]
+            raise
         except Exception as error:
             if isinstance(error, AttributeError):
                 explain_unbound(error)

@@ -17,6 +17,7 @@ from npucore.asc._front.loop_analysis import LoopState
 from npucore.asc._front.names import assigned
 from npucore.asc._front.polls import REWRITTEN, Loops
 from npucore.asc._front.source import Source
+from npucore.asc._sites import SITES, Sites
 from npucore.machine.core import current_core
 from npucore.machine.polling import LoopWatch
 from npucore.support import syntax
@@ -92,9 +93,12 @@ class _Rewriter(ast.NodeTransformer):
         self._source = source
         self._bound = set(source.signature.parameters)
         self._temporaries = 0
+        self._sites = Sites(source.site)
 
     def function_body(self, tree: ast.FunctionDef) -> list[ast.stmt]:
-        prologue = [_assign(_CORE, self._call(current_core))]
+        call = ast.Attribute(_load(_CORE), "site", ast.Load())
+        sites = ast.Subscript(self._hide(self._sites), call, ast.Load())
+        prologue = [_assign(_CORE, self._call(current_core)), _assign(SITES, sites)]
         for parameter in (*tree.args.posonlyargs, *tree.args.args, *tree.args.kwonlyargs):
             name = parameter.arg
             types = self._source.constants.get(name)
@@ -243,8 +247,8 @@ class _Rewriter(ast.NodeTransformer):
         return keep, [ast.If(self._call(support.is_run_time, _load(kept)), self._settle(names), [])]
 
     def _site(self, node: ast.stmt) -> ast.expr:
-        site: Any = (self._source.file, node.lineno)
-        return ast.Constant(site)
+        index = ast.Constant(self._sites.index_of(node.lineno))
+        return ast.Subscript(_load(SITES), index, ast.Load())
 
     def _set_site(self, node: ast.stmt) -> ast.stmt:
         return ast.Assign([ast.Attribute(_load(_CORE), "site", ast.Store())], self._site(node))

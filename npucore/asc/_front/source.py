@@ -11,6 +11,7 @@ from types import FunctionType, ModuleType
 from typing import Any, TypeVar, cast, get_args, get_origin
 
 from npucore.asc._front.constants import ConstExpr
+from npucore.contract.findings import Site
 from npucore.support import syntax
 from npucore.support.errors import UsageError
 
@@ -42,7 +43,7 @@ class Source:
                 f"asc.jit cannot read the source of {self.name} from {self.file}; "
                 "define the kernel in a file"
             ) from None
-        self.site = (self.file, self._tree.lineno)
+        self.site = Site(self.file, self._tree.lineno)
         self.signature = inspect.signature(function)
         self.cells = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
         self._states: dict[Any, Any] = {}

@@ -4,8 +4,6 @@ from collections import deque
 from collections.abc import Iterator
 from math import prod
 
-from greenlet import GreenletExit
-
 from npucore.ascendc.matmul.buffers import Buffers
 from npucore.ascendc.matmul.gaps import Accumulation, Delivery, add_with_gaps
 from npucore.ascendc.matmul.inputs import Inputs
@@ -31,6 +29,7 @@ from npucore.contract.hardware import FRACTAL_ROWS, Pipe, Space
 from npucore.contract.instructions import Atomic, Flow
 from npucore.contract.operands import Pointer
 from npucore.machine.core import Core
+from npucore.machine.scheduler import KernelReturn
 from npucore.numerics.dtypes import Array
 from npucore.numerics.sizes import round_up
 from npucore.support.errors import NotModelledError
@@ -58,8 +57,7 @@ def register_matmul(
         core.launch.state(Servers).start(core, workspace)
     else:
         return Engine(core, signature, workspace)
-    core.finish()
-    raise GreenletExit
+    raise KernelReturn
 
 
 class Engine:

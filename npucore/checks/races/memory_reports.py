@@ -7,11 +7,12 @@ from npucore.checks.races.cross_core_clocks import CACHE_LANE, Newsroom
 from npucore.checks.races.global_log import Role, StorageLog
 from npucore.checks.races.race_reports import Party, RaceReports, vendor_code
 from npucore.contract.findings import Kind, Location, Site
+from npucore.contract.frontend import Frontend
 from npucore.contract.hardware import CoreKind, KernelMode, Pipe
 from npucore.contract.instructions import Atomic
 from npucore.contract.launch import LaunchView
 from npucore.contract.observer import HANDSHAKES
-from npucore.diagnostics.places import function_at, in_two_functions, line_beside
+from npucore.diagnostics.places import in_two_functions, line_beside
 
 _FLUSH = "data_cache_clean_and_invalid"
 
@@ -136,12 +137,14 @@ class MemoryReports:
         launch, rows = self._launch, (earlier, later)
         if any(row.party.name in HANDSHAKES for row in rows):
             return "fill the workspace with zeros before the launch, and keep nothing else in it"
-        if _in_helpers(earlier, later):
+        frontend = launch.spec.frontend
+        if _in_helpers(frontend, earlier, later):
             first, second = sorted(rows, key=lambda row: not row.party.writes)
         else:
             first, second = sorted(rows, key=lambda row: row.party.site)
         both_write = earlier.party.writes and later.party.writes
-        if first.party.site == second.party.site and not _in_helpers(first, second):
+        same_line = first.party.site.bare is second.party.site.bare
+        if same_line and not _in_helpers(frontend, first, second):
             return (
                 "give each core its own bytes: check the offset, and that the length is not "
                 "rounded up into the next core's part; to sum the cores' values, use set_atomic_add"
@@ -158,8 +161,8 @@ class MemoryReports:
             if launch.spec.mode is KernelMode.AIV_ONLY:
                 call += " (with workspaces, unless kernel_type is a MIX type)"
             hint = (
-                f"have every core call {call} between {_step(first, second)} and "
-                f"{_step(second, first)}, and in a loop also before the next iteration"
+                f"have every core call {call} between {_step(frontend, first, second)} and "
+                f"{_step(frontend, second, first)}, and in a loop also before the next iteration"
             )
         if any(row.party.pipe not in self._cores[row.core][1].pipes for row in rows):
             hint += "; wait for the Matmul to finish before that"
@@ -176,13 +179,14 @@ class MemoryReports:
         again = self._clock(other, other.end, writer.core)[writer.party.pipe] >= writer.debut
         sender, receiver = (other, writer) if again else (writer, other)
         sending, receiving = (self._cores[row.core][1] for row in (sender, receiver))
+        frontend = self._launch.spec.frontend
         mode = 0 if sending == receiving else 2
         hint = (
             f"with a free id, have every {sending.name} core call cross_core_set_flag(id, {mode}, "
-            f"PIPE_{sender.party.pipe.name}) after {_step(sender, receiver)}, and every "
+            f"PIPE_{sender.party.pipe.name}) after {_step(frontend, sender, receiver)}, and every "
             f"{receiving.name} core cross_core_wait_flag(id, {mode}, "
             f"PIPE_{receiver.party.pipe.name}) once for each set, before "
-            f"{_step(receiver, sender)}{' runs again' * again}"
+            f"{_step(frontend, receiver, sender)}{' runs again' * again}"
         )
         if mode and self._launch.spec.blocks > 1:
             hint += "; between blocks, the senders must first meet on a flag of mode 0"
@@ -234,7 +238,9 @@ class MemoryReports:
             "does not promise that",
             f"between the {_FLUSH} and the flag, add set_flag/wait_flag from S to the flag's pipe, "
             "as the vendor's library does, or pipe_barrier(PIPE_ALL)",
-            locations=[Location(*store.party.site, self._cores[store.core][0], "S", store.action)],
+            locations=[
+                Location.at(store.party.site, self._cores[store.core][0], "S", store.action)
+            ],
         )
 
     def _clock(self, listener: _Row, stamp: int, core: int) -> tuple[int, ...]:
@@ -261,7 +267,7 @@ class MemoryReports:
         code: str | None = None,
     ) -> None:
         locations = [
-            Location(*row.party.site, self._cores[row.core][0], row.party.pipe.name, row.action)
+            Location.at(row.party.site, self._cores[row.core][0], row.party.pipe.name, row.action)
             for row in rows
         ]
         self._launch.report(kind, message, hint, locations=locations, vendor_code=code, count=times)
@@ -280,18 +286,18 @@ def _line(row: _Row, beside: _Row) -> str:
     return line_beside(row.party.site, beside.party.site)
 
 
-def _in_helpers(first: _Row, second: _Row) -> bool:
+def _in_helpers(frontend: Frontend, first: _Row, second: _Row) -> bool:
     """Whether the accesses lie in two functions, or in two calls of one that copies both ways."""
     one, other = first.party, second.party
-    if (one.site, one.name) == (other.site, other.name):
-        return one.pipe is not other.pipe and function_at(one.site) is not None
-    return in_two_functions(one.site, other.site)
+    if (one.site.bare, one.name) == (other.site.bare, other.name):
+        return one.pipe is not other.pipe and frontend.function_at(one.site) is not None
+    return in_two_functions(frontend, one.site, other.site)
 
 
-def _step(row: _Row, beside: _Row) -> str:
+def _step(frontend: Frontend, row: _Row, beside: _Row) -> str:
     """A helper's line may also run for other tensors, so there the access itself is named."""
     party, line = row.party, _line(row, beside)
-    if not _in_helpers(row, beside):
+    if not _in_helpers(frontend, row, beside):
         return line
     access = "write to" if party.writes else "read of"
-    return f"the {access} {party.region.name} in {function_at(party.site)} ({line})"
+    return f"the {access} {party.region.name} in {frontend.function_at(party.site)} ({line})"

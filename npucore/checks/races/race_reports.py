@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 from npucore.checks.races.footprints import Footprint
 from npucore.contract.findings import Kind, Location, Site
+from npucore.contract.frontend import Frontend
 from npucore.contract.hardware import CoreKind, Pipe, PipePair
 from npucore.contract.launch import LaunchView
 from npucore.contract.operands import Borrowed, QueueRole, Region
-from npucore.diagnostics.places import function_at, in_two_functions, line_beside
+from npucore.diagnostics.places import in_one_call, in_two_functions, line_beside
 
 _INSERTED_HINT = (
     "make each LocalTensorAuto inside the loop, copy it only in or only out, and write it whole; "
@@ -62,10 +63,11 @@ class RaceReports:
             f"may still be {'writing' if earlier.writes else 'reading'} them{alias}"
         )
         locations = [
-            Location(*earlier.site, core, earlier.pipe.name, f"{earlier.verb} first"),
-            Location(*later.site, core, later.pipe.name, f"{later.verb} without waiting for it"),
+            Location.at(earlier.site, core, earlier.pipe.name, f"{earlier.verb} first"),
+            Location.at(later.site, core, later.pipe.name, f"{later.verb} without waiting for it"),
         ]
-        fault, hint = Kind.RACE, self._misplaced(earlier, later) or _hint(kind, earlier, later)
+        flag = _flag_hint(self._launch.spec.frontend, kind, earlier, later)
+        fault, hint = Kind.RACE, self._misplaced(earlier, later) or _hint(earlier, later, flag)
         if self._launch.spec.sequential:
             # The kernel cannot order these itself: the compiler deletes its flags.
             fault, hint = Kind.NOT_PORTABLE, _INSERTED_HINT
@@ -75,7 +77,7 @@ class RaceReports:
                 fault, hint = Kind.CAPACITY, library.remedy
                 message = f"{own.name} reaches into {library.name}: {message}"
                 if own.site:
-                    locations.append(Location(*own.site, core, note="the buffer is placed here"))
+                    locations.append(Location.at(own.site, core, note="the buffer is placed here"))
         self._firsts[earlier.site, later.site, later.writes] = (fault, message, locations)
         self._launch.report(
             fault,
@@ -129,16 +131,16 @@ def _orders(role: QueueRole) -> str:
 
 
 def _precedes(site: Site, other: Site) -> bool:
-    return site[0] == other[0] and site[1] < other[1] and not in_two_functions(site, other)
+    first, second = in_one_call(site, other)
+    return first.line < second.line
 
 
-def _hint(kind: CoreKind, earlier: Party, later: Party) -> str:
+def _hint(earlier: Party, later: Party, flag: str) -> str:
     region, pipes = later.region, (earlier.pipe, later.pipe)
     line, role = line_beside(later.site, earlier.site), region.role
     handed_over = earlier.writes and earlier.pipe is not later.pipe
     if handed_over and region.generation.enqueued_at is not None:
         return f"deque the tensor before {line}: enque alone makes no pipe wait"
-    flag = _flag_hint(kind, earlier, later)
     if handed_over and role is not None and earlier.region is region:
         if pipes == role.pipes:
             return (
@@ -149,7 +151,7 @@ def _hint(kind: CoreKind, earlier: Party, later: Party) -> str:
     return flag
 
 
-def _flag_hint(kind: CoreKind, earlier: Party, later: Party) -> str:
+def _flag_hint(frontend: Frontend, kind: CoreKind, earlier: Party, later: Party) -> str:
     if earlier.pipe is later.pipe:
         remedy = f"pipe_barrier(PIPE_{later.pipe.name})"
     elif (earlier.pipe, later.pipe) in kind.events:
@@ -157,12 +159,13 @@ def _flag_hint(kind: CoreKind, earlier: Party, later: Party) -> str:
     else:
         remedy = "pipe_barrier(PIPE_ALL)"
     line = line_beside(later.site, earlier.site)
-    if in_two_functions(earlier.site, later.site):
+    if in_two_functions(frontend, earlier.site, later.site):
+        function_at = frontend.function_at
         return (
             f"add {remedy} after the {earlier.name} in {function_at(earlier.site)} and before the "
             f"{later.name} in {function_at(later.site)}, for instance just before {line}"
         )
-    (first_file, first), (second_file, second) = earlier.site, later.site
+    (first_file, first), (second_file, second) = in_one_call(earlier.site, later.site)
     if first_file != second_file:
         return f"add {remedy} just before {line}"
     if first < second:

@@ -103,7 +103,7 @@ class Trails:
         number = mark >> TRAIL_SHIFT
         if number not in self._origins:
             cause, steps, *_ = self._trails[number]
-            places = tuple(Location(*step.site, note=step.note) for step in steps)
+            places = tuple(Location.at(step.site, note=step.note) for step in steps)
             self._origins[number] = origin = Origin(cause.clause, cause.hint, places)
             self._numbers[origin] = number
         return self._origins[number]
@@ -165,5 +165,7 @@ class Trails:
 
 
 def _locations(core: CoreView, instruction: Instruction, trail: _Trail) -> list[Location]:
-    earlier = (core.locate(*step) for step in trail.steps if step.site != instruction.site)
+    earlier = (
+        core.locate(*step) for step in trail.steps if step.site.bare is not instruction.site.bare
+    )
     return [core.locate(instruction.site, instruction.pipe), *earlier, *trail.history]

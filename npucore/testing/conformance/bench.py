@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from npucore.contract.dump_config import DumpConfig
-from npucore.contract.findings import KERNEL_WARNINGS, Finding, KernelError, Kind, Severity
+from npucore.contract.findings import KERNEL_WARNINGS, Finding, KernelError, Kind, Severity, Site
 from npucore.contract.hardware import KernelMode, Pipe, Soc
 from npucore.contract.launch import LaunchSpec
 from npucore.device import Device
@@ -87,4 +87,5 @@ def vector_mode(soc: Soc) -> KernelMode:
 
 def launch(device: Device, body: Callable[[Core], Any], mode: KernelMode, blocks: int = 1) -> None:
     """Run plain Python on each core, for a check that looks inside."""
-    device.launch(LaunchSpec(kernel="probe", site=(__file__, 1), mode=mode, blocks=blocks), body)
+    spec = LaunchSpec(kernel="probe", site=Site(__file__, 1), mode=mode, blocks=blocks)
+    device.launch(spec, body)

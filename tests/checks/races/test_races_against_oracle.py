@@ -18,6 +18,7 @@ from npucore.backend import (
     Pipe,
     Pointer,
     Region,
+    Site,
     Space,
 )
 from npucore.contract.operands import Storage
@@ -54,7 +55,7 @@ def random_program(seed, shared, remedy, crowded):
         accesses = [random_access(rng, regions) for _ in range(variety)]
         calm, raised, sent = rng.choice([0.4] if crowded else [0.2, 0.6, 0.9]), [], []
         for line in range(1000 * core.block + 1, 1000 * core.block + 1 + length):
-            core.site = ("random.py", line)
+            core.site = Site("random.py", line)
             if remedy:
                 remedy(core, line)
             action = rng.random()

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from kernel_kit import findings_of, kinds, lines, marked, noise, run_plain
 
 from npucore import asc
+from npucore.backend import Site
 from npucore.checks.uninit.shadow import Marks
 from npucore.contract.hardware import KernelMode, Space
 from npucore.contract.operands import Pointer, Region, Storage
@@ -271,7 +272,7 @@ def test_the_marks_are_the_lanes_that_change_with_the_garbage(steps):
             for slot, tensor in enumerate(play(steps, garbage, x, y)):
                 for lane in range(0, 128, 3):
                     # A line of its own for each lane keeps the findings apart.
-                    core.site = ("lanes", slot * 128 + lane)
+                    core.site = Site("lanes", slot * 128 + lane)
                     outputs.append((core.site[1], core.ops["get_value"](core, tensor, lane)))
 
         return run_plain(kernel, noise(64, np.float32, 1, 2), np.zeros(8, np.float32))

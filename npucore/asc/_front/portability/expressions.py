@@ -36,7 +36,7 @@ from npucore.asc._front.portability.values import (
 )
 from npucore.asc._front.source import UNKNOWN as NOT_BOUND
 from npucore.asc._front.source import Source
-from npucore.contract.findings import Location
+from npucore.contract.findings import Location, Site
 
 _BUILTIN_HINTS = {
     "min": "write `a if a < b else b`",
@@ -75,7 +75,7 @@ class ExpressionReader(CallReader):
 
     def at(self, node: ast.stmt | ast.expr) -> Reading:
         """The reading, at a node's line."""
-        self.reading.site = (self.source.file, node.lineno)
+        self.reading.site = Site(self.source.file, node.lineno)
         return self.reading
 
     def bind(self, name: str, value: Value) -> None:

@@ -17,6 +17,7 @@ from npucore.asc._front.portability import objects
 from npucore.asc._front.portability.reading import ON_HOST, Reading
 from npucore.asc._front.portability.values import UNKNOWN
 from npucore.asc._front.source import Source
+from npucore.contract.findings import Site
 
 BUILTINS = frozenset(
     {"dict", "float", "int", "isinstance", "issubclass", "len", "list", "range", "repr", "str"}
@@ -151,7 +152,7 @@ class _Names(ast.NodeVisitor):
         self._copies |= theirs
 
     def _reject(self, node: ast.stmt | ast.expr, what: str, hint: str) -> None:
-        self._reading.site = (self._source.file, node.lineno)
+        self._reading.site = Site(self._source.file, node.lineno)
         self._reading.reject(what, hint)
 
 

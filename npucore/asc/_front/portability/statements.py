@@ -30,6 +30,7 @@ from npucore.asc._front.portability.values import (
     type_of,
 )
 from npucore.asc._front.source import Source
+from npucore.contract.findings import Site
 
 _GUARD = "put the rest of the work under an `if`"
 _REJECTED: dict[type, tuple[str, str]] = {
@@ -63,7 +64,7 @@ class StatementReader(ExpressionReader):
     def statements(self, statements: list[ast.stmt]) -> None:
         for statement in statements:
             if not self.ended:
-                self.reading.step((self.source.file, statement.lineno))
+                self.reading.step(Site(self.source.file, statement.lineno))
                 self.statement(statement)
 
     def statement(self, node: ast.stmt) -> None:
@@ -147,7 +148,7 @@ class StatementReader(ExpressionReader):
         doubt, ends = reading.doubt, []
         for body in bodies:
             builds, pipe, result = dict(reading.builds), reading.pipe, self.result
-            reading.doubt, self.scope = doubt or (self.source.file, node.lineno), dict(outer)
+            reading.doubt, self.scope = doubt or Site(self.source.file, node.lineno), dict(outer)
             self.statements(body)
             ends.append(self.ended)
             if self.ended:

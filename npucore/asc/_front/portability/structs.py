@@ -9,7 +9,7 @@ from npucore.asc._front.portability.reading import Reading
 from npucore.asc._front.portability.references import imports_asc
 from npucore.asc._front.portability.values import UNKNOWN, Instance, Scope, Value
 from npucore.asc._front.structs import REQUIRED, Field, Struct, StructField
-from npucore.contract.findings import Location
+from npucore.contract.findings import Location, Site
 
 _TOP_LEVEL = re.compile(r"^[^#]*(\basc\.|^from asc import .*\b)(Struct|Field|StructField)\b")
 
@@ -83,7 +83,7 @@ def _check_class(reading: Reading, cls: type[Struct]) -> None:
         None,
     )
     if line and imports_asc(cls._file):
-        here, reading.site = reading.site, (cls._file, line)
+        here, reading.site = reading.site, Site(cls._file, line)
         reading.reject(
             "asc.Struct and asc.Field, which version 1.1.1 has only in a module of their own",
             "write `from asc.language.core.struct import Field, Struct, StructField`",
