@@ -16,8 +16,13 @@ from npucore.contract.products import Product
 from npucore.machine.chip import Chip
 from npucore.machine.context import Context, RegisterValue, Value
 from npucore.machine.decoder import DATA
-from npucore.machine.events import Events
-from npucore.machine.faults import apply_carefully, refuse_wild_addresses, report_faults
+from npucore.machine.events import Events, report_unguarded
+from npucore.machine.faults import (
+    apply_carefully,
+    beyond_addresses,
+    refuse_wild_addresses,
+    report_faults,
+)
 from npucore.machine.plan_cache import MOST_ENTRIES, PlacedPlan, PlanCache, place
 from npucore.machine.plans import Operands, Work
 from npucore.machine.registers import RegisterFile, interned
@@ -63,7 +68,6 @@ class Core(Context):
         self.ops = _Ops(launch.chip, self)
         self.saturating = launch.saturating
         self.stalls = Stalls(self)
-        self.events = Events(self)
         # Run when the kernel returns, latest first.
         self.at_exit: list[Callable[[], None]] = []
         self._held = self.stalls.held
@@ -73,6 +77,7 @@ class Core(Context):
         self._storages: dict[Space, Storage] = {}
         self._states: dict[Any, Any] = {}
         self.watchers = Watchers([observer.watch(self) for observer in launch.observers])
+        self.events = Events(self, self.stalls, self.watchers)
         self._screens: tuple[Callable[[Instruction], None], ...] = ()
         self._before, self._after = self.watchers.before, self.watchers.after
 
@@ -181,27 +186,19 @@ class Core(Context):
         if pipe is Pipe.S:
             self.report(
                 Kind.BAD_PARAMETER,
-                "pipe_barrier does not take PIPE_S",
-                "drop the call: the scalar pipe always runs in order",
+                "[[pipe_barrier]] does not take PIPE_S",
+                "remove the call: the scalar pipe always runs in order",
             )
         elif pipe is None or pipe in self.kind.pipes:
             self.barrier(pipe)
         elif pipe in self.kind.unguarded_barriers:
             # The library's own Fixpipe does this too, yet a card has been seen to hang on it.
-            self.report_unguarded(Kind.NOT_PORTABLE, f"a barrier on PIPE_{pipe.name}")
+            report_unguarded(self, Kind.NOT_PORTABLE, f"a barrier on PIPE_{pipe.name}")
         elif not any(pipe in kind.pipes for kind in self.launch.rules.kinds):
             self.unsupported(
                 f"PIPE_{pipe.name}",
                 lambda chip: any(pipe in kind.pipes for kind in chip.rules.kinds),
             )
-
-    def report_unguarded(self, kind: Kind, what: str) -> None:
-        self.report(
-            kind,
-            f"an {self.kind.name} core has no pipe for {what}, and Ascend C does not drop the "
-            "call there, so it can hang the card",
-            "remove it, or keep it from this kind of core with ascend_is_aic() or ascend_is_aiv()",
-        )
 
     def when_reached(
         self, pipe: Pipe, action: Callable[[], object], instruction: Instruction | None = None
@@ -289,11 +286,7 @@ class Core(Context):
 
     def beyond_addresses(self, name: str, region: Region, offset: int) -> NoReturn:
         """End the launch over an access too far from its region to be followed."""
-        self.fail(
-            Kind.OUT_OF_BOUNDS,
-            f"{name} reaches {region.describe(offset)}, which is beyond every address",
-            "check the offset: an unsigned number that went below 0 looks like this",
-        )
+        beyond_addresses(self, name, region, offset)
 
     def _admit(self, call: Definition) -> Callable[..., Any]:
         """What does the call on this core: its own function, the backend's, or a skip."""
@@ -327,11 +320,17 @@ class Core(Context):
         if held and instruction.pipe is Pipe.S and self.stalls.blocks(instruction):
             self.stalls.deadlock()
         if instruction.views is None:
-            report_faults(self, instruction)
+            self._report_faults(instruction)
         if held and instruction.pipe in held:
             self.when_reached(instruction.pipe, partial(self._apply, instruction), instruction)
         else:
             self._apply(instruction)
+
+    def _report_faults(self, instruction: Instruction) -> None:
+        accesses = instruction.reads + instruction.writes
+        if self in self.launch.doomed and not all(access.in_bounds for access in accesses):
+            self.launch.settle(self)  # the buffer may be too large to have been given any memory
+        report_faults(self, instruction)
 
     def _apply(self, instruction: Instruction) -> None:
         instruction.overflowed = False

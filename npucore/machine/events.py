@@ -3,29 +3,29 @@
 from collections import deque
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from npucore.contract.findings import Kind, Site
 from npucore.contract.hardware import Pipe, PipePair
-from npucore.machine.stalls import Step
-
-if TYPE_CHECKING:
-    from npucore.machine.core import Core
+from npucore.machine.context import Context
+from npucore.machine.stalls import Stalls, Step
+from npucore.machine.watchers import Watchers
 
 
 class Event:
     """The flags from one pipe to another, and the pool from which a TPipe takes their ids."""
 
-    def __init__(self, core: "Core", source: Pipe, destination: Pipe) -> None:
+    def __init__(self, events: "Events", source: Pipe, destination: Pipe) -> None:
         self.name = f"{source.name}_{destination.name}"
         self.source = source
         self.destination = destination
-        self._core = core
-        self._held = core.stalls.held
-        self._signal = core.watchers.signal
-        self._wait = core.watchers.wait
-        self._limit = core.launch.rules.event_ids
-        self._first_system_id = self._limit - core.launch.rules.system_event_ids
+        self._events = events
+        self._core = core = events.core
+        self._held = events.stalls.held
+        self._signal = events.watchers.signal
+        self._wait = events.watchers.wait
+        self._limit = core.chip.rules.event_ids
+        self._first_system_id = self._limit - core.chip.rules.system_event_ids
         # By id: the observers' token, and where the flag was set.
         self._raised: dict[int, tuple[Any, Site]] = {}
         # Sets that found their flag already up. Keeping them spares a second, follow-on finding.
@@ -53,7 +53,7 @@ class Event:
     def raise_flag(self, flag: int) -> None:
         if self._held:
             step = Step(self._core.site, partial(self._raise, flag), sets=self._label(flag))
-            self._core.stalls.submit(self.source, step)
+            self._events.stalls.submit(self.source, step)
         else:
             self._raise(flag)
 
@@ -86,10 +86,10 @@ class Event:
             held = flag in self._taken
             self._core.report(
                 Kind.FLAG_MISUSE if held else Kind.NOT_PORTABLE,
-                f"release_event_id of {self._label(flag)}, which "
-                + ("the TPipe or a queue is using" if held else "alloc_event_id has not given"),
-                "release each id from alloc_event_id once, with its event; an id from "
-                "fetch_event_id needs no release",
+                f"[[release_event_id]] of {self._label(flag)}, which "
+                + ("the TPipe or a queue is using" if held else "[[alloc_event_id]] did not give"),
+                "release each id from [[alloc_event_id]] once, with its event; an id from "
+                "[[fetch_event_id]] needs no release",
             )
             return
         self._reserved.remove(flag)
@@ -141,14 +141,14 @@ class Event:
                 Kind.FLAG_MISUSE,
                 f"{self._label(flag)} is still set when the kernel ends",
                 self.remedies.get(flag)
-                or f"add wait_flag {self.name} with that id before the end, or drop the last set",
+                or f"add [[wait_flag]] {self.name} with that id before the end, or remove the set",
                 locations=[self._core.locate(site, self.source)],
                 vendor_code="ErrorSync3",
             )
 
     def _near_miss(self, flag: int) -> tuple[str, Site] | None:
         """A raised flag that may have been meant for this wait: its id or its event differs."""
-        for event in self._core.events.values():
+        for event in self._events.values():
             for other, site in event.pending():
                 if event is self or (other == flag and self._shares_pipes(event)):
                     return event._label(other), site
@@ -165,7 +165,7 @@ class Event:
             waits_for=self._label(flag),
             near_miss=partial(self._near_miss, flag),
         )
-        self._core.stalls.submit(self.destination, step)
+        self._events.stalls.submit(self.destination, step)
 
     def _raise(self, flag: int) -> bool:
         raised = (self._signal(self.source), self._core.site)
@@ -204,8 +204,8 @@ class Event:
         elif not self._taken.issuperset(range(flag)):
             self._core.report(
                 Kind.NOT_PORTABLE,
-                f"{self._label(flag)} is kept for the system and for the flags that the compiler "
-                "inserts, so on a card it can clash with them",
+                f"{self._label(flag)} is reserved for the system and for the flags that the "
+                "compiler inserts, so on a card it can clash with them",
                 f"use ids 0 to {self._first_system_id - 1}",
                 locations=here,
             )
@@ -217,8 +217,8 @@ class Event:
         self._core.report(
             Kind.CAPACITY,
             f"all {self._limit} ids of {self.name} are taken",
-            "give each alloc_event_id its release_event_id, or call free_all_event on a queue that "
-            "is no longer in use",
+            "give each [[alloc_event_id]] its [[release_event_id]], or call [[free_all_event]] on "
+            "a queue that is no longer in use",
         )
 
     def _report_second_set(self, flag: int) -> None:
@@ -230,7 +230,7 @@ class Event:
             Kind.FLAG_MISUSE,
             f"{self._label(flag)} is set again before any wait has cleared it",
             self.remedies.get(flag)
-            or f"{hint}; alloc_event_id reserves one, but fetch_event_id does not",
+            or f"{hint}; [[alloc_event_id]] reserves one, but [[fetch_event_id]] does not",
             locations=[
                 core.locate(pipe=self.source),
                 core.locate(self._raised[flag][1], self.source, "first set here"),
@@ -274,7 +274,17 @@ class UnguardedEvent(InertEvent):
     """The other kind of core's event, which the library sends to this one's hardware too."""
 
     def raise_flag(self, flag: int) -> None:
-        self._core.report_unguarded(Kind.BAD_PARAMETER, f"the event {self.name}")
+        report_unguarded(self._core, Kind.BAD_PARAMETER, f"the event {self.name}")
+
+
+def report_unguarded(core: Context, kind: Kind, what: str) -> None:
+    core.report(
+        kind,
+        f"an {core.kind.name} core has no pipe for {what}, and Ascend C does not drop the call "
+        "there, so it can hang the card",
+        "remove it, or keep it from this kind of core with [[ascend_is_aic]]() or "
+        "[[ascend_is_aiv]]()",
+    )
 
 
 class HeldFlag:
@@ -296,25 +306,25 @@ class HeldFlag:
 class Events(dict[PipePair, Event]):
     """A core's events, made on first use."""
 
-    def __init__(self, core: "Core") -> None:
-        self._core = core
+    def __init__(self, core: Context, stalls: Stalls, watchers: Watchers) -> None:
+        self.core, self.stalls, self.watchers = core, stalls, watchers
 
     def __missing__(self, pair: PipePair) -> Event:
-        core = self._core
+        core = self.core
         source, destination = pair
         kind: type[Event]
         if pair in core.kind.unguarded_events:
             kind = UnguardedEvent
-        elif source == destination and any(source in k.pipes for k in core.launch.rules.kinds):
+        elif source == destination and any(source in k.pipes for k in core.chip.rules.kinds):
             kind = BarrierEvent
         elif pair in core.kind.events:
             kind = Event
-        elif any(pair in other.events for other in core.launch.rules.kinds):
+        elif any(pair in other.events for other in core.chip.rules.kinds):
             kind = InertEvent
         else:
             core.unsupported(
                 f"the event {source.name}_{destination.name}",
                 lambda chip: any(pair in other.events for other in chip.rules.kinds),
             )
-        self[pair] = event = kind(core, source, destination)
+        self[pair] = event = kind(self, source, destination)
         return event

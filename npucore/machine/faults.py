@@ -1,25 +1,32 @@
-"""The slow path of an instruction: accesses that are faulty, or that follow no stride."""
+"""Accesses that are faulty, or that follow no stride, so that they cannot be views of memory."""
 
-from typing import TYPE_CHECKING
+from typing import NoReturn
 
 from npucore.contract.findings import Kind
 from npucore.contract.hardware import Space
 from npucore.contract.instructions import Instruction
-from npucore.contract.operands import ADDRESS_LIMIT, Access
+from npucore.contract.operands import ADDRESS_LIMIT, Access, Region
+from npucore.machine.context import Context
 from npucore.numerics.dtypes import Array
 
-if TYPE_CHECKING:
-    from npucore.machine.core import Core
+
+def beyond_addresses(core: Context, name: str, region: Region, offset: int) -> NoReturn:
+    """End the launch over an access that is too far from its region to be followed."""
+    core.fail(
+        Kind.OUT_OF_BOUNDS,
+        f"[[{name}]] reaches {region.describe(offset)}, which is beyond every address",
+        "check the offset: an unsigned number that went below 0 looks like this",
+    )
 
 
-def refuse_wild_addresses(core: "Core", instruction: Instruction) -> None:
+def refuse_wild_addresses(core: Context, instruction: Instruction) -> None:
     for access in instruction.reads + instruction.writes:
         farthest = max(access.start, access.stop, key=abs)
         if abs(farthest) >= ADDRESS_LIMIT:
-            core.beyond_addresses(instruction.name, access.region, farthest)
+            beyond_addresses(core, instruction.name, access.region, farthest)
 
 
-def report_faults(core: "Core", instruction: Instruction) -> None:
+def report_faults(core: Context, instruction: Instruction) -> None:
     for access in instruction.reads:
         _check(core, instruction, access, writing=False)
     for access in instruction.writes:
@@ -42,28 +49,29 @@ def apply_carefully(instruction: Instruction) -> None:
         access.store(values)
 
 
-def _check(core: "Core", instruction: Instruction, access: Access, *, writing: bool) -> None:
+def _check(core: Context, instruction: Instruction, access: Access, *, writing: bool) -> None:
     region, ended = access.region, access.ended
     misaligned = access.address % access.alignment
     if access.start == access.stop:
         return
     if access.in_bounds and not (ended or misaligned or (writing and not region.writable)):
         return
-    does = f"{instruction.name} {'writes' if writing else 'reads'}"
+    does = f"[[{instruction.name}]] {'writes' if writing else 'reads'}"
     here = core.locate(instruction.site, instruction.pipe)
     if ended and ended.freed_at is not None:
         core.report(
             Kind.USE_AFTER_FREE,
             f"{does} {region.name} after it was freed",
-            f"move the free_tensor of line {ended.freed_at[1]} below the tensor's last use",
+            f"move the [[free_tensor]] of line {ended.freed_at[1]} below the tensor's last use",
             locations=[here, core.locate(ended.freed_at, note="freed here")],
             vendor_code="ErrorWrite1" if writing else "ErrorRead1",
         )
     elif writing and ended and ended.enqueued_at is not None:
         core.report(
             Kind.USE_AFTER_FREE,
-            f"{does} {region.name} after enque has passed it on, and before any deque",
-            f"move the enque of line {ended.enqueued_at[1]} below this write, or deque first",
+            f"{does} {region.name} after [[enque]] and before [[deque]]",
+            f"move the [[enque]] of line {ended.enqueued_at[1]} below this write, "
+            "or call [[deque]] first",
             locations=[here, core.locate(ended.enqueued_at, note="enqueued here")],
             vendor_code="ErrorWrite3",
         )
@@ -71,13 +79,11 @@ def _check(core: "Core", instruction: Instruction, access: Access, *, writing: b
         core.report(
             Kind.NOT_PORTABLE,
             f"{does} {region.name}, but the TPipe has since given out the same memory again",
-            "get a tensor again after reset and init_buffer; pop the stack buffer once, after the "
-            "last init_buffer, and slice it",
+            "get the tensor again after [[reset]] and [[init_buffer]]; pop the stack buffer once, "
+            "after the last [[init_buffer]], and slice it",
             locations=[here, core.locate(region.displaced_at, note="given out again here")],
         )
     if not access.in_bounds:
-        if core in core.launch.doomed:
-            core.launch.settle(core)  # the buffer may be too large to have been given any memory
         size = region.stop - region.start
         if access.start < region.start:
             excess = f"starting {region.start - access.start} bytes before it"
@@ -106,8 +112,8 @@ def _check(core: "Core", instruction: Instruction, access: Access, *, writing: b
         core.report(
             Kind.MISALIGNED,
             f"{does} {region.describe(access.start)}, at {region.storage.space} address "
-            f"{access.address}, which is no multiple of {access.alignment} bytes",
-            f"start at a multiple of {step} {access.element} elements, padding rows if need be",
+            f"{access.address}, which is not a multiple of {access.alignment} bytes",
+            f"start at a multiple of {step} {access.element} elements, and pad rows if needed",
             locations=[here],
             vendor_code="ErrorWrite4" if writing else "ErrorRead4",
         )

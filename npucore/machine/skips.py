@@ -2,14 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from npucore.contract.findings import Kind, Location, Site
 from npucore.contract.hardware import CoreKind
-
-if TYPE_CHECKING:
-    from npucore.machine.core import Core
-    from npucore.machine.launch import Launch
+from npucore.contract.launch import CoreView, LaunchView
 
 
 def does_work(name: str) -> bool:
@@ -27,7 +24,7 @@ class _Skip(NamedTuple):
 class Skips:
     """In a mixed kernel each kind skips the other's work, so the verdict waits for the end."""
 
-    def __init__(self, launch: "Launch") -> None:
+    def __init__(self, launch: LaunchView) -> None:
         self._launch = launch
         self.mixed = len({slot.kind for slot in launch.plan.slots}) > 1
         # Whether any core has called an instruction that does work.
@@ -40,7 +37,7 @@ class Skips:
         self._barred: Location | None = None
         self._admitted = False
 
-    def note(self, core: "Core", name: str) -> None:
+    def note(self, core: CoreView, name: str) -> None:
         """A core makes a call, which it may yet skip."""
         self.busy |= does_work(name)
         self._reached[core.kind].add(core.site)
@@ -49,19 +46,19 @@ class Skips:
         """An instruction that also notes the lines from which it is called."""
         note = self._reached[kind].add
 
-        def noted(core: "Core", *operands: Any, **named: Any) -> Any:
+        def noted(core: CoreView, *operands: Any, **named: Any) -> Any:
             note(core.site)
             return run(core, *operands, **named)
 
         return noted
 
-    def skip(self, core: "Core", what: str, *, harmless: bool) -> None:
+    def skip(self, core: CoreView, what: str, *, harmless: bool) -> None:
         if not self.mixed:
             core.report(
                 Kind.NOT_PORTABLE if harmless else Kind.BAD_PARAMETER,
                 f"{what} does nothing on an {core.kind.name} core, and a kernel of type "
                 f"{self._launch.spec.mode} has no other",
-                "give the kernel a kernel_type with the cores that it needs",
+                "give the kernel a [[kernel_type]] with the cores that it needs",
             )
         elif core.name not in self._misled:
             if (key := (core.kind, core.site, what)) not in self._skipped:
@@ -69,15 +66,15 @@ class Skips:
             if what.lstrip("[").startswith("get_"):
                 self._misled.add(core.name)
 
-    def misled(self, core: "Core") -> bool:
+    def misled(self, core: CoreView) -> bool:
         """Whether the core computes with a 0 in place of a value that only the other kind has."""
         return core.name in self._misled
 
-    def guard(self, core: "Core") -> None:
+    def guard(self, core: CoreView) -> None:
         """The core asks for its kind."""
         self._guards[core.name] = core.site
 
-    def branch(self, core: "Core", *, admitted: bool) -> None:
+    def branch(self, core: CoreView, *, admitted: bool) -> None:
         """The answer has let the core into a branch with calls, or kept it from the only one."""
         self._admitted |= admitted
         if not admitted and self._barred is None:
@@ -92,8 +89,8 @@ class Skips:
                 Kind.BAD_PARAMETER,
                 f"the kernel does no work: on {launch.soc.name}, a kernel of type "
                 f"{launch.spec.mode} has only {names} cores, and this test keeps them from it",
-                "give the kernel a kernel_type with the cores that it needs; a core with both a "
-                "cube and a vector unit is neither ascend_is_aic() nor ascend_is_aiv()",
+                "give the kernel a [[kernel_type]] with the cores that it needs; a core with both "
+                "a cube and a vector unit is neither [[ascend_is_aic]]() nor [[ascend_is_aiv]]()",
                 locations=[self._barred],
             )
         skipping = {(kind, site) for kind, site, _ in self._skipped}
@@ -114,7 +111,7 @@ class Skips:
         self._launch.report(
             Kind.BAD_PARAMETER if harmful else Kind.NOT_PORTABLE,
             f"{what} does nothing on an {kind.name} core, and no other kind of core gets here",
-            "check the conditions around it: vector work and UB need ascend_is_aiv(); the cube, "
-            "L1 and L0 need ascend_is_aic()",
+            "check the conditions around it: vector work and UB need [[ascend_is_aiv]](); the "
+            "cube, L1 and L0 need [[ascend_is_aic]]()",
             locations=places,
         )

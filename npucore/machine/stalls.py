@@ -3,14 +3,12 @@
 from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NoReturn
+from typing import NoReturn
 
 from npucore.contract.findings import Kind, Site
 from npucore.contract.hardware import Pipe
 from npucore.contract.instructions import Instruction, conflict
-
-if TYPE_CHECKING:
-    from npucore.machine.core import Core
+from npucore.machine.context import Context
 
 
 @dataclass(frozen=True)
@@ -29,9 +27,9 @@ class Step:
 class Stalls:
     """A wait blocks only its own pipe, so the kernel issues on, and may yet set the flag."""
 
-    def __init__(self, core: "Core") -> None:
+    def __init__(self, core: Context) -> None:
         self._core = core
-        # Oldest stall first. Empty nearly always, which is all that the fast paths test.
+        # Oldest stall first. Empty nearly always, so a correct call only tests that.
         self.held: dict[Pipe, deque[Step]] = {}
 
     def submit(self, pipe: Pipe, step: Step) -> None:
@@ -46,7 +44,7 @@ class Stalls:
 
     def blocks(self, scalar_access: Instruction) -> bool:
         """Whether the compiler would make this scalar access wait for a stalled pipe."""
-        covered = self._core.kind.auto_synced if self._core.launch.spec.auto_sync else ()
+        covered = self._core.kind.auto_synced if self._core.spec.auto_sync else ()
         return any(
             step.instruction is not None and conflict(step.instruction, scalar_access)
             for pipe, step in self._steps()
@@ -62,17 +60,17 @@ class Stalls:
         setter = next(((p, s) for p, s in self._steps() if s.sets == wait.waits_for), None)
         if setter is None:
             cause = "nothing sets it"
-            hint = "each wait_flag needs a set_flag of the same event and id"
+            hint = "each [[wait_flag]] needs a [[set_flag]] of the same event and id"
             if similar := wait.near_miss and wait.near_miss():
                 cause += f", though line {similar[1][1]} has set {similar[0]}"
                 places.append(core.locate(similar[1], note=f"sets {similar[0]}"))
         else:
-            cause = f"the set_flag of line {setter[1].site[1]} is itself held up by a wait"
+            cause = f"the [[set_flag]] of line {setter[1].site[1]} is itself blocked by a wait"
             hint = "set the flag once before the first wait, or move the set above the wait"
             places.append(core.locate(setter[1].site, setter[0], "would set it"))
         core.fail(
             Kind.DEADLOCK,
-            f"pipe {pipe.name} of {core.name} waits for {wait.waits_for} for ever: {cause}",
+            f"pipe {pipe.name} of {places[0].core} waits forever for {wait.waits_for}: {cause}",
             hint,
             locations=places,
             vendor_code="ErrorSync3",
