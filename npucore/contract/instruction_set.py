@@ -139,7 +139,7 @@ class InstructionSet:
         alike = [each for each in self.variants.get(name, ()) if subject(each) == subject(variant)]
         shown = sorted(sorted(alike), key=distance)[:_ALTERNATIVES_SHOWN]
         more = ", ..." if len(alike) > len(shown) else ""
-        return f"here {name} takes {', '.join(shown)}{more}" if shown else ""
+        return f"here [[{name}]] takes {', '.join(shown)}{more}" if shown else ""
 
 
 def meant_type(word: str) -> str:

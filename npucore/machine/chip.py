@@ -39,8 +39,6 @@ class Chip:
 
     def has(self, name: str, variant: str | None = None) -> bool:
         """Whether the SoC has this instruction, or this variant of it."""
-        if variant == Feature.MESSAGE_RESERVED:
-            return self.offers(Feature.MESSAGE_RESERVED, name)
         return name in self.variants and (variant is None or variant in self.variants[name])
 
     def offers(self, feature: Feature, name: str) -> bool:

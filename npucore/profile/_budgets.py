@@ -11,7 +11,7 @@ from npucore.numerics.sizes import round_up
 from npucore.profile._timeline import Budget, Buffer
 
 
-class Holdings:
+class BufferUse:
     """One core's buffers. Those that share bytes, as in a pool or after a reset, count once."""
 
     def __init__(self) -> None:

@@ -2,17 +2,15 @@
 
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Self, cast
+from typing import cast
 
 from npucore.contract.hardware import Soc
 from npucore.contract.launch import LaunchView
 from npucore.contract.observer import Observer
 from npucore.contract.rates import Rates
 from npucore.plugins import registry
-from npucore.profile import plugin
 from npucore.profile._launches import LaunchTimer
 from npucore.profile._timeline import Timeline
 from npucore.profile._totals import Totals, TotalsKey, totals_key
@@ -32,14 +30,6 @@ class Collector:
         self._limit = self.room = MAX_SLICES if keeps_slices else 0
         self._notes: dict[str, None] = {}
         self._lock = threading.Lock()
-
-    @contextmanager
-    def collecting(self) -> Iterator[Self]:
-        plugin.collectors.append(self)
-        try:
-            yield self
-        finally:
-            plugin.collectors.remove(self)
 
     @property
     def held(self) -> int:

@@ -1,5 +1,6 @@
 """The cycles for which one instruction occupies its pipe."""
 
+from collections.abc import Mapping
 from math import ceil, isqrt, prod
 
 from npucore.contract.hardware import BLOCK_BYTES, Pipe, Space
@@ -7,7 +8,37 @@ from npucore.contract.instructions import Flow, Instruction
 from npucore.contract.operands import Access
 from npucore.contract.products import Product
 from npucore.contract.rates import Rates
-from npucore.profile._routines import ROUTINES
+
+# The basic vector instructions that a library routine stands for, per element. `add` means any
+# full-rate one. They are assumed from the kind of formula, not counted in the vendor's code.
+_RECIPES: Mapping[str, Mapping[str, float]] = {
+    "adv.ceil adv.floor adv.round adv.trunc": {"add": 1},
+    "adv.frac adv.axpy": {"add": 2},
+    "adv.quant adv.xor": {"add": 4},
+    "adv.sign": {"add": 6},
+    "adv.exp": {"exp": 1},
+    "adv.log": {"ln": 1},
+    "adv.power": {"ln": 1, "exp": 1, "add": 12},
+    "adv.tanh": {"exp": 1, "div": 1, "add": 5},
+    "adv.sinh adv.cosh": {"exp": 1, "div": 1, "add": 3},
+    "adv.asinh adv.acosh": {"ln": 1, "sqrt": 1, "add": 6},
+    "adv.atanh": {"ln": 1, "div": 1, "add": 4},
+    "adv.sin adv.cos": {"add": 30},
+    "adv.tan adv.erf": {"div": 1, "add": 26},
+    "adv.asin adv.acos": {"sqrt": 1, "add": 50},
+    "adv.atan": {"div": 3, "add": 60},
+    "adv.erfc": {"exp": 1, "div": 2, "add": 36},
+    "adv.lgamma adv.digamma": {"ln": 4, "div": 6, "add": 80},
+    # A maximum and a sum along each row, a subtraction, an exponential and a division.
+    "adv.softmax": {"exp": 1, "div": 1, "add": 3},
+    "adv.rmsnorm": {"add": 4},
+    "sort": {"sort32": 1},
+    # Folding the repeats into one leaves a single short reduction.
+    "reduce_sum": {"add": 1},
+    "reduce_max": {"whole_reduce_max": 1},
+    "reduce_min": {"whole_reduce_min": 1},
+}
+_ROUTINES = {name: recipe for names, recipe in _RECIPES.items() for name in names.split()}
 
 
 def elements(access: Access) -> int:
@@ -15,7 +46,7 @@ def elements(access: Access) -> int:
 
 
 def size(access: Access) -> int:
-    return elements(access) * access.element.size
+    return access.element.bytes_for(elements(access))
 
 
 def moved(access: Access) -> int:
@@ -39,11 +70,19 @@ def ends(instruction: Instruction) -> tuple[Space, Space]:
     return Space.GM if instruction.pipe is Pipe.MTE2 else destination, destination
 
 
-def cube_cycles(rates: Rates, product: Product) -> int:
-    m, n, k, element, hf32 = product
-    dtype = "hf32" if hf32 else element.name
+def cube_cycles(rates: Rates, m: int, n: int, k: int, dtype: str) -> int:
     side_m, side_n, side_k = rates.cube
     return ceil(m / side_m) * ceil(n / side_n) * ceil(k / rates.cube_k.get(dtype, side_k))
+
+
+def product_cycles(rates: Rates, product: Product) -> int:
+    m, n, k, element, hf32 = product
+    return cube_cycles(rates, m, n, k, "hf32" if hf32 else element.name)
+
+
+def vector_rate(rates: Rates, name: str, dtype: str | None) -> float | None:
+    """The elements per cycle of an instruction that is slower than the vector unit's full rate."""
+    return rates.vector.get(f"{name}:{dtype}") or rates.vector.get(name)
 
 
 def mmad_shape(instruction: Instruction) -> tuple[int, int, int] | None:
@@ -65,7 +104,7 @@ def vector_cycles(rates: Rates, instruction: Instruction) -> float:
     if (way := ends(instruction)) in rates.paths and instruction.reads and instruction.writes:
         return ceil(size(instruction.writes[0]) / rates.paths[way])
     repeats = ceil(max(map(size, operands)) / rates.vector_bytes)
-    first, recipe = operands[0], ROUTINES.get(instruction.name)
+    first, recipe = operands[0], _ROUTINES.get(instruction.name)
     if instruction.flow is Flow.COPY:
         return repeats
     # Under a mask, an operand has a row for each repeat, however few of its lanes take part.
@@ -73,9 +112,8 @@ def vector_cycles(rates: Rates, instruction: Instruction) -> float:
         repeats = max(repeats, first.shape[0])
     # A gather reads a whole table to pick a few elements, and the others read all that they use.
     count = elements(operands[-1] if instruction.name in ("gather", "gatherb") else first)
-    dtype = first.element.name
     cycles = 0.0
     for name, times in (recipe or {instruction.name: 1}).items():
-        rate = rates.vector.get(f"{name}:{dtype}") or rates.vector.get(name)
+        rate = vector_rate(rates, name, first.element.name)
         cycles += times * max(repeats, ceil(count / rate) if rate else 0)
     return cycles

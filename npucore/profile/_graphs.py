@@ -6,8 +6,7 @@ from contextlib import ExitStack, suppress
 from itertools import count
 from pathlib import Path
 
-from npucore.contract.hardware import Soc
-from npucore.contract.sessions import GraphBuild, GraphRun, GraphView, NodeValues
+from npucore.contract.sessions import GraphBuild, GraphRun, GraphView, NodeValues, SessionView
 from npucore.profile._checkpoints import TraceFile
 from npucore.profile._collector import Collector, rates_for
 from npucore.profile._steps import Step
@@ -15,8 +14,8 @@ from npucore.support.files import explained, safe_stem
 
 
 class SessionProfiler:
-    def __init__(self, soc: Soc) -> None:
-        self._soc = soc
+    def __init__(self, session: SessionView) -> None:
+        self._soc = session.soc
         # By identity: a removed graph may still have runs queued when its id is used again.
         self._files: dict[int, TraceFile] = {}
         self._step: Step | None = None

@@ -2,16 +2,14 @@
 
 from collections.abc import Callable
 from heapq import heappop, heappush
-from typing import Any, cast
+from typing import cast
 
 from npucore.contract.hardware import Pipe, Space
 from npucore.contract.launch import CoreView, LaunchView
 from npucore.contract.observer import CoreObserver, Observer
 from npucore.contract.rates import Rates
 from npucore.machine.core import Core
-from npucore.machine.launch import Launch
-from npucore.profile._cores import CoreTimer, Shared
-from npucore.profile._polls import Noticeboard
+from npucore.profile._cores import CoreTimer
 from npucore.profile._record import Record
 from npucore.profile._timeline import Budget, Timeline
 from npucore.profile._traffic import Traffic
@@ -32,15 +30,14 @@ class LaunchTimer(Observer):
     def __init__(
         self, launch: LaunchView, rates: Rates, done: Callable[[Timeline], None], limit: int
     ) -> None:
-        self._launch = machine = cast("Launch", launch)
+        self._launch = launch
         self._done = done
-        self._shared = Shared(rates, Record(rates.clock_mhz, limit), Noticeboard())
+        self._record = Record(rates, limit)
         self._blocks: dict[int, _Block] = {}
         # The places that blocks have left, each after the time from which it is free.
         self._free: list[tuple[float, int]] = []
         self._end = 0.0
         self._budgets: dict[str, Budget] = {}
-        machine.on_claim.append(self._claim)
 
     def watch(self, core: CoreView) -> CoreObserver:
         core = cast("Core", core)
@@ -53,10 +50,12 @@ class LaunchTimer(Observer):
             plan.resident_blocks, blocks - core.block + core.block % plan.resident_blocks
         )
         traffic = Traffic(
-            self._shared.rates, block.start, this_round * len(alike), blocks * len(alike)
+            self._record.rates, block.start, this_round * len(alike), blocks * len(alike)
         )
         name = f"{alike[0].prefix}_{block.place * core.task_ratio + core.sub_block}"
-        block.timers[core] = timer = CoreTimer(self._shared, core, name, block.start, traffic)
+        block.timers[core] = timer = CoreTimer(
+            self._launch, core, name, block.start, self._record, traffic
+        )
         cube = next((t for c, t in block.timers.items() if Pipe.M in c.kind.pipes), None)
         for member, client in block.timers.items():
             if Pipe.M not in member.kind.pipes:
@@ -66,13 +65,13 @@ class LaunchTimer(Observer):
     def finish(self, error: BaseException | None) -> None:
         for number in list(self._blocks):
             self._retire(number)
-        record = self._shared.record
+        record = self._record
         slices = record.slices.items()
         self._done(
             Timeline(
                 name=self._launch.spec.kernel,
                 soc=self._launch.soc.name,
-                duration=self._end / self._shared.rates.clock_mhz,
+                duration=self._end / self._record.rates.clock_mhz,
                 slices=slices,
                 arrows=record.arrows.items(),
                 busy=dict(record.busy),
@@ -100,9 +99,6 @@ class LaunchTimer(Observer):
         self._end = max(self._end, end)
         for timer in block.timers.values():
             timer.finish()
-            for budget in timer.holdings.budgets(self._launch.memory_map.sizes):
+            for budget in timer.buffers.budgets(self._launch.memory_map.sizes):
                 if budget.used > self._budgets.setdefault(budget.space, budget).used:
                     self._budgets[budget.space] = budget
-
-    def _claim(self, core: Core, space: Space, claim: Any) -> None:
-        self._blocks[core.block].timers[core].claimed(space, claim)

@@ -10,6 +10,7 @@ import numpy as np
 from npucore.contract.hardware import Pipe, Soc
 from npucore.contract.rates import Rates
 from npucore.contract.sessions import NodeValues
+from npucore.profile._costs import cube_cycles, vector_rate
 
 # They rename bytes, and start no task.
 VIEWS = frozenset({"Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze"})
@@ -94,11 +95,8 @@ class NodeModel:
         )
 
     def _cube_cycles(self, plan: Any, count: int, m: int, n: int, k: int) -> int:
-        rates = self._rates
         dtype = "hf32" if plan.hf32 else (plan.input_dtypes[0] or "").removeprefix("u")
-        depth = rates.cube_k.get(dtype, rates.cube[2])
-        steps = count * ceil(m / rates.cube[0]) * ceil(n / rates.cube[1]) * ceil(k / depth)
-        return ceil(steps / self._cubes)
+        return ceil(count * cube_cycles(self._rates, m, n, k, dtype) / self._cubes)
 
     def _vector_cycles(self, plan: Any, elements: int) -> float:
         rates = self._rates
@@ -106,7 +104,7 @@ class NodeModel:
         full = rates.vector_bytes / _width(dtype, 4)
         share = ceil(elements / self._vectors)
         return sum(
-            ceil(share / rates.vector.get(f"{name}:{dtype}", rates.vector.get(name, full)))
+            ceil(share / (vector_rate(rates, name, dtype) or full))
             for name in _PASSES.get(plan.onnx_type, ("add",))
         )
 

@@ -1,6 +1,8 @@
 """The clocks of one core's pipes. All times here are in cycles from the start of the launch."""
 
+from bisect import bisect_left
 from collections import defaultdict, deque
+from operator import itemgetter
 from typing import NamedTuple
 
 from npucore.contract.findings import Site
@@ -11,6 +13,7 @@ from npucore.profile._timeline import Track
 
 # A pipe that does no work between its waits would otherwise collect arrows without end.
 _PENDING_ARROWS = 64
+_GAPS = 4096
 
 
 class Flag(NamedTuple):
@@ -21,7 +24,7 @@ class Flag(NamedTuple):
     sent: float
 
 
-class Lane:
+class PipeClock:
     """One pipe. It takes its instructions in order, and they finish in order."""
 
     def __init__(self, record: Record, core: str, pipe: Pipe, start: float, depth: int) -> None:
@@ -72,3 +75,31 @@ class Lane:
             if conflict(earlier, instruction):
                 return done
         return after
+
+
+class PipeSchedule:
+    """A cube core's pipe, as Matmul objects book it.
+
+    The vector cores are timed one after the other, so a later one fills the gaps.
+    """
+
+    def __init__(self) -> None:
+        self.free = 0.0
+        self._gaps: list[tuple[float, float]] = []
+
+    def book(self, earliest: float, length: float) -> float:
+        """Take the first stretch of that length from `earliest` on, and give its start."""
+        gaps = self._gaps
+        for index in range(bisect_left(gaps, earliest + length, key=itemgetter(1)), len(gaps)):
+            first, last = gaps[index]
+            start = max(first, earliest)
+            if start + length <= last:
+                left = [(first, start), (start + length, last)]
+                gaps[index : index + 1] = [gap for gap in left if gap[1] - gap[0] >= length]
+                return start
+        start = max(self.free, earliest)
+        if start > self.free:
+            gaps.append((self.free, start))
+            del gaps[:-_GAPS]
+        self.free = start + length
+        return start

@@ -4,6 +4,7 @@ import warnings
 from contextlib import ExitStack
 from typing import Self
 
+from npucore.profile._active import collecting
 from npucore.profile._collector import Collector
 from npucore.profile._plot import draw
 from npucore.profile._summary import summarize
@@ -15,7 +16,7 @@ from npucore.support.files import PathName
 class Profile:
     """Estimates the time of each launch and graph run inside its `with` block, on any thread.
 
-    Entering it again adds to what it holds. What it cannot time draws a `RuntimeWarning`.
+    Entering it again adds to what it holds. What it cannot time gives a `RuntimeWarning`.
     """
 
     def __init__(self) -> None:
@@ -26,7 +27,7 @@ class Profile:
         if self._entered is not None:
             raise UsageError("this Profile is collecting already; nest a second one instead")
         self._entered = ExitStack()
-        self._entered.enter_context(self._collector.collecting())
+        self._entered.enter_context(collecting(self._collector))
         return self
 
     def __exit__(self, *exception: object) -> None:

@@ -7,6 +7,7 @@ from itertools import count
 from typing import Generic, TypeVar
 
 from npucore.contract.findings import Site
+from npucore.contract.rates import Rates
 from npucore.profile._timeline import Arrow, Slice, Track
 
 Item = TypeVar("Item")
@@ -36,8 +37,8 @@ class Earliest(Generic[Item]):
 class Record:
     """Takes cycles, and keeps microseconds."""
 
-    def __init__(self, clock_mhz: float, limit: int) -> None:
-        self._clock = clock_mhz
+    def __init__(self, rates: Rates, limit: int) -> None:
+        self.rates, self._clock = rates, rates.clock_mhz
         self.limit = limit
         self.slices = Earliest[Slice](limit)
         self.arrows = Earliest[Arrow](limit)

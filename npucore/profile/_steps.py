@@ -8,7 +8,7 @@ from typing import Any
 from npucore.contract.hardware import Soc
 from npucore.contract.rates import Rates
 from npucore.contract.sessions import GraphBuild, GraphRun, NodeValues, ProfilingOptions
-from npucore.profile import plugin
+from npucore.profile._active import node_kernels
 from npucore.profile._collector import NodeKernels
 from npucore.profile._nodes import VIEWS, NodeCost, NodeModel
 from npucore.profile._timeline import Arrow, Budget, Mark, Slice, Timeline, Track
@@ -44,7 +44,7 @@ class Step:
         # The values that a task wrote, under any name.
         self._written: set[str] = set()
         self._launches: list[tuple[float, Timeline]] = []
-        plugin.node_kernels.set(self._kernels)
+        node_kernels.set(self._kernels)
 
     def timeline(self, run: GraphRun) -> GraphTimeline:
         timeline = GraphTimeline(
@@ -63,7 +63,7 @@ class Step:
         return _with_kernels(timeline, self._launches)
 
     def add(self, values: NodeValues) -> None:
-        plugin.node_kernels.set(self._kernels)  # a custom op may have run a session of its own
+        node_kernels.set(self._kernels)  # a custom op may have run a session of its own
         name, start = values.node, self._now
         plan, node = self._build.plan[name], self._nodes.get(name)
         # A graph pass may have made the node, and then its values' names are unknown.

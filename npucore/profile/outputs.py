@@ -8,6 +8,7 @@ from typing import TextIO
 
 from npucore.diagnostics.outputs import Output, chosen_output
 from npucore.diagnostics.report import printable
+from npucore.profile._active import collecting
 from npucore.profile._checkpoints import TraceFile
 from npucore.profile._collector import Collector
 from npucore.profile._plot import draw
@@ -30,7 +31,7 @@ def recorded(
     process, stream = os.getpid(), sys.stderr  # a script may fork, or replace the stream
     file = None if trace is None else TraceFile(collector, trace)
     try:
-        with collector.collecting():
+        with collecting(collector):
             yield
     finally:
         if os.getpid() == process:

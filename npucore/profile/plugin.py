@@ -1,7 +1,6 @@
 """Profiling as a plugin: it watches through the hooks, and loads nothing until asked."""
 
 from collections.abc import Collection
-from contextvars import ContextVar
 from typing import TYPE_CHECKING
 
 from npucore.contract.launch import LaunchView
@@ -15,15 +14,10 @@ from npucore.contract.sessions import (
     SessionView,
 )
 from npucore.hookspecs import hookimpl
+from npucore.profile._active import collectors, node_kernels
 
 if TYPE_CHECKING:
-    from npucore.profile._collector import Collector, NodeKernels
     from npucore.profile._graphs import SessionProfiler
-
-# Those that are collecting now. Each gets the work of every thread.
-collectors: list["Collector"] = []
-# Set while a graph's step is profiled, to time its custom ops.
-node_kernels: ContextVar["NodeKernels | None"] = ContextVar("npucore_node_kernels", default=None)
 
 
 @hookimpl
@@ -50,7 +44,7 @@ class _Listener(SessionListener):
     serves = frozenset({"profiling"})
 
     def __init__(self, session: SessionView) -> None:
-        self._soc = session.soc
+        self._session = session
         self._profiler: SessionProfiler | None = None
 
     def nodes_wanted(self, build: GraphBuild, step: int) -> Collection[str]:
@@ -60,7 +54,7 @@ class _Listener(SessionListener):
                 return ()
             from npucore.profile._graphs import SessionProfiler
 
-            self._profiler = SessionProfiler(self._soc)
+            self._profiler = SessionProfiler(self._session)
         return build.plan if self._profiler.begin(build, tuple(collectors)) else ()
 
     def node_ran(self, build: GraphBuild, step: int, values: NodeValues) -> None:

@@ -105,7 +105,7 @@ def test_an_added_instruction_keeps_variants_of_its_own():
 )
 def test_a_hint_lists_types_for_a_type_and_modes_for_a_mode(name, wanted, hint):
     instructions = Device("Ascend310P3").chip.instructions
-    assert instructions.alternatives(name, wanted) == f"here {name} takes {hint}"
+    assert instructions.alternatives(name, wanted) == f"here [[{name}]] takes {hint}"
 
 
 def test_the_choices_are_those_of_the_calls():

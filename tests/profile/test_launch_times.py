@@ -7,7 +7,6 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
-from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -16,12 +15,13 @@ from kernel_kit import V100, V200, V220, findings_of, kinds, marked, run_plain
 from npucore import asc
 from npucore.asc.alias import install_alias
 from npucore.asc.lib import host
+from npucore.backend import hookimpl
 from npucore.contract.hardware import KernelMode, Pipe, Space
 from npucore.contract.rates import Rates
 from npucore.device import Device
-from npucore.machine.scheduler import Scheduler
+from npucore.plugins import registry
 from npucore.profile._launches import LaunchTimer
-from npucore.profile._server import Calendar
+from npucore.profile._pipes import PipeSchedule
 
 ROOT = Path(__file__).parents[2]
 RATES = Rates(
@@ -48,16 +48,16 @@ N = 256  # float32 values: 1024 bytes, so 32 cycles to load, 4 to add and 64 to 
 
 @contextmanager
 def timing(rates=RATES, limit=100_000):
-    """Gives the timelines of the launches inside. With no rates, each has its SoC's."""
-    timelines, run = [], Scheduler.run
+    """Gives the timelines of the devices made inside. With no rates, each has its SoC's."""
+    timelines = []
 
-    def timed(scheduler):
-        launch = scheduler._launch
-        used = rates or launch.chip.hooks.npucore_rates(soc=launch.soc)
-        launch.observers.append(LaunchTimer(launch, used, timelines.append, limit))
-        run(scheduler)
+    class Timing:
+        @hookimpl
+        def npucore_observer(self, launch):
+            used = rates or registry().hooks(launch.soc).npucore_rates(soc=launch.soc)
+            return LaunchTimer(launch, used, timelines.append, limit)
 
-    with patch.object(Scheduler, "run", timed):
+    with registry().registered(Timing()):
         yield timelines
 
 
@@ -112,7 +112,7 @@ def test_flags_chain_the_pipes(soc):
 jitted_chain = asc.jit(chain)
 
 
-def test_waits_are_summed_by_line_over_the_cores(device):
+def test_waits_are_summed_by_line_over_the_cores():
     @asc.jit
     def kernel(x: asc.GlobalAddress, y: asc.GlobalAddress):
         x_gm, y_gm = asc.GlobalTensor(), asc.GlobalTensor()
@@ -120,7 +120,7 @@ def test_waits_are_summed_by_line_over_the_cores(device):
         y_gm.set_global_buffer(y)
         jitted_chain(x_gm, y_gm)
 
-    with timing() as timelines:
+    with timing() as timelines, Device(V220):
         kernel[2](np.ones(2 * N, np.float32), np.zeros(2 * N, np.float32))
     (loaded,), (computed,) = marked(chain, "# loaded"), marked(chain, "# computed")
     assert waits(timelines[0]) == {(loaded, "V"): 2 * (134 - 2), (computed, "MTE3"): 2 * (148 - 4)}
@@ -336,7 +336,7 @@ def multiply(
 
 
 @pytest.mark.parametrize(("alone", "clients"), [(True, 1), (False, 2)])
-def test_a_matmul_object_works_on_the_cube_core(alone, clients, device):
+def test_a_matmul_object_works_on_the_cube_core(alone, clients):
     tiler = host.MatmulApiTiling(host.get_ascendc_platform())
     tiler.set_a_type(host.TPosition.GM, host.CubeFormat.ND, host.DataType.DT_FLOAT16, False)
     tiler.set_b_type(host.TPosition.GM, host.CubeFormat.ND, host.DataType.DT_FLOAT16, False)
@@ -348,7 +348,7 @@ def test_a_matmul_object_works_on_the_cube_core(alone, clients, device):
     assert tiler.get_tiling(tiling) == 0
     a, c = np.ones((64, 64), np.float16), np.zeros((2, 64, 64), np.float32)
     kernel = asc.jit(matmul_cube_only=alone)(multiply)
-    with timing() as timelines:
+    with timing() as timelines, Device(V220):
         kernel[1](a, a.copy(), c, tiling, np.zeros(1 << 24, np.uint8))
     busy = {track: time for track, time in timelines[0].busy.items() if track.pipe != "S"}
     # 8192 bytes each of A and B. B goes to L0B once for each of the two tiles.
@@ -359,9 +359,9 @@ def test_a_matmul_object_works_on_the_cube_core(alone, clients, device):
 
 
 def test_a_later_client_fills_the_gaps_of_an_earlier():
-    calendar = Calendar()
+    schedule = PipeSchedule()
     wanted = [(0, 10), (30, 10), (0, 10), (0, 15), (5, 10)]
-    assert [calendar.book(*booking) for booking in wanted] == [0, 30, 10, 40, 20]
+    assert [schedule.book(*booking) for booking in wanted] == [0, 30, 10, 40, 20]
 
 
 def test_the_budget_lists_each_buffer_of_the_fullest_core():
@@ -434,7 +434,7 @@ def assert_sound(timeline):
 
 
 def example(name, soc=V220):
-    with ExitStack() as stack, Device(soc), timing(None) as timelines:
+    with ExitStack() as stack, timing(None) as timelines, Device(soc):
         stack.callback(install_alias())
         runpy.run_path(str(ROOT / "examples" / f"{name}.py"), run_name="__main__")
     return timelines

@@ -252,7 +252,10 @@ class TestCommand:
         )
         command = [sys.executable, "-m", "npucore", "run", "script.py"]
         done = subprocess.run(command, capture_output=True, text=True, timeout=80, check=True)
-        assert done.stdout.splitlines()[-1] == "npucore.profile npucore.profile.plugin"
+        assert (
+            done.stdout.splitlines()[-1]
+            == "npucore.profile npucore.profile._active npucore.profile.plugin"
+        )
 
     @pytest.mark.parametrize(
         ("options", "cause"),
