@@ -1,0 +1,10 @@
+from npucore.contract.findings import Finding as Finding
+from npucore.contract.findings import KernelError as KernelError
+from npucore.contract.findings import Kind as Kind
+from npucore.contract.findings import Location as Location
+from npucore.contract.findings import Severity as Severity
+from npucore.device.device import Device as Device
+from npucore.device.device import FindingWarning as FindingWarning
+from npucore.device.device import current_device as current_device
+from npucore.memory.allocation import Allocation as Allocation
+from npucore.memory.global_memory import GlobalMemory as GlobalMemory
