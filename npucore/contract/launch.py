@@ -1,6 +1,6 @@
 """A launch and its cores, as backends and observers see them."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NoReturn, Protocol
@@ -20,6 +20,7 @@ from npucore.contract.hardware import (
     Space,
 )
 from npucore.contract.instructions import Atomic, Effect, Flow
+from npucore.contract.loops import PollFinder
 from npucore.contract.operands import Access, Pointer, Region, Storage
 from npucore.contract.options import Options
 from npucore.numerics.dtypes import DType
@@ -73,9 +74,10 @@ class LaunchSpec:
     tiling_key: int = 0
     # Whether the compiler drops the kernel's own flags, and the front end orders the pipes.
     sequential: bool = False
-    # Is given the polling loops that a core is in, and gives the loops whose tests depend on the
-    # scalar load being made. None if no loop polls.
-    polls: Callable[[tuple[object, ...]], Collection[object]] | None = None
+    # Whether Matmul is built for cube cores alone. With None, the launch's cores decide.
+    cube_only: bool | None = None
+    # None if no loop of the kernel polls.
+    polls: PollFinder | None = None
     # Whether it may call the barrier that counts in a workspace.
     counts_in_memory: bool = False
 

@@ -26,7 +26,7 @@ from npucore.diagnostics.reporter import Aborted, Reporter
 from npucore.diagnostics.silencing import is_silenced
 from npucore.machine.chip import Chip
 from npucore.machine.launch import Launch
-from npucore.machine.run import Body, run_launch
+from npucore.machine.run import Body, Observe, run_launch
 from npucore.machine.stopping import ACTIVE_LAUNCHES
 from npucore.memory.allocation import whole_number
 from npucore.memory.global_memory import GlobalMemory
@@ -123,7 +123,7 @@ class Device:
             raise lack_error(*self.chip.lack(what, lambda chip: wanted in chip.rules.saturation))
         self._saturation_mode = wanted
 
-    def launch(self, spec: LaunchSpec, body: Body) -> None:
+    def launch(self, spec: LaunchSpec, body: Body, observe: Observe | None = None) -> None:
         """Run `body` on each core. Raises `KernelError` if the findings forbid going on."""
         blocks = whole_number(spec.blocks, f"the block count of {spec.kernel}")
         if not 1 <= blocks <= MAX_BLOCKS:
@@ -137,7 +137,9 @@ class Device:
         with ACTIVE_LAUNCHES.entered(spec.frontend) as stop:
             try:
                 with suppress(Aborted):
-                    run_launch(Launch(self, current_scope().device_id, spec, reporter, stop), body)
+                    run_launch(
+                        Launch(self, current_scope().device_id, spec, reporter, stop), body, observe
+                    )
             except BaseException as error:
                 # A fault found earlier is often why the kernel raised.
                 _attach(error, self._record(reporter.findings, reporter.silenced))
@@ -154,22 +156,21 @@ class Device:
         for finding in unshown:
             _warn(finding, spec.site)
 
-    def _snapshot(self) -> Self:
-        """This device, with its memory and journal, fixed in its present saturation mode."""
-        return copy.copy(self)
+    def snapshot(self, node: str | None = None) -> Self:
+        """This device, with its memory and findings, fixed in its present saturation mode.
 
-    def _for_node(self, node: str) -> Self:
-        """This device, for the launches of one custom op in a graph."""
+        `node` names the custom op of a graph that will make the launches.
+        """
         device = copy.copy(self)
-        device.options = replace(self.options, node=node)
+        device.options = replace(self.options, node=node or self.options.node)
         return device
 
-    def _record_graph_run(self, found: Sequence[Finding]) -> list[Finding]:
+    def record_graph_run(self, found: Sequence[Finding]) -> list[Finding]:
         """Put a graph's findings in the journals, and return those that nothing else will show."""
         silenced = [finding for finding in found if finding.kind in self.options.ignore]
         return self._record([each for each in found if each not in silenced], silenced)
 
-    def _record_host_finding(self, finding: Finding) -> None:
+    def record_host_finding(self, finding: Finding) -> None:
         """Treat what the host's own code did, outside any launch, like a launch's finding."""
         if self.options.check is CheckMode.OFF:
             return
@@ -182,6 +183,8 @@ class Device:
             raise _attach(KernelError(f"{finding.kind}: {finding.message}", [finding]), unshown)
         if unshown:
             _warn(finding)
+
+    _record_host_finding = record_host_finding
 
     def _record(self, findings: list[Finding], silenced: list[Finding]) -> list[Finding]:
         """Write the journals, and return the findings that no run will show."""
@@ -205,7 +208,7 @@ def _attach(error: BaseException, findings: Iterable[Finding]) -> BaseException:
 
 def _report_on(device: ref[Device], finding: Finding) -> None:
     """A device's memory may outlive it, and must not keep it for the cycle collector."""
-    (device() or current_device())._record_host_finding(finding)
+    (device() or current_device()).record_host_finding(finding)
 
 
 def _warn(finding: Finding, otherwise: tuple[str, int] = ("npucore", 0)) -> None:

@@ -45,12 +45,13 @@ class Scope:
         self._selected = threading.local()
         self._device_id = 0
         self._soc = soc
-        self._pinned_by = pinned_by
+        # As `pinned_by`, but without the environment variable.
+        self.soc_given_by = pinned_by
         self._said: set[str] = set()
 
     @property
     def pinned_by(self) -> str | None:
-        return self._pinned_by or (SOC_VARIABLE if _soc_from_environment() else None)
+        return self.soc_given_by or (SOC_VARIABLE if _soc_from_environment() else None)
 
     @property
     def device_id(self) -> int:

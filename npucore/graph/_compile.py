@@ -118,7 +118,7 @@ class Compiled:
         findings = (
             self._verdicts.judge(feeds, replay, result) + self._lacks if self._detects else ()
         )
-        for finding in self._device._record_graph_run(findings):
+        for finding in self._device.record_graph_run(findings):
             if (key := (finding.node, finding.message)) not in self._shown:
                 self._shown.add(key)
                 warn(format_finding(finding), FindingWarning)

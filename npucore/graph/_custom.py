@@ -75,7 +75,7 @@ def run_node(
             output.reshape(-1).view(np.uint8).fill(UNWRITTEN_BYTE)
         # A kernel may write to its inputs, which other nodes and later runs read too.
         copies = [None if array is None else np.array(array, order="C") for array in inputs]
-        with device._for_node(node.name):
+        with device.snapshot(node.name):
             returned = _call(op, "run", [*copies, *outputs], attributes)
         if returned is not None:
             raise UsageError(f"`run` of the custom op {op.type} must fill its outputs, not return")

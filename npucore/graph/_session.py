@@ -65,7 +65,7 @@ class Session:
             self._settings = runtime._settings.overridden(options)
             scope = current_scope()
             device = current_device() if scope.is_block else runtime.device
-            self._device = device._snapshot()
+            self._device = device.snapshot()
             dump = self._settings.with_exception_dump(device.options.dump)
             self._device.options = replace(device.options, dump=dump)
             precision_for(self._settings, self._device)

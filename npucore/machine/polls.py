@@ -1,6 +1,6 @@
 """Flags that a kernel makes itself: one core writes global memory, and another polls it.
 
-A read is a poll if a loop's test depends on it, and the loop reads those bytes afresh. The poller
+A read is a poll if a loop's test depends on it, and the loop reads those bytes again. The poller
 then follows the writes that it has seen.
 """
 
@@ -8,43 +8,23 @@ from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import partial
-from typing import TYPE_CHECKING, Any, Protocol, cast
+from typing import Any, cast
 
 from npucore.contract.hardware import BLOCK_BYTES, Space, blocks_of
 from npucore.contract.instructions import Flow, Instruction
 from npucore.contract.launch import CoreView
+from npucore.contract.loops import Polling
 from npucore.contract.observer import HANDSHAKES, CoreObserver, LineEvent, LineMove, Observer
 from npucore.contract.operands import Access, Storage
 from npucore.machine.cache import ScalarCache
 from npucore.machine.core import Core
 from npucore.machine.flag_writes import Span
+from npucore.machine.launch import Launch
 from npucore.machine.origins import Origins, Source, spans_of
 from npucore.machine.visibility import Pace, Versions, View, is_small
 
-if TYPE_CHECKING:
-    from npucore.machine.launch import Launch
-
 _GM = Space.GM
 _MOST_REREADS = 32
-
-
-class Polling(Protocol):
-    """What a front end knows of a loop whose test depends on memory."""
-
-    # Its first test uses what was read before the loop.
-    primed: bool
-    # It seems to move on whatever it has read; and it is sure to, since it counts up to that.
-    scans: bool
-    counts_up: bool
-    # It has a call that drops a cache line, and a copy into what it tests.
-    flushes: bool
-    copies: bool
-    # It waits for one value, which it can miss, or has only so many tries.
-    hurried: bool
-
-    @property
-    def general(self) -> "Polling":
-        """What stands for the loop before it begins."""
 
 
 @dataclass(slots=True, eq=False)
@@ -72,7 +52,7 @@ class _Read:
 
 @dataclass(slots=True)
 class _Tries:
-    """One loop's reads of some bytes, since it last read them afresh."""
+    """One loop's reads of some bytes, since it last read them from memory."""
 
     reads: dict[_Read, None]
     first_turn: int
@@ -102,7 +82,7 @@ class LoopRun:
         self.loads: list[Access] = []
         self.sources: list[Source[_Read]] = []
 
-    def has_news(self) -> bool:
+    def flag_changed(self) -> bool:
         """Whether the bytes of its last test have been written since they were read."""
         return any(
             self._view.is_outdated(read.storage, [(start, stop)], read.fetch.versions)
@@ -113,7 +93,7 @@ class LoopRun:
 class Polls(Observer):
     """What the cores of a launch with polling loops share."""
 
-    def __init__(self, launch: "Launch") -> None:
+    def __init__(self, launch: Launch) -> None:
         self.alone = launch.spec.blocks * len(launch.plan.slots) == 1
         self.unfinished: dict[CorePolls, None] = {}
 
@@ -133,13 +113,13 @@ class CorePolls(CoreObserver):
     def __init__(self, core: Core) -> None:
         self._core = core
         # Without it, only writes are followed.
-        self._testing = core.launch.spec.polls
+        self._find_polls = core.launch.spec.polls
         self._shared = core.launch.state(Polls)
         self._shared.unfinished[self] = None
         self._runs: list[LoopRun] = []
         self._stood_still: set[Polling] = set()
         # By loop: the loads for its first test that were made before it began.
-        self._early: defaultdict[object, dict[object, list[Source[_Read]]]] = defaultdict(dict)
+        self._early: defaultdict[Polling, dict[object, list[Source[_Read]]]] = defaultdict(dict)
         self._origins: Origins[_Read] = Origins()
         self._copies = 0
         self.view = View(core, self._pace)
@@ -174,14 +154,14 @@ class CorePolls(CoreObserver):
         if self._shared.alone:
             return
         if isinstance(move := instruction.effect, LineMove):
-            if move.event is LineEvent.FETCH and self._testing:
+            if move.event is LineEvent.FETCH and self._find_polls:
                 storage = move.region.storage
                 line = [(move.start, move.stop)]
                 self._lines[storage, move.start] = self._look(storage, line, whole=True)
             return
         if self._is_cached(instruction) or instruction.name in HANDSHAKES:
             return
-        for read in instruction.reads if self._testing else ():
+        for read in instruction.reads if self._find_polls else ():
             if read.storage.space is _GM and is_small(read):
                 self._fetches[read] = self._look(read.storage, spans_of(read), whole=False)
         for write in instruction.writes:
@@ -192,13 +172,13 @@ class CorePolls(CoreObserver):
         self.view.restore()
         if instruction.name == "get_value":
             running = tuple(run.loop for run in self._runs)
-            self._load(instruction, self._testing(running) if self._testing else ())
+            self._load(instruction, self._find_polls(running) if self._find_polls else ())
         elif self._shared.alone:
             return
         elif isinstance(move := instruction.effect, LineMove):
             if move.event is not LineEvent.FETCH:
                 self._drop(move)
-        elif self._testing:
+        elif self._find_polls:
             self._follow(instruction)
         else:
             for write in instruction.writes:
@@ -222,10 +202,10 @@ class CorePolls(CoreObserver):
             if run.eager and not run.worked and self._core not in scheduler.undisturbed:
                 blocks = (number for span in spans for number in blocks_of(*span))
                 if any((storage, number) in run.tries for number in blocks):
-                    has_news = partial(self.view.is_outdated, storage, spans)
-                    if not has_news():
-                        scheduler.give_way(self._core, has_news)
-                        run.eager = has_news()
+                    outdated = partial(self.view.is_outdated, storage, spans)
+                    if not outdated():
+                        scheduler.give_way(self._core, outdated)
+                        run.eager = outdated()
         return _Fetch(self.view.look(storage, spans, whole=whole))
 
     def _pace(self, storage: Storage, block: int) -> Pace | None:
@@ -235,7 +215,7 @@ class CorePolls(CoreObserver):
                 return Pace.AT_ONCE if run.loop.hurried else Pace.GRADUAL
         return Pace.NEVER if runs else None
 
-    def _load(self, instruction: Instruction, loops: Collection[Any]) -> None:
+    def _load(self, instruction: Instruction, loops: Collection[Polling]) -> None:
         (access,) = instruction.reads
         storage, sources = access.storage, []
         if storage.space is not _GM:

@@ -1,6 +1,6 @@
 """Runs a launch from its first core to its observers' last word."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack, suppress
 from functools import partial
 
@@ -8,6 +8,7 @@ import numpy as np
 
 from npucore.contract.frontend import spelled
 from npucore.contract.hardware import CoreSlot
+from npucore.contract.launch import LaunchView
 from npucore.contract.observer import Observer
 from npucore.diagnostics.reporter import Aborted
 from npucore.machine.core import RUNNING_CORE, Core
@@ -17,14 +18,17 @@ from npucore.machine.scheduler import KernelReturn, Task
 from npucore.support.errors import NpuError
 
 Body = Callable[[Core], None]
+# Makes the observers that a front end adds to those of the plugins.
+Observe = Callable[[LaunchView], Iterable[Observer]]
 
 
-def run_launch(launch: Launch, body: Body) -> None:
+def run_launch(launch: Launch, body: Body, observe: Observe | None) -> None:
     """Run `body` on every core, to the end or to a fatal finding. Its exceptions pass through."""
     spec, reporter = launch.spec, launch.reporter
     error: BaseException | None = None
     try:
         launch.observers += launch.hooks.npucore_observer(launch=launch)
+        launch.observers += observe(launch) if observe else ()
         if spec.polls or spec.counts_in_memory:
             # First in line, since it may let other cores run before an instruction begins.
             launch.observers.insert(0, launch.state(Polls))

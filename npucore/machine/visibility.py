@@ -12,7 +12,7 @@ from enum import Enum, auto
 from functools import reduce
 from math import prod
 from operator import or_
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -22,16 +22,14 @@ from npucore.contract.operands import Access, Storage
 from npucore.machine.causality import Past
 from npucore.machine.core import Core
 from npucore.machine.flag_writes import Block, FlagWrites, Span, Write, byte_mask
+from npucore.machine.launch import Launch
 from npucore.machine.origins import spans_of
 from npucore.numerics.dtypes import Array
 from npucore.support.errors import UsageError
 
-if TYPE_CHECKING:
-    from npucore.machine.launch import Launch
-
 # After so many single writes, each further read finds half of those that are left.
 _SINGLE_STEPS = 2
-_MOST_DOUBTFUL = 1024
+_MOST_AMBIGUOUS = 1024
 
 # By block: its history, the version that a read found, and the oldest version that was left then.
 Versions = dict[int, tuple[Block, int, int]]
@@ -46,7 +44,7 @@ class Pace(Enum):
 
 
 class _Histories(defaultdict[Storage, FlagWrites]):
-    def __init__(self, launch: "Launch") -> None:
+    def __init__(self, launch: Launch) -> None:
         super().__init__(FlagWrites)
         # Another process may write at any moment, so then memory is left alone.
         self.may_hide = not shared_with_processes(launch)
@@ -178,13 +176,13 @@ class View:
 
     def _unfollowed(self, block: Block, version: int, oldest: int, mask: int) -> Iterator[Write]:
         """The writes that the value of some bytes proves to have happened."""
-        followed, doubtful = self._followed.get((block, mask), (0, []))
+        followed, ambiguous = self._followed.get((block, mask), (0, []))
         if version <= followed:
             return
         number, open_bytes = block.number, mask
-        candidates, doubtful = doubtful, []
+        candidates, ambiguous = ambiguous, []
         # By core: a write that could have given the value instead.
-        rivals = {write.writer: write for write in block.next_writes(version)}
+        alternatives = {write.writer: write for write in block.next_writes(version)}
         for place in reversed(range(max(followed, oldest), version)):
             write = block.writes[place]
             if write.changes(number) & open_bytes:
@@ -192,18 +190,18 @@ class View:
                 if not write.atomic and not (open_bytes := open_bytes & ~write.sets(number)):
                     break
             elif write.sets(number) & open_bytes:
-                rivals[write.writer] = write
+                alternatives[write.writer] = write
         for write in candidates:
             bits = write.changes(number) & mask
             if any(
-                bits & rival.sets(number) and rival.known_writes(write.writer) < write.number
-                for rival in rivals.values()
-                if rival.writer != write.writer
+                bits & other.sets(number) and other.known_writes(write.writer) < write.number
+                for other in alternatives.values()
+                if other.writer != write.writer
             ):
-                doubtful.append(write)
+                ambiguous.append(write)
             else:
                 yield write
-        self._followed[block, mask] = (version, doubtful[-_MOST_DOUBTFUL:])
+        self._followed[block, mask] = (version, ambiguous[-_MOST_AMBIGUOUS:])
 
 
 def _make_consistent(found: dict[Block, int]) -> None:
@@ -216,7 +214,7 @@ def _make_consistent(found: dict[Block, int]) -> None:
                 found[other] = other.known_version(latest, least)
 
 
-def shared_with_processes(launch: "Launch") -> bool:
+def shared_with_processes(launch: Launch) -> bool:
     """Whether another process may write to the device's memory."""
     for allocation in launch.memory.allocations():
         with suppress(UsageError):

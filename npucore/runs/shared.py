@@ -68,7 +68,7 @@ class SharedJournal(Journal):
                 self._roll.note_launch()
                 self._mailbox.flag(GUEST_LAUNCHED)
                 has_news = bool(own.findings or own.silenced)
-            if has_news or soc not in self._socs:
+            if has_news or soc not in self.socs:
                 self._share(own)
             else:
                 self._add(own)
@@ -104,14 +104,14 @@ class SharedJournal(Journal):
     def _share(self, own: Entry | None) -> None:
         lost = False
         with self._mailbox.locked():
-            known = len(self._findings)
+            known = len(self.findings)
             others = self._mailbox.fetch()
             if own is not None:
                 lost = not self._mailbox.post(own) and not self.is_host
             entries = [*others, *filter(None, [own])]
             for entry in entries:
                 super().record(*entry)
-            if len(self._findings) > known:
+            if len(self.findings) > known:
                 self.checkpoint()
         # Printing can block on a full pipe, so the other processes must not wait for it.
         for entry in entries if self.is_host else filter(None, [own]):

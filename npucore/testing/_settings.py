@@ -52,7 +52,7 @@ def read_settings(config: pytest.Config, given: Namespace) -> Settings:
     """The command line outranks an enclosing `npucore run`, and that the configuration file."""
     outer, here = current_scope(), config.invocation_params.dir
     in_run = outer.run_journal is not None
-    inherited = in_run and not given.npu_soc and outer._pinned_by is not None
+    inherited = in_run and not given.npu_soc and outer.soc_given_by is not None
     if given.npu_soc:
         with _blaming("--npu-soc"):
             socs = choose_socs(entry for text in given.npu_soc for entry in split_list(text, here))

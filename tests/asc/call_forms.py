@@ -13,7 +13,7 @@ from enum import Enum
 from pathlib import Path
 
 from npucore import asc
-from npucore.asc._front.portability import signatures
+from npucore.asc._portability import signatures
 
 HEADER = """
 import numpy as np

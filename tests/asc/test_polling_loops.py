@@ -22,7 +22,7 @@ def device():
 def idle_turns(request, monkeypatch):
     """After how many turns an idle loop is stopped. The slow tests leave the limit as it is."""
     if request.param < 32768:
-        monkeypatch.setattr("npucore.machine.polling._IDLE_TURNS", request.param)
+        monkeypatch.setattr("npucore.machine.loop_watch._IDLE_TURNS", request.param)
     return request.param
 
 

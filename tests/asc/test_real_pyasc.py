@@ -14,7 +14,7 @@ import pytest
 from pyasc_kit import rejections, run_script
 
 from npucore import asc
-from npucore.asc._front.portability.references import NOT_IN_PYASC
+from npucore.asc._portability.references import NOT_IN_PYASC
 
 pytestmark = pytest.mark.slow
 

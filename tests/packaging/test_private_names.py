@@ -10,9 +10,8 @@ from pathlib import Path
 
 import npucore
 
-# Breaches that are still to be fixed: packages that commit them, and the starts of names.
-EXEMPT_PACKAGES = ("asc", "runs")
-EXEMPT_NAMES = ("_for_node", "_pinned_by", "_record_graph_run", "_snapshot")
+# Packages whose breaches are still to be fixed.
+EXEMPT_PACKAGES = ("asc",)
 # Public names of the standard library.
 STANDARD = {"_asdict", "_exit", "_fields", "_replace", "_value_"}
 
@@ -67,7 +66,7 @@ def test_no_package_uses_the_private_names_of_another():
     assert not {
         (module, name)
         for module, name in breaches(sources)
-        if module.split(".")[1] not in EXEMPT_PACKAGES and not name.startswith(EXEMPT_NAMES)
+        if module.split(".")[1] not in EXEMPT_PACKAGES
     }
 
 

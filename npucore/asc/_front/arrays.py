@@ -8,8 +8,8 @@ import numpy as np
 
 from npucore.asc._dtypes import DataType
 from npucore.asc._scalars import number
+from npucore.ascendc.kernel import current_core
 from npucore.contract.findings import Kind
-from npucore.machine.core import current_core
 from npucore.support.errors import UsageError
 
 # Far more than a core's stack holds.

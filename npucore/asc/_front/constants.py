@@ -3,14 +3,14 @@
 from typing import Any, Generic, TypeVar
 
 from npucore.asc._scalars import Scalar
-from npucore.machine.core import Core, current_core
+from npucore.ascendc.kernel import running_core
 from npucore.support.errors import UsageError
 
 Value = TypeVar("Value", covariant=True)
 
 
 def in_kernel() -> bool:
-    return isinstance(current_core(), Core)
+    return running_core() is not None
 
 
 class ConstExpr(Generic[Value]):

@@ -6,18 +6,16 @@ argument that holds a byte decides it.
 """
 
 from collections.abc import Mapping, Sequence
-from functools import partial
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from npucore.contract.findings import Kind, Location, Site
 from npucore.contract.instructions import Instruction
-from npucore.contract.launch import Argument
-from npucore.contract.observer import Observer
+from npucore.contract.launch import Argument, CoreView, LaunchView
+from npucore.contract.observer import CoreObserver, Observer
 from npucore.contract.operands import Access, Region, Storage
-from npucore.machine.core import Core
-from npucore.machine.launch import Launch
 
 _HINT = "pass the array once, or pass a copy; tensors on the npu device may be passed twice"
 
@@ -46,10 +44,19 @@ def _bytes_of(access: Access) -> slice | np.ndarray:
     return offsets
 
 
+@dataclass
+class _CoreCopies(CoreObserver):
+    copies: "SeparateCopies"
+    core: CoreView
+
+    def before(self, instruction: Instruction) -> None:
+        self.copies.look(self.core, instruction)
+
+
 class SeparateCopies(Observer):
     """Follows which argument, at which line, last wrote each byte."""
 
-    def __init__(self, launch: Launch, regions: list[Region]) -> None:
+    def __init__(self, launch: LaunchView, regions: list[Region]) -> None:
         self._launch = launch
         self._regions = regions
         # A byte holds its writer's number here, or 0.
@@ -57,12 +64,11 @@ class SeparateCopies(Observer):
         self._last: dict[Storage, np.ndarray] = {
             region.storage: np.zeros(region.storage.data.size, np.uint16) for region in regions
         }
-        launch.observers.append(self)
 
-    def follow(self, core: Core) -> None:
-        core.screen(partial(self._look, core))
+    def watch(self, core: CoreView) -> CoreObserver:
+        return _CoreCopies(self, core)
 
-    def _look(self, core: Core, instruction: Instruction) -> None:
+    def look(self, core: CoreView, instruction: Instruction) -> None:
         site = instruction.site
         for access in instruction.reads + instruction.writes * bool(instruction.atomic):
             if access.region in self._regions:
@@ -72,7 +78,7 @@ class SeparateCopies(Observer):
                 number = self._numbers.setdefault((access.region, site), len(self._numbers) + 1)
                 self._last[access.storage][_bytes_of(access)] = number
 
-    def _check_read(self, core: Core, access: Access, site: Site) -> None:
+    def _check_read(self, core: CoreView, access: Access, site: Site) -> None:
         writers = self._last[access.storage][_bytes_of(access)]
         for (region, written), number in self._numbers.items() if writers.any() else ():
             if region is not access.region and (writers == number).any():

@@ -1,10 +1,10 @@
 """Gives a core the ordering that pyasc's insert_sync pass puts into a kernel."""
 
 from npucore.asc._enums import TPosition
-from npucore.asc._front.portability.inserted_sync import Route, SyncPlan
+from npucore.asc._portability.inserted_sync import Route, SyncPlan
+from npucore.ascendc.kernel import Core, order_pipes
 from npucore.contract.hardware import Pipe, PipePair
 from npucore.contract.instructions import Instruction
-from npucore.machine.core import Core
 
 
 class InsertedSync:
@@ -25,13 +25,13 @@ class InsertedSync:
         if routes is None:
             self._core.barrier()
         for source, destination in map(self._pipes, routes or ()):
-            self._order(destination, source)
+            order_pipes(self._core, destination, source)
 
     def _before(self, instruction: Instruction) -> None:
         if instruction.site.bare not in self._plan.passes:
             self._core.barrier()
         elif instruction.pipe is Pipe.S:
-            self._order(Pipe.V, Pipe.S)
+            order_pipes(self._core, Pipe.V, Pipe.S)
 
     def _after(self, instruction: Instruction) -> None:
         routes = self._plan.passes.get(instruction.site.bare)
@@ -40,16 +40,11 @@ class InsertedSync:
         elif instruction.pipe is Pipe.V:
             self._core.barrier(Pipe.V)
         elif instruction.pipe is Pipe.S:
-            self._order(Pipe.S, Pipe.V)
+            order_pipes(self._core, Pipe.S, Pipe.V)
         for route in routes or ():
-            self._order(*self._pipes(route))
+            order_pipes(self._core, *self._pipes(route))
 
     def _pipes(self, route: Route) -> PipePair:
         from npucore.asc._buffers.queues import pipes_between
 
         return pipes_between(self._core, *(TPosition[name] for name in route))
-
-    def _order(self, source: Pipe, destination: Pipe) -> None:
-        if {source, destination} <= self._core.kind.pipes:
-            watchers = self._core.watchers
-            watchers.wait(destination, watchers.signal(source))

@@ -1,7 +1,7 @@
 """`asc.jit`, and the launch of what it makes."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from copy import copy
 from functools import cache, partial, update_wrapper
 from inspect import BoundArguments
@@ -13,7 +13,6 @@ from typing import Any, overload
 import npucore
 from npucore.asc._error_advice import advise, note_misfit_arguments
 from npucore.asc._front.arguments import Declaration, bind, on_device
-from npucore.asc._front.call_graph import reached_names, reached_sources
 from npucore.asc._front.constants import in_kernel
 from npucore.asc._front.copies import SeparateCopies, overlapping
 from npucore.asc._front.inserted_sync import InsertedSync
@@ -21,31 +20,30 @@ from npucore.asc._front.language import PYASC
 from npucore.asc._front.options import (
     OPTION_NAMES,
     LaunchOptions,
-    MatmulBuild,
     checked_tiling_key,
     compile_options,
     inserts_sync,
     kernel_mode,
 )
-from npucore.asc._front.polls import Waiting
-from npucore.asc._front.portability import Portability, Request, Trap, Verdict
 from npucore.asc._front.printing import Transcript
 from npucore.asc._front.rewrite import rewrite
-from npucore.asc._front.source import Source
 from npucore.asc._front.structs import Struct
 from npucore.asc._front.support import returned
 from npucore.asc._mistakes import explain
+from npucore.asc._polling.finder import Waiting
+from npucore.asc._portability import Portability, Request, Trap, Verdict
 from npucore.asc._sites import site_of
+from npucore.asc._source.call_graph import reached_names, reached_sources
+from npucore.asc._source.functions import Source
 from npucore.asc._tensors import explain_unbound
 from npucore.asc.lib.runtime._streams import check_stream
+from npucore.ascendc.kernel import Core, OutsideKernelError, running_core
 from npucore.contract.findings import Kind
-from npucore.contract.launch import LaunchSpec
+from npucore.contract.launch import LaunchSpec, LaunchView
 from npucore.contract.observer import Observer
 from npucore.contract.operands import Region
 from npucore.contract.options import CheckMode
 from npucore.device import current_device
-from npucore.machine.core import Core, OutsideKernelError, current_core
-from npucore.machine.launch import Launch
 from npucore.support.errors import UsageError, did_you_mean
 
 _PACKAGE = Path(next(iter(npucore.__path__)))
@@ -86,8 +84,8 @@ class JITFunction:
         return bound
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        core = current_core()
-        if not isinstance(core, Core):
+        core = running_core()
+        if core is None:
             return self._call_on_host(args, kwargs)
         site = core.site
         result = self._rewritten()(*self._instance, *args, **kwargs)
@@ -173,6 +171,7 @@ class JITFunction:
                 auto_sync=bool(options.auto_sync),
                 tiling_key=checked_tiling_key(chosen.get("tiling_key", 0)),
                 sequential=inserts_sync(options, reached),
+                cube_only=options.matmul_cube_only,
                 polls=waiting.polls,
                 counts_in_memory=waiting.counts_in_memory,
             )
@@ -182,9 +181,9 @@ class JITFunction:
             verdict = self._portability.verdict(request) if checked else Verdict([], [])
             shared = overlapping(arguments, given) if checked else []
             bound = BoundArguments(source.signature, passed)
-            body = _Body(self._rewritten(), bound, verdict, shared, options.matmul_cube_only)
+            body = _Body(self._rewritten(), bound, verdict, shared)
             try:
-                device.launch(spec, body)
+                device.launch(spec, body, body.observers)
             except (TypeError, AttributeError) as error:
                 note_misfit_arguments(error, source.signature, values)
                 raise
@@ -202,25 +201,23 @@ class _Body:
         bound: BoundArguments,
         verdict: Verdict,
         shared: list[Region],
-        cube_only: bool,
     ) -> None:
-        self._cube_only = cube_only
         self._verdict = verdict
         self._shared = shared
-        self._copies: SeparateCopies | None = None
         self._function = function
         self._args, self._kwargs = bound.args, bound.kwargs
         self.transcript: Transcript | None = None
 
-    def __call__(self, core: Core) -> None:
-        if self.transcript is None and self._verdict.traps:
-            core.launch.observers.append(_Warnings(core.launch, self._verdict.traps))
-        self.transcript = core.launch.state(Transcript)
-        core.launch.state(MatmulBuild).cube_only = self._cube_only
+    def observers(self, launch: LaunchView) -> Iterator[Observer]:
+        """pyasc's own checks."""
+        if self._verdict.traps:
+            yield _Warnings(launch, self._verdict.traps)
         if self._shared:
-            self._copies = self._copies or SeparateCopies(core.launch, self._shared)
-            self._copies.follow(core)
-        if core.launch.spec.sequential:
+            yield SeparateCopies(launch, self._shared)
+
+    def __call__(self, core: Core) -> None:
+        self.transcript = core.launch.state(Transcript)
+        if core.spec.sequential:
             core.state(InsertedSync).follow(self._verdict.sync)
         kwargs = {name: _own(value) for name, value in self._kwargs.items()}
         try:
@@ -236,14 +233,14 @@ class _Body:
             advise(error)
             raise
         if result is not None:
-            name = core.launch.spec.kernel
+            name = core.spec.kernel
             raise UsageError(f"kernel {name} returns a value; write results to global memory")
 
 
 class _Warnings(Observer):
     """Reports a kernel's traps at the end, but not for a call that the SoC refuses too."""
 
-    def __init__(self, launch: Launch, traps: list[Trap]) -> None:
+    def __init__(self, launch: LaunchView, traps: list[Trap]) -> None:
         self._launch = launch
         self._traps = traps
 

@@ -6,8 +6,8 @@ from typing import Any
 
 from npucore.asc._front.constants import ConstExpr
 from npucore.asc._scalars import Int32, Scalar
+from npucore.ascendc.kernel import Core, current_core, running_core
 from npucore.contract.findings import Kind
-from npucore.machine.core import Core, current_core
 from npucore.support.errors import UsageError
 
 
@@ -25,7 +25,7 @@ class range(_Bounds):  # noqa: N801
     def __iter__(self) -> Iterator[Int32]:
         start, stop, step = _bound(self.start), _bound(self.stop), _bound(self.step)
         if start >= stop:
-            if step < 0 and start > stop and isinstance(core := current_core(), Core):
+            if step < 0 and start > stop and (core := running_core()):
                 core.report(
                     Kind.NOT_PORTABLE,
                     f"this loop counts down from {start} to {stop}, but pyasc tests `i < stop`, "
@@ -55,8 +55,7 @@ class static_range(_Bounds):  # noqa: N801
             raise TypeError(f"static_range takes integers, not {bounds}") from None
         except ValueError:
             raise UsageError("the step of a static_range cannot be 0") from None
-        core = current_core()
-        if isinstance(core, Core) and core.launch.spec.sequential:
+        if (core := running_core()) and core.spec.sequential:
             return core.state(Unrolling).follow(turns)
         return iter(turns)
 

@@ -6,7 +6,6 @@ from typing import Any
 
 from npucore.asc.runtime.config import KernelType
 from npucore.contract.hardware import CoreRules, KernelMode, Pipe
-from npucore.machine.launch import Launch
 from npucore.memory.allocation import whole_number
 from npucore.support.errors import UsageError, did_you_mean
 
@@ -76,13 +75,6 @@ def checked_tiling_key(key: Any) -> int:
     if not 0 <= number < 1 << 64:
         raise UsageError(f"tiling_key must be from 0 to 2**64 - 1, not {number}")
     return number
-
-
-class MatmulBuild:
-    """For `Launch.state`: the kernel's `matmul_cube_only`. Without asc.jit, its cores decide."""
-
-    def __init__(self, launch: Launch) -> None:
-        self.cube_only = all(Pipe.M in slot.kind.pipes for slot in launch.plan.slots)
 
 
 def kernel_mode(options: CompileOptions, reached: frozenset[str], rules: CoreRules) -> KernelMode:

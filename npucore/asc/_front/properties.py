@@ -5,8 +5,8 @@ from typing import Any, NoReturn
 
 from npucore.asc._dtypes import DataType, int16, int32
 from npucore.asc._scalars import number
+from npucore.ascendc.kernel import current_core
 from npucore.contract.hardware import BLOCK_BYTES, Space
-from npucore.machine.core import current_core
 from npucore.support.errors import NotModelledError, UsageError
 
 # Where cube cores have no UB, the library keeps the end of L1 for messages to the vector cores.

@@ -13,13 +13,11 @@ from typing import Any
 
 from npucore.asc._front import support
 from npucore.asc._front.constants import ConstExpr, require_constant
-from npucore.asc._front.loop_analysis import LoopState
-from npucore.asc._front.names import assigned
-from npucore.asc._front.polls import REWRITTEN, Loops
-from npucore.asc._front.source import Source
+from npucore.asc._polling.finder import REWRITTEN, Loops
+from npucore.asc._polling.steering import LoopState
 from npucore.asc._sites import SITES, Sites
-from npucore.machine.core import current_core
-from npucore.machine.polling import LoopWatch
+from npucore.asc._source.functions import Source, assigned
+from npucore.ascendc.kernel import LoopWatch, current_core
 from npucore.support import syntax
 
 _CORE = "@core"

@@ -7,7 +7,6 @@ from typing import Any, NoReturn, SupportsIndex
 import numpy as np
 
 from npucore.asc._enums import IterateMode, IterateOrder, MatmulPolicy
-from npucore.asc._front.options import MatmulBuild
 from npucore.asc._overloads import overloaded
 from npucore.asc._pipe import TPipe
 from npucore.asc._scalars import Int32
@@ -41,7 +40,9 @@ def register_matmul(
 ) -> None:
     """Start the object. In a mixed kernel the cube core only serves it, and runs no later line."""
     core = current_core()
-    cube_only = core.launch.state(MatmulBuild).cube_only
+    cube_only = core.spec.cube_only
+    if cube_only is None:
+        cube_only = all(Pipe.M in slot.kind.pipes for slot in core.core_plan.slots)
     engine = core.ops["register_matmul"](core, matmul._signature, workspace, cube_only)
     matmul._registered = engine
     if engine.route.remote and engine.route.objects > 1:

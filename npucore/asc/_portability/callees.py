@@ -8,12 +8,12 @@ from types import FunctionType, MethodType
 from typing import Any
 
 from npucore.asc._dtypes import DataType
-from npucore.asc._front.call_graph import is_api, source_of
-from npucore.asc._front.portability import calls, objects, scalars, structs
-from npucore.asc._front.portability.members import MemberReader
-from npucore.asc._front.portability.operands import dtype_in
-from npucore.asc._front.portability.reading import ON_HOST
-from npucore.asc._front.portability.values import (
+from npucore.asc._front.structs import Struct
+from npucore.asc._portability import calls, objects, scalars, structs
+from npucore.asc._portability.members import MemberReader
+from npucore.asc._portability.operands import dtype_in
+from npucore.asc._portability.reading import ON_HOST
+from npucore.asc._portability.values import (
     TENSORS,
     UNKNOWN,
     Built,
@@ -31,8 +31,8 @@ from npucore.asc._front.portability.values import (
     items_of,
     plain,
 )
-from npucore.asc._front.source import Source
-from npucore.asc._front.structs import Struct
+from npucore.asc._source.call_graph import is_api, source_of
+from npucore.asc._source.functions import Source
 
 ALWAYS_TRUE = "pyasc takes any run-time value as true in a function without asc.jit"
 UNDER_JIT = "move this into a function under asc.jit"

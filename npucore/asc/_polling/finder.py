@@ -7,10 +7,11 @@ from types import FrameType
 from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
-from npucore.asc._front.call_graph import reached_sources
-from npucore.asc._front.loop_tests import LoopTest
-from npucore.asc._front.slicing import Slice, Steps
-from npucore.asc._front.source import Source
+from npucore.asc._polling.loop_tests import LoopTest
+from npucore.asc._polling.slicing import Slice, Steps
+from npucore.asc._source.call_graph import reached_sources
+from npucore.asc._source.functions import Source
+from npucore.contract.loops import PollFinder
 
 # The source of each rewritten function, by the identity of its code.
 REWRITTEN: WeakValueDictionary[int, Source] = WeakValueDictionary()
@@ -48,16 +49,16 @@ class Loops:
                         yield test, outer
 
 
-class PollFinder:
+class _Finder:
     """Gives the loops whose tests depend on the scalar load that the running core is making.
 
     It is told of the polling loops that the core is in. Any other loop is one still to come.
     """
 
     def __init__(self) -> None:
-        self._known: dict[object, Collection[object]] = {}
+        self._known: dict[object, Collection[Any]] = {}
 
-    def __call__(self, running: tuple[Any, ...]) -> Collection[object]:
+    def __call__(self, running: tuple[Any, ...]) -> Collection[Any]:
         frame: FrameType | None = sys._getframe(1)
         stack = []
         while frame is not None:
@@ -100,7 +101,7 @@ class Waiting(NamedTuple):
             for step in source.state(Steps).all
             for call in step.calls
         )
-        return cls(PollFinder() if polls else None, counts)
+        return cls(_Finder() if polls else None, counts)
 
 
 def _position(loop: ast.stmt) -> tuple[int, int]:

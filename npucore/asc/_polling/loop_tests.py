@@ -9,9 +9,8 @@ from functools import cached_property
 from types import CodeType, FrameType
 from typing import Any, cast
 
-from npucore.asc._front.names import assigned, mentioned
-from npucore.asc._front.progress import Progress, is_remainder
-from npucore.asc._front.slicing import (
+from npucore.asc._polling.progress import Progress, is_remainder
+from npucore.asc._polling.slicing import (
     COPY,
     FLUSH,
     LOAD,
@@ -22,6 +21,7 @@ from npucore.asc._front.slicing import (
     overlap,
     with_helpers,
 )
+from npucore.asc._source.functions import assigned, mentioned
 from npucore.support.errors import UsageError
 
 _SHORT_PERIOD = 4096

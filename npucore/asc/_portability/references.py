@@ -11,12 +11,12 @@ from types import ModuleType
 from typing import Any, get_args, get_origin
 
 from npucore.asc._front import annotations
-from npucore.asc._front.call_graph import is_api, source_of
 from npucore.asc._front.constants import ConstExpr
-from npucore.asc._front.portability import objects
-from npucore.asc._front.portability.reading import ON_HOST, Reading
-from npucore.asc._front.portability.values import UNKNOWN
-from npucore.asc._front.source import Source
+from npucore.asc._portability import objects
+from npucore.asc._portability.reading import ON_HOST, Reading
+from npucore.asc._portability.values import UNKNOWN
+from npucore.asc._source.call_graph import is_api, source_of
+from npucore.asc._source.functions import Source
 from npucore.contract.findings import Site
 
 BUILTINS = frozenset(

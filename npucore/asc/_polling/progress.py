@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import TypeGuard, cast
 
-from npucore.asc._front.names import assigned, mentioned
-from npucore.asc._front.slicing import LOAD, Place, Slice, Step, may_call, overlap
+from npucore.asc._polling.slicing import LOAD, Place, Slice, Step, may_call, overlap
+from npucore.asc._source.functions import assigned, mentioned
 
 _POINTS = "set_global_buffer"
 _WRAPPING = (ast.Mod, ast.BitAnd, ast.BitXor)

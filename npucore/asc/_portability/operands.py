@@ -6,11 +6,10 @@ from functools import cache
 
 from npucore.asc import _enums
 from npucore.asc._dtypes import DataType
-from npucore.asc._front.call_graph import is_api
-from npucore.asc._front.portability import scalars
-from npucore.asc._front.portability.reading import Reading
-from npucore.asc._front.portability.signatures import Form, Parameter
-from npucore.asc._front.portability.values import (
+from npucore.asc._portability import scalars
+from npucore.asc._portability.reading import Reading
+from npucore.asc._portability.signatures import Form, Parameter
+from npucore.asc._portability.values import (
     BIT,
     INT32,
     LOCAL_TENSORS,
@@ -25,6 +24,7 @@ from npucore.asc._front.portability.values import (
     class_of,
     type_of,
 )
+from npucore.asc._source.call_graph import is_api
 
 _TYPES = {"half": DataType("float16"), "bit": BIT, "truth": BIT, "bool8": DataType("int8")} | {
     name: DataType(name)

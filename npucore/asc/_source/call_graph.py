@@ -4,7 +4,7 @@ import ast
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from npucore.asc._front.source import Source
+from npucore.asc._source.functions import Source
 
 
 def source_of(value: Any) -> Source | None:

@@ -3,12 +3,12 @@
 import linecache
 import re
 
-from npucore.asc._front.portability import scalars
-from npucore.asc._front.portability.objects import is_users
-from npucore.asc._front.portability.reading import Reading
-from npucore.asc._front.portability.references import imports_asc
-from npucore.asc._front.portability.values import UNKNOWN, Instance, Scope, Value
 from npucore.asc._front.structs import REQUIRED, Field, Struct, StructField
+from npucore.asc._portability import scalars
+from npucore.asc._portability.objects import is_users
+from npucore.asc._portability.reading import Reading
+from npucore.asc._portability.references import imports_asc
+from npucore.asc._portability.values import UNKNOWN, Instance, Scope, Value
 from npucore.contract.findings import Location, Site
 
 _TOP_LEVEL = re.compile(r"^[^#]*(\basc\.|^from asc import .*\b)(Struct|Field|StructField)\b")

@@ -5,12 +5,11 @@ import operator
 from types import FunctionType
 
 from npucore.asc._front import loops
-from npucore.asc._front.call_graph import is_api
-from npucore.asc._front.portability import objects
-from npucore.asc._front.portability.callees import ALWAYS_TRUE, UNDER_JIT
-from npucore.asc._front.portability.reading import Reading
-from npucore.asc._front.portability.statements import StatementReader
-from npucore.asc._front.portability.values import (
+from npucore.asc._portability import objects
+from npucore.asc._portability.callees import ALWAYS_TRUE, UNDER_JIT
+from npucore.asc._portability.reading import Reading
+from npucore.asc._portability.statements import StatementReader
+from npucore.asc._portability.values import (
     PERHAPS,
     UNKNOWN,
     Built,
@@ -26,8 +25,9 @@ from npucore.asc._front.portability.values import (
     items_of,
     plain,
 )
-from npucore.asc._front.source import UNKNOWN as NOT_BOUND
-from npucore.asc._front.source import Source
+from npucore.asc._source.call_graph import is_api
+from npucore.asc._source.functions import UNKNOWN as NOT_BOUND
+from npucore.asc._source.functions import Source
 from npucore.support.errors import UsageError
 
 _DEEPEST = 30

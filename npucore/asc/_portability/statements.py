@@ -7,11 +7,10 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from npucore.asc._front import loops
-from npucore.asc._front.names import assigned
-from npucore.asc._front.portability import scalars
-from npucore.asc._front.portability.expressions import ExpressionReader
-from npucore.asc._front.portability.reading import Reading
-from npucore.asc._front.portability.values import (
+from npucore.asc._portability import scalars
+from npucore.asc._portability.expressions import ExpressionReader
+from npucore.asc._portability.reading import Reading
+from npucore.asc._portability.values import (
     INT32,
     PERHAPS,
     TENSORS,
@@ -29,7 +28,7 @@ from npucore.asc._front.portability.values import (
     plain,
     type_of,
 )
-from npucore.asc._front.source import Source
+from npucore.asc._source.functions import Source, assigned
 from npucore.contract.findings import Site
 
 _GUARD = "put the rest of the work under an `if`"

@@ -121,6 +121,18 @@ class Source:
             return ConstExpr if annotation.partition("[")[0].endswith("ConstExpr") else None
 
 
+def mentioned(*trees: ast.AST) -> set[str]:
+    return {name.id for name in _names(trees)}
+
+
+def assigned(*trees: ast.AST) -> set[str]:
+    return {name.id for name in _names(trees) if isinstance(name.ctx, ast.Store)}
+
+
+def _names(trees: tuple[ast.AST, ...]) -> list[ast.Name]:
+    return [node for tree in trees for node in ast.walk(tree) if isinstance(node, ast.Name)]
+
+
 def _parse(text: str, first_line: int, name: str) -> ast.FunctionDef:
     # Nesting an indented definition, rather than dedenting it, keeps its columns and strings.
     indented = text[:1].isspace()

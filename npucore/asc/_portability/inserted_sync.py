@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from npucore.asc._front.portability.values import (
+from npucore.asc._portability.values import (
     UNKNOWN,
     Block,
     Group,

@@ -4,14 +4,13 @@ import ast
 from dataclasses import replace
 from types import FunctionType
 
-from npucore.asc._front.names import mentioned
-from npucore.asc._front.portability import objects, scalars
-from npucore.asc._front.portability.calls import is_deferred
-from npucore.asc._front.portability.native import read_native
-from npucore.asc._front.portability.reading import Build, Reading
-from npucore.asc._front.portability.references import check_signature
-from npucore.asc._front.portability.statements import StatementReader
-from npucore.asc._front.portability.values import (
+from npucore.asc._portability import objects, scalars
+from npucore.asc._portability.calls import is_deferred
+from npucore.asc._portability.native import read_native
+from npucore.asc._portability.reading import Build, Reading
+from npucore.asc._portability.references import check_signature
+from npucore.asc._portability.statements import StatementReader
+from npucore.asc._portability.values import (
     UNKNOWN,
     Built,
     Constant,
@@ -26,7 +25,7 @@ from npucore.asc._front.portability.values import (
     plain,
     type_of,
 )
-from npucore.asc._front.source import Source
+from npucore.asc._source.functions import Source, mentioned
 from npucore.contract.findings import Location
 
 _RENAME = "give each variant a function with a name of its own"

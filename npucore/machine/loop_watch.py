@@ -7,22 +7,21 @@ loops run is ended after many turns.
 """
 
 import hashlib
-import sys
-from collections.abc import Generator, Iterable, Mapping
-from types import FrameType, TracebackType
-from typing import TYPE_CHECKING, Any, Protocol, Self, cast
+from collections.abc import Generator, Iterable
+from types import TracebackType
+from typing import Self, cast
 
 from npucore.contract.findings import Kind, Site
+from npucore.contract.launch import CoreView
+from npucore.contract.loops import Polling, Steering
 from npucore.machine.cache import ScalarCache
 from npucore.machine.core import Core
-from npucore.machine.polls import CorePolls, LoopRun, Polling
+from npucore.machine.launch import Launch
+from npucore.machine.polls import CorePolls, LoopRun
 from npucore.machine.scheduler import Wait
 from npucore.machine.visibility import shared_with_processes
 from npucore.numerics.dtypes import Array
 from npucore.numerics.sizes import round_up
-
-if TYPE_CHECKING:
-    from npucore.machine.launch import Launch
 
 _FIRST_TURN = 8
 _LONGEST_TURN = 256
@@ -35,31 +34,17 @@ _EVICTION_INTERVAL = 8192
 # The idle turns after which a launch ends; and if a rare branch could yet free another core.
 _IDLE_TURNS = 1 << 15
 _IDLE_TURNS_WITH_BRANCHES = 1 << 20
-_STUCK_HINT = "check that the loop reads its flag afresh, and that some core sets that flag"
-_FLUSH_HINT = "call data_cache_clean_and_invalid after each store and before each read"
+_STUCK_HINT = "check that the loop reads its flag in every turn, and that some core sets that flag"
+_FLUSH_HINT = "call [[data_cache_clean_and_invalid]] after each store and before each read"
 
 
-class Steering(Protocol):
-    """A front end's knowledge of one loop."""
-
-    may_write: bool
-    # Whether some call of the loop is made only in some turns.
-    branches: bool
-
-    def snapshot(self, variables: Mapping[str, Any]) -> object:
-        """All but memory that decides what the loop does next, or None if that is unknown."""
-
-    def test_snapshot(self, variables: Mapping[str, Any]) -> object:
-        """As `snapshot`, but only what the loop's test depends on."""
-
-
-class _Pollers:
+class _Loops:
     """What the loops of one launch share."""
 
-    def __init__(self, launch: "Launch") -> None:
+    def __init__(self, launch: Launch) -> None:
         self.launch = launch
         self.evictions = 0
-        self.stuck: set[Core] = set()
+        self.stuck: set[CoreView] = set()
         self.idle: dict[Core, LoopWatch] = {}
         # Since anything but an idle loop last ran: their turns, and what the other cores wait for.
         self._idle_turns = 0
@@ -93,24 +78,10 @@ class _Pollers:
 
 
 class LoopWatch:
-    """One run of a loop, as a context manager. The loop's own frame calls `again` in each turn.
+    """One run of a loop, as a context manager. The front end calls `again` before each turn.
 
     A loop without `steering` is sure to end. One with `polling` may be waiting for another core.
     """
-
-    __slots__ = (
-        "_core",
-        "_count",
-        "_due",
-        "_eviction_due",
-        "_polling",
-        "_proof",
-        "_proof_due",
-        "_run",
-        "_site",
-        "_states",
-        "_steering",
-    )
 
     def __init__(
         self, core: Core, site: Site, steering: Steering | None, polling: Polling | None
@@ -135,8 +106,8 @@ class LoopWatch:
         self, kind: type | None, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
         core = self._core
-        if self._states and (pollers := core.launch.state(_Pollers)).idle.get(core) is self:
-            pollers.wake(core)
+        if self._states and (loops := core.launch.state(_Loops)).idle.get(core) is self:
+            loops.wake(core)
         if self._run is not None:
             core.state(CorePolls).leave(self._run, stopped=error is not None)
             for end in core.watchers.end_polling:
@@ -146,7 +117,7 @@ class LoopWatch:
         self._core.site = self._site
         self._count += 1
         if self._count >= self._due:
-            self._attend(sys._getframe(1))
+            self._attend()
         if self._run is not None:
             self._run.turn += 1
         return True
@@ -161,39 +132,39 @@ class LoopWatch:
     def _give_way(self) -> None:
         core, run = self._core, self._run
         scheduler = core.launch.scheduler
-        # A short inner loop must not spoil the proof of the loop around it.
+        # A short inner loop must not break the proof of the loop around it.
         if core not in scheduler.undisturbed or self._count >= _FIRST_PROOF:
             waits = run is not None and not run.scans and bool(run.sources)
-            scheduler.give_way(core, run.has_news if run and waits else None)
+            scheduler.give_way(core, run.flag_changed if run and waits else None)
 
-    def _attend(self, frame: FrameType) -> None:
-        pollers, steering = self._core.launch.state(_Pollers), self._steering
+    def _attend(self) -> None:
+        loops, steering = self._core.launch.state(_Loops), self._steering
         if self._proof is None:
             if steering is not None and self._count >= _LONGEST_TURN:
-                self._sample(pollers, steering.test_snapshot(frame.f_locals))
+                self._sample(loops, steering.test_snapshot())
                 if self._count >= self._eviction_due:
                     self._eviction_due = self._count + _EVICTION_INTERVAL
-                    pollers.evictions += 1
+                    loops.evictions += 1
                     # A loop that is not idle may have a timeout.
-                    self._evict(Kind.DEADLOCK if self._core in pollers.idle else Kind.NOT_PORTABLE)
+                    self._evict(Kind.DEADLOCK if self._core in loops.idle else Kind.NOT_PORTABLE)
             self._give_way()
             if steering is None or self._count < self._proof_due:
                 self._due = self._count + min(self._count, _LONGEST_TURN)
                 return
             self._core.state(ScalarCache).notes_stale_reads = True
-            self._proof = self._prove(pollers, steering.may_write)
+            self._proof = self._prove(loops, steering.may_write)
             next(self._proof)
         assert steering is not None
         try:
-            self._proof.send(steering.snapshot(frame.f_locals))
+            self._proof.send(steering.snapshot())
         except StopIteration as outcome:
             self._proof = None
             self._proof_due = 2 * self._count
             if outcome.value:
-                self._sleep(pollers)
+                self._sleep(loops)
                 self._restart()
 
-    def _sample(self, pollers: _Pollers, variables: object) -> None:
+    def _sample(self, loops: _Loops, variables: object) -> None:
         """Find out whether the loop is idle, and end the launch if it has long been so."""
         if variables is None:
             return
@@ -202,16 +173,15 @@ class LoopWatch:
         state = (variables, *((load.storage, load.start, cache.peek(load)) for load in loads))
         if state not in self._states:
             self._states.add(state)
-            if pollers.idle.get(core) is self:
-                pollers.wake(core)
+            if loops.idle.get(core) is self:
+                loops.wake(core)
             return
-        pollers.idle.setdefault(core, self)
-        turns, cores = pollers.count_idle_turns(_LONGEST_TURN), core.launch.scheduler.cores
-        branches = any(loop._steering and loop._steering.branches for loop in pollers.idle.values())
+        loops.idle.setdefault(core, self)
+        turns, cores = loops.count_idle_turns(_LONGEST_TURN), core.launch.scheduler.cores
+        branches = any(loop._steering and loop._steering.branches for loop in loops.idle.values())
         if turns < (_IDLE_TURNS_WITH_BRANCHES if branches and len(cores) > 1 else _IDLE_TURNS):
             return
         if not shared_with_processes(core.launch):
-            waits = core.launch.scheduler.waits
             core.fail(
                 Kind.DEADLOCK,
                 f"{core.name} stays in this loop: nothing that its test depends on has changed in "
@@ -219,7 +189,7 @@ class LoopWatch:
                 "without a proof that the loop is endless",
                 _STUCK_HINT,
                 locations=[
-                    each.locate(note=f"waits for {waits[each].what}" if each in waits else "loops")
+                    core.launch.scheduler.locate(each, "loops")
                     for each in sorted(cores, key=lambda each: each is not core)
                 ],
             )
@@ -235,62 +205,62 @@ class LoopWatch:
                 locations=[core.locate(read)],
             )
 
-    def _prove(self, pollers: _Pollers, may_write: bool) -> Generator[None, object, bool]:
+    def _prove(self, loops: _Loops, may_write: bool) -> Generator[None, object, bool]:
         """Is sent one snapshot per iteration, and returns whether the loop is stuck."""
-        scheduler = pollers.launch.scheduler
+        scheduler = loops.launch.scheduler
         turns = scheduler.turns_taken
         scheduler.undisturbed.add(self._core)
         try:
-            return (yield from self._repeats(pollers, may_write)) and scheduler.turns_taken == turns
+            return (yield from self._repeats(loops, may_write)) and scheduler.turns_taken == turns
         finally:
             scheduler.undisturbed.discard(self._core)
 
-    def _repeats(self, pollers: _Pollers, may_write: bool) -> Generator[None, object, bool]:
+    def _repeats(self, loops: _Loops, may_write: bool) -> Generator[None, object, bool]:
         first = yield
-        if first is None or shared_with_processes(pollers.launch):
+        if first is None or shared_with_processes(loops.launch):
             return False
         period = 1
         while (yield) != first:
             period += 1
             if period > self._count // _SEARCH_SHARE:
                 return False
-        memory = self._memory(pollers)
+        memory = self._memory(loops)
         # Another core may be waiting for a value that the loop writes only in passing.
         for _ in range(period - 1):
             yield
-            if may_write and self._memory(pollers) != memory:
+            if may_write and self._memory(loops) != memory:
                 return False
-        if (yield) != first or self._memory(pollers) != memory:
+        if (yield) != first or self._memory(loops) != memory:
             return False
         for step in range(1, round_up(_CONFIRMING_ITERATIONS, period) + 1):
             if (yield) != first and not step % period:
                 return False
-        return self._memory(pollers) == memory
+        return self._memory(loops) == memory
 
-    def _memory(self, pollers: _Pollers) -> tuple[bytes, bytes]:
+    def _memory(self, loops: _Loops) -> tuple[bytes, bytes]:
         core = self._core
         on_chip = [core.storage(space).data for space in core.kind.spaces]
-        return pollers.global_digest(), _digest([*on_chip, *core.state(ScalarCache).contents()])
+        return loops.global_digest(), _digest([*on_chip, *core.state(ScalarCache).contents()])
 
-    def _sleep(self, pollers: _Pollers) -> None:
+    def _sleep(self, loops: _Loops) -> None:
         """Block until global memory changes. If it never can, the scheduler reports that."""
         core = self._core
-        before, evictions = pollers.global_digest(), pollers.evictions
+        before, evictions = loops.global_digest(), loops.evictions
         asked = 0
 
         def overdue() -> bool:
             # Beside a loop that runs on and on, the scheduler would never see the deadlock.
-            return pollers.evictions != evictions and core.state(ScalarCache).may_hold_up()
+            return loops.evictions != evictions and core.state(ScalarCache).may_hold_up()
 
         def changed() -> bool:
             nonlocal asked
             asked += 1
             if overdue():
                 return True
-            # A digest is dear, so while others make progress it is taken ever more rarely.
-            if asked.bit_count() > 1 and pollers.others_can_run():
+            # A digest is slow, so while others make progress it is taken ever more rarely.
+            if asked.bit_count() > 1 and loops.others_can_run():
                 return False
-            return pollers.global_digest() != before
+            return loops.global_digest() != before
 
         def explain() -> tuple[str, str]:
             for holder in (core, *cast("list[Core]", core.launch.scheduler.cores)):
@@ -302,9 +272,9 @@ class LoopWatch:
             cause = "the loop repeats the same steps on memory that no other core can still change"
             return cause, _STUCK_HINT
 
-        pollers.stuck.add(core)
+        loops.stuck.add(core)
         core.launch.scheduler.block(core, Wait("the end of a while loop", changed, explain))
-        pollers.stuck.discard(core)
+        loops.stuck.discard(core)
         if overdue():
             self._evict(Kind.DEADLOCK)
 

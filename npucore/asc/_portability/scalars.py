@@ -6,8 +6,8 @@ from dataclasses import replace
 from typing import Any
 
 from npucore.asc._dtypes import DataType
-from npucore.asc._front.portability.reading import ON_HOST, Reading
-from npucore.asc._front.portability.values import (
+from npucore.asc._portability.reading import ON_HOST, Reading
+from npucore.asc._portability.values import (
     BIT,
     FLOAT32,
     INT32,

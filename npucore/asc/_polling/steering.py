@@ -6,17 +6,17 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from copy import copy, deepcopy
 from enum import Enum
+from traceback import walk_stack
 from types import FunctionType
 from typing import Any
 
-from npucore.asc._front.call_graph import is_api, names_in, reached_sources, source_of
 from npucore.asc._front.constants import ConstExpr
-from npucore.asc._front.loop_tests import LoopTest
-from npucore.asc._front.names import mentioned
 from npucore.asc._front.printing import printf
-from npucore.asc._front.slicing import Place
-from npucore.asc._front.source import Source
 from npucore.asc._front.structs import Struct
+from npucore.asc._polling.loop_tests import LoopTest
+from npucore.asc._polling.slicing import Place
+from npucore.asc._source.call_graph import is_api, names_in, reached_sources, source_of
+from npucore.asc._source.functions import Source, mentioned
 from npucore.contract.operands import Pointer
 
 # Calls whose outcome, or whose effect on other cores, shows in neither variables nor memory.
@@ -91,8 +91,7 @@ class LoopState:
             fresh = self._inputs[pending.pop()] - self._steering
             self._steering |= fresh
             pending.extend(fresh)
-        whole = _Snapshots(source, [deepcopy(loop)], ((name,) for name in self._steering))
-        self.snapshot = whole.take
+        self._whole = _Snapshots(source, [deepcopy(loop)], ((name,) for name in self._steering))
 
     def begin(self) -> tuple["LoopState", LoopTest | None]:
         """Called by the loop's frame: what steers this run of it, and its test if it may poll."""
@@ -106,7 +105,10 @@ class LoopState:
     def branches(self) -> bool:
         return self._test.branches
 
-    def test_snapshot(self, variables: Mapping[str, Any]) -> object:
+    def snapshot(self) -> object:
+        return self._whole.take(self._variables())
+
+    def test_snapshot(self) -> object:
         # Only the loads of a polling loop are followed.
         if self._test.loads and not self._test.may_poll:
             return None
@@ -114,10 +116,15 @@ class LoopState:
             part = self._test.slice
             nodes: list[ast.stmt] = [ast.Expr(each) for step in part.steps for each in step.parts]
             self._of_test = _Snapshots(self._source, nodes, part.places)
-        variables = dict(variables)
+        variables = dict(self._variables())
         for (name, *_), cuts in self._test.progress.remainders.items():
             variables[str(name)] = [self._remainder(cut, variables) for cut in cuts]
         return self._of_test.take(variables)
+
+    def _variables(self) -> Mapping[str, Any]:
+        """Those of the loop's frame, which is the kernel code that has called the machine."""
+        frames = (frame for frame, _ in walk_stack(sys._getframe()))
+        return next(f for f in frames if f.f_code.co_filename == self._source.file).f_locals
 
     def _remainder(self, cut: ast.BinOp, variables: Mapping[str, Any]) -> Any:
         code = compile(ast.Expression(cut), "", "eval")

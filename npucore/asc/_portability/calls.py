@@ -6,12 +6,12 @@ from functools import cache
 from typing import Any
 
 from npucore.asc._dtypes import DataType
-from npucore.asc._front.portability import operands, scalars
-from npucore.asc._front.portability.call_rules import RULES
-from npucore.asc._front.portability.operands import dtype_in
-from npucore.asc._front.portability.reading import Reading
-from npucore.asc._front.portability.signatures import Form, forms_of
-from npucore.asc._front.portability.values import (
+from npucore.asc._portability import operands, scalars
+from npucore.asc._portability.call_rules import RULES
+from npucore.asc._portability.operands import dtype_in
+from npucore.asc._portability.reading import Reading
+from npucore.asc._portability.signatures import Form, forms_of
+from npucore.asc._portability.values import (
     UNKNOWN,
     Constant,
     Group,

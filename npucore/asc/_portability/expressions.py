@@ -9,11 +9,11 @@ from functools import partial
 from typing import Any
 
 from npucore.asc._dtypes import DataType
-from npucore.asc._front.portability import objects, scalars
-from npucore.asc._front.portability.callees import CallReader
-from npucore.asc._front.portability.reading import ON_HOST, Reading
-from npucore.asc._front.portability.references import BUILTINS
-from npucore.asc._front.portability.values import (
+from npucore.asc._portability import objects, scalars
+from npucore.asc._portability.callees import CallReader
+from npucore.asc._portability.reading import ON_HOST, Reading
+from npucore.asc._portability.references import BUILTINS
+from npucore.asc._portability.values import (
     BIT,
     INT32,
     PERHAPS,
@@ -34,8 +34,8 @@ from npucore.asc._front.portability.values import (
     plain,
     type_of,
 )
-from npucore.asc._front.source import UNKNOWN as NOT_BOUND
-from npucore.asc._front.source import Source
+from npucore.asc._source.functions import UNKNOWN as NOT_BOUND
+from npucore.asc._source.functions import Source
 from npucore.contract.findings import Location, Site
 
 _BUILTIN_HINTS = {

@@ -17,9 +17,8 @@ from typing import Any
 import numpy as np
 
 from npucore.asc._dtypes import DataType
-from npucore.asc._front.call_graph import is_api
 from npucore.asc._front.constants import ConstExpr
-from npucore.asc._front.portability.values import (
+from npucore.asc._portability.values import (
     LONG,
     LONGEST,
     SIMPLE,
@@ -30,6 +29,7 @@ from npucore.asc._front.portability.values import (
     constant,
     plain,
 )
+from npucore.asc._source.call_graph import is_api
 
 MISSING: Any = object()
 _PURE_BUILTINS = (

@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from types import FunctionType
 
-from npucore.asc._front.call_graph import is_api, reached_sources, source_of
-from npucore.asc._front.source import UNKNOWN, Source
+from npucore.asc._source.call_graph import is_api, reached_sources, source_of
+from npucore.asc._source.functions import UNKNOWN, Source
 
 # A variable, then attributes, then perhaps a constant index: `self.flags`, element 0.
 Place = tuple[str | int, ...]

@@ -8,11 +8,11 @@ from dataclasses import replace
 from typing import Any
 
 from npucore.asc._dtypes import DataType
-from npucore.asc._front.portability import operands, scalars
-from npucore.asc._front.portability.operands import dtype_in
-from npucore.asc._front.portability.reading import Reading
-from npucore.asc._front.portability.signatures import forms_of
-from npucore.asc._front.portability.values import (
+from npucore.asc._portability import operands, scalars
+from npucore.asc._portability.operands import dtype_in
+from npucore.asc._portability.reading import Reading
+from npucore.asc._portability.signatures import forms_of
+from npucore.asc._portability.values import (
     FLOAT32,
     INT32,
     UNKNOWN,

@@ -7,11 +7,11 @@ from functools import cached_property
 from types import FunctionType
 from typing import Any
 
-from npucore.asc._front.call_graph import source_of
-from npucore.asc._front.portability import calls, objects, scalars, structs
-from npucore.asc._front.portability.objects import MISSING
-from npucore.asc._front.portability.reading import Reading
-from npucore.asc._front.portability.values import (
+from npucore.asc._front.structs import Struct
+from npucore.asc._portability import calls, objects, scalars, structs
+from npucore.asc._portability.objects import MISSING
+from npucore.asc._portability.reading import Reading
+from npucore.asc._portability.values import (
     LOCAL_TENSORS,
     TENSORS,
     UNKNOWN,
@@ -29,7 +29,7 @@ from npucore.asc._front.portability.values import (
     constant,
     plain,
 )
-from npucore.asc._front.structs import Struct
+from npucore.asc._source.call_graph import source_of
 from npucore.contract.findings import Location
 
 _SCALAR_METHODS = ("cast", "ceildiv", "logical_and", "logical_or")

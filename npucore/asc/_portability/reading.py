@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from npucore.asc._dtypes import DataType
-from npucore.asc._front.portability.inserted_sync import SyncPlanner
-from npucore.asc._front.portability.values import (
+from npucore.asc._portability.inserted_sync import SyncPlanner
+from npucore.asc._portability.values import (
     LOCAL_TENSORS,
     UNKNOWN,
     Block,
@@ -18,7 +18,7 @@ from npucore.asc._front.portability.values import (
     Unusable,
     Value,
 )
-from npucore.asc._front.source import Source
+from npucore.asc._source.functions import Source
 from npucore.contract.findings import Location, Site
 
 ON_HOST = "work it out on the host, and pass the result in"

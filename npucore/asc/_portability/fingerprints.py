@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from npucore.asc._front.call_graph import source_of
-from npucore.asc._front.portability.objects import is_users
-from npucore.asc._front.portability.values import LONG, SIMPLE
+from npucore.asc._portability.objects import is_users
+from npucore.asc._portability.values import LONG, SIMPLE
+from npucore.asc._source.call_graph import source_of
 
 
 def fingerprint(value: Any) -> object:

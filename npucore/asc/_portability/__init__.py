@@ -9,16 +9,16 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from npucore.asc._front.constants import ConstExpr
-from npucore.asc._front.portability import objects, scalars, structs
-from npucore.asc._front.portability.fingerprints import fingerprint
-from npucore.asc._front.portability.functions import FunctionReader
-from npucore.asc._front.portability.inserted_sync import SyncPlan
-from npucore.asc._front.portability.reading import ON_HOST, Build, Reading, TooLongError, Trap
-from npucore.asc._front.portability.references import check_names, check_signature
-from npucore.asc._front.portability.values import UNKNOWN, Value
-from npucore.asc._front.source import Source
 from npucore.asc._front.structs import Struct
+from npucore.asc._portability import objects, scalars, structs
+from npucore.asc._portability.fingerprints import fingerprint
+from npucore.asc._portability.functions import FunctionReader
+from npucore.asc._portability.inserted_sync import SyncPlan
+from npucore.asc._portability.reading import ON_HOST, Build, Reading, TooLongError, Trap
+from npucore.asc._portability.references import check_names, check_signature
+from npucore.asc._portability.values import UNKNOWN, Value
 from npucore.asc._scalars import Scalar
+from npucore.asc._source.functions import Source
 from npucore.asc._tensors import GlobalAddress
 from npucore.contract.findings import Location
 

@@ -1,0 +1,1 @@
+"""What the source of a kernel says, for the passes that read it."""

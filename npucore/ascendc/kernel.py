@@ -1,0 +1,26 @@
+"""What a front end needs to run a kernel's own code on a core."""
+
+from npucore.contract.hardware import Pipe
+from npucore.machine.core import Core, OutsideKernelError, current_core
+from npucore.machine.loop_watch import LoopWatch
+
+__all__ = [
+    "Core",
+    "LoopWatch",
+    "OutsideKernelError",
+    "current_core",
+    "order_pipes",
+    "running_core",
+]
+
+
+def running_core() -> Core | None:
+    """The current core, or None on the host, where any use of `current_core()` raises."""
+    core = current_core()
+    return core if isinstance(core, Core) else None
+
+
+def order_pipes(core: Core, source: Pipe, destination: Pipe) -> None:
+    """A flag pair that a compiler inserts. It takes none of the kernel's event ids."""
+    if {source, destination} <= core.kind.pipes:
+        core.watchers.wait(destination, core.watchers.signal(source))
