@@ -23,7 +23,6 @@ from npucore.asc._cube.multiply import *
 from npucore.asc._cube.params import *
 from npucore.asc._cube.results import *
 from npucore.asc._dtypes import *
-from npucore.asc._enums import *
 from npucore.asc._front import *
 from npucore.asc._load.calls import *
 from npucore.asc._load.images import *
@@ -43,3 +42,4 @@ from npucore.asc._tensors import *
 from npucore.asc._vector.arithmetic import *
 from npucore.asc._vector.forms import *
 from npucore.asc._vector.masks import *
+from npucore.ascendc.enums import *

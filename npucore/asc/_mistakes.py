@@ -18,6 +18,7 @@ from typing import Any, NamedTuple, SupportsIndex, get_args, get_origin, get_typ
 
 import numpy as np
 
+from npucore.asc import _binder
 from npucore.asc._hints import PLAIN_TYPES, alternatives
 from npucore.asc._tensors import BaseTensor
 from npucore.contract.operands import ADDRESS_LIMIT, Pointer
@@ -45,6 +46,9 @@ class _Call(NamedTuple):
 
 def explain(error: Exception) -> None:
     """Raise a plainer error if an argument is to blame; or add the call's name to a plain one."""
+    _binder.explain(error)
+    if "_unnamed" in vars(error):
+        return
     ours = _after_the_last_user_frame(error.__traceback__)
     entered = next(((c, t.tb_frame) for t in ours if (c := _call_in(t.tb_frame))), None)
     if entered is None:
@@ -125,7 +129,8 @@ def _public_calls() -> dict[CodeType, list[_Call]]:
             }
         for spelled, member in members.items():
             for form in getattr(member, "forms", [member]) if inspect.isfunction(member) else ():
-                found.setdefault(form.__code__, []).append(_Call(spelled, form))
+                if inspect.isfunction(form):
+                    found.setdefault(form.__code__, []).append(_Call(spelled, form))
     return found
 
 

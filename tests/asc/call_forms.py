@@ -194,7 +194,7 @@ def _our_parameters(call):
     """The parameters of each of our own forms of a call that takes its arguments."""
     function = getattr(asc, getattr(call.func, "id", ""), None)
     for form in getattr(function, "forms", [function]) if function else ():
-        signature = inspect.signature(form)
+        signature = getattr(form, "signature", None) or inspect.signature(form)
         with suppress(TypeError):
             signature.bind(*call.args, **{keyword.arg: 0 for keyword in call.keywords})
             named = list(signature.parameters.values())

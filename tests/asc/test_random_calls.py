@@ -50,7 +50,7 @@ def test_every_annotation_can_be_read_when_a_call_fails():
     for callees in public_calls(asc).values():
         for callee in callees:
             for form in getattr(callee, "forms", [callee]):
-                assert isinstance(get_type_hints(form), dict)
+                assert isinstance(get_type_hints(getattr(form, "function", form)), dict)
 
 
 @pytest.mark.parametrize(

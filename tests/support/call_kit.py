@@ -247,6 +247,10 @@ def unseeded(module, cases):
     return sorted(public_calls(module).keys() - made)
 
 
+def signature_of(form):
+    return getattr(form, "signature", None) or inspect.signature(form)
+
+
 @cache
 def _optional_parameters(name):
     callees = public_calls(asc).get(name, []) + public_calls(asc.adv).get(name, [])
@@ -255,7 +259,9 @@ def _optional_parameters(name):
             key
             for callee in callees
             for form in getattr(callee, "forms", [callee])
-            for key, parameter in inspect.signature(form).parameters.items()
+            for key, parameter in (
+                getattr(form, "signature", None) or inspect.signature(form)
+            ).parameters.items()
             if parameter.default is not parameter.empty
         }
     )
