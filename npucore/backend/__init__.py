@@ -47,7 +47,7 @@ from npucore.contract.launch import (
 from npucore.contract.library import RoutineRules, VectorLibrary
 from npucore.contract.matmul import MatmulRules, MatmulServer
 from npucore.contract.observer import Claim, CoreObserver, LineEvent, LineMove, Observer
-from npucore.contract.operands import Access, Pointer, Region
+from npucore.contract.operands import Access, Pointer, Region, Storage
 from npucore.contract.products import Product, TiledProduct
 from npucore.contract.rates import Rates
 from npucore.contract.sessions import (
@@ -136,6 +136,7 @@ __all__ = [
     "Site",
     "Soc",
     "Space",
+    "Storage",
     "TableBackend",
     "TensorInfo",
     "TensorType",

@@ -56,10 +56,9 @@ def _inner_values(table: Table) -> dict[str, dict[str, dict[str, str]]]:
 
 def _op_rule(row: Table, default_dtypes: str) -> OpRule:
     row.only("types dtypes cube widens inputs outputs float32_inputs")
-    return OpRule(
+    return row.build(
+        OpRule,
         dtypes=frozenset(row.words("dtypes", _FLOAT, default_dtypes)),
-        cube=row.get("cube", bool, False),
-        widens=row.get("widens", bool, False),
         inputs=row.words("inputs", _LAYOUT, ""),
         outputs=row.words("outputs", _LAYOUT, ""),
         float32_inputs=tuple(map(int, row.words("float32_inputs", _POSITION, ""))),

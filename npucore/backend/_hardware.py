@@ -5,9 +5,18 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TypeVar
 
-from npucore.backend._matmul import read_matmul_rules
-from npucore.backend._table import Parser, Table, member_of, one_of, pair_of
-from npucore.backend._vector_library import read_vector_library
+from npucore.backend._library import read_matmul_rules, read_vector_library
+from npucore.backend._table import (
+    DTYPE,
+    PIPE,
+    SPACE,
+    Parser,
+    Table,
+    field_names,
+    member_of,
+    one_of,
+    pair_of,
+)
 from npucore.contract.hardware import (
     CoreKind,
     CorePlan,
@@ -18,25 +27,21 @@ from npucore.contract.hardware import (
     FftsStep,
     KernelMode,
     MemoryMap,
-    Pipe,
     Position,
     Register,
     SaturationMode,
     Soc,
     Space,
 )
-from npucore.numerics.dtypes import DTYPES
 from npucore.support.errors import UsageError, did_you_mean
 
 Key = TypeVar("Key")
 Value = TypeVar("Value")
 
-_PIPE = member_of(Pipe, "pipe")
-_SPACE = member_of(Space, "memory")
 _POSITION = member_of(Position, "position")
 _MODE = member_of(KernelMode, "kernel mode")
 _REGISTER = member_of(Register, "register")
-_EVENT = pair_of(_PIPE, "_")
+_EVENT = pair_of(PIPE, "_")
 
 
 class Hardware:
@@ -59,24 +64,17 @@ class Hardware:
             if not rows:
                 block.refuse("slots", "must list at least one core")
             _assign(self._slots, block, "modes", _MODE, tuple(_slot(row, kinds) for row in rows))
-        self.rules = CoreRules(
-            arch_version=top.number("arch_version", 0),
+        self.rules = top.build(
+            CoreRules,
             kinds=tuple(kinds.values()),
             event_ids=top.number("event_ids", least=1),
-            system_event_ids=top.number("system_event_ids", 0),
-            prints=top.get("prints", bool, True),
-            destroy_flushes=top.get("destroy_flushes", bool, False),
             saturation=_saturation(top),
-            cache_line=top.number("cache_line", 0),
-            dump_chip_type=top.number("dump_chip_type", 0),
-            dump_vector_base=top.number("dump_vector_base", 0),
             vector_library=read_vector_library(path.with_name("vector_library.toml")),
-            skips_empty_copies=top.get("skips_empty_copies", bool, True),
             matmul=read_matmul_rules(top.table("matmul", optional=True)),
         )
         self.ffts = _ffts_rules(top.table("ffts"), kinds) if "ffts" in top else None
         self._read_memories(top.table("memories"))
-        self._paths = _inverted(top.table("paths"), _PIPE, pair_of(_SPACE, ">"))
+        self._paths = _inverted(top.table("paths"), PIPE, pair_of(SPACE, ">"))
         self._queue_events = _inverted(top.table("queue_events"), _EVENT, _POSITION)
 
     def plan(self, soc: Soc, mode: KernelMode) -> CorePlan | None:
@@ -105,7 +103,7 @@ class Hardware:
         self._positions: dict[Position, Space] = {}
         self._sizes: dict[Space, str] = {}
         self._alignment: dict[Space, int] = {}
-        for space, key in memories.keyed(_SPACE).items():
+        for space, key in memories.keyed(SPACE).items():
             row = memories.table(key).only("size alignment positions")
             if "positions" in row:
                 _assign(self._positions, row, "positions", _POSITION, space)
@@ -145,8 +143,7 @@ def _saturation(top: Table) -> dict[SaturationMode, frozenset[str]]:
     modes = table.keyed(member_of(SaturationMode, "saturation mode"))
     if not modes:
         top.refuse("saturation", "must list at least one mode")
-    dtype = one_of(DTYPES, "dtype")
-    return {mode: frozenset(table.words(key, dtype)) for mode, key in modes.items()}
+    return {mode: frozenset(table.words(key, DTYPE)) for mode, key in modes.items()}
 
 
 def _core_kind(name: str, row: Table) -> CoreKind:
@@ -157,56 +154,42 @@ def _core_kind(name: str, row: Table) -> CoreKind:
     presets = row.table("preset_events", optional=True)
     return CoreKind(
         name=name,
-        pipes=frozenset(row.words("pipes", _PIPE)),
-        spaces=frozenset(row.words("memories", _SPACE)),
+        pipes=frozenset(row.words("pipes", PIPE)),
+        spaces=frozenset(row.words("memories", SPACE)),
         events=frozenset(row.words("events", _EVENT)),
         auto_synced=frozenset(row.words("auto_synced", _EVENT, "")),
         preset_events={event: presets.number(key) for event, key in presets.keyed(_EVENT).items()},
         unguarded_events=frozenset(row.words("unguarded_events", _EVENT, "")),
-        unguarded_barriers=frozenset(row.words("unguarded_barriers", _PIPE, "")),
+        unguarded_barriers=frozenset(row.words("unguarded_barriers", PIPE, "")),
         initialized=frozenset(row.words("initialized", _REGISTER, " ".join(Register.__members__))),
     )
 
 
 def _slot(row: Table, kinds: Mapping[str, CoreKind]) -> CoreSlot:
-    row.only("kind prefix sub_block task_ratio")
-    kind = row.word("kind", one_of(kinds, "kind of core"))
-    return CoreSlot(
-        kind=kinds[kind],
-        prefix=row.get("prefix", str, kind),
-        sub_block=row.number("sub_block", 0),
-        task_ratio=row.number("task_ratio", 1, least=1),
-    )
+    kind = row.only(field_names(CoreSlot)).word("kind", one_of(kinds, "kind of core"))
+    prefix, ratio = row.get("prefix", str, kind), row.number("task_ratio", 1, least=1)
+    return row.build(CoreSlot, kind=kinds[kind], prefix=prefix, task_ratio=ratio)
 
 
 def _ffts_rules(table: Table, kinds: Mapping[str, CoreKind]) -> FftsRules:
-    table.only(
-        "flags counter_limit mode_shift flag_shift routes unscheduled kind_barrier mixed_barrier"
-    )
     kind = one_of(kinds, "kind of core")
 
     def route(row: Table) -> FftsRoute:
-        row.only("mode senders receivers across_blocks")
-        return FftsRoute(
-            mode=row.number("mode"),
-            senders=row.word("senders", kind),
-            receivers=row.word("receivers", kind),
-            across_blocks=row.get("across_blocks", bool, False),
-        )
+        row.only(field_names(FftsRoute))
+        senders, receivers = row.word("senders", kind), row.word("receivers", kind)
+        return row.build(FftsRoute, senders=senders, receivers=receivers)
 
     def step(row: Table) -> FftsStep:
-        row.only("flag mode")
-        return FftsStep(flag=row.number("flag"), mode=row.number("mode") if "mode" in row else None)
+        return row.record(FftsStep, mode=row.number("mode") if "mode" in row else None)
 
     def barrier(key: str) -> dict[str, tuple[FftsStep, ...]]:
         steps = table.table(key, optional=True)
         return {name: tuple(map(step, steps.tables(name))) for name in steps.keyed(kind)}
 
-    return FftsRules(
+    return table.only(field_names(FftsRules)).build(
+        FftsRules,
         flags=table.number("flags", least=1),
         counter_limit=table.number("counter_limit", least=1),
-        mode_shift=table.number("mode_shift"),
-        flag_shift=table.number("flag_shift"),
         routes=tuple(map(route, table.tables("routes"))),
         unscheduled=frozenset(table.words("unscheduled", _MODE, "")),
         kind_barrier=barrier("kind_barrier"),

@@ -2,10 +2,13 @@
 
 import tomllib
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import MISSING, fields
 from enum import Enum
 from pathlib import Path
 from typing import Any, NoReturn, Self, TypeVar
 
+from npucore.contract.hardware import Pipe, Space
+from npucore.numerics.dtypes import DTYPES
 from npucore.support.errors import BackendError, did_you_mean
 
 Value = TypeVar("Value")
@@ -82,6 +85,21 @@ class Table:
         numbered = {f"{key}[{number}]": item for number, item in enumerate(items)}
         return [Table(self.path, numbered, self._prefix).table(name) for name in numbered]
 
+    def build(self, kind: type[Value], /, **given: object) -> Value:
+        """A dataclass. A switch, number or string that is not `given` is the key of its name."""
+        for field in fields(kind):  # type: ignore[arg-type]
+            wanted = field.name in self.rows or field.default is MISSING
+            if wanted and field.name not in given and field.type in (bool, int, str):
+                number = field.type is int
+                given[field.name] = (
+                    self.number(field.name) if number else self.get(field.name, field.type)
+                )
+        return kind(**given)
+
+    def record(self, kind: type[Value], /, **given: object) -> Value:
+        """As `build`, for a table that has no other keys than the dataclass's fields."""
+        return self.only(field_names(kind)).build(kind, **given)
+
     def _default(self, key: str, default: Value) -> Value:
         if default is _REQUIRED:
             self.refuse(key, "is missing")
@@ -92,6 +110,10 @@ class Table:
             return parse(word)
         except ValueError as error:
             self.refuse(key, str(error))
+
+
+def field_names(kind: type) -> str:
+    return " ".join(field.name for field in fields(kind))
 
 
 def one_of(known: Iterable[str], what: str) -> Parser[str]:
@@ -119,3 +141,8 @@ def pair_of(parse: Parser[Value], separator: str) -> Parser[tuple[Value, Value]]
         return parse(source), parse(destination)
 
     return parse_pair
+
+
+PIPE = member_of(Pipe, "pipe")
+SPACE = member_of(Space, "memory")
+DTYPE = one_of(DTYPES, "dtype")

@@ -8,6 +8,7 @@ from types import MappingProxyType
 
 from npucore.backend._graph import read_graph_rules
 from npucore.backend._hardware import Hardware
+from npucore.backend._rates import read_rates
 from npucore.backend._socs import read_socs
 from npucore.backend._table import Table
 from npucore.contract.graph import GraphRules
@@ -21,9 +22,9 @@ from npucore.contract.hardware import (
     Soc,
 )
 from npucore.contract.instruction_set import TableWord
-from npucore.contract.rates import Rates, rates_from_table
+from npucore.contract.rates import Rates
 from npucore.hookspecs import hookimpl, require_known_version
-from npucore.support.errors import BackendError, UsageError
+from npucore.support.errors import BackendError
 
 
 class TableBackend:
@@ -51,16 +52,8 @@ class TableBackend:
 
     @hookimpl
     def npucore_rates(self, soc: Soc) -> Rates | None:
-        if not (path := self._folder / "rates.toml").exists():
-            return None
-        try:
-            return rates_from_table(Table.read(path).rows, soc)
-        except UsageError:
-            raise  # the fault of a platform file, not of this table
-        except KeyError as error:
-            raise BackendError(f"{path}: {error.args[0]}: is missing or unknown") from error
-        except (AttributeError, TypeError, ValueError) as error:
-            raise BackendError(f"{path}: {error}") from error
+        path = self._folder / "rates.toml"
+        return read_rates(path, soc) if path.exists() else None
 
     @hookimpl
     def npucore_core_rules(self, soc: Soc) -> CoreRules:

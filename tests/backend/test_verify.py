@@ -81,7 +81,7 @@ def test_a_failure_is_told_once_with_status_3(edited):
         done = CliRunner().invoke(main, ["backends", "verify", "trial"])
     assert done.exit_code == 3
     assert "memory: memory map\n  Trial1: a queue at VECIN needs the events" in done.stdout
-    assert "skipped: mend 'memory map' first" in done.stdout
+    assert "skipped: fix 'memory map' first" in done.stdout
     assert " 1 failed" in done.stdout
 
 

@@ -1,18 +1,19 @@
 """Rates, and the kernels that hold the estimates against the vendor's measurements."""
 
+import shutil
 import sys
 from dataclasses import replace
 from pathlib import Path
 
+import npucore_v200
 import pytest
 
-from npucore.contract.hardware import Pipe, Space
-from npucore.contract.rates import rates_from_table
+from npucore.backend import BackendError, Pipe, Space, TableBackend
 from npucore.platform import find_soc
 from npucore.plugins import registry
 from npucore.support.errors import UsageError
 
-LEAST = {"memory_rate": 8, "l2_rate": 16}
+LEAST = "memory_rate = 8\nl2_rate = 16\n"
 SOC = "Ascend910B1"
 
 
@@ -32,44 +33,58 @@ def test_each_soc_has_its_own_clock_and_bandwidth(name, clock, memory, l0a):
     assert rates.paths[Space.L1, Space.L0A] == l0a
 
 
-def test_a_soc_may_differ_from_its_generation():
-    own = {"memory_rate": 2, "latency": {"V": 3}}
-    table = {**LEAST, "latency": {"V": 1, "M": 2}, "socs": {SOC: own}}
-    rates = rates_from_table(table, find_soc(SOC))
+@pytest.fixture
+def rates_of(tmp_path):
+    """Reads a `rates.toml` with this text."""
+    shutil.copy(Path(npucore_v200.__file__).with_name("hardware.toml"), tmp_path)
+    backend = TableBackend(tmp_path, npucore_v200.backend.npucore_backend())
+
+    def read(text, soc=None):
+        (tmp_path / "rates.toml").write_text(text, "utf-8")
+        return backend.npucore_rates(soc or find_soc(SOC))
+
+    return read
+
+
+def test_a_soc_may_differ_from_its_generation(rates_of):
+    text = f"{LEAST}latency = {{V = 1, M = 2}}\n[socs.{SOC}]\nmemory_rate = 2\nlatency.V = 3"
+    rates = rates_of(text)
     assert (rates.memory_rate, rates.latency) == (48, {Pipe.V: 3, Pipe.M: 2})
-    assert rates_from_table(table, find_soc("Ascend910B2")).memory_rate == 24 * 8
+    assert rates_of(text, find_soc("Ascend910B2")).memory_rate == 24 * 8
 
 
 @pytest.mark.parametrize("device", [{}, {"CUBE_FREQ": "0"}])
-def test_a_soc_with_no_clock_is_refused_unless_the_table_has_one(device):
+def test_a_soc_with_no_clock_is_refused_unless_the_table_has_one(rates_of, device):
     soc = replace(find_soc(SOC), device=device)
     with pytest.raises(UsageError, match="cube_freq"):
-        rates_from_table(LEAST, soc)
-    assert rates_from_table({**LEAST, "clock_mhz": 700}, soc).clock_mhz == 700
+        rates_of(LEAST, soc)
+    assert rates_of(f"{LEAST}clock_mhz = 700", soc).clock_mhz == 700
 
 
 @pytest.mark.parametrize(
     ("fault", "message"),
     [
-        ({"memory_rate": 0}, "memory_rate takes only numbers above 0"),
-        ({"memory_rate": "8"}, "memory_rate takes only numbers above 0"),
-        ({"paths": {"GM>UB": float("nan")}}, "paths takes only"),
-        ({"paths": {"GM-UB": 1}}, "'GM-UB' is no path"),
-        ({"latency": {"V": -1}}, "latency takes only"),
-        ({"latency": {"VEC": 1}}, "'VEC' is no pipe"),
-        ({"vector": 3}, "vector must be a table"),
-        ({"cube": [16, 16]}, "three numbers"),
-        ({"isue_cycles": 1}, "issue_cycles"),
+        (f"socs.{SOC}.memory_rate = 0", "memory_rate takes only numbers above 0"),
+        (f"socs.{SOC}.memory_rate = '8'", "memory_rate takes only numbers above 0"),
+        ("paths.'GM>UB' = nan", "paths takes only"),
+        ("paths.GM-UB = 1", "'GM-UB' must read SOURCE>DESTINATION"),
+        ("latency.V = -1", "latency takes only"),
+        ("latency.VEC = 1", "unknown pipe 'VEC'"),
+        ("vector = 3", "vector: must be a table"),
+        ("vector.'exp:flaot16' = 3", "did you mean float16"),
+        ("cube_k.hf23 = 3", "did you mean hf32"),
+        ("cube = [16, 16]", "three numbers"),
+        ("isue_cycles = 1", "issue_cycles"),
     ],
 )
-def test_a_bad_figure_is_named(fault, message):
-    with pytest.raises(ValueError, match=message):
-        rates_from_table(LEAST | fault, find_soc(SOC))
+def test_a_bad_figure_is_named(rates_of, fault, message):
+    with pytest.raises(BackendError, match=f"rates.toml: .*{message}"):
+        rates_of(LEAST + fault)
 
 
-def test_a_missing_figure_is_named():
-    with pytest.raises(ValueError, match="l2_rate is missing"):
-        rates_from_table({"memory_rate": 1}, find_soc(SOC))
+def test_a_missing_figure_is_named(rates_of):
+    with pytest.raises(BackendError, match="l2_rate: is missing"):
+        rates_of("memory_rate = 1")
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""Asks a hook, and holds the answer against the types in its specification."""
+"""Asks a hook, and checks the answer against the types in its specification."""
 
 from collections import abc
 from dataclasses import fields, is_dataclass
@@ -47,9 +47,9 @@ def misfit(value: Any, hint: Any, where: str) -> str | None:
     if hint is Any or not isinstance(origin, type):
         return None
     # A string is a collection of letters, but never the collection of words that was meant.
-    spelt = isinstance(value, str) and origin in (abc.Iterable, abc.Sequence)
+    is_text = isinstance(value, str) and origin in (abc.Iterable, abc.Sequence)
     accepted = {float: (int, float), frozenset: abc.Set}.get(origin, origin)
-    if spelt or not isinstance(value, accepted):  # type: ignore[arg-type]
+    if is_text or not isinstance(value, accepted):  # type: ignore[arg-type]
         return f"{where} must be of type {origin.__name__}, not {value!r:.60}"
     if origin is tuple and ... not in parts and len(value) != len(parts):
         return f"{where} must have {len(parts)} items, not {len(value)}"

@@ -1,13 +1,13 @@
 """Runs kernels for the checks."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from npucore.contract.dump_config import DumpConfig
-from npucore.contract.findings import KERNEL_WARNINGS, Finding, KernelError, Kind, Severity, Site
+from npucore.contract.findings import KERNEL_WARNINGS, Finding, KernelError, Kind, Severity
 from npucore.contract.hardware import KernelMode, Pipe, Soc
 from npucore.contract.launch import LaunchSpec
 from npucore.device import Device
@@ -23,28 +23,29 @@ from npucore.testing.conformance.kernels import TILE, flagged_double
 _PLAIN_DTYPES = ("float16", "float32", "int32", "int16")
 
 
-@contextmanager
-def fresh_device(soc: Soc, dump: DumpConfig | None = None) -> Iterator[Device]:
-    """A device whose errors are to be read afterwards, not raised. It gives no warnings."""
+def errors_of(
+    soc: Soc, work: Callable[[Device], object], dump: DumpConfig | None = None
+) -> list[Finding]:
+    """The error findings of `work`, on a new device that gives no warnings."""
     device = Device(soc, check="error", ignore=KERNEL_WARNINGS, dump=dump or DumpConfig())
     with device, suppress(KernelError):
-        yield device
-
-
-def errors(device: Device) -> list[Finding]:
+        work(device)
     return [finding for finding in device.findings if finding.severity is Severity.ERROR]
 
 
-def complaints(device: Device, what: str) -> Problems:
+def expect_clean(what: str, errors: list[Finding]) -> list[str]:
     """What was found in a kernel that has no fault."""
-    for finding in errors(device):
-        reason = finding.message.partition("\n")[0].partition("; these SoCs")[0]
-        yield f"{what} gets the finding {finding.kind}: {reason}"
+    reasons = ((each.kind, each.message.partition("\n")[0]) for each in errors)
+    return [
+        f"{what} gets the finding {kind}: {text.partition('; these SoCs')[0]}"
+        for kind, text in reasons
+    ]
 
 
-def expect(device: Device, kind: Kind, what: str) -> Problems:
-    if kind not in (kinds := [finding.kind for finding in errors(device)]):
-        yield f"{what} must get the finding {kind}, but gets {', '.join(kinds) or 'none'}"
+def expect_fault(what: str, errors: list[Finding], *kinds: Kind) -> Problems:
+    if not any(finding.kind in kinds for finding in errors):
+        found = ", ".join(finding.kind for finding in errors) or "none"
+        yield f"{what} must get the finding {' or '.join(kinds)}, but gets {found}"
 
 
 def differences(what: str, actual: Array, expected: Array) -> Problems:
@@ -69,11 +70,18 @@ def small_numbers(soc: Soc, count: int = TILE, seed: int = 0) -> Array:
     return np.random.default_rng(seed).integers(-9, 10, count).astype(dtypes[0])
 
 
-def double(x: Array, *, address: int = 0, event: int = 0, synced: bool = True) -> Array:
-    """x + x, on the current device."""
+def double(
+    soc: Soc,
+    *,
+    address: int = 0,
+    event: int = 0,
+    synced: bool = True,
+    dump: DumpConfig | None = None,
+) -> list[Finding]:
+    """The error findings of a kernel that adds `small_numbers` to themselves."""
+    x = small_numbers(soc)
     z = np.zeros_like(x)
-    flagged_double[1](x, z, address, event, int(synced))
-    return z
+    return errors_of(soc, lambda _: flagged_double[1](x, z, address, event, int(synced)), dump)
 
 
 def vector_mode(soc: Soc) -> KernelMode:
@@ -85,7 +93,20 @@ def vector_mode(soc: Soc) -> KernelMode:
     raise BackendError("no kernel mode runs on cores with a vector unit alone")
 
 
-def launch(device: Device, body: Callable[[Core], Any], mode: KernelMode, blocks: int = 1) -> None:
-    """Run plain Python on each core, for a check that looks inside."""
-    spec = LaunchSpec(kernel="probe", site=Site(__file__, 1), mode=mode, blocks=blocks)
-    device.launch(spec, body)
+def probe(
+    soc: Soc,
+    body: Callable[[Core], Any],
+    mode: KernelMode,
+    blocks: int = 1,
+    saturation: int | None = None,
+) -> list[Finding]:
+    """Run plain Python on each core, for a check that looks inside. Gives the error findings."""
+
+    def launch(device: Device) -> None:
+        if saturation is not None:
+            device.saturation_mode = saturation
+        device.launch(
+            LaunchSpec(kernel="probe", site=(__file__, 1), mode=mode, blocks=blocks), body
+        )
+
+    return errors_of(soc, launch)

@@ -19,5 +19,5 @@ class Check:
     run: Callable[[Soc], Problems]
     # Whether the backend's default SoC stands for all, because the check takes long.
     default_soc_only: bool = False
-    # The titles of checks that must not have failed, or this one would only repeat their news.
+    # The titles of checks that must not have failed, or this one would only repeat their failure.
     needs: tuple[str, ...] = ()

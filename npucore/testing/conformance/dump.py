@@ -50,9 +50,9 @@ def collected() -> Iterator[Dumps]:
 def launch_dump(soc: Soc) -> Problems:
     ask(soc, "npucore_dump_sink")
     x = bench.small_numbers(soc)
-    with collected() as dumps, bench.fresh_device(soc, dumps.config) as device:
-        bench.double(x)
-    yield from bench.complaints(device, "a sound kernel that is dumped")
+    with collected() as dumps:
+        errors = bench.double(soc, dump=dumps.config)
+    yield from bench.expect_clean("a correct kernel that is dumped", errors)
     if not (outputs := [each for found in dumps.outputs.values() for each in found]):
         yield "a launch left no dump of its output"
     else:
@@ -63,8 +63,7 @@ def fault_dump(soc: Soc) -> Problems:
     ask(soc, "npucore_exception_callback")
     with collected() as dumps:
         config = replace(dumps.config, launches=False, entries=(), scene=Scene.BRIEF)
-        with bench.fresh_device(soc, config):
-            bench.double(bench.small_numbers(soc), address=1 << 30)
+        bench.double(soc, address=1 << 30, dump=config)
     if not dumps.files:
         yield "a kernel that faults left no dump"
 

@@ -48,6 +48,8 @@ def table(soc: Soc) -> Problems:
             # Its variants are free text, so only a word that looks like a type must be one.
             if _LIKE_A_TYPE.fullmatch(word) and (meant := meant_type(word)):
                 yield f"{name} lists {word!r}, which is no dtype{meant}"
+    for name in sorted(rules.vector_library.routines.keys() - known):
+        yield f"the vector library describes {name}, which is no routine{did_you_mean(name, known)}"
     if "get_arch_version" in variants and not rules.arch_version:
         yield "get_arch_version is listed, but there is no arch_version"
     for name, count in Counter(op.name for op in ops).items():
@@ -83,11 +85,9 @@ def _binary(
         getattr(asc, name)(out, first, second, TILE)
         results.append(out.dense(TILE).load())
 
-    with bench.fresh_device(soc) as device, np.errstate(all="ignore"):
-        if mode is not None:
-            device.saturation_mode = mode
-        bench.launch(device, body, bench.vector_mode(soc))
-    yield from list(bench.complaints(device, what)) or bench.differences(what, results[0], expected)
+    with np.errstate(all="ignore"):
+        errors = bench.probe(soc, body, bench.vector_mode(soc), saturation=mode)
+    yield from bench.expect_clean(what, errors) or bench.differences(what, results[0], expected)
 
 
 def _tensors(core: Core, arrays: list[Array]) -> list[Any]:
@@ -192,10 +192,10 @@ def _try(soc: Soc, op: Op, kinds: list[type], dtype: str) -> Problems:
             if not (read | written)[own].any() and (run(core, place)[2] != after)[written].any():
                 problems.append(f"{op.name} uses bytes that are not among its reads, {hidden}")
 
-    with registry().registered(recorder), bench.fresh_device(soc) as device:
-        bench.launch(device, body, bench.vector_mode(soc))
+    with registry().registered(recorder):
+        errors = bench.probe(soc, body, bench.vector_mode(soc))
     refusals = (Kind.BAD_PARAMETER, Kind.UNSUPPORTED, Kind.OUT_OF_BOUNDS)
-    if any(finding.kind in refusals for finding in bench.errors(device)):
+    if any(finding.kind in refusals for finding in errors):
         raise Inapplicable  # it wants other operands than these
     yield from problems
-    yield from bench.complaints(device, f"{op.name} in {dtype}")
+    yield from bench.expect_clean(f"{op.name} in {dtype}", errors)

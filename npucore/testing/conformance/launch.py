@@ -14,6 +14,7 @@ from npucore.contract.hardware import (
     KernelMode,
     Pipe,
     Soc,
+    core_name,
 )
 from npucore.numerics.dtypes import DTYPES
 from npucore.testing.conformance import bench, instructions
@@ -67,11 +68,7 @@ def core_plans(soc: Soc) -> Problems:
                 yield f"{mode} takes a core of kind {slot.kind.name}, which the core rules lack"
             if not 0 <= slot.sub_block < slot.task_ratio:
                 yield f"{mode} has sub_block {slot.sub_block} with task_ratio {slot.task_ratio}"
-        names = Counter(
-            f"{slot.prefix}_{block * slot.task_ratio + slot.sub_block}"
-            for block in range(_BLOCKS)
-            for slot in plan.slots
-        )
+        names = Counter(core_name(slot, block) for block in range(_BLOCKS) for slot in plan.slots)
         if twice := [name for name, count in names.items() if count > 1]:
             yield f"in {mode}, two cores are both called {twice[0]}"
 
@@ -103,10 +100,9 @@ def vector_kernel(soc: Soc) -> Problems:
     tiles = 3
     x, y = (bench.small_numbers(soc, _BLOCKS * tiles * TILE, seed) for seed in (0, 1))
     z = np.zeros_like(x)
-    with bench.fresh_device(soc) as device:
-        queued_add[_BLOCKS](x, y, z, tiles)
-    what = "a sound kernel that adds through queues"
-    yield from list(bench.complaints(device, what)) or bench.differences(what, z, x + y)
+    errors = bench.errors_of(soc, lambda _: queued_add[_BLOCKS](x, y, z, tiles))
+    what = "a correct kernel that adds through queues"
+    yield from bench.expect_clean(what, errors) or bench.differences(what, z, x + y)
 
 
 def cube_kernel(soc: Soc) -> Problems:
@@ -115,38 +111,31 @@ def cube_kernel(soc: Soc) -> Problems:
         raise Inapplicable("the backend has no mmad from float16 to float32")
     a, b = np.random.default_rng(0).integers(-9, 10, (2, SIDE, SIDE)).astype(np.float16)
     c = np.zeros((SIDE, SIDE), np.float32)
-    with bench.fresh_device(soc) as device:
-        fractal_product[1](a, b, c, int("fixpipe" in variants))
-    what, product = "a sound kernel that multiplies through queues", a.astype(c.dtype) @ b.T
-    yield from list(bench.complaints(device, what)) or bench.differences(what, c, product)
+    errors = bench.errors_of(soc, lambda _: fractal_product[1](a, b, c, int("fixpipe" in variants)))
+    what, product = "a correct kernel that multiplies through queues", a.astype(c.dtype) @ b.T
+    yield from bench.expect_clean(what, errors) or bench.differences(what, c, product)
 
 
 def missing_sync(soc: Soc) -> Problems:
-    x = bench.small_numbers(soc)
-    with bench.fresh_device(soc) as device:
-        bench.double(x, event=device.chip.rules.event_ids - 1)
-    yield from bench.complaints(device, "a sound kernel that uses the last event id")
-    with bench.fresh_device(soc) as device:
-        bench.double(x, synced=False)
-    yield from bench.expect(device, Kind.RACE, "an add that does not wait for its load")
+    errors = bench.double(soc, event=ask(soc, "npucore_core_rules").event_ids - 1)
+    yield from bench.expect_clean("a correct kernel that uses the last event id", errors)
+    errors = bench.double(soc, synced=False)
+    yield from bench.expect_fault("an add that does not wait for its load", errors, Kind.RACE)
 
 
 def kernel_modes(soc: Soc) -> Problems:
     ffts: FftsRules | None = ask(soc, "npucore_ffts_rules")
     for mode, plan in _plans(soc).items():
-        blocks = min(_BLOCKS, plan.resident_blocks)
-        with bench.fresh_device(soc) as device:
-            bench.launch(device, lambda _: asc.pipe_barrier(asc.PipeID.PIPE_ALL), mode, blocks)
-        yield from bench.complaints(device, f"an empty kernel in {mode}")
+        bodies = {"an empty kernel": lambda _: asc.pipe_barrier(asc.PipeID.PIPE_ALL)}
         kinds = {slot.kind.name for slot in plan.slots}
-        if ffts and mode not in ffts.unscheduled and len(kinds) > 1 and ffts.mixed_barrier:
-            with bench.fresh_device(soc) as device:
-                bench.launch(device, lambda _: asc.sync_all(is_aiv_only=False), mode, blocks)
-            yield from bench.complaints(device, f"sync_all among all cores in {mode}")
-        elif ffts and mode not in ffts.unscheduled and kinds <= ffts.kind_barrier.keys():
-            with bench.fresh_device(soc) as device:
-                bench.launch(device, lambda _: asc.sync_all(), mode, blocks)
-            yield from bench.complaints(device, f"sync_all in {mode}")
+        if ffts and mode not in ffts.unscheduled:
+            if len(kinds) > 1 and ffts.mixed_barrier:
+                bodies["sync_all among all cores"] = lambda _: asc.sync_all(is_aiv_only=False)
+            elif kinds <= ffts.kind_barrier.keys():
+                bodies["sync_all"] = lambda _: asc.sync_all()
+        for what, body in bodies.items():
+            errors = bench.probe(soc, body, mode, min(_BLOCKS, plan.resident_blocks))
+            yield from bench.expect_clean(f"{what} in {mode}", errors)
 
 
 _TABLES = ("core rules", "core plans", "instruction set", "memory map")

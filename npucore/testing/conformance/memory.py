@@ -4,6 +4,7 @@ import numpy as np
 
 from npucore.contract.findings import Kind
 from npucore.contract.hardware import MemoryMap, Position, Soc, Space
+from npucore.device import Device
 from npucore.platform.ini import MAX_CORE_MEMORY_BYTES
 from npucore.testing.conformance import bench
 from npucore.testing.conformance.answers import ask
@@ -61,28 +62,26 @@ def limits(soc: Soc) -> Problems:
     x = bench.small_numbers(soc)
     step = layout.alignment.get(Space.UB, 1)
     last = (layout.sizes[Space.UB] - x.nbytes) // step * step
-    with bench.fresh_device(soc) as device:
-        bench.double(x, address=last)
-    yield from bench.complaints(device, "a tile at the end of UB")
-    with bench.fresh_device(soc) as device:
-        bench.double(x, address=last + x.nbytes)
-    if not {Kind.CAPACITY, Kind.OUT_OF_BOUNDS} & {each.kind for each in bench.errors(device)}:
-        yield "a tile past the end of UB goes unnoticed"
-    with bench.fresh_device(soc) as device:
-        bench.double(x, address=x.itemsize)
-    yield from bench.expect(device, Kind.MISALIGNED, "a tile that starts inside a block of UB")
+    yield from bench.expect_clean("a tile at the end of UB", bench.double(soc, address=last))
+    for what, address, kinds in (
+        ("a tile past the end of UB", last + x.nbytes, (Kind.CAPACITY, Kind.OUT_OF_BOUNDS)),
+        ("a tile that starts inside a block of UB", x.itemsize, (Kind.MISALIGNED,)),
+    ):
+        yield from bench.expect_fault(what, bench.double(soc, address=address), *kinds)
 
 
 def allocations(soc: Soc) -> Problems:
     x = bench.small_numbers(soc)
     z = np.zeros_like(x)
-    with bench.fresh_device(soc) as device:
+
+    def work(device: Device) -> None:
         source, result = (device.memory.allocate(x.nbytes).view(x.dtype) for _ in range(2))
         device.memory.write(source, x)
         flagged_double[1](source, result, 0, 0, 1)
-        z = device.memory.read(result)
-    what = "a sound kernel on allocations"
-    yield from list(bench.complaints(device, what)) or bench.differences(what, z, x + x)
+        z[:] = device.memory.read(result)
+
+    what, errors = "a correct kernel on allocations", bench.errors_of(soc, work)
+    yield from bench.expect_clean(what, errors) or bench.differences(what, z, x + x)
 
 
 TABLE_CHECKS = (Check("memory map", memory_map, needs=("core rules",)),)

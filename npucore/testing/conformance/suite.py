@@ -62,7 +62,7 @@ def verify(name: str) -> list[Result]:
         for check in checks:
             if cause := next((blamed[each] for each in check.needs if each in blamed), None):
                 blamed[check.title] = cause
-                result = Result(family, check.title, Outcome.SKIPPED, (f"mend {cause!r} first",))
+                result = Result(family, check.title, Outcome.SKIPPED, (f"fix {cause!r} first",))
             elif (result := _run(family, check, backend)).outcome is Outcome.FAILED:
                 blamed[check.title] = check.title
             results.append(result)
@@ -75,24 +75,24 @@ def _run(family: str, check: Check, backend: Backend) -> Result:
     if check.default_soc_only:
         socs = [soc for soc in socs if soc.name == backend.info.default_soc]
     problems: dict[str, list[str]] = {}
-    excuses = []
+    reasons = []
     for soc in socs:
         found: list[str] = []
         with _warnings_into(found):
             try:
                 found.extend(check.run(soc))
-            except Inapplicable as excuse:
-                excuses.append(str(excuse))
+            except Inapplicable as reason:
+                reasons.append(str(reason))
             except (Exception, SystemExit) as error:  # a backend's code may raise anything
                 found.append(_explained(error))
         for problem in dict.fromkeys(found):
-            # Most faults are the whole generation's, and should be told once.
+            # Most faults are the whole generation's, and are reported once.
             problems.setdefault(problem.replace(soc.name, "\0"), []).append(soc.name)
     if problems:
         notes = (_located(text, names, len(backend.socs)) for text, names in problems.items())
         return Result(family, check.title, Outcome.FAILED, tuple(notes))
-    if len(excuses) == len(socs):
-        return Result(family, check.title, Outcome.SKIPPED, (excuses[0],))
+    if len(reasons) == len(socs):
+        return Result(family, check.title, Outcome.SKIPPED, (reasons[0],))
     return Result(family, check.title, Outcome.PASSED)
 
 

@@ -1,15 +1,13 @@
-"""Reads `vector_library.toml`, whose keys are the fields of `VectorLibrary` and `RoutineRules`."""
+"""Reads what the vendor's library does: `vector_library.toml`, and `matmul` in `hardware.toml`."""
 
-from dataclasses import fields
+from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
-from npucore.backend._table import Table, one_of
+from npucore.backend._table import DTYPE, Table
 from npucore.contract.hardware import BLOCK_BYTES
 from npucore.contract.library import RoutineRules, VectorLibrary
-from npucore.numerics.dtypes import DTYPES
+from npucore.contract.matmul import MatmulRules, MatmulServer
 
-_DTYPE = one_of(DTYPES, "dtype")
 # An estimate must fit a subnormal float16, which has two bits fewer than a normal one.
 _MOST_ESTIMATE_BITS = 8
 
@@ -20,7 +18,7 @@ def read_vector_library(path: Path) -> VectorLibrary:
     top = Table.read(path)
     calls = top.table("routines", optional=True)
     routines = {f"adv.{name}": _variants(calls.table(name)) for name in calls}
-    library = VectorLibrary(**_plain_fields(top, VectorLibrary), routines=routines)
+    library = top.record(VectorLibrary, routines=routines)
     if library.estimate_bits > _MOST_ESTIMATE_BITS:
         top.refuse("estimate_bits", f"must be at most {_MOST_ESTIMATE_BITS}")
     for key in ("reserved_start", "reserved_bytes"):
@@ -38,12 +36,12 @@ def _variants(call: Table) -> dict[str, RoutineRules]:
 
 def _variant(word: str) -> str:
     for name in word.removesuffix(":reuse").split(">", 1):
-        _DTYPE(name)
+        DTYPE(name)
     return word
 
 
 def _routine(row: Table) -> RoutineRules:
-    rules = RoutineRules(**_plain_fields(row, RoutineRules))
+    rules = row.record(RoutineRules)
     row.number("element_bytes", 1, least=1)
     row.number("part_unit", 1, least=1)
     _require_blocks(row, "part_unit")
@@ -52,16 +50,22 @@ def _routine(row: Table) -> RoutineRules:
     return rules
 
 
-def _plain_fields(table: Table, kind: type[Any]) -> dict[str, Any]:
-    """The numbers and switches that `table` gives for a dataclass. Other keys are refused."""
-    table.only(" ".join(field.name for field in fields(kind)))
-    return {
-        field.name: table.get(field.name, bool) if field.type is bool else table.number(field.name)
-        for field in fields(kind)
-        if field.name in table and field.type in (bool, int)
-    }
-
-
 def _require_blocks(table: Table, key: str) -> None:
     if table.number(key, 0) % BLOCK_BYTES:
         table.refuse(key, f"must be a multiple of {BLOCK_BYTES}")
+
+
+def read_matmul_rules(table: Table) -> MatmulRules:
+    server = _server(table.table("server")) if "server" in table else None
+    return table.record(MatmulRules, server=server)
+
+
+def _server(table: Table) -> MatmulServer:
+    server = table.record(MatmulServer)
+    for name in asdict(server).keys() - {"ready_flag"}:
+        table.number(name, least=1)
+    if server.queue_length * server.message_bytes > server.queue_stride:
+        table.refuse("queue_stride", "must hold queue_length messages")
+    if server.staging_start + server.clients * server.staging_bytes > server.workspace_bytes:
+        table.refuse("workspace_bytes", "must hold every client's staging area")
+    return server
