@@ -17,6 +17,7 @@ from npucore.contract.dump import (
     TensorInfo,
     TensorType,
 )
+from npucore.contract.launch import LaunchView
 from npucore.dump._arguments import typed, untyped
 from npucore.dump._callbacks import consult
 from npucore.dump._core_file import CoreFile, GlobalBlock, write_core
@@ -24,7 +25,6 @@ from npucore.dump._names import dump_path, millisecond_stamp
 from npucore.dump._sinks import announce, only_logged, warn
 from npucore.dump._tensor import DumpTensor
 from npucore.dump._writer import write_dump
-from npucore.machine.chip import Chip
 from npucore.numerics.dtypes import Array
 from npucore.support.files import atomic_write
 
@@ -36,9 +36,9 @@ _DETAILS_FORMAT = 1
 class FaultWriter:
     """Writes the files of one fault into `folder`."""
 
-    def __init__(self, fault: KernelFault, chip: Chip, folder: Path) -> None:
+    def __init__(self, fault: KernelFault, launch: LaunchView, folder: Path) -> None:
         self._fault = fault
-        self._chip = chip
+        self._launch = launch
         self._folder = folder
 
     def exception(self) -> None:
@@ -50,7 +50,7 @@ class FaultWriter:
     def args_exception(self) -> None:
         fault, offered = self._fault, []
         with only_logged("no plugin's exception callback is called"):
-            offered = self._chip.hooks.npucore_exception_callback(soc=self._chip.soc)
+            offered = self._launch.hooks.npucore_exception_callback(soc=self._launch.soc)
         mode, records = consult(fault, reversed(offered))
         if mode is not ExceptionDumpMode.NONE:
             for record in records:
@@ -67,7 +67,7 @@ class FaultWriter:
         self, buffers: Mapping[str, Mapping[str, Array]], summary: Sequence[Mapping[str, Any]]
     ) -> None:
         """`buffers` holds the memories of each core that was still running, by its name."""
-        fault, rules = self._fault, self._chip.rules
+        fault, rules = self._fault, self._launch.rules
         args = GlobalBlock(kind="args", address=0, shape=(), data=np.frombuffer(fault.args, "u1"))
         core = CoreFile(
             kernel_name=fault.kernel_name,
@@ -85,7 +85,7 @@ class FaultWriter:
                 "generator": "npucore",
                 "format": _DETAILS_FORMAT,
                 "kernelName": fault.kernel_name,
-                "soc": self._chip.soc.name,
+                "soc": self._launch.soc.name,
                 "fault": fault.message,
                 "cores": [each.name for each in fault.cores],
                 "arguments": summary,
@@ -126,7 +126,7 @@ class FaultWriter:
         self._announce(kind, path)
 
     def _announce(self, kind: DumpType, path: Path) -> None:
-        announce(self._chip.hooks, self._chip.soc, kind, path, self._fault.kernel_name)
+        announce(self._launch.hooks, self._launch.soc, kind, path, self._fault.kernel_name)
 
     def _save_source(self, kernel: str, source: str) -> None:
         if kernel and source:

@@ -2,18 +2,17 @@
 
 import itertools
 import time
+from contextlib import nullcontext
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 from npucore.contract.dump import DumpType, FaultingCore, KernelFault, TensorType
 from npucore.contract.dump_config import DumpConfig, Scene
 from npucore.contract.findings import Finding, Severity
-from npucore.contract.hardware import CoreSlot, Pipe, Space
+from npucore.contract.hardware import Pipe, Space
 from npucore.contract.instructions import Instruction
-from npucore.contract.launch import CoreView
+from npucore.contract.launch import CoreView, LaunchView
 from npucore.contract.observer import CoreObserver, Observer
-from npucore.device.scopes import current_scope
 from npucore.dump._arguments import Arguments, packed, typed
 from npucore.dump._core_file import LOCAL_MEMORIES
 from npucore.dump._faults import FaultWriter
@@ -23,8 +22,6 @@ from npucore.dump._overflow_record import OverflowRecord, OverflowStatus, write_
 from npucore.dump._sinks import announce, only_logged
 from npucore.dump._stats import write_stats
 from npucore.dump._writer import write_dump
-from npucore.machine.core import Core
-from npucore.machine.launch import Launch
 from npucore.numerics.dtypes import FLOAT16, Array, DType
 from npucore.support.errors import NotModelledError
 
@@ -53,81 +50,85 @@ class _Overflow:
     status: int = 0
 
 
+class _CoreDumper(CoreObserver):
+    """Notes which arguments a core reads and writes, and how it overflows."""
+
+    def __init__(self, owner: "LaunchDumper", core: CoreView) -> None:
+        self._owner, self._core = owner, core
+
+    def before(self, instruction: Instruction) -> None:
+        self._owner.arguments.observe(instruction)
+
+    def after(self, instruction: Instruction) -> None:
+        if instruction.overflowed:
+            self._owner.note_overflow(self._core, _cause(instruction))
+
+    def scalar_overflowed(self, element: DType, converts: bool) -> None:
+        self._owner.note_overflow(self._core, _status(element, converts))
+
+    def finish(self) -> None:
+        del self._owner.unfinished[self._core.name]
+
+
 class LaunchDumper(Observer):
-    def __init__(self, launch: Launch, config: DumpConfig) -> None:
+    def __init__(self, launch: LaunchView, config: DumpConfig) -> None:
         self._launch = launch
         self._config = config
         self._task = next(_tasks)
-        self._device_id = current_scope().device_id
-        self._arguments = Arguments(launch.spec.arguments)
+        self.arguments = Arguments(launch.spec.arguments)
+        self.unfinished: dict[str, CoreView] = {}
         wants_inputs = config.overflow or (config.launches and "input" in config.roles)
-        self._before = self._arguments.copies() if wants_inputs else []
+        self._before = self.arguments.copies() if wants_inputs else []
         self._moment: _Moment | None = None
         self._overflow: _Overflow | None = None
 
     def watch(self, core: CoreView) -> CoreObserver:
-        observer = CoreObserver()
-        vars(observer).update(before=self._arguments.observe)
-        if self._config.overflow:
-            vars(observer).update(after=partial(self._after, core.name, core.block))
-            vars(observer).update(scalar_overflowed=partial(self._scalar, core.name, core.block))
-        return observer
+        self.unfinished[core.name] = core
+        return _CoreDumper(self, core)
 
-    def _scalar(self, core_name: str, block: int, element: DType, converts: bool) -> None:
-        self._note_overflow(core_name, block, _status(element, converts))
+    def reported(self, finding: Finding) -> None:
+        if finding.severity is Severity.ERROR:
+            names = dict.fromkeys(place.core for place in finding.locations if place.core)
+            self._freeze(f"{finding.kind}: {finding.message}", finding, list(names))
 
     def finish(self, error: BaseException | None) -> None:
         launch = self._launch
         errors = [found for found in launch.findings if found.severity is Severity.ERROR]
         if errors:
-            self._on_finding(errors[0])
+            self.reported(errors[0])
         # Neither Ctrl-C nor a gap in this model is a fault of the kernel.
         elif isinstance(error, Exception) and not isinstance(error, NotModelledError):
-            running = launch.scheduler.running
-            self._freeze(repr(error), None, [running.name] if running else [])
+            self._freeze(repr(error), None, [launch.running.name] if launch.running else [])
         failure = f"kernel {launch.spec.kernel} was not dumped"
         if self._moment:
             with only_logged(f"the fault of {failure}"):
                 self._dump_fault(self._moment)
-        if error is None and errors:
-            with only_logged(failure):
+        if error is None:
+            with only_logged(failure) if errors else nullcontext():
                 self._dump_operator()
-        elif error is None:
-            self._dump_operator()
-        # The launch refers to this observer, so only the cycle collector would free the copies.
-        self._before, self._moment = [], None
+        # The launch refers to this observer, so only the cycle collector would free these.
+        self._before, self._moment, self.unfinished = [], None, {}
 
-    def _after(self, core_name: str, block: int, instruction: Instruction) -> None:
-        if instruction.overflowed:
-            self._note_overflow(core_name, block, _cause(instruction))
-
-    def _note_overflow(self, core_name: str, block: int, cause: OverflowStatus) -> None:
-        self._overflow = self._overflow or _Overflow(core_name, block)
-        if self._overflow.core_name == core_name:
-            self._overflow.status |= cause
-
-    def _on_finding(self, finding: Finding) -> None:
-        names = [place.core for place in finding.locations if place.core]
-        self._freeze(f"{finding.kind}: {finding.message}", finding, list(dict.fromkeys(names)))
-
-    def reported(self, finding: Finding) -> None:
-        if finding.severity is Severity.ERROR:
-            self._on_finding(finding)
+    def note_overflow(self, core: CoreView, cause: OverflowStatus) -> None:
+        if self._config.overflow:
+            self._overflow = self._overflow or _Overflow(core.name, core.block)
+            if self._overflow.core_name == core.name:
+                self._overflow.status |= cause
 
     def _freeze(self, message: str, finding: Finding | None, names: list[str]) -> None:
         if self._moment or not self._config.scene:
             return
         with only_logged("the state of a fault was not kept"):
-            running = self._launch.scheduler.cores if self._config.scene is Scene.DETAIL else []
-            buffers = {core.name: _buffers(core) for core in running if core.name in names}
+            running = self.unfinished if self._config.scene is Scene.DETAIL else {}
+            buffers = {name: _buffers(running[name]) for name in names if name in running}
             cores = tuple(map(self._identify, names))
-            self._moment = _Moment(message, finding, cores, self._arguments.copies(), buffers)
+            self._moment = _Moment(message, finding, cores, self.arguments.copies(), buffers)
 
     def _identify(self, name: str) -> FaultingCore:
         """Blocks take the chip's cores in order, and surplus blocks start again at the first."""
         plan = self._launch.plan
         prefix, _, index = name.rpartition("_")
-        slot: CoreSlot = next(slot for slot in plan.slots if slot.prefix == prefix)
+        slot = next(slot for slot in plan.slots if slot.prefix == prefix)
         return FaultingCore(
             name=name,
             core_type=int(Pipe.M not in slot.kind.pipes),
@@ -141,16 +142,16 @@ class LaunchDumper(Observer):
             source=spec.source,
             message=moment.message,
             finding=moment.finding,
-            device_id=self._device_id,
+            device_id=self._launch.device_id,
             stream_id=_STREAM,
             task_id=self._task,
             cores=moment.cores,
             args=packed(spec.arguments),
-            tensors=tuple(self._arguments.tensors(moment.arguments)),
+            tensors=tuple(self.arguments.tensors(moment.arguments)),
         )
-        writer = FaultWriter(fault, self._launch.chip, self._config.fault_folder(self._device_id))
+        writer = FaultWriter(fault, self._launch, self._config.fault_folder(fault.device_id))
         if self._config.scene is Scene.DETAIL:
-            writer.detail(moment.buffers, self._arguments.summary())
+            writer.detail(moment.buffers, self.arguments.summary())
         elif self._config.scene is Scene.BRIEF:
             writer.args_exception()
         else:
@@ -160,7 +161,7 @@ class LaunchDumper(Observer):
         config, overflow, name = self._config, self._overflow, self._launch.spec.kernel
         if not (config.launches or overflow):
             return
-        infos = self._arguments.tensors(self._arguments.contents(), self._before)
+        infos = self.arguments.tensors(self.arguments.contents(), self._before)
         if not overflow and config.mode != "all":
             inputs = config.mode == "input"
             infos = [info for info in infos if (info.type is TensorType.INPUT) == inputs]
@@ -186,15 +187,16 @@ class LaunchDumper(Observer):
             self._announce(DumpType.OP_OVERFLOW, write_overflow(path.parent, record, now))
 
     def _path(self, now: int, suffix: str = "") -> Path:
-        folder, name = self._config.device_folder(self._device_id), self._launch.spec.kernel
+        name = self._launch.spec.kernel
+        folder = self._config.device_folder(self._launch.device_id)
         return dump_path(folder, name, name, self._task, _STREAM, now, suffix=suffix)
 
     def _announce(self, kind: DumpType, path: Path) -> None:
         launch = self._launch
-        announce(launch.chip.hooks, launch.soc, kind, path, launch.spec.kernel)
+        announce(launch.hooks, launch.soc, kind, path, launch.spec.kernel)
 
 
-def _buffers(core: Core) -> dict[str, Array]:
+def _buffers(core: CoreView) -> dict[str, Array]:
     present = [space for space in map(Space, LOCAL_MEMORIES) if space in core.kind.spaces]
     return {space.value: core.storage(space).data.copy() for space in present}
 

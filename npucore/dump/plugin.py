@@ -1,14 +1,9 @@
 """Dumps as a plugin: they watch through the hooks, and load nothing until one is asked for."""
 
-from typing import TYPE_CHECKING, cast
-
 from npucore.contract.launch import LaunchView
 from npucore.contract.observer import Observer
 from npucore.contract.sessions import SessionListener, SessionView
 from npucore.hookspecs import hookimpl
-
-if TYPE_CHECKING:
-    from npucore.machine.launch import Launch
 
 
 @hookimpl
@@ -26,4 +21,4 @@ def npucore_observer(launch: LaunchView) -> Observer | None:
         return None
     from npucore.dump._launches import LaunchDumper
 
-    return LaunchDumper(cast("Launch", launch), config)
+    return LaunchDumper(launch, config)

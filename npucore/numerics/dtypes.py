@@ -23,6 +23,8 @@ class DType:
         self.kind = kind
         self.size = size
         self.bits = 8 * size
+        # The type of the elements of an access to it.
+        self.accessed_as: DType = self
 
     @cached_property
     def numpy(self) -> np.dtype[Any]:
@@ -38,21 +40,21 @@ class DType:
         """The bytes of memory that `count` elements in a row touch."""
         return (count * self.bits + 7) // 8
 
-    def count_in(self, size: int) -> int:
-        """How many whole elements fit in `size` bytes."""
-        return size * 8 // self.bits
-
     def __repr__(self) -> str:
         return self.name
 
 
 class PackedType(DType):
-    """A type that is narrower than a byte. In memory, the first element has the lowest bits."""
+    """A type that is narrower than a byte. In memory, the first element has the lowest bits.
+
+    An access to it is an access to its bytes, so an effect calls `unpack` and `pack` on them.
+    """
 
     def __init__(self, name: str, kind: TypeKind, bits: int) -> None:
         self.name = name
         self.kind = kind
         self.bits = bits
+        self.accessed_as = UINT8
 
     @cached_property
     def size(self) -> int:  # type: ignore[override]
@@ -64,7 +66,7 @@ class PackedType(DType):
 
     def unpack(self, memory: Array) -> Array:
         """All the elements in a row of bytes, as an array of `numpy`."""
-        return unpack_codes(memory, self.bits, self.count_in(memory.size)).view(self.numpy)
+        return unpack_codes(memory, self.bits, memory.size * 8 // self.bits).view(self.numpy)
 
     def pack(self, values: Array, memory: Array) -> None:
         """Store `values` from the start of a row of bytes. The other bits stay as they are."""

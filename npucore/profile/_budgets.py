@@ -20,6 +20,7 @@ class BufferUse:
         self.unsized: dict[tuple[Space, int], Claim] = {}
 
     def claim(self, space: Space, claim: Claim) -> None:
+        claim = replace(claim, site=claim.site.bare)
         if claim.size:
             self._claims[space][claim] = None
         else:

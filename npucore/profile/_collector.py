@@ -6,11 +6,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import cast
 
-from npucore.contract.hardware import Soc
 from npucore.contract.launch import LaunchView
 from npucore.contract.observer import Observer
 from npucore.contract.rates import Rates
-from npucore.plugins import registry
+from npucore.contract.sessions import SessionView
 from npucore.profile._launches import LaunchTimer
 from npucore.profile._timeline import Timeline
 from npucore.profile._totals import Totals, TotalsKey, totals_key
@@ -73,14 +72,15 @@ def _trimmed(timeline: Timeline, count: int) -> Timeline:
     return replace(timeline, slices=earliest, dropped=timeline.dropped + excess)
 
 
-def rates_for(soc: Soc, collectors: Sequence[Collector]) -> Rates | None:
+def rates_for(run: LaunchView | SessionView, collectors: Sequence[Collector]) -> Rates | None:
     """The SoC's rates. If it has none, the collectors are told why."""
+    soc = run.soc
     reason = (
         f"nothing on {soc.name} is timed: its backend, {soc.backend}, gives no rates "
         "(it does not answer npucore_rates)"
     )
     try:
-        if (rates := registry().hooks(soc).npucore_rates(soc=soc)) is not None:
+        if (rates := run.hooks.npucore_rates(soc=soc)) is not None:
             return cast("Rates", rates)
     except UsageError as error:
         reason = str(error)
@@ -91,7 +91,7 @@ def rates_for(soc: Soc, collectors: Sequence[Collector]) -> Rates | None:
 
 def timer_for(launch: LaunchView, collectors: Sequence[Collector]) -> Observer | None:
     """What times the launch for each of the collectors."""
-    if (rates := rates_for(launch.soc, collectors)) is None:
+    if (rates := rates_for(launch, collectors)) is None:
         return None
 
     def done(timeline: Timeline) -> None:

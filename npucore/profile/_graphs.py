@@ -15,7 +15,7 @@ from npucore.support.files import explained, safe_stem
 
 class SessionProfiler:
     def __init__(self, session: SessionView) -> None:
-        self._soc = session.soc
+        self._session = session
         # By identity: a removed graph may still have runs queued when its id is used again.
         self._files: dict[int, TraceFile] = {}
         self._step: Step | None = None
@@ -29,9 +29,9 @@ class SessionProfiler:
             self._files[id(graph)] = TraceFile(Collector(), _claim(options.output, graph.name))
         file = self._files.get(id(graph))
         self._collectors = [*others, *([file.collector] if file else [])]
-        if self._collectors and (rates := rates_for(self._soc, self._collectors)):
+        if self._collectors and (rates := rates_for(self._session, self._collectors)):
             room = max(collector.room for collector in self._collectors)
-            self._step = Step(build, self._soc, rates, room, self._note)
+            self._step = Step(build, self._session.soc, rates, room, self._note)
         return self._step is not None
 
     def add(self, values: NodeValues) -> None:

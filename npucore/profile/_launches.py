@@ -1,14 +1,12 @@
-"""Estimates when each instruction of a launch would run. docs/estimates.md has the model."""
+"""Estimates when each instruction of a launch would run."""
 
 from collections.abc import Callable
 from heapq import heappop, heappush
-from typing import cast
 
 from npucore.contract.hardware import Pipe, Space
 from npucore.contract.launch import CoreView, LaunchView
 from npucore.contract.observer import CoreObserver, Observer
 from npucore.contract.rates import Rates
-from npucore.machine.core import Core
 from npucore.profile._cores import CoreTimer
 from npucore.profile._record import Record
 from npucore.profile._timeline import Budget, Timeline
@@ -21,7 +19,7 @@ class _Block:
     def __init__(self, start: float, place: int) -> None:
         self.start = start
         self.place = place
-        self.timers: dict[Core, CoreTimer] = {}
+        self.timers: dict[CoreView, CoreTimer] = {}
 
 
 class LaunchTimer(Observer):
@@ -40,7 +38,6 @@ class LaunchTimer(Observer):
         self._budgets: dict[str, Budget] = {}
 
     def watch(self, core: CoreView) -> CoreObserver:
-        core = cast("Core", core)
         plan, blocks = self._launch.plan, self._launch.spec.blocks
         if core.block not in self._blocks:
             self._blocks[core.block] = self._admit(core.block)

@@ -70,4 +70,4 @@ class Record:
             self.arrows.add(received, Arrow(name, source, sent, target, received))
 
     def wait(self, site: Site, pipe: str, cycles: float) -> None:
-        self.waits[site, pipe] += cycles / self._clock
+        self.waits[site.bare, pipe] += cycles / self._clock

@@ -15,12 +15,10 @@ def test_a_whole_type_is_as_wide_as_numpy_says():
     for element in (*DTYPES.values(), DType("uint16", "uint", 2)):
         size = element.numpy.itemsize
         assert (element.size, element.bits, element.bytes_for(3)) == (size, 8 * size, 3 * size)
-        assert element.count_in(4 * size - 1) == 3
 
 
 def test_int4_has_no_size_in_bytes():
     assert [INT4.bytes_for(count) for count in range(5)] == [0, 1, 1, 2, 2]
-    assert INT4.count_in(32) == 64
     with pytest.raises(NotModelledError, match="4 bits"):
         _ = INT4.size
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from npucore.contract.dump_config import DumpConfig
-from npucore.contract.findings import KERNEL_WARNINGS, Finding, KernelError, Kind, Severity
+from npucore.contract.findings import KERNEL_WARNINGS, Finding, KernelError, Kind, Severity, Site
 from npucore.contract.hardware import KernelMode, Pipe, Soc
 from npucore.contract.launch import LaunchSpec
 from npucore.device import Device
@@ -106,7 +106,7 @@ def probe(
         if saturation is not None:
             device.saturation_mode = saturation
         device.launch(
-            LaunchSpec(kernel="probe", site=(__file__, 1), mode=mode, blocks=blocks), body
+            LaunchSpec(kernel="probe", site=Site(__file__, 1), mode=mode, blocks=blocks), body
         )
 
     return errors_of(soc, launch)

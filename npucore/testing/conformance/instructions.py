@@ -38,8 +38,8 @@ def table(soc: Soc) -> Problems:
     variants = ask(soc, "npucore_instruction_set", required=True)
     ops: list[Op] = list(ask(soc, "npucore_ops") or ())
     rules = ask(soc, "npucore_core_rules")
-    known = {*DEFINED, *_FRONT_END_ROWS, *(op.name for op in ops)}
     own = {op.name for op in ops}
+    known = {*DEFINED, *_FRONT_END_ROWS, *own}
     for name in sorted(variants.keys() - known):
         yield f"{name} is listed, but is neither built in nor added{did_you_mean(name, known)}"
     InstructionSet([variants], own, [kind.name for kind in rules.kinds])
