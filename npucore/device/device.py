@@ -184,8 +184,6 @@ class Device:
         if unshown:
             _warn(finding)
 
-    _record_host_finding = record_host_finding
-
     def _record(self, findings: list[Finding], silenced: list[Finding]) -> list[Finding]:
         """Write the journals, and return the findings that no run will show."""
         for journal in filter(None, (self._journal, self._run_journal)):

@@ -121,7 +121,7 @@ class Holes:
     def report(self, does: str, severity: Severity) -> None:
         self._shadow.put_to_use()
         if (origin := self._origin()).concerns_card:
-            current_device()._record_host_finding(host_finding(does, origin, severity, host_site()))
+            current_device().record_host_finding(host_finding(does, origin, severity, host_site()))
 
     def drop(self) -> None:
         """The program has got rid of these holes, or they are followed under another name."""
@@ -149,7 +149,7 @@ class Holes:
             site = host_site()
             if origin.kernel is not None or (keeps_bytes and origin.concerns_card):
                 finding = host_finding(f"{call} reads", origin, Severity.WARNING, site)
-                doubts.add(Doubt(partial(current_device()._record_host_finding, finding)))
+                doubts.add(Doubt(partial(current_device().record_host_finding, finding)))
             first = Location(*site, note=f"{call} first reads them")
             origin = origin._replace(locations=(first, *origin.locations))
         shadow.doubts |= doubts
