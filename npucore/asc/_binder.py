@@ -17,7 +17,8 @@ from typing import Any, NamedTuple, NoReturn, Protocol, TypeVar, cast, get_type_
 
 from npucore.asc._conversions import Accepted, Convert, MisfitError, Rules, keep
 from npucore.asc._scalars import to_element
-from npucore.ascendc.core import current_core
+from npucore.ascendc.kernel import current_core
+from npucore.contract.findings import KernelError
 from npucore.contract.operands import ADDRESS_LIMIT, Pointer
 from npucore.support.errors import NpuError
 
@@ -125,6 +126,8 @@ class Form:
 
     def explain(self, error: Exception, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> None:
         """Raise a plainer error if an argument caused this one. Otherwise name the call in it."""
+        if isinstance(error, KernelError):
+            return
         values = [*args, *kwargs.values()]
         if not isinstance(error, NpuError):
             # Only now is it worth the time to measure each integer.
