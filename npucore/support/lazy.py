@@ -1,23 +1,9 @@
 """Public names whose modules load on first use."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from importlib import import_module
 from pathlib import Path
-
-
-def lazy_names(
-    package: str, homes: Mapping[str, str]
-) -> tuple[Callable[[str], object], Callable[[], list[str]]]:
-    """A package's `__getattr__` and `__dir__`. `homes` gives each module's names, as words."""
-    home_of = {name: module for module, names in homes.items() for name in names.split()}
-
-    def find(name: str) -> object:
-        if name not in home_of:
-            raise AttributeError(f"module {package!r} has no attribute {name!r}")
-        return getattr(import_module(home_of[name]), name)
-
-    return find, lambda: list(home_of)
 
 
 def names_in_stub(
