@@ -1,4 +1,4 @@
-"""Runs each example of docs/checks.md, failing and mended."""
+"""Runs each example of docs/checks.md, failing and fixed."""
 
 import re
 import runpy
@@ -34,5 +34,5 @@ def test_the_failing_kernel_gives_its_kind_alone(kind, tmp_path):
 
 
 @pytest.mark.parametrize("kind", EXAMPLES)
-def test_the_mended_kernel_gives_nothing(kind, tmp_path):
+def test_the_fixed_kernel_gives_nothing(kind, tmp_path):
     assert run(kind, "+", tmp_path) == []

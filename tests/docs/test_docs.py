@@ -1,8 +1,8 @@
-"""Keeps the README and docs/ true."""
+"""Keeps the READMEs and docs/ true."""
 
 import pkgutil
 import re
-import shlex
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -15,7 +15,9 @@ from npucore.cli.main import COMMANDS, main
 ROOT = Path(__file__).parents[2]
 README = ROOT / "README.md"
 DOCS = sorted((ROOT / "docs").rglob("*.md"))
-PAGES = [README, *DOCS]
+CHINESE = ROOT / "README.zh-CN.md"
+PAGES = [*sorted(ROOT.glob("*.md")), *DOCS]
+TRANSCRIPTS = runpy.run_path(str(ROOT / "tools" / "transcripts.py"))
 
 
 def read(page):
@@ -61,23 +63,50 @@ def test_python_blocks_run_clean(page, tmp_path):
     assert done.returncode == 0, done.stdout
 
 
-def test_the_readme_shows_what_its_example_prints():
-    ((_, transcript),) = blocks(README, "console")
-    command, _, shown = transcript.partition("\n")
-    done = npucore(*shlex.split(command.removeprefix("$ npucore ")), cwd=ROOT)
-    assert done.stdout.replace("\\", "/") == shown
+@pytest.mark.parametrize("page", TRANSCRIPTS["PAGES"], ids=lambda page: page.name)
+def test_transcripts_show_what_their_commands_print(page):
+    assert read(page) == TRANSCRIPTS["refreshed"](page), "run python tools/transcripts.py"
+
+
+def test_the_first_bug_is_found_and_then_fixed():
+    (_, faulty), (_, fixed) = blocks(ROOT / "docs" / "index.md", "console")
+    assert "error[race]" in faulty
+    assert "correct: True" in fixed
+    assert "npucore: 3 passed" in fixed
+    assert "error" not in fixed
+
+
+def links(page):
+    prose = re.sub(r"```.*?```|`[^`\n]*`", "", read(page), flags=re.DOTALL)
+    return re.findall(r"\]\(([^):#]*)(?:#([^)]*))?\)", prose)
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", read(page), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    prose = re.sub(r"```.*?```|`[^`\n]*`", "", read(page), flags=re.DOTALL)
-    targets = re.findall(r"\]\(([^):#]+)(?:#[^)]*)?\)", prose)
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for path, anchor in links(page):
+        target = page.parent / path if path else page
+        assert target.exists()
+        assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
 
 
-def test_the_readme_lists_every_page():
-    names = [page.relative_to(ROOT).as_posix() for page in DOCS]
-    assert [name for name in names if f"({name})" not in read(README)] == []
+@pytest.mark.parametrize("readme", [README, CHINESE], ids=lambda page: page.name)
+def test_the_readme_lists_every_page(readme):
+    assert set(DOCS) - {ROOT / path for path, _ in links(readme)} == set()
+
+
+def test_both_readmes_give_the_same_commands_and_figures():
+    def facts(page):
+        text = read(page)
+        code = re.findall(r"```.*?```|`[^`\n]+`", text, re.DOTALL)
+        without_comments = [re.sub(r" +# .*", "", each) for each in code]
+        return sorted(without_comments), sorted(re.findall(r"[0-9]+(?:\.[0-9]+)?", text))
+
+    assert facts(CHINESE) == facts(README)
 
 
 @pytest.mark.parametrize("name", COMMANDS)
@@ -89,8 +118,9 @@ def test_the_manual_has_every_command_and_option(name):
 
 
 def our_names():
-    """The names in code font in the second column of the vendor-names tables."""
-    rows = [line.split("|") for line in read(ROOT / "docs" / "vendor-names.md").splitlines()]
+    """The names in code font in the second column of the table of the vendor's names."""
+    table = read(ROOT / "docs" / "public-api.md").partition("| Vendor |")[2]
+    rows = [line.split("|") for line in table.splitlines()]
     return [name for row in rows if len(row) > 3 for name in re.findall("`([^`]+)`", row[2])]
 
 

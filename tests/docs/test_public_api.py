@@ -15,7 +15,7 @@ from npucore.hookspecs import FAMILIES
 ROOT = Path(__file__).parents[2]
 MODULES = ("backend", "device", "dump", "errors", "graph", "platform", "profile", "testing")
 # These describe the internals.
-FOR_CONTRIBUTORS = ("architecture.md", "contributing.md", "races.md", "speed.md")
+FOR_CONTRIBUTORS = ("architecture.md", "races.md", "speed.md")
 PAGES = [page for page in ROOT.glob("docs/*.md") if page.name not in FOR_CONTRIBUTORS]
 HOOKS = {
     f"hook.{name}": hook
