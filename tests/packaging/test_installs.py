@@ -139,11 +139,11 @@ def test_the_pytest_plugin_on_the_oldest_and_newest_pytest(three_backends, relea
     for asked in ([], ["--npu-soc=Ascend910B1"]):
         fresh.run("npucore", "run", "-m", "pytest", "-W", "error", *asked, "test_plain.py")
 
-    for name in ("tests/pytest_plugin", "docs"):
+    for name in ("tests/testing", "docs"):
         shutil.copytree(ROOT / name, folder / name, dirs_exist_ok=True)
-    shutil.copy(ROOT / "tests" / "slow_kit.py", folder / "tests")
+    shutil.copy(ROOT / "tests" / "support" / "slow_kit.py", folder / "tests")
     options = "--import-mode=importlib", "--override-ini=pythonpath=tests"
-    fresh.run("pytest", "-m", "not slow", *options, f"--rootdir={folder}", "tests/pytest_plugin")
+    fresh.run("pytest", "-m", "not slow", *options, f"--rootdir={folder}", "tests/testing")
 
 
 def test_the_example_backend_installs_runs_and_conforms(clone, three_backends):
