@@ -23,6 +23,7 @@ from npucore.contract.instructions import Atomic, Effect, Flow
 from npucore.contract.loops import PollFinder
 from npucore.contract.operands import Access, Pointer, Region, Storage
 from npucore.contract.options import Options
+from npucore.contract.products import Product
 from npucore.numerics.dtypes import DType
 
 
@@ -111,6 +112,7 @@ class CoreView(Protocol):
         writes: tuple[Access, ...],
         atomic: Atomic | None = None,
         chained: bool = False,
+        product: Product | None = None,
     ) -> None:
         """Check the accesses, show the instruction to the observers and apply `effect`."""
 

@@ -57,8 +57,6 @@ class Launch:
         self.scheduler = Scheduler(self, reporter, stop)
         self.skips = Skips(self)
         self.observers = reporter.observers
-        # Told of work that no instruction shows: a buffer taken.
-        self.on_claim: list[Callable[..., None]] = []
         self._states: dict[Any, Any] = {}
 
     @property
