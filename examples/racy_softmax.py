@@ -1,4 +1,4 @@
-"""A row softmax with one race, which its numbers do not give away.
+"""A row softmax with one race, although its numbers are right.
 
 npucore run examples/racy_softmax.py            names the two lines
 npucore run examples/racy_softmax.py --fixed    runs clean

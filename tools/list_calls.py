@@ -82,7 +82,7 @@ def rows(tables: list[Variants]) -> Iterator[str]:
 
 def refusals() -> Iterator[str]:
     """The message of every NotModelledError that a kernel can meet, by family of calls."""
-    for layer in ("asc", "isa"):
+    for layer in ("asc", "ascendc", "isa"):
         for path in sorted((ROOT / "npucore" / layer).rglob("*.py")):
             family = path.relative_to(ROOT / "npucore" / layer).parts[0].removesuffix(".py")
             for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
@@ -93,7 +93,9 @@ def refusals() -> Iterator[str]:
 
 def _wording(message: ast.expr) -> str:
     parts = message.values if isinstance(message, ast.JoinedStr) else [message]
-    return "".join(str(part.value) if isinstance(part, ast.Constant) else "…" for part in parts)
+    text = "".join(str(part.value) if isinstance(part, ast.Constant) else "…" for part in parts)
+    # Double brackets mark the names that a front end spells.
+    return text.replace("[[", "").replace("]]", "")
 
 
 def page() -> str:

@@ -1,4 +1,4 @@
-"""Keeps the hook reference and the tutorial true."""
+"""Keeps the hook reference, the features and the tutorial true."""
 
 import re
 import runpy
@@ -20,6 +20,11 @@ def test_the_hook_reference_is_up_to_date():
     assert written == GENERATOR["page"](), "run python tools/list_hooks.py"
     hooks = [name for family in FAMILIES for name in vars(family) if name.startswith("npucore_")]
     assert re.findall(r"^### (npucore_\w+)$", written, re.MULTILINE) == hooks
+
+
+def test_the_features_are_up_to_date():
+    tool = runpy.run_path(str(ROOT / "tools" / "list_features.py"))
+    assert tool["PAGE"].read_text("utf-8") == tool["page"](), "run python tools/list_features.py"
 
 
 @pytest.mark.parametrize(("name", "text"), QUOTES, ids=[name for name, _ in QUOTES])
