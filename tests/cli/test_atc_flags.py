@@ -305,7 +305,7 @@ def test_every_flag_that_is_not_honoured_is_named():
 
 
 def test_the_manual_lists_every_flag():
-    page = (Path(__file__).parents[2] / "docs/atc.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[2] / "docs/models.md").read_text(encoding="utf-8")
     assert set(re.findall(r"`--(\w+)", page)) >= FLAGS
 
 

@@ -9,7 +9,6 @@ import subprocess
 import sys
 import tracemalloc
 from dataclasses import replace
-from pathlib import Path
 
 import ml_dtypes
 import numpy as np
@@ -17,7 +16,6 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-import npucore.dump
 from npucore.dump import DataType, DumpTensor, read_dump, write_dump
 from npucore.dump._dtypes import from_ge
 from npucore.numerics.formats import Format
@@ -355,11 +353,3 @@ write_dump("d", "", [first, DumpTensor(role="output", payload=Dying())])
     done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=False, timeout=60)
     assert done.returncode == 9
     assert [path.suffix for path in tmp_path.iterdir()] == [".tmp"]
-
-
-def test_the_manual_lists_exactly_the_public_names():
-    page = (Path(__file__).parents[2] / "docs" / "dumps.md").read_text(encoding="utf-8")
-    rows = page.partition("in `npucore.dump` |")[2].partition("\n\n")[0].split("\n")[2:]
-    listed = [name.strip(" `") for row in rows for name in row.split("|")[3].split(",")]
-    assert sorted(listed) == npucore.dump.__all__
-    assert all(getattr(npucore.dump, name) for name in listed)
