@@ -1,8 +1,6 @@
 """No verdict depends on the order in which the cores run."""
 
 import random
-import runpy
-import sys
 from functools import partial
 
 import pytest
@@ -10,8 +8,8 @@ from checks.races import test_deletions, test_random_kernels
 from kernel_kit import findings_of, lines, run_plain
 from order_kit import in_each_order, same_in_each_order
 from random_kernels import TARGETS, variants
+from script_kit import CORPUS, run_script
 
-from docs import test_checks_page
 from npucore import asc
 from npucore.errors import UsageError
 
@@ -47,18 +45,11 @@ def test_another_word_is_refused(monkeypatch):
 
 
 @pytest.mark.parametrize("example", slow_but(test_deletions.LAUNCHES, *QUICK))
-def test_an_example_as_it_is(example, tmp_path, monkeypatch):
+def test_an_example_as_it_is(example):
     """Each one also compares its own results with NumPy's."""
-    source = (test_deletions.EXAMPLES / f"{example}.py").read_text(encoding="utf-8")
-    source = source.replace("import asc\n", "from npucore import asc\n")
-    path = tmp_path / f"{example}.py"
-    path.write_text(source.replace("from asc.", "from npucore.asc."), encoding="utf-8")
-    monkeypatch.setattr(sys, "argv", [str(path)])
-
-    def run():
-        return summary(findings_of(lambda: runpy.run_path(str(path), run_name="__main__")))
-
-    assert bool(same_in_each_order(run)) == (example == "racy_softmax")
+    path = test_deletions.EXAMPLES / f"{example}.py"
+    found = same_in_each_order(lambda: summary(run_script(path).findings))
+    assert bool(found) == (example == "racy_softmax")
 
 
 @pytest.mark.parametrize("example", slow_but(test_deletions.LAUNCHES, "cross_core_sum"))
@@ -74,11 +65,9 @@ def test_an_example_without_each_synchronisation(example, tmp_path):
     assert any(verdicts)
 
 
-@pytest.mark.parametrize("sign", "-+")
-@pytest.mark.parametrize("kind", test_checks_page.EXAMPLES)
-def test_a_case_of_the_manual(kind, sign, tmp_path):
-    found = same_in_each_order(lambda: summary(test_checks_page.run(kind, sign, tmp_path)))
-    assert bool(found) == (sign == "-")
+@pytest.mark.parametrize("name", CORPUS)
+def test_a_faulty_kernel(name):
+    assert same_in_each_order(lambda: summary(run_script(CORPUS[name]).findings))
 
 
 @pytest.mark.parametrize("target", slow_but(TARGETS, "v220-mixed-1-2"))
