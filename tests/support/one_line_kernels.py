@@ -26,7 +26,7 @@ PLACES = {
     # Apart, apart elsewhere, on the source, partly on it from each side, misaligned, too far.
     "dst": [0, 32, SOURCE, SOURCE + 32, SOURCE - 32, 4, SIZE - 32],
     "src": [SOURCE, SOURCE + 256, 0, 32, SOURCE + 4, SIZE - 32],
-    "buffer": ["allocated", "other", "freed", "enqueued", "stale"],
+    "buffer": ["allocated", "other", "alias", "freed", "enqueued", "stale"],
     "ordered": [True, False],
 }
 TYPES = {"dtype": [F32, F16]}
@@ -230,21 +230,20 @@ class Bench:
         pipe.init_buffer(self.queue, 1, SIZE)
         pipe.init_buffer(scratch, 3 * SIZE)
         self.other, self.spare, self.probe = (scratch.get(F32)[n * FLOATS :] for n in range(3))
+        # The bytes of the queue's buffer, under another name.
+        self.alias = asc.LocalTensor(F32, position, 0, FLOATS)
         self.has_mask = position == P.VECIN
 
     def run(self, call, s, data, result):
         """Runs the call on fresh data, and copies out what it leaves."""
         queue = self.queue
         held = queue.alloc_tensor(F32)
-        whole = self.other if s.buffer == "other" else held
+        whole = {"other": self.other, "alias": self.alias}.get(s.buffer, held)
         move(whole, data, FLOATS, s.ordered)
         typed, size = whole.reinterpret_cast(s.dtype), s.dtype.sizeof()
         s.dst, s.src = typed[s.dst // size :], typed[s.src // size :]
         s.spare = self.spare.reinterpret_cast(s.dtype)
-        if s.buffer == "enqueued":
-            queue.enque(held)
-        elif s.buffer in ("freed", "stale"):
-            queue.free_tensor(held)
+        give_away(queue, held, s.buffer)
         if s.buffer == "stale":
             held = queue.alloc_tensor(F32)
 
@@ -260,6 +259,17 @@ class Bench:
             move(result[FLOATS:], self.probe, 128, True)
         if s.buffer != "freed":
             queue.free_tensor(held)
+
+
+@asc.jit
+def give_away(queue, tensor, state):
+    """Each state has its own line, which a finding must name."""
+    if state == "enqueued":
+        queue.enque(tensor)
+    if state == "freed":
+        queue.free_tensor(tensor)
+    if state == "stale":
+        queue.free_tensor(tensor)
 
 
 @asc.jit
