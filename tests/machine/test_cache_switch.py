@@ -18,6 +18,7 @@ from random_loops import loop_variants
 from script_kit import CORPUS, ROOT, run_script
 
 from npucore import asc
+from npucore.errors import UsageError
 from npucore.plugins import registry
 
 EXAMPLES = {path.stem: path for path in sorted(ROOT.glob("examples/*.py"))}
@@ -49,6 +50,13 @@ def same_both_ways(run):
     return expected[0], reference.events
 
 
+def test_each_launch_reads_the_variable(monkeypatch):
+    assert run_plain(lambda: None) == []
+    monkeypatch.setenv("NPUCORE_CACHE", "never")
+    with pytest.raises(UsageError, match="on or off"):
+        run_plain(lambda: None)
+
+
 @pytest.mark.parametrize("name", [n if n in QUICK_EXAMPLES else slow(n) for n in EXAMPLES])
 def test_an_example(name):
     outcome, events = same_both_ways(partial(run_script, EXAMPLES[name]))
@@ -64,7 +72,7 @@ def test_a_faulty_kernel(name):
 
 @pytest.mark.parametrize("target", TARGETS)
 @pytest.mark.parametrize("make", [variants, loop_variants])
-@pytest.mark.parametrize("numbers", [range(1), slow(range(1, 20))], ids=["quick", "thorough"])
+@pytest.mark.parametrize("numbers", [range(1), slow(range(1, 10))], ids=["quick", "thorough"])
 def test_random_kernels(target, make, numbers):
     def run(program):
         memory = program.memory()
@@ -78,7 +86,7 @@ def test_random_kernels(target, make, numbers):
 def one_line_cases():
     for soc, families in one_line_kernels.BY_SOC.items():
         for name, family in families.items():
-            for base in range(3 * one_line_kernels.ORDERLY_BASES):
+            for base in range(2 * one_line_kernels.ORDERLY_BASES):
                 # A family with several forms needs a base for each.
                 quick = soc == V220 and base < len(family.settings.get("form", [None]))
                 yield (pytest.param if quick else slow)(

@@ -27,6 +27,7 @@ PLACES = {
     "dst": [0, 32, SOURCE, SOURCE + 32, SOURCE - 32, 4, SIZE - 32],
     "src": [SOURCE, SOURCE + 256, 0, 32, SOURCE + 4, SIZE - 32],
     "buffer": ["allocated", "other", "alias", "freed", "enqueued", "stale"],
+    "dst_in_alias": [False, True],
     "ordered": [True, False],
 }
 TYPES = {"dtype": [F32, F16]}
@@ -190,14 +191,17 @@ FAMILIES = {
 }
 
 
-def without_counter_mode(family):
-    return replace(family, settings=family.settings | {"form": ["count", "mask", "register"]})
+def limited(name, **settings):
+    return replace(FAMILIES[name], settings=FAMILIES[name].settings | settings)
 
 
 BY_SOC = {
     V220: FAMILIES,
     V200: {name: FAMILIES[name] for name in FAMILIES if name not in ("data_copy_pad", "mmad")},
-    V100: {name: without_counter_mode(FAMILIES[name]) for name in ("muls", "data_copy")},
+    V100: {
+        "muls": limited("muls", form=["count", "mask", "register"]),
+        "data_copy": limited("data_copy", dtype=[F32]),
+    },
 }
 
 
@@ -241,7 +245,8 @@ class Bench:
         whole = {"other": self.other, "alias": self.alias}.get(s.buffer, held)
         move(whole, data, FLOATS, s.ordered)
         typed, size = whole.reinterpret_cast(s.dtype), s.dtype.sizeof()
-        s.dst, s.src = typed[s.dst // size :], typed[s.src // size :]
+        target = self.alias.reinterpret_cast(s.dtype) if s.dst_in_alias else typed
+        s.dst, s.src = target[s.dst // size :], typed[s.src // size :]
         s.spare = self.spare.reinterpret_cast(s.dtype)
         give_away(queue, held, s.buffer)
         if s.buffer == "stale":

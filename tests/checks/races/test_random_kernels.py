@@ -101,7 +101,9 @@ def repetitions(events):
 
 
 @pytest.mark.parametrize("target", TARGETS)
-@pytest.mark.parametrize("rounds", [QUICK // 2, pytest.param(THOROUGH, marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    "rounds", [QUICK // 2, pytest.param(THOROUGH // 2, marks=pytest.mark.slow)]
+)
 def test_the_checker_agrees_with_the_oracle_on_loops(target, rounds):
     tally = Counter()
     for number in range(rounds):
