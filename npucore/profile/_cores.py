@@ -15,12 +15,11 @@ from npucore.machine.core import Core
 from npucore.numerics.dtypes import FLOAT32
 from npucore.profile import _costs as costs
 from npucore.profile._budgets import BufferUse
-from npucore.profile._pipes import Flag, PipeClock, PipeSchedule
+from npucore.profile._pipes import Details, Flag, PipeClock, PipeSchedule
 from npucore.profile._record import Record
 from npucore.profile._timeline import Track
 from npucore.profile._traffic import Traffic
 
-_Details = dict[str, object]
 # A loop that reads more places than this is not polling them.
 _POLLED_PLACES = 256
 
@@ -162,7 +161,7 @@ class CoreTimer(CoreObserver):
                 length = cube._traffic.stop(clock.done, operand, again, rate) - clock.done
                 self._book(clock, Pipe.MTE2, work.name, clock.done, length, {"bytes": again})
         loaded, steps = max(began, clock.done), across * down * ceil(k / base_k)
-        a_bytes, b_bytes = (side * k * product.element.size for side in (m * across, n * down))
+        a_bytes, b_bytes = (product.element.bytes_for(side * k) for side in (m * across, n * down))
         feeding = a_bytes / costs.path_rate(rates, Space.L1, Space.L0A)
         feeding += b_bytes / costs.path_rate(rates, Space.L1, Space.L0B)
         stages = (Pipe.MTE1, feeding), (Pipe.M, costs.product_cycles(rates, product))
@@ -222,7 +221,7 @@ class CoreTimer(CoreObserver):
             self._stop_issuing()
             start = scalar.ready
             scalar.ready += cycles
-            self._show(scalar, instruction, start, scalar.ready, None)
+            scalar.run(instruction, start, scalar.ready, None)
 
     def _pipe_work(self, clock: PipeClock, instruction: Instruction) -> None:
         pipe, rates = instruction.pipe, self._rates
@@ -242,13 +241,13 @@ class CoreTimer(CoreObserver):
             )
         else:
             clock.ready = stop
-            self._show(clock, instruction, start, stop + latency, details)
+            clock.run(instruction, start, stop + latency, details)
         if loads and self._loading is None:
             self._loading = start
 
     def _stop(
         self, instruction: Instruction, start: float, server: "CoreTimer | None"
-    ) -> tuple[float, _Details]:
+    ) -> tuple[float, Details]:
         """When the pipe is through with an instruction, and the facts that decide it."""
         rates, pipe = self._rates, instruction.pipe
         operands = instruction.writes[:1] + instruction.reads
@@ -259,31 +258,16 @@ class CoreTimer(CoreObserver):
             return start + costs.product_cycles(rates, product), _sides(product)
         if not operands or (pipe is Pipe.M and instruction.name == "iterate"):
             return start, {}
-        details: _Details = {"bytes": costs.size(operands[0])}
+        details: Details = {"bytes": costs.size(operands[0])}
         if pipe in (Pipe.V, Pipe.M):
             return start + costs.vector_cycles(rates, instruction), details
         rate = costs.path_rate(rates, *costs.ends(instruction))
-        far = [access for access in operands if access.storage.space is Space.GM]
-        if not far:
+        in_gm = [access for access in operands if access.storage.space is Space.GM]
+        if not in_gm:
             return start + costs.size(operands[0]) / rate, details
-        for access in far:
+        for access in in_gm:
             start = (server or self)._traffic.stop(start, access, costs.moved(access), rate)
-        return start, {"bytes": sum(map(costs.size, far))}
-
-    def _show(
-        self,
-        clock: PipeClock,
-        instruction: Instruction,
-        start: float,
-        done: float,
-        details: _Details | None,
-    ) -> None:
-        """Instructions in flight overlap, so each is shown from where the one before it ends."""
-        start, done = max(start, clock.done), max(done, clock.done)
-        clock.resume(clock.track, start)
-        self._record.work(clock.track, instruction.name, (start, done), instruction.site, details)
-        clock.done = clock.stopped = done
-        clock.shown = clock.track
+        return start, {"bytes": sum(map(costs.size, in_gm))}
 
     def _book(
         self,
@@ -292,21 +276,19 @@ class CoreTimer(CoreObserver):
         name: str,
         earliest: float,
         length: float,
-        details: _Details,
+        details: Details,
     ) -> float:
         """Put a Matmul object's work on a pipe of its cube core, and `clock` behind it."""
         cube = self.server or self
         host = cube._clocks[pipe]
         start = cube._schedules[pipe].book(max(earliest, host.done, host.ready), length)
-        stop, track = start + length, Track(cube._name, pipe.name)
-        clock.resume(track, start)
-        self._record.work(track, name, (start, stop), self._core.site, details)
-        clock.ready = clock.done = max(clock.done, stop)
-        clock.shown, clock.stopped = track, stop
+        track = Track(cube._name, pipe.name)
+        clock.show(track, name, (start, start + length), self._core.site, details)
+        clock.ready = clock.done
         return start
 
 
-def _sides(product: Product) -> _Details:
+def _sides(product: Product) -> Details:
     return {"m": product.m, "n": product.n, "k": product.k}
 
 

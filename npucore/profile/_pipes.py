@@ -11,6 +11,7 @@ from npucore.contract.instructions import Instruction, conflict
 from npucore.profile._record import Record
 from npucore.profile._timeline import Track
 
+Details = dict[str, object]
 # A pipe that does no work between its waits would otherwise collect arrows without end.
 _PENDING_ARROWS = 64
 _GAPS = 4096
@@ -41,6 +42,13 @@ class PipeClock:
         self._waits: defaultdict[Site, float] = defaultdict(float)
         self._flags: deque[Flag] = deque(maxlen=_PENDING_ARROWS)
 
+    def run(
+        self, instruction: Instruction, start: float, done: float, details: Details | None
+    ) -> None:
+        """Instructions in flight overlap, so each is shown from where the one before it ends."""
+        span = max(start, self.done), max(done, self.done)
+        self.show(self.track, instruction.name, span, instruction.site, details)
+
     def hold(self, until: float, now: float, site: Site) -> None:
         """Start nothing before `until`, for the sake of a line that is issued at `now`."""
         idle = until - max(self.ready, self.done, now)
@@ -63,6 +71,20 @@ class PipeClock:
             flag = self._flags.popleft()
             if flag.track is not None and flag.track != track:
                 self._record.flag(flag.track, flag.sent, track, start)
+
+    def show(
+        self,
+        track: Track,
+        name: str,
+        span: tuple[float, float],
+        site: Site,
+        details: Details | None,
+    ) -> None:
+        """Record its next piece of work, which `track` does."""
+        self.resume(track, span[0])
+        self._record.work(track, name, span, site, details)
+        self.shown, self.stopped = track, span[1]
+        self.done = max(self.done, span[1])
 
     def flag(self, now: float) -> Flag:
         return Flag(max(self.ready, self.done, now), self.shown, self.stopped)
