@@ -1,4 +1,4 @@
-"""Estimates when each instruction of a launch would run."""
+"""Estimates when each instruction of a launch would run. docs/profiling.md has the model."""
 
 from collections.abc import Callable
 from heapq import heappop, heappush
