@@ -214,7 +214,7 @@ def test_a_failed_launch_is_not_passed_off_as_a_fast_one():
 
     with Profile() as profile:
         launch()
-        with Device(V220), pytest.raises(Exception, match="for ever"):
+        with Device(V220), pytest.raises(Exception, match="deadlock"):
             hang[1](np.ones(COUNT, np.float32))
     assert re.findall(r"kernel (\w+) .*\n  It failed", profile.summary()) == ["hang"]
     assert [run["args"].get("failed") for run in traced(profile).slices("launch")] == [None, True]
