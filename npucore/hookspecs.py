@@ -114,14 +114,14 @@ class MemoryHooks:
 
     @hookspec
     def npucore_allocated(self, region: Region) -> None:
-        """Hear of a private allocation of global memory.
+        """Global memory has a new private allocation.
 
         Called just before its first use.
         """
 
     @hookspec
     def npucore_host_wrote(self, region: Region, start: int, stop: int) -> None:
-        """Hear that the bytes `start:stop` of an allocation's storage are filled.
+        """The bytes `start:stop` of an allocation's storage are now filled.
 
         Called per copy into it from the host or from another allocation.
         """

@@ -49,7 +49,7 @@ class Table:
         raise BackendError(f"{self.path}: {self._prefix}{key}: {problem}") from None
 
     def only(self, keys: str) -> Self:
-        """Refuse every key but these words, so that a misspelt option is not passed over."""
+        """Refuse every key but these words, so that a misspelt option is not ignored."""
         self.keyed(one_of(keys.split(), "key"))
         return self
 

@@ -36,7 +36,7 @@ class TableBackend:
     """
 
     def __init__(self, folder: str | os.PathLike[str], info: BackendInfo) -> None:
-        # First, since a newer backend's tables may have keys that would pass for mistakes.
+        # First, since a newer backend's tables may have keys that look like mistakes here.
         require_known_version(info)
         self._folder = Path(folder)
         self._info = info

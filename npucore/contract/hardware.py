@@ -94,7 +94,7 @@ SATURATION_NAMES = {"saturate": SaturationMode.SATURATE, "inf-nan": SaturationMo
 
 @dataclass(frozen=True, kw_only=True)
 class BackendInfo:
-    """A backend's account of itself."""
+    """A backend's name, hook version and generation."""
 
     name: str
     api_version: int
@@ -174,7 +174,7 @@ class CoreRules:
     prints: bool = True
     # Whether destroying a TPipe flushes the scalar cache.
     destroy_flushes: bool = False
-    # Each mode on offer, the default first, with the dtypes that it clamps.
+    # Each mode that the SoC has, the default first, with the dtypes that it clamps.
     saturation: Mapping[SaturationMode, frozenset[str]]
     # The bytes in a line of the scalar unit's cache of global memory. 0 means no cache.
     cache_line: int = 0

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 @dataclass(frozen=True, kw_only=True)
 class RoutineRules:
-    """How an element-wise routine of `asc.adv` works for one data type.
+    """How an element-wise routine of the library works for one data type.
 
     It cuts its temporary buffer into equal parts, and takes as many elements at a time as one part
     holds. So it writes at the start of each part.

@@ -37,7 +37,7 @@ class Collector:
 
     @property
     def notes(self) -> list[str]:
-        """What the timelines leave out, for the user to hear."""
+        """Warnings about what the timelines leave out."""
         notes = list(self._notes)
         if self.dropped and self._limit:
             notes.append(

@@ -18,7 +18,7 @@ CUBE, VECTOR = Track(STREAM, "AI Core, cube"), Track(STREAM, "AI Core, vector")
 AI_CPU, CUSTOM = Track(STREAM, "AI CPU"), Track(STREAM, "custom ops")
 CONTROL = Track(STREAM, "control flow")
 _CONTROL_FLOW = frozenset({"If", "Loop", "Scan", "SequenceMap"})
-# Their products are not told by their operands' shapes alone.
+# Their operands' shapes alone do not give their products.
 _UNCOUNTED = frozenset({"Attention", "Einsum"})
 
 
