@@ -220,7 +220,7 @@ class Core(Context):
             self.at_exit.pop()()
         for value in list(self._registers.values()):
             value.check_at_exit(self)
-        self.launch.settle(self)
+        self.launch.reporter.settle(self)
         self.barrier()
         for event in self.events.values():
             event.report_leftovers()
@@ -276,13 +276,12 @@ class Core(Context):
         vendor_code: str | None = None,
     ) -> NoReturn:
         places = locations or [self.locate()]
-        self.launch.fail(kind, message, hint, locations=places, vendor_code=vendor_code)
+        self.launch.reporter.fail(kind, message, hint, locations=places, vendor_code=vendor_code)
 
     def locate(
         self, site: Site | None = None, pipe: Pipe | None = None, note: str = ""
     ) -> Location:
-        file, line = site or self.site
-        return Location(file, line, self.name, None if pipe is None else pipe.name, note)
+        return Location.at(site or self.site, self.name, None if pipe is None else pipe.name, note)
 
     def beyond_addresses(self, name: str, region: Region, offset: int) -> NoReturn:
         """End the launch over an access too far from its region to be followed."""
@@ -328,8 +327,9 @@ class Core(Context):
 
     def _report_faults(self, instruction: Instruction) -> None:
         accesses = instruction.reads + instruction.writes
-        if self in self.launch.doomed and not all(access.in_bounds for access in accesses):
-            self.launch.settle(self)  # the buffer may be too large to have been given any memory
+        if self in self.launch.reporter.doomed and not all(access.in_bounds for access in accesses):
+            # The buffer may be too large to have been given any memory.
+            self.launch.reporter.settle(self)
         report_faults(self, instruction)
 
     def _apply(self, instruction: Instruction) -> None:

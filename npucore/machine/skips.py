@@ -40,14 +40,14 @@ class Skips:
     def note(self, core: CoreView, name: str) -> None:
         """A core makes a call, which it may yet skip."""
         self.busy |= does_work(name)
-        self._reached[core.kind].add(core.site)
+        self._reached[core.kind].add(core.site.bare)
 
     def noting(self, kind: CoreKind, run: Callable[..., Any]) -> Callable[..., Any]:
         """An instruction that also notes the lines from which it is called."""
         note = self._reached[kind].add
 
         def noted(core: CoreView, *operands: Any, **named: Any) -> Any:
-            note(core.site)
+            note(core.site.bare)
             return run(core, *operands, **named)
 
         return noted
@@ -61,7 +61,7 @@ class Skips:
                 "give the kernel a [[kernel_type]] with the cores that it needs",
             )
         elif core.name not in self._misled:
-            if (key := (core.kind, core.site, what)) not in self._skipped:
+            if (key := (core.kind, core.site.bare, what)) not in self._skipped:
                 self._skipped[key] = _Skip(core.locate(), harmless, self._guards.get(core.name))
             if what.lstrip("[").startswith("get_"):
                 self._misled.add(core.name)
@@ -106,7 +106,7 @@ class Skips:
         """Without a guard, the block index may be all that kept the other cores away."""
         places = [skip.place]
         if skip.guard is not None:
-            places.append(Location(*skip.guard, skip.place.core, note="last asked for its kind"))
+            places.append(Location.at(skip.guard, skip.place.core, note="last asked for its kind"))
         harmful = certain and not skip.harmless
         self._launch.report(
             Kind.BAD_PARAMETER if harmful else Kind.NOT_PORTABLE,
