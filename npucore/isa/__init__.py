@@ -26,5 +26,5 @@ _FAMILIES = (
     scalar,
     vector,
 )
-BUILTIN_OPS = tuple(op for family in _FAMILIES for op in family.OPS)
+BUILTIN_OPS = tuple(op for family in _FAMILIES for op in getattr(family, "OPS", ()))
 DEFINED.update(op.name for op in BUILTIN_OPS)

@@ -8,6 +8,7 @@ from typing import NoReturn, Self, TypeVar
 from npucore.contract.features import Feature
 from npucore.contract.findings import Location, Site
 from npucore.contract.hardware import CoreKind, CorePlan, Pipe, Position, Register, Space
+from npucore.contract.instructions import Effect, Flow
 from npucore.contract.launch import LaunchSpec
 from npucore.contract.operands import Access, Operand, Pointer, Span
 from npucore.machine.chip import Chip
@@ -98,6 +99,28 @@ class Context:
     @abstractmethod
     def barrier(self, pipe: Pipe | None = None) -> None:
         """Drain one pipe, or all of them."""
+
+    @abstractmethod
+    def issue(
+        self,
+        name: str,
+        pipe: Pipe,
+        flow: Flow,
+        effect: Effect,
+        reads: tuple[Span, ...],
+        writes: tuple[Span, ...],
+        *,
+        chained: bool = False,
+    ) -> None:
+        """Issue an instruction. `effect` takes an array for each read and then each write."""
+
+    @abstractmethod
+    def then(self, action: Callable[..., object], *arguments: object) -> None:
+        """Call `action(core, *arguments)` with the running core and the real operands."""
+
+    @abstractmethod
+    def distance(self, origin: Span, other: Span) -> int | None:
+        """The bytes from the start of `origin` to that of `other`, or None if they lie apart."""
 
     @abstractmethod
     def pointer(self, operand: Operand) -> Pointer:

@@ -128,8 +128,8 @@ class Core(Context):
         pipe: Pipe,
         flow: Flow,
         effect: Effect,
-        reads: tuple[Access, ...],
-        writes: tuple[Access, ...],
+        reads: tuple[Any, ...],
+        writes: tuple[Any, ...],
         atomic: Atomic | None = None,
         chained: bool = False,
         product: Product | None = None,
@@ -166,6 +166,14 @@ class Core(Context):
     def init_soc_state(self) -> None:
         """Give the registers that InitSocState covers on this core their defaults."""
         self._registers.initialize(self.kind.initialized)
+
+    def then(self, action: Callable[..., object], *arguments: object) -> None:
+        action(self, *arguments)
+
+    def distance(self, origin: Span, other: Span) -> int | None:
+        first, second = self.access(origin), self.access(other)
+        meet = first.start < second.stop and second.start < first.stop
+        return second.start - first.start if meet and first.storage is second.storage else None
 
     def pointer(self, operand: Operand) -> Pointer:
         return cast("Pointer", operand)

@@ -109,7 +109,6 @@ class Decoder(Context):
         return answer
 
     def distance(self, origin: Span, other: Span) -> int | None:
-        """The bytes from the start of `origin` to that of `other`, or None if they lie apart."""
         tensors = map(_start_of, (origin, other))
         return self.ask(partial(_distance, origin.extent, other.extent), *tensors)
 
