@@ -207,6 +207,6 @@ def dense_operands(
     for tensor in tensors:
         core.require(name, tensor.element.name)
         # Playing out a wild count would take the host's memory.
-        if count * tensor.element.size > tensor.region.storage.data.size:
+        if tensor.element.bytes_for(count) > tensor.region.storage.data.size:
             core.fail(Kind.OUT_OF_BOUNDS, f"{name} has count {count}, more than {space} holds")
     return tuple(tensor.dense(count) for tensor in tensors)

@@ -314,7 +314,8 @@ class Pointer:
     def dense(self, count: int, alignment: int = 0) -> Access:
         """`count` elements in a row. `alignment` replaces the memory's own, in bytes."""
         start, element = self.offset, self.element
-        return Access(self, start, start + count * element.size, element, None, alignment)
+        stop = start + element.bytes_for(count)
+        return Access(self, start, stop, element.accessed_as, None, alignment)
 
     def shaped(self, layout: Layout, alignment: int = 0) -> Access:
         """The elements that `layout` places from here on."""

@@ -42,7 +42,7 @@ class TensorSlot:
         return TensorSlot(self.index, element or self.element, self.space, self.distance + distance)
 
     def dense(self, count: int, alignment: int = 0) -> "SpanSlot":
-        return self._span(count * self.element.size, None, alignment)
+        return self._span(self.element.bytes_for(count), None, alignment)
 
     def shaped(self, layout: Layout, alignment: int = 0) -> "SpanSlot":
         return self._span(layout.extent, layout, alignment)
@@ -56,9 +56,8 @@ class TensorSlot:
         return self.shaped(Layout.indexed(offsets, self.element.size), alignment)
 
     def _span(self, extent: int, layout: Layout | None, alignment: int) -> "SpanSlot":
-        return SpanSlot(
-            self.index, self.distance, extent, self.element, self.space, layout, alignment
-        )
+        element = self.element.accessed_as
+        return SpanSlot(self.index, self.distance, extent, element, self.space, layout, alignment)
 
 
 @dataclass(frozen=True, slots=True)
