@@ -131,7 +131,7 @@ def shipped_kernels():
         )
         scripts[page.name] = "\n".join(blocks)
     # Its kernel must fail without a finding, so it has an `assert` that pyasc rejects.
-    del scripts["exception-dumps.md"]
+    del scripts["dumps.md"]
     own_name = re.compile(r"^(import npucore\.asc as|from npucore import) asc$", re.MULTILINE)
     scripts = {name: own_name.sub("import asc", text) for name, text in scripts.items()}
     return {name: text + stand_ins(text) for name, text in scripts.items() if "@asc.jit" in text}
