@@ -6,9 +6,10 @@ Their messages mark each name that a kernel's author types, by its snake_case id
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Protocol
 
-from npucore.contract.findings import Site
+from npucore.contract.findings import Finding, Site
 
 # A subscript that a message quotes from the kernel, such as `rows[[i]]`, is not a mark.
 _MARK = re.compile(r"(?<!\w)\[\[([A-Za-z_][^][]*)\]\]")
@@ -47,3 +48,12 @@ class PlainFrontend(Frontend):
 def spelled(text: str, frontend: Frontend) -> str:
     """`text` with each `[[id]]` written as the front end writes it."""
     return _MARK.sub(lambda mark: frontend.spell(mark[1]), text)
+
+
+def spelled_finding(finding: Finding, frontend: Frontend) -> Finding:
+    return replace(
+        finding,
+        message=spelled(finding.message, frontend),
+        hint=spelled(finding.hint, frontend),
+        locations=tuple(replace(at, note=spelled(at.note, frontend)) for at in finding.locations),
+    )

@@ -15,7 +15,7 @@ from weakref import WeakKeyDictionary, ref
 from npucore import isa
 from npucore.contract.dump_config import DumpConfig, with_environment
 from npucore.contract.findings import Finding, KernelError, Severity, Site
-from npucore.contract.frontend import Frontend
+from npucore.contract.frontend import Frontend, spelled_finding
 from npucore.contract.hardware import MAX_BLOCKS, SaturationMode, Soc
 from npucore.contract.launch import LaunchSpec
 from npucore.contract.options import CheckMode, Options, known_kinds
@@ -174,8 +174,9 @@ class Device:
         """Treat what the host's own code did, outside any launch, like a launch's finding."""
         if self.options.check is CheckMode.OFF:
             return
-        finding = replace(finding, soc=self.soc.name)
-        if is_silenced(finding, self.options, _HostProgram()):
+        host = _HostProgram()
+        finding = spelled_finding(replace(finding, soc=self.soc.name), host)
+        if is_silenced(finding, self.options, host):
             self._record([], [finding])
             return
         unshown = self._record([finding], [])

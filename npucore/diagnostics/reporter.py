@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import NoReturn
 
 from npucore.contract.findings import KERNEL_WARNINGS, Finding, Location, Severity
-from npucore.contract.frontend import spelled
+from npucore.contract.frontend import spelled_finding
 from npucore.contract.launch import CoreView, LaunchSpec
 from npucore.contract.observer import Observer
 from npucore.contract.options import CheckMode, Options
@@ -138,17 +138,17 @@ class Reporter:
         vendor_code: str | None,
         severity: Severity | None,
     ) -> Finding:
-        frontend = self._spec.frontend
-        return Finding(
+        finding = Finding(
             kind=kind,
             severity=severity or (Severity.WARNING if kind in KERNEL_WARNINGS else Severity.ERROR),
-            message=spelled(message, frontend),
-            hint=spelled(hint, frontend),
+            message=message,
+            hint=hint,
             soc=self._soc,
             kernel=self._spec.kernel,
             vendor_code=vendor_code,
-            locations=tuple(replace(at, note=spelled(at.note, frontend)) for at in locations),
+            locations=tuple(locations),
         )
+        return spelled_finding(finding, self._spec.frontend)
 
     def _add(self, key: _Key, finding: Finding, count: int) -> None:
         known, (_, silenced) = self._found.get(key), key

@@ -7,7 +7,7 @@ from contextlib import suppress
 import numpy as np
 
 from npucore import asc
-from npucore.contract.findings import KernelError
+from npucore.contract.findings import KernelError, Site
 from npucore.contract.hardware import KernelMode, Space
 from npucore.contract.launch import LaunchSpec
 from npucore.device import Device, current_device
@@ -50,7 +50,7 @@ def run_plain(body, *arrays, soc=V220, mode=KernelMode.AIV_ONLY, blocks=1, auto_
         device = current_device()
         buffers = {f"arg{i}": host_buffer(f"arg{i}", array) for i, array in enumerate(arrays)}
         spec = LaunchSpec(
-            kernel="test", site=(__file__, 1), mode=mode, blocks=blocks, auto_sync=auto_sync
+            kernel="test", site=Site(__file__, 1), mode=mode, blocks=blocks, auto_sync=auto_sync
         )
         with device.memory.mapped(buffers) as regions:
 
