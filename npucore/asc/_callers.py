@@ -1,7 +1,6 @@
 """Where in the user's source the running `asc` call stands, and what that source calls things."""
 
 import ast
-import linecache
 import sys
 from collections.abc import Iterator
 from functools import lru_cache
@@ -38,7 +37,7 @@ def argument_name(callee: str) -> str | None:
 
 def _names(callee: str) -> tuple[str | None, str | None]:
     file, line, column = next(call_path(), ("", None, None))
-    return _calls_in(file, len(linecache.getlines(file))).get((callee, line, column), (None, None))
+    return _calls_in(file).get((callee, line, column), (None, None))
 
 
 @lru_cache(maxsize=4096)
@@ -47,12 +46,9 @@ def _end_of(code: CodeType, instruction: int) -> tuple[int | None, int | None]:
     return line, column
 
 
-@lru_cache(maxsize=64)
-def _calls_in(file: str, _length: int) -> dict[object, tuple[str | None, str | None]]:
-    try:
-        nodes = list(ast.walk(syntax.parse("".join(linecache.getlines(file)))))
-    except SyntaxError:
-        return {}  # a notebook's cell, say: findings then name addresses
+@syntax.per_file
+def _calls_in(text: str) -> dict[object, tuple[str | None, str | None]]:
+    nodes = syntax.nodes_in(text)
     targets = {value: target for node in nodes for target, value in assignments(node)}
     found: dict[object, tuple[str | None, str | None]] = {}
     for node in nodes:

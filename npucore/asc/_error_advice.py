@@ -1,4 +1,4 @@
-"""Adds the pyasc way to Python's own errors in a kernel: a misspelt name, or a habit from NumPy."""
+"""Adds the pyasc way to Python's own errors in a kernel: a mistyped name, or a habit from NumPy."""
 
 import re
 import sys
@@ -29,7 +29,7 @@ _ADVICE = {
 
 
 def advise(error: Exception) -> None:
-    """Say what to write instead, if the error is of a known sort."""
+    """Say what to write instead, if the error is a known one."""
     if not isinstance(error, TypeError | AttributeError):
         return
     for words, advice in _ADVICE.items():
@@ -41,18 +41,21 @@ def advise(error: Exception) -> None:
 
 
 def note_misfit_arguments(error: Exception, signature: Signature, given: Mapping[str, Any]) -> None:
-    """Name the launch's arguments that belie their annotations, which pyasc does not enforce."""
+    """Name the launch's arguments that do not match their annotations, which pyasc ignores."""
     for name, value in given.items():
         annotation = signature.parameters[name].annotation
-        spelled = str(getattr(annotation, "__name__", annotation)).rpartition(".")[2]
+        declared = str(getattr(annotation, "__name__", annotation)).rpartition(".")[2]
         if isinstance(value, GlobalAddress):
-            got, misfit = "an array", spelled in ("int", "float", "bool")
+            got, misfit = "an array", declared in ("int", "float", "bool")
         elif isinstance(value, Integral):
-            got, misfit = "an integer", spelled == "GlobalAddress"
+            got, misfit = "an integer", declared == "GlobalAddress"
         else:
-            got, misfit = "a float", isinstance(value, Real) and spelled in ("GlobalAddress", "int")
+            got, misfit = (
+                "a float",
+                isinstance(value, Real) and declared in ("GlobalAddress", "int"),
+            )
         if misfit:
-            error.add_note(f"{name} is annotated {spelled}, but the launch gave it {got}")
+            error.add_note(f"{name} is annotated {declared}, but the launch gave it {got}")
 
 
 def _offer_nearest(error: AttributeError, name: str, owner: Any) -> None:

@@ -1,33 +1,27 @@
 """What depends on a call such as `ascend_is_aic()`, as far as the kernel's source shows."""
 
 import ast
-import linecache
 from collections.abc import Iterator
-from functools import lru_cache
 
-from npucore.asc._callers import Place, assignments, call_path
+from npucore.asc._callers import assignments, call_path
 from npucore.support import syntax
 
 
 def tested_branches() -> tuple[bool, bool] | None:
     """If an `if` tests the running call: whether a no, and a yes, can lead to any call."""
-    place = next(call_path(), ("", None, None))
-    return _tests_in(place[0], "".join(linecache.getlines(place[0]))).get(place)
+    file, line, column = next(call_path(), ("", None, None))
+    return _tests_in(file).get((line, column))
 
 
-@lru_cache(maxsize=16)
-def _tests_in(file: str, text: str) -> dict[Place, tuple[bool, bool]]:
-    try:
-        tree = syntax.parse(text)
-    except SyntaxError:
-        return {}  # a notebook's cell, say
-    found: dict[Place, tuple[bool, bool]] = {}
-    for function in (node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef)):
+@syntax.per_file
+def _tests_in(text: str) -> dict[object, tuple[bool, bool]]:
+    found: dict[object, tuple[bool, bool]] = {}
+    for function in (node for node in syntax.nodes_in(text) if isinstance(node, ast.FunctionDef)):
         assigned = [pair for node in ast.walk(function) for pair in assignments(node)]
         for term, no, yes in _tested_terms(function):
             name = ast.unparse(term)
             for call in [value for to, value in assigned if ast.unparse(to) == name] or [term]:
-                place = (file, call.end_lineno, call.end_col_offset)
+                place = (call.end_lineno, call.end_col_offset)
                 other_no, other_yes = found.get(place, (False, False))
                 found[place] = (no or other_no, yes or other_yes)
     return found

@@ -5,8 +5,11 @@ import io
 import linecache
 import threading
 import tokenize
+from collections.abc import Callable
 from contextlib import suppress
-from functools import lru_cache
+from typing import TypeVar
+
+Facts = TypeVar("Facts")
 
 # Python 3.11 and early 3.12 keep one depth counter for all threads while they build a tree, and
 # raise SystemError if a finalizer lets another thread start on its own.
@@ -18,16 +21,33 @@ def parse(text: str) -> ast.Module:
         return ast.parse(text)
 
 
-def text_of(file: str) -> str:
-    return "".join(linecache.getlines(file))
+def nodes_in(text: str) -> list[ast.AST]:
+    """Outer nodes first. There are none if the text is no Python, as a notebook's cell may be."""
+    try:
+        return list(ast.walk(parse(text)))
+    except SyntaxError:
+        return []
+
+
+def per_file(study: Callable[[str], Facts]) -> Callable[[str], Facts]:
+    """Turn a function of a source text into one of a file's name, which reads each version once."""
+    known: dict[str, tuple[list[str], Facts]] = {}
+
+    def facts_of(file: str) -> Facts:
+        lines = linecache.getlines(file)
+        if file not in known or known[file][0] is not lines:
+            known[file] = lines, study("".join(lines))
+        return known[file][1]
+
+    return facts_of
 
 
 def comments_at(file: str, line: int) -> list[str]:
     """The comments on the statement, or the block's header, that holds the line."""
-    return _comments(text_of(file)).get(line, [])
+    return _comments(file).get(line, [])
 
 
-@lru_cache(maxsize=32)
+@per_file
 def _comments(text: str) -> dict[int, list[str]]:
     by_line: dict[int, list[str]] = {}
     first, comments = 0, []

@@ -1,7 +1,6 @@
 """pyasc's answers to the layers below it: its names, what its source says, and how it stops."""
 
 import ast
-from functools import lru_cache
 
 from npucore.contract.findings import Site
 from npucore.contract.frontend import Frontend
@@ -17,8 +16,7 @@ class Pyasc(Frontend):
         return _PHRASES.get(name, name)
 
     def function_at(self, site: Site) -> str | None:
-        spans = _functions_in(syntax.text_of(site.file))
-        return next((name for first, last, name in spans if first <= site.line <= last), None)
+        return _functions_in(site.file).get(site.line)
 
     def comments_at(self, site: Site) -> list[str]:
         return syntax.comments_at(*site)
@@ -30,12 +28,8 @@ class Pyasc(Frontend):
 PYASC = Pyasc()
 
 
-@lru_cache(maxsize=16)
-def _functions_in(text: str) -> list[tuple[int, int, str]]:
-    """The first line, last line and name of each function, inner ones before outer ones."""
-    try:
-        nodes = ast.walk(syntax.parse(text))
-    except SyntaxError:
-        return []  # a notebook's cell, say
-    functions = (node for node in nodes if isinstance(node, ast.FunctionDef))
-    return sorted(((f.lineno, f.end_lineno or f.lineno, f.name) for f in functions), reverse=True)
+@syntax.per_file
+def _functions_in(text: str) -> dict[int, str]:
+    """The innermost function at each line."""
+    functions = (node for node in syntax.nodes_in(text) if isinstance(node, ast.FunctionDef))
+    return {line: f.name for f in functions for line in range(f.lineno, (f.end_lineno or 0) + 1)}

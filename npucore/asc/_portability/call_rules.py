@@ -145,7 +145,7 @@ def _list_desc(reading: Reading, given: Scope, result: Value) -> None:
 )
 def _spoils(reading: Reading, given: Scope, result: Value) -> None:
     if isinstance(desc := given["self"], Instance):
-        desc.spoilt = Unusable(
+        desc.broken = Unusable(
             f"this {desc.kind} after that call, which overwrites it",
             f"make a new {desc.kind} for each call",
             reading.site,

@@ -49,7 +49,7 @@ def read_native(
     reading: Reading, function: FunctionType, args: list[Value], keywords: Scope
 ) -> Value:
     """Note a plain function's traps, and give what it returns."""
-    here, statement, doubt = reading.site, reading.statement, reading.doubt
+    here, statement, unknown_test = reading.site, reading.statement, reading.unknown_test
     reading.native_depth += 1
     try:
         source = reading.sources[function] = reading.sources.get(function) or Source(function)
@@ -57,7 +57,7 @@ def read_native(
             raise _UnreadableError
         return _NativeReader(source, _arguments(source, args, keywords), reading).read()
     except (UsageError, _UnreadableError, _BreakError, _ContinueError):
-        reading.site, reading.doubt = here, doubt
+        reading.site, reading.unknown_test = here, unknown_test
         if _may_build(function, [*args, *keywords.values()]):
             reading.warn(
                 f"npucore cannot read {function.__name__}, so it has not checked that pyasc "

@@ -76,7 +76,7 @@ class Reading:
         # Whether the helper being read was built at an earlier call.
         self.repeating = False
         # The condition that decides whether the lines being read are compiled, if it is unknown.
-        self.doubt: Site | None = None
+        self.unknown_test: Site | None = None
         self._steps = 0
 
     def step(self, site: Site) -> None:
@@ -91,15 +91,15 @@ class Reading:
             raise TooLongError
 
     def give_up(self, cause: str, hint: str) -> None:
-        self.doubt = None
+        self.unknown_test = None
         unchecked = "npucore has not checked whether pyasc compiles it from here on"
         self.warn(f"this kernel {cause}; {unchecked}", hint)
 
     def warn(self, message: str, hint: str, *also: Location) -> Value:
         """Note a trap at the current line. A line keeps one, and a rejection comes first."""
-        if self.doubt is not None:
+        if self.unknown_test is not None:
             message = f"npucore cannot tell whether pyasc compiles this line; if so, {message}"
-            also = (*also, Location(*self.doubt, note="this decides it"))
+            also = (*also, Location(*self.unknown_test, note="this decides it"))
         old, new = self.traps.get(self.site), Trap(message, hint, (Location(*self.site), *also))
         if old is None or new.rejects > old.rejects:
             self.traps[self.site] = new
@@ -123,8 +123,8 @@ class Reading:
             case Unusable(what, hint, site):
                 made = [Location(*site, note="it is made here")] * (site != self.site)
                 return self.reject(f"any use of {what}", hint, *made)
-            case Instance(spoilt=Unusable() as spoilt):
-                return self.use(spoilt)
+            case Instance(broken=Unusable() as broken):
+                return self.use(broken)
             case Built(None):
                 hint = "call set_global_buffer on it first, in this function"
                 return self.reject("a GlobalTensor that has no buffer yet", hint)

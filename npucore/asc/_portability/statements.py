@@ -51,9 +51,9 @@ class StatementReader(ExpressionReader):
 
     def read(self) -> Value:
         """Note the function's traps, and give what it returns."""
-        doubt = self.reading.doubt
+        unknown_test = self.reading.unknown_test
         self.statements(self.source.body)
-        self.reading.doubt = doubt
+        self.reading.unknown_test = unknown_test
         return self.result
 
     def bind(self, name: str, value: Value) -> None:
@@ -144,10 +144,13 @@ class StatementReader(ExpressionReader):
     def in_doubt(self, node: ast.stmt, *bodies: list[ast.stmt]) -> None:
         """Read code that pyasc may or may not compile."""
         reading, outer, depth = self.reading, self.scope, self._depth
-        doubt, ends = reading.doubt, []
+        unknown_test, ends = reading.unknown_test, []
         for body in bodies:
             builds, pipe, result = dict(reading.builds), reading.pipe, self.result
-            reading.doubt, self.scope = doubt or Site(self.source.file, node.lineno), dict(outer)
+            reading.unknown_test, self.scope = (
+                unknown_test or Site(self.source.file, node.lineno),
+                dict(outer),
+            )
             self.statements(body)
             ends.append(self.ended)
             if self.ended:
@@ -156,7 +159,7 @@ class StatementReader(ExpressionReader):
         self.scope, self._depth, self.ended = outer, depth, len(ends) > 1 and all(ends)
         self.forget(node)
         if not any(ends):
-            reading.doubt = doubt
+            reading.unknown_test = unknown_test
 
     def _if(self, node: ast.If) -> None:
         match self.condition(node.test):

@@ -101,7 +101,7 @@ class Instance(Built):
     # The arguments that it was made from.
     fields: Scope = field(default_factory=dict)
     # Set by a call after which pyasc cannot use it.
-    spoilt: "Unusable | None" = None
+    broken: "Unusable | None" = None
 
 
 @dataclass(eq=False)
