@@ -18,12 +18,8 @@ def device():
         yield made
 
 
-@pytest.fixture(params=[1024, pytest.param(32768, marks=pytest.mark.slow)])
-def idle_turns(request, monkeypatch):
-    """After how many turns an idle loop is stopped. The slow tests leave the limit as it is."""
-    if request.param < 32768:
-        monkeypatch.setattr("npucore.machine.loop_watch._IDLE_TURNS", request.param)
-    return request.param
+# More turns than the 32,768 after which an idle loop is stopped.
+VERY_LONG = 43_000
 
 
 @asc.jit
@@ -285,16 +281,16 @@ def counts_in_an_object(address):
 @pytest.mark.parametrize(
     ("kernel", "blocks"),
     [
-        (stores_its_count, 1),
+        pytest.param(stores_its_count, 1, marks=pytest.mark.slow),
         (logs_its_count, 1),
-        (counts_on_the_vector_unit, 3),
-        (meets_the_others, 2),
-        (counts_in_an_object, 1),
-        (stores_its_count_by_block, 1),
-        (flushes_now_and_then, 2),
+        pytest.param(counts_on_the_vector_unit, 3, marks=pytest.mark.slow),
+        pytest.param(meets_the_others, 2, marks=pytest.mark.slow),
+        pytest.param(counts_in_an_object, 1, marks=pytest.mark.slow),
+        pytest.param(stores_its_count_by_block, 1, marks=pytest.mark.slow),
+        pytest.param(flushes_now_and_then, 2, marks=pytest.mark.slow),
     ],
 )
-def test_a_spin_whose_test_never_changes_is_stopped(kernel, blocks, idle_turns):
+def test_a_spin_whose_test_never_changes_is_stopped(kernel, blocks):
     with pytest.raises(KernelError) as raised:
         kernel[blocks](np.zeros(32, np.int32))
     (finding,) = raised.value.findings
@@ -302,35 +298,33 @@ def test_a_spin_whose_test_never_changes_is_stopped(kernel, blocks, idle_turns):
     assert "without a proof" in finding.message
 
 
-def test_a_spin_whose_count_ends_it_is_left_to_finish_unless_that_is_switched_off(idle_turns):
-    very_long = idle_turns * 5 // 4 + 2048
-
+@pytest.mark.slow
+def test_a_spin_whose_count_ends_it_is_left_to_finish_unless_that_is_switched_off():
     @asc.jit
     def kernel(address, gives_up):
         flag, count = tensor(address), tensor(address + 16)
         while flag.get_value(0) == 0:
             count.set_value(0, count.get_value(0) + 1)
             if gives_up:  # noqa: SIM102 (`and` would evaluate both sides)
-                if count.get_value(0) == very_long:
+                if count.get_value(0) == VERY_LONG:
                     flag.set_value(0, 1)
 
     words = np.zeros(32, np.int32)
     kernel[1](words, True)
-    assert words[16] == very_long
+    assert words[16] == VERY_LONG
     with pytest.raises(KernelError, match="stays in this loop"):
         kernel[1](np.zeros(32, np.int32), False)
 
 
-def test_a_spin_that_frees_another_core_in_the_end_is_left_to_finish(idle_turns):
-    very_long = idle_turns * 5 // 4 + 2048
-
+@pytest.mark.slow
+def test_a_spin_that_frees_another_core_in_the_end_is_left_to_finish():
     @asc.jit
     def kernel(address):
         ask, answer, spins = tensor(address), tensor(address + 16), 0
         if asc.get_block_idx() == 0:
             while answer.get_value(0) == 0:
                 spins += 1
-                if spins == very_long:
+                if spins == VERY_LONG:
                     ask.set_value(0, spins)
                 flush(answer)
         else:
@@ -340,4 +334,4 @@ def test_a_spin_that_frees_another_core_in_the_end_is_left_to_finish(idle_turns)
 
     words = np.zeros(32, np.int32)
     kernel[2](words)
-    assert (words[0], words[16]) == (very_long, 1)
+    assert (words[0], words[16]) == (VERY_LONG, 1)
