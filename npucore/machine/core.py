@@ -1,6 +1,6 @@
 """One core running one block."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import partial
@@ -81,10 +81,15 @@ class Core(Context):
         self._screens: tuple[Callable[[Instruction], None], ...] = ()
         self._before, self._after = self.watchers.before, self.watchers.after
 
-    def execute(self, call: Definition, operands: Operands) -> Any:
-        """Make a call: find its plan, set its registers and take its steps."""
+    def execute(
+        self, call: Definition, operands: Operands, named: Mapping[str, Any] | None = None
+    ) -> Any:
+        """Make a call: find its plan, set its registers and take its steps.
+
+        Only a backend's own op has `named` operands.
+        """
         if not call.decodes:
-            return self._admit(call)(self, *operands)
+            return self._admit(call)(self, *operands, **named or {})
         parts: list[Hashable] = [call, self.site]
         for value in operands:
             if isinstance(value, Pointer):
