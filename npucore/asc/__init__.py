@@ -3,11 +3,6 @@
 from npucore.asc import adv as adv
 from npucore.asc import lib as lib
 from npucore.asc import runtime as runtime
-from npucore.asc._buffers.automatic import *
-from npucore.asc._buffers.dumps import *
-from npucore.asc._buffers.lists import *
-from npucore.asc._buffers.pools import *
-from npucore.asc._buffers.queues import *
 from npucore.asc._convert.casts import *
 from npucore.asc._convert.comparisons import *
 from npucore.asc._convert.dequantize import *
@@ -30,14 +25,16 @@ from npucore.asc._load.params import *
 from npucore.asc._order.merges import *
 from npucore.asc._order.sorts import *
 from npucore.asc._pipe import *
+from npucore.asc._printing import *
+from npucore.asc._queues import *
 from npucore.asc._rearrange.gathers import *
 from npucore.asc._rearrange.params import *
 from npucore.asc._rearrange.transposes import *
 from npucore.asc._reduce.groups import *
 from npucore.asc._reduce.totals import *
 from npucore.asc._shapes import *
-from npucore.asc._sync import *
 from npucore.asc._system import *
+from npucore.asc._tensor_lists import *
 from npucore.asc._tensors import *
 from npucore.asc._vector.arithmetic import *
 from npucore.asc._vector.forms import *

@@ -12,7 +12,7 @@ from functools import cached_property, partial, wraps
 from inspect import Parameter, Signature, signature
 from operator import itemgetter
 from traceback import walk_tb
-from types import CodeType
+from types import CodeType, FrameType
 from typing import Any, NamedTuple, NoReturn, Protocol, TypeVar, cast, get_type_hints
 
 from npucore.asc._conversions import Accepted, Convert, MisfitError, Rules, keep
@@ -137,7 +137,7 @@ class Form:
             except (TypeError, NpuError) as plainer:
                 cause = error if sys.flags.dev_mode else None
                 raise plainer.with_traceback(error.__traceback__) from cause
-        short = self.name.rpartition(".")[2]
+        short = re.findall(r"\w+", self.name)[-1]
         if isinstance(error, OverflowError | IndexError | TypeError):
             # NumPy raises these over an offset that fits none of its integers.
             for pointer in _pointers_in(values):
@@ -196,6 +196,7 @@ class Binder:
             call.__name__, call.__qualname__ = name.rpartition(".")[2], name
         if not function.__module__.startswith("npucore.asc."):
             call.__module__ = f"npucore.{self.prefix}".rstrip(".")
+        if renamed or "core" in function.__annotations__:
             vars(call)["__signature__"] = first.signature
         vars(call).update(form=form, forms=forms)
         return cast("Call", call)
@@ -220,16 +221,27 @@ class Binder:
 bound = Binder()
 
 
+def refuse() -> NoReturn:
+    """For an unwrapped function that has seen a wrong argument: raise the error that names it."""
+    error = TypeError("an argument has the wrong type")
+    _explain_in(sys._getframe(1), error)
+    raise error
+
+
 def explain(error: Exception) -> None:
     """Explain an error that leaves a kernel, if an unwrapped function of ours raised it."""
-    for frame, _ in walk_tb(error.__traceback__):
-        if form := _UNWRAPPED.get(frame.f_code):
-            given = {key: frame.f_locals[key] for key in form.signature.parameters}
-            if "self" in given:
-                owner = type(given["self"]).__name__
-                form = replace(form, name=re.sub(r"(?<=asc\.)\w+", owner, form.name))
-            form.explain(error, (), given)
-            return
+    frames = (frame for frame, _ in walk_tb(error.__traceback__) if frame.f_code in _UNWRAPPED)
+    if frame := next(frames, None):
+        _explain_in(frame, error)
+
+
+def _explain_in(frame: FrameType, error: Exception) -> None:
+    form = _UNWRAPPED[frame.f_code]
+    given = {key: frame.f_locals[key] for key in form.signature.parameters}
+    if "self" in given:
+        owner = type(given["self"]).__name__
+        form = replace(form, name=re.sub(r"(?<=asc\.)\w+", owner, form.name))
+    form.explain(error, (), given)
 
 
 def _dispatcher(forms: list[Form]) -> Function:

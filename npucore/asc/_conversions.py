@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import MISSING, dataclass, field, fields, is_dataclass, make_dataclass, replace
-from enum import Enum
+from enum import Enum, IntEnum
 from functools import partial
 from math import isfinite
 from numbers import Integral, Real
@@ -25,6 +25,7 @@ from typing import (
 import numpy as np
 
 from npucore.asc._dtypes import DataType
+from npucore.asc._scalars import Integer
 from npucore.contract.operands import Immediate, Operand, Pointer
 from npucore.numerics.dtypes import DType
 from npucore.support.errors import UsageError
@@ -37,6 +38,8 @@ Flag = Literal[True, False]
 _WORDS: dict[object, str] = {
     int: "an integer",
     SupportsIndex: "an integer",
+    Integer: "an integer",
+    IntEnum: "an integer",
     float: "a number",
     Immediate: "a number",
     bool: "True or False",
@@ -88,7 +91,8 @@ class Accepted(dict[type, Convert | None]):
         self._rules = rules
 
     def __missing__(self, cls: type) -> Convert | None:
-        found = (_conversion(option, cls, self._rules) for option in self._options)
+        options = [cls] if cls is NoneType and cls in self._options else self._options
+        found = (_conversion(option, cls, self._rules) for option in options)
         self[cls] = convert = next(filter(None, found), None)
         return convert
 
@@ -121,7 +125,7 @@ class Accepted(dict[type, Convert | None]):
         kind = get_origin(annotation) or annotation
         if kind is Annotated:
             return str(Accepted(get_args(annotation)[0], self._rules))
-        if kind in _WORDS or kind.__name__ == "BaseTensor":
+        if kind in _WORDS or kind.__name__ in ("Tensor", "BaseTensor"):
             return _WORDS.get(kind, "a tensor")
         twins = [mutable for mutable, frozen in _FROZEN.items() if frozen is kind]
         names = (each.__name__ for each in twins or [kind])

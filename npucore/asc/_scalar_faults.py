@@ -4,9 +4,8 @@ import sys
 from types import FrameType
 
 from npucore.asc._sites import site_of
+from npucore.ascendc.kernel import current_core, report_conversion, running_core
 from npucore.contract.findings import Kind, Site
-from npucore.machine.core import Core, current_core
-from npucore.machine.scalar_overflows import report_arithmetic, report_conversion
 from npucore.numerics.dtypes import DType
 
 # Between a kernel's operator and the arithmetic lie only these.
@@ -25,19 +24,27 @@ def wrapped(exact: int, kept: int, element: DType) -> None:
 
 
 def overflowed(left: float, symbol: str, right: float, result: float, element: DType) -> None:
-    if isinstance(core := current_core(), Core) and not core.launch.skips.misled(core):
-        formula = f"{left:g} {symbol} {right:g}"
-        report_arithmetic(core, _operator_site() or core.site, formula, result, element)
+    if (core := running_core()) and not core.launch.skips.misled(core):
+        made = "NaN" if result != result else "Inf"
+        core.watchers.scalar_overflowed(element, converts=False)
+        core.report(
+            Kind.OVERFLOW,
+            f"the scalar {left:g} {symbol} {right:g} makes {made} in {element} from finite inputs",
+            "test the divisor, give it a lower bound, or compute in a wider type"
+            if symbol == "/"
+            else "scale the operands, or compute in a wider type",
+            locations=[core.locate(_operator_site())],
+        )
 
 
 def narrowed(value: float, kept: float, element: DType) -> None:
-    if isinstance(core := current_core(), Core) and not core.launch.skips.misled(core):
+    if (core := running_core()) and not core.launch.skips.misled(core):
         report_conversion(core, _operator_site() or core.site, value, kept, element)
 
 
 def divided_by_zero(dividend: int) -> int:
     """Only a cube core that has skipped a read of UB goes on, since it drops the result too."""
-    if not isinstance(core := current_core(), Core):
+    if not (core := running_core()):
         raise ZeroDivisionError("integer division by zero") from None
     if core.launch.skips.misled(core):
         return 0

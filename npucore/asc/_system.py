@@ -1,18 +1,16 @@
-"""What a core knows of itself."""
+"""A core's identity, its flags and barriers, and the instructions that its backend adds."""
 
 from collections.abc import Callable
-from functools import lru_cache
-from inspect import signature
 from operator import index
 from typing import Any
 
+from npucore.asc._binder import bound, refuse
 from npucore.asc._guards import tested_branches
 from npucore.asc._scalars import Bit, Int32, Int64, UInt64
-from npucore.contract.findings import Kind
-from npucore.contract.hardware import BLOCK_BYTES, Pipe
-from npucore.machine.core import current_core
-from npucore.machine.ops import DEFINED
-from npucore.machine.registers import Registers
+from npucore.ascendc import sync, system
+from npucore.ascendc.enums import HardEvent, PipeID
+from npucore.ascendc.kernel import current_core
+from npucore.contract.hardware import BLOCK_BYTES
 
 __all__ = [
     "ascend_is_aic",
@@ -25,27 +23,30 @@ __all__ = [
     "get_sub_block_num",
     "get_task_ratio",
     "init_soc_state",
+    "pipe_barrier",
+    "set_flag",
+    "wait_flag",
 ]
 
 
 def get_block_idx() -> int:
-    return Int32(current_core().block_index)
+    return Int32(system.get_block_idx())
 
 
 def get_block_num() -> int:
-    return Int32(current_core().launch.spec.blocks)
+    return Int32(system.get_block_num())
 
 
 def get_sub_block_idx() -> int:
-    return Int64(current_core().sub_block)
+    return Int64(system.get_sub_block_idx())
 
 
 def get_sub_block_num() -> int:
-    return UInt64(current_core().task_ratio)
+    return UInt64(system.get_task_ratio())
 
 
 def get_task_ratio() -> int:
-    return Int64(current_core().task_ratio)
+    return Int64(system.get_task_ratio())
 
 
 def get_data_block_size_in_bytes() -> int:
@@ -54,26 +55,41 @@ def get_data_block_size_in_bytes() -> int:
 
 def ascend_is_aic() -> int:
     """Whether this is a cube core. As in Ascend C, a unified core is neither that nor an AIV."""
-    return _lacks(Pipe.V)
+    return Bit(system.ascend_is_aic(tested_branches))
 
 
 def ascend_is_aiv() -> int:
     """Whether this is a vector core."""
-    return _lacks(Pipe.M)
+    return Bit(system.ascend_is_aiv(tested_branches))
 
 
-def _lacks(pipe: Pipe) -> int:
-    core = current_core()
-    answer, skips = pipe not in core.kind.pipes, core.launch.skips
-    skips.guard(core)
-    if not skips.busy and (branches := tested_branches()) and any(branches):
-        skips.branch(core, admitted=branches[answer])
-    return Bit(answer)
+init_soc_state = bound(system.init_soc_state)
 
 
-def init_soc_state() -> None:
-    """Give the atomic mode, and on some SoCs the mask and other registers, their defaults."""
-    current_core().state(Registers).initialize()
+# insert_sync deletes the kernel's own flags and barriers, but not those of the library.
+@bound.unwrapped
+def set_flag(event: HardEvent, event_id: int = 0) -> None:
+    """Raise a flag once the event's source pipe has finished its earlier work."""
+    flag = index(event_id) if type(event) is HardEvent else refuse()
+    if not current_core().spec.sequential:
+        sync.set_flag(event, flag)
+
+
+@bound.unwrapped
+def wait_flag(event: HardEvent, event_id: int = 0) -> None:
+    """Hold the event's destination pipe until the flag is up, and clear it."""
+    flag = index(event_id) if type(event) is HardEvent else refuse()
+    if not current_core().spec.sequential:
+        sync.wait_flag(event, flag)
+
+
+@bound.unwrapped
+def pipe_barrier(pipe: PipeID) -> None:
+    """Make a pipe finish its earlier work before it starts any later work."""
+    if type(pipe) is not PipeID:
+        refuse()
+    if not current_core().spec.sequential:
+        sync.pipe_barrier(pipe)
 
 
 class _Extensions:
@@ -84,28 +100,10 @@ class _Extensions:
             raise AttributeError(name)
 
         def issue(*operands: Any, **named: Any) -> Any:
-            core = current_core()
-            if name in DEFINED:
-                # Their operands are npucore's own affair, and only `asc` knows how to make them.
-                core.fail(Kind.BAD_PARAMETER, f"{name} is built in, so asc.ext does not reach it")
-            run = core.ops[name]
-            if misfit := _misfit(core.launch.chip.ops[name].run, len(operands), tuple(named)):
-                core.fail(Kind.BAD_PARAMETER, f"asc.ext.{name}{misfit}")
             plain = {key: _plain(value) for key, value in named.items()}
-            return run(core, *map(_plain, operands), **plain)
+            return system.call_extension(name, tuple(map(_plain, operands)), plain)
 
         return issue
-
-
-@lru_cache(maxsize=256)
-def _misfit(run: Callable[..., Any], positional: int, keywords: tuple[str, ...]) -> str:
-    """The instruction's operands and why a call of this form does not fit them, or ""."""
-    expected = signature(run)
-    try:
-        expected.bind(*range(1 + positional), **dict.fromkeys(keywords))
-    except TypeError as error:
-        return f"({', '.join(list(expected.parameters)[1:])}): {error}"
-    return ""
 
 
 def _plain(value: Any) -> Any:

@@ -4,6 +4,7 @@ from npucore.contract.findings import Kind
 from npucore.contract.hardware import Pipe
 from npucore.machine.core import Core, OutsideKernelError, current_core
 from npucore.machine.loop_watch import LoopWatch
+from npucore.machine.scalar_overflows import report_conversion
 
 __all__ = [
     "Core",
@@ -12,6 +13,7 @@ __all__ = [
     "current_core",
     "not_portable",
     "order_pipes",
+    "report_conversion",
     "running_core",
 ]
 

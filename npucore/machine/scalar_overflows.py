@@ -6,20 +6,6 @@ from npucore.numerics.dtypes import DType
 from npucore.numerics.saturation import limits
 
 
-def report_arithmetic(core: Core, site: Site, formula: str, result: float, element: DType) -> None:
-    """`formula` has finite operands, and its `result` is Inf or NaN."""
-    made = "NaN" if result != result else "Inf"
-    core.watchers.scalar_overflowed(element, converts=False)
-    core.report(
-        Kind.OVERFLOW,
-        f"the scalar {formula} makes {made} in {element} from finite inputs",
-        "test the divisor, give it a lower bound, or compute in a wider type"
-        if "/" in formula
-        else "scale the operands, or compute in a wider type",
-        locations=[core.locate(site)],
-    )
-
-
 def report_conversion(core: Core, site: Site, value: float, kept: float, element: DType) -> None:
     """`value` is finite and does not fit `element`, which takes `kept` for it."""
     lowest, highest = (

@@ -235,7 +235,7 @@ def public_calls(module):
             found.setdefault(name, []).append(value)
             for key, method in inspect.getmembers(value, inspect.isroutine) if is_class else ():
                 if key[0] != "_" and str(getattr(method, "__module__", "")).startswith(
-                    "npucore.asc"
+                    "npucore.asc."
                 ):
                     found.setdefault(key, []).append(method)
     return found

@@ -94,7 +94,9 @@ def in_ub(body, *arrays, soc=V220):
 
 
 def as_bytes(tensor):
-    return type(tensor).at(tensor.region, tensor.offset, asc.uint8.element, tensor.traits)
+    view = tensor[0]
+    view.element = asc.uint8.element
+    return view
 
 
 def noise(shape, dtype, low=-4, high=4, seed=0):

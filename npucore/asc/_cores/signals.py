@@ -5,8 +5,8 @@ from operator import index
 from npucore.asc._calls import run
 from npucore.asc._enums import PipeID
 from npucore.asc._overloads import overloaded
-from npucore.asc._sync import pipe_of
 from npucore.asc._tensors import GlobalTensor, LocalTensor
+from npucore.ascendc.sync import pipe_of
 from npucore.contract.findings import Kind
 from npucore.machine.core import current_core
 

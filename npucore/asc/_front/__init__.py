@@ -1,11 +1,10 @@
-"""The kernel language itself: `jit`, scalars, loops, structs and printing."""
+"""The kernel language itself: `jit`, scalars, loops and structs."""
 
 from npucore.asc._front.arrays import array
 from npucore.asc._front.constants import ConstExpr, ceildiv, static_assert
 from npucore.asc._front.kernels import jit
 from npucore.asc._front.loops import range, static_range
 from npucore.asc._front.options import CodegenOptions, CompileOptions, LaunchOptions
-from npucore.asc._front.printing import printf
 from npucore.asc._front.properties import (
     DEFAULT_C0_SIZE,
     ONE_BLK_SIZE,
@@ -34,7 +33,6 @@ __all__ = [
     "inline",
     "jit",
     "number",
-    "printf",
     "property",
     "range",
     "static_assert",

@@ -12,9 +12,9 @@ from npucore.asc._dtypes import DataType
 from npucore.asc._front.constants import ConstExpr, require_constant
 from npucore.asc._front.options import OPTION_NAMES
 from npucore.asc._front.structs import Struct
-from npucore.asc._front.tensor_lists import TensorList
 from npucore.asc._scalars import Float32, Int8, Int32, Scalar, scalar_type, to_element
 from npucore.asc._source.functions import Source
+from npucore.asc._tensor_lists import TensorList
 from npucore.asc._tensors import GlobalAddress
 from npucore.contract.launch import ArgKind, ArgRole, Argument
 from npucore.memory.allocation import element_named

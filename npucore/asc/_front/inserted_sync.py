@@ -1,7 +1,8 @@
 """Gives a core the ordering that pyasc's insert_sync pass puts into a kernel."""
 
-from npucore.asc._enums import TPosition
 from npucore.asc._portability.inserted_sync import Route, SyncPlan
+from npucore.ascendc.buffers.positions import pipes_between
+from npucore.ascendc.enums import TPosition
 from npucore.ascendc.kernel import Core, order_pipes
 from npucore.contract.hardware import Pipe, PipePair
 from npucore.contract.instructions import Instruction
@@ -45,6 +46,4 @@ class InsertedSync:
             order_pipes(self._core, *self._pipes(route))
 
     def _pipes(self, route: Route) -> PipePair:
-        from npucore.asc._buffers.queues import pipes_between
-
         return pipes_between(self._core, *(TPosition[name] for name in route))

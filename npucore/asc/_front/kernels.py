@@ -25,7 +25,6 @@ from npucore.asc._front.options import (
     inserts_sync,
     kernel_mode,
 )
-from npucore.asc._front.printing import Transcript
 from npucore.asc._front.rewrite import rewrite
 from npucore.asc._front.structs import Struct
 from npucore.asc._front.support import returned
@@ -35,9 +34,10 @@ from npucore.asc._portability import Portability, Request, Trap, Verdict
 from npucore.asc._sites import site_of
 from npucore.asc._source.call_graph import reached_names, reached_sources
 from npucore.asc._source.functions import Source
-from npucore.asc._tensors import explain_unbound
 from npucore.asc.lib.runtime._streams import check_stream
 from npucore.ascendc.kernel import Core, OutsideKernelError, running_core
+from npucore.ascendc.printing import Transcript
+from npucore.ascendc.tensors import explain_unbound
 from npucore.contract.findings import Kind
 from npucore.contract.launch import LaunchSpec, LaunchView
 from npucore.contract.observer import Observer

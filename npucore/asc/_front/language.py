@@ -8,7 +8,10 @@ from npucore.support import syntax
 from npucore.support.threads import interrupt
 
 # The ids that are phrases. pyasc writes every other id as it is.
-_PHRASES: dict[str, str] = {}
+_PHRASES: dict[str, str] = {
+    "a_tensor_list": "a Python list of arrays",
+    "ext": "asc.ext",
+}
 
 
 class Pyasc(Frontend):

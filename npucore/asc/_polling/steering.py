@@ -11,10 +11,10 @@ from types import FunctionType
 from typing import Any
 
 from npucore.asc._front.constants import ConstExpr
-from npucore.asc._front.printing import printf
 from npucore.asc._front.structs import Struct
 from npucore.asc._polling.loop_tests import LoopTest
 from npucore.asc._polling.slicing import Place
+from npucore.asc._printing import printf
 from npucore.asc._source.call_graph import is_api, names_in, reached_sources, source_of
 from npucore.asc._source.functions import Source, mentioned
 from npucore.contract.operands import Pointer

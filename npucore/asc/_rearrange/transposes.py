@@ -7,10 +7,10 @@ from typing import Any
 from npucore.asc._calls import run
 from npucore.asc._enums import TransposeType
 from npucore.asc._overloads import overloaded
-from npucore.asc._rearrange.addresses import pointers_at
 from npucore.asc._rearrange.params import TransDataTo5HDParams, TransposeParamsExt
 from npucore.asc._tensors import LocalTensor
 from npucore.asc._vector.forms import integer
+from npucore.ascendc.tensors import pointers_at
 from npucore.contract.operands import Pointer
 from npucore.isa.rearrange.transposes import Images, RowRepeats
 

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,9 +11,7 @@ from npucore.contract.layout import whole_blocks
 from npucore.contract.observer import Claim
 from npucore.contract.operands import POISON, Region, Storage
 from npucore.machine.core import Core
-
-if TYPE_CHECKING:
-    from npucore.machine.launch import Launch
+from npucore.machine.launch import Launch
 
 # A kernel whose buffers do not fit runs on, so that the finding counts the later ones too. These
 # bound what that takes from the host: its memory in a launch, and the buffers that get any.
@@ -42,14 +39,14 @@ def lines_of(core: Core, misfits: Iterable[Claim]) -> list[Location]:
 
 def limit_claims(core: Core, claims: list[Claim]) -> None:
     """Stop counting, if a loop goes on asking for buffers that do not fit."""
-    if len(claims) >= _MOST_CLAIMS and core in core.launch.doomed:
-        core.launch.settle(core)
+    if len(claims) >= _MOST_CLAIMS and core in core.launch.reporter.doomed:
+        core.launch.reporter.settle(core)
 
 
 class _Spare:
     """Host memory that stands in for what the chip lacks."""
 
-    def __init__(self, launch: "Launch") -> None:
+    def __init__(self, launch: Launch) -> None:
         self._left = _SPARE_BYTES
 
     def take(self, like: Storage, size: int) -> Storage:
@@ -74,7 +71,7 @@ class Arena:
     @classmethod
     def whole(cls, core: Core, space: Space) -> "Arena":
         storage = core.storage(space)
-        return cls(core, storage, 0, len(storage.data), f"{space} on {core.launch.soc.name}")
+        return cls(core, storage, 0, len(storage.data), f"{space} on {core.chip.soc.name}")
 
     def claim(self, name: str, count: int, size: int, *, packed: bool = False) -> Claim:
         """Take room for `count` buffers, each of whole blocks unless they are `packed`.
@@ -93,7 +90,7 @@ class Arena:
         self.next = claim.stop
         core.watchers.claimed(self.storage.space, claim)
         if claim.start <= self.stop < self.next:
-            core.launch.defer(core, self._fail, fatal=True)
+            core.launch.reporter.defer(core, self._fail, fatal=True)
         limit_claims(core, self.claims)
         return claim
 

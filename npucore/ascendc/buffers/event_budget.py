@@ -16,13 +16,13 @@ class EventBudget:
     def __init__(self, core: Core, event: Event) -> None:
         self._core = core
         self._event = event
-        self._limit = core.launch.rules.event_ids
+        self._limit = core.chip.rules.event_ids
         self._preset = core.kind.preset_events.get((event.source, event.destination), 0)
         self._claims: dict[Queue, Claim] = {}
         # The most that were set up at once, if that was too many.
         self._peak: dict[Queue, Claim] = {}
         # Those of one TPipe or pool, if even they were too many.
-        self._crowd: list[Queue] = []
+        self._too_many: list[Queue] = []
         self._ran_out_at: Site | None = None
 
     def add(self, added: Queue, claim: Claim) -> None:
@@ -33,19 +33,19 @@ class EventBudget:
             return
         if not self._peak:
             self._event.on_exhausted = self._run_out
-            self._core.launch.defer(self._core, self._judge)
+            self._core.launch.reporter.defer(self._core, self._judge)
         self._peak = self._claims
         siblings = {q: held for q, held in self._claims.items() if q.supplier is added.supplier}
         if _buffers(siblings) > self._limit:
-            self._crowd = list(siblings)
+            self._too_many = list(siblings)
 
     def _run_out(self) -> None:
         self._ran_out_at = self._ran_out_at or self._core.site
 
     def _judge(self) -> None:
         # Queues that take turns are fine, as long as each gives its ids back in time.
-        crowded = self._crowd and not any(queue.yields_ids for queue in self._crowd)
-        if not (crowded or self._ran_out_at):
+        overfull = self._too_many and not any(queue.yields_ids for queue in self._too_many)
+        if not (overfull or self._ran_out_at):
             return
         core, claims, room = self._core, list(self._peak.values()), self._limit - self._preset
         totals = accumulate(claim.count for claim in claims)
@@ -56,7 +56,7 @@ class EventBudget:
         core.report(
             Kind.CAPACITY,
             f"{_buffers(self._peak)} buffers each need an id of {self._event.name} while free, but "
-            f"{core.launch.soc.name} has {self._limit}{kept}: {budget(claims, sizes=False)}",
+            f"{core.chip.soc.name} has {self._limit}{kept}: {budget(claims, sizes=False)}",
             "use fewer buffers at this position, or merge queues and slice their tensors",
             locations=places,
         )

@@ -3,13 +3,19 @@
 from collections import deque
 from collections.abc import Callable, Mapping
 
+from npucore.ascendc.buffers.positions import DECLARATIONS, local_space, pipes_between, space_at
+from npucore.ascendc.enums import TPosition
+from npucore.ascendc.kernel import not_portable
+from npucore.ascendc.tensors import LocalTensor, Traits
 from npucore.contract.findings import Kind
-from npucore.contract.hardware import PipePair
-from npucore.contract.operands import Generation, Pointer, QueueRole, Region
-from npucore.machine.core import Core
+from npucore.contract.hardware import BLOCK_BYTES, Pipe, PipePair, Space
+from npucore.contract.operands import Generation, QueueRole, Region
+from npucore.machine.core import current_core
 from npucore.machine.events import Event, HeldFlag
 
 Flags = Event | HeldFlag
+
+_USER_POSITIONS = (TPosition.GM, TPosition.VECIN, TPosition.VECOUT, TPosition.VECCALC)
 
 
 class Buffer(Region):
@@ -30,18 +36,24 @@ class Buffer(Region):
 
 
 class Queue:
-    """Hands out its buffers in turn, and passes them on first in, first out."""
+    """A TQueBind from `src` to `dst`, or with no `dst` a TQue.
 
-    def __init__(
-        self,
-        core: Core,
-        position: str,
-        pipes: PipePair,
-        depth: int,
-        others: Mapping[PipePair, str],
-    ) -> None:
-        """`position` and `others` are as in `QueueRole`."""
-        self.name = f"the {position} queue"
+    It hands out its buffers in turn, and passes them on first in, first out.
+    """
+
+    def __init__(self, src: TPosition, dst: TPosition | None, depth: int) -> None:
+        self._core = core = current_core()
+        pipes = self._pipes(src, dst)
+        if depth < 0:
+            core.fail(Kind.BAD_PARAMETER, f"a queue's depth is 0 or more, not {depth}")
+        ends, pos = src.name, src
+        if dst is not None:
+            ends = f"{src.name} to {dst.name}"
+            if space_at(core, dst) is not Space.GM and (src, dst) != (TPosition.CO1, TPosition.CO2):
+                pos = dst
+        self.name = f"the {ends} queue"
+        self.space = local_space(core, pos)
+        self.traits = Traits(pos)
         self.buffers: list[Buffer] = []
         self.waiting: deque[tuple[Buffer, Flags, int]] = deque()
         # Zero means that tensors are passed in place, with no limit.
@@ -54,8 +66,7 @@ class Queue:
         self.yields_ids = False
         # The TPipe or pool whose memory it has.
         self.supplier: object = None
-        self._core = core
-        self._role = (position, pipes, others)
+        self._role = (ends, pipes, DECLARATIONS.get(self.space, {}))
         self._held = core.stalls.held
         self._turn = 0
         # Its buffers, or none while `_before_use` is due: that keeps `alloc` to one test.
@@ -84,7 +95,8 @@ class Queue:
         if check is not None:
             check()
 
-    def alloc(self) -> Buffer:
+    def alloc(self, tensor: LocalTensor) -> Buffer:
+        """AllocTensor: point the tensor at the next free buffer, once its last use is done."""
         buffers, turn = self._ready, self._turn
         if not buffers or buffers[turn].allocated:
             self.use()
@@ -92,7 +104,9 @@ class Queue:
         buffer = buffers[turn]
         self._turn = buffer.following
         buffer.allocated = True
-        buffer.generation = Generation(self._core.site)
+        # `tensor.place`, written out here and in `deque`, since calls are slow.
+        tensor.generation = buffer.generation = Generation(self._core.site)
+        tensor.region, tensor.offset, tensor.traits = buffer, buffer.start, self.traits
         if buffer.release is not None:
             event, flag = buffer.release
             buffer.release = None
@@ -102,7 +116,7 @@ class Queue:
             buffer.voided = buffer.generation
         return buffer
 
-    def enque(self, tensor: Pointer, event: Flags | None = None) -> None:
+    def enque(self, tensor: LocalTensor, event: Flags | None = None) -> None:
         buffer = tensor.region
         if not isinstance(buffer, Buffer) or tensor.generation.freed_at is not None:
             self._refuse("enque", tensor)
@@ -112,12 +126,12 @@ class Queue:
             self._report_foreign("enque", buffer)
         generation = buffer.generation
         if generation.enqueued_at is not None:
-            self._report_enqueued("enque", buffer, Kind.BAD_PARAMETER, "enque each tensor once")
+            self._report_enqueued("enque", buffer, Kind.BAD_PARAMETER, "[[enque]] each tensor once")
         elif self.waiting and len(self.waiting) >= self.depth > 0:
             self._core.report(
                 Kind.CAPACITY,
                 f"{self.name} has depth {self.depth}, and is full",
-                f"deque first, or give the queue a depth of {len(self.waiting) + 1}",
+                f"[[deque]] first, or give the queue a depth of {len(self.waiting) + 1}",
                 vendor_code="ErrorBuffer2",
             )
         generation.enqueued_at = self._core.site
@@ -125,39 +139,41 @@ class Queue:
         event = event or self.forward
         self.waiting.append((buffer, event, event.post()))
 
-    def deque(self, expected: Event | None = None) -> Buffer:
+    def deque(self, tensor: LocalTensor, event: Flags | None = None) -> None:
+        """Point the tensor at the oldest enqueued buffer, once that is filled."""
         if not self.waiting:
             self._core.fail(
                 Kind.DEADLOCK,
-                f"deque on {self.name}, which is empty, waits for a flag that nothing sets",
-                "enque a tensor first; each deque takes one",
+                f"[[deque]] on {self.name}, which is empty, waits for a flag that nothing sets",
+                "[[enque]] a tensor first; each [[deque]] takes one",
                 vendor_code="ErrorBuffer2",
             )
-        buffer, event, flag = self.waiting.popleft()
-        generation = buffer.generation
+        buffer, posted, flag = self.waiting.popleft()
+        tensor.generation = generation = buffer.generation
+        tensor.region, tensor.offset, tensor.traits = buffer, buffer.start, self.traits
         generation.passed_at, generation.enqueued_at = generation.enqueued_at, None
         generation.usable = generation.freed_at is None
-        if expected or event is not self.forward:
-            self._check_event(buffer, event, expected or self.forward)
-        event.consume(flag)
-        return buffer
+        if event or posted is not self.forward:
+            self._check_event(buffer, posted, event or self.forward)
+        posted.consume(flag)
 
-    def deque_in_place(self, buffer: Region, expected: Event | None = None) -> None:
-        """Take this buffer, wherever it stands in the queue."""
+    def deque_in_place(self, tensor: LocalTensor, event: Flags | None = None) -> None:
+        """Take this tensor, wherever it stands in the queue."""
+        buffer = tensor.region
         entry = next((entry for entry in self.waiting if entry[0] is buffer), None)
         if entry is None:
             self._core.fail(
                 Kind.DEADLOCK,
-                f"deque of {buffer.name}, which is not in {self.name}, waits for a flag that "
+                f"[[deque]] of {buffer.name}, which is not in {self.name}, waits for a flag that "
                 "nothing sets",
-                "enque the tensor first",
+                "[[enque]] the tensor first",
                 vendor_code="ErrorBuffer2",
             )
         self.waiting.remove(entry)
         self.waiting.appendleft(entry)
-        self.deque(expected)
+        self.deque(tensor[0], event)
 
-    def free(self, tensor: Pointer, event: Flags | None = None) -> None:
+    def free(self, tensor: LocalTensor, event: Flags | None = None) -> None:
         """Take the buffer back, and end every tensor of this allocation."""
         buffer, generation = tensor.region, tensor.generation
         if not isinstance(buffer, Buffer) or generation.freed_at is not None:
@@ -166,13 +182,52 @@ class Queue:
         if buffer.owner is not self:
             self._report_foreign("free_tensor", buffer)
         if generation.enqueued_at is not None:
-            hint = "deque the tensor first, and free what deque gives"
+            hint = "[[deque]] the tensor first, and free what [[deque]] gives"
             self._report_enqueued("free_tensor", buffer, Kind.USE_AFTER_FREE, hint)
             generation.enqueued_at = None
         buffer.allocated = generation.usable = False
         generation.freed_at = self._core.site
         event = event or self.backward
         buffer.release = (event, event.post())
+
+    def event_between(self, src_user_pos: TPosition, dst_user_pos: TPosition) -> Event:
+        """The event of an enque or deque that names two positions."""
+        for pos in (src_user_pos, dst_user_pos):
+            if pos not in _USER_POSITIONS:
+                self._core.fail(
+                    Kind.BAD_PARAMETER,
+                    "[[src_user_pos]] and [[dst_user_pos]] are GM, VECIN, VECOUT or VECCALC, "
+                    f"not {pos.name}",
+                )
+        self._need_depth("a call with [[src_user_pos]] and [[dst_user_pos]]")
+        return self._core.events[pipes_between(self._core, src_user_pos, dst_user_pos)]
+
+    def check_form(self, call: str, *, in_place: bool) -> None:
+        """An alloc or a deque either is given its tensor, or returns one."""
+        if in_place != (not self.depth):
+            not_portable(
+                f"[[{call}]] with a {'tensor' if in_place else 'data type'} does not compile for "
+                f"{self.name}, whose depth is {self.depth}",
+                "pass a tensor to a queue of depth 0, and a data type to any other",
+            )
+
+    def get_tensor_count_in_que(self) -> int:
+        return self._count("get_tensor_count_in_que")
+
+    def has_tensor_in_que(self) -> bool:
+        return self._count("has_tensor_in_que") > 0
+
+    def vacant_in_que(self) -> bool:
+        return self._count("vacant_in_que") < self.depth
+
+    def has_idle_buffer(self) -> bool:
+        self._need_depth("[[has_idle_buffer]]")
+        return any(not buffer.allocated for buffer in self.buffers)
+
+    def free_all_event(self) -> None:
+        self._need_depth("[[free_all_event]]")
+        self.yields_ids = True
+        self.release_events()
 
     def posted(self) -> list[tuple[Flags, int]]:
         """The flags that frees have left set."""
@@ -194,10 +249,12 @@ class Queue:
             if not buffer.allocated:
                 continue
             places = [core.locate(buffer.generation.allocated_at, note="allocated here")]
-            hint = f"call {self.name}.free_tensor after the tensor's last use, on every path"
+            hint = f"call {self.name}.[[free_tensor]] after the tensor's last use, on every path"
             if buffer.generation.enqueued_at is not None:
                 places.append(core.locate(buffer.generation.enqueued_at, note="never dequeued"))
-                hint = f"deque it, then call {self.name}.free_tensor; or drop the alloc and enque"
+                hint = (
+                    f"[[deque]] it and call {self.name}.[[free_tensor]]; or do not [[enque]] it"
+                )
             core.report(
                 Kind.LEAK,
                 f"{buffer.name} ({buffer.stop - buffer.start} bytes) is still allocated when the "
@@ -207,15 +264,27 @@ class Queue:
                 vendor_code="ErrorLeak",
             )
         for _, event, flag in self.waiting:
-            event.remedies[flag] = f"give each enque on {self.name} its deque"
+            event.remedies[flag] = f"give each [[enque]] on {self.name} its [[deque]]"
+
+    def _pipes(self, src: TPosition, dst: TPosition | None) -> PipePair:
+        return pipes_between(self._core, src, dst)
+
+    def _count(self, call: str) -> int:
+        self._need_depth(f"[[{call}]]")
+        return len(self.waiting) if self.depth else 0
+
+    def _need_depth(self, what: str) -> None:
+        if not self.depth:
+            message = f"{what} does not compile for {self.name}, whose depth is 0"
+            not_portable(message, "give the queue a depth of 1 or more")
 
     def _next_idle(self) -> int:
         core, count = self._core, len(self.buffers)
         if not count:
             core.fail(
                 Kind.BAD_PARAMETER,
-                f"alloc_tensor on {self.name}, which has no buffers",
-                "call init_buffer for the queue first",
+                f"[[alloc_tensor]] on {self.name}, which has no buffers",
+                "call [[init_buffer]] for the queue first",
                 vendor_code="ErrorBuffer0",
             )
         for step in range(count):
@@ -224,8 +293,8 @@ class Queue:
         holders = dict.fromkeys(buffer.generation.allocated_at for buffer in self.buffers)
         core.fail(
             Kind.DEADLOCK,
-            f"alloc_tensor on {self.name} waits for ever: all its {count} buffers are in use",
-            "call free_tensor once a tensor is no longer needed, or give the queue more buffers",
+            f"[[alloc_tensor]] on {self.name} waits forever: all its {count} buffers are in use",
+            "call [[free_tensor]] after a tensor's last use, or give the queue more buffers",
             locations=[core.locate(), *(core.locate(at, note="holds a buffer") for at in holders)],
         )
 
@@ -234,7 +303,7 @@ class Queue:
         alike = buffer.owner.forward is self.forward
         self._core.report(
             Kind.NOT_PORTABLE if alike else Kind.BAD_PARAMETER,
-            f"{call} on {self.name} was given {buffer.name}, another queue's buffer; "
+            f"[[{call}]] on {self.name} was given {buffer.name}, another queue's buffer; "
             + (
                 "a debug build of Ascend C stops here"
                 if alike
@@ -248,7 +317,7 @@ class Queue:
         core = self._core
         core.report(
             kind,
-            f"{call} of {buffer.name}, which is still waiting in the queue",
+            f"[[{call}]] of {buffer.name}, which is still waiting in the queue",
             hint,
             locations=[
                 core.locate(),
@@ -257,33 +326,33 @@ class Queue:
             vendor_code="ErrorBuffer2",
         )
 
-    def _check_event(self, buffer: Buffer, posted: Flags, expected: Event) -> None:
+    def _check_event(self, buffer: Buffer, posted: Flags, expected: Flags) -> None:
         if posted.name != self.forward.name:
             buffer.generation.passed_at = None  # the queue's position did not choose the event
         if posted.name == expected.name:
             return
         self._core.report(
             Kind.FLAG_MISUSE,
-            f"deque on {self.name} waits for {expected.name}, but its enque set {posted.name}",
-            "give enque and deque the same src_user_pos and dst_user_pos",
+            f"[[deque]] on {self.name} waits for {expected.name}, but [[enque]] set {posted.name}",
+            "give [[enque]] and [[deque]] the same [[src_user_pos]] and [[dst_user_pos]]",
         )
 
-    def _refuse(self, call: str, tensor: Pointer) -> None:
+    def _refuse(self, call: str, tensor: LocalTensor) -> None:
         core, buffer, freed_at = self._core, tensor.region, tensor.generation.freed_at
         if freed_at is None:
             core.report(
                 Kind.BAD_PARAMETER,
-                f"{call} on {self.name} was given {buffer.name}, which is no queue's buffer",
-                "pass a tensor that alloc_tensor or deque gave",
+                f"[[{call}]] on {self.name} was given {buffer.name}, which no queue owns",
+                "pass a tensor that [[alloc_tensor]] or [[deque]] gave",
                 vendor_code="ErrorBuffer3",
             )
         else:
             core.report(
                 Kind.USE_AFTER_FREE,
-                f"{call} of {buffer.name}, which is already freed",
+                f"[[{call}]] of {buffer.name}, which is already freed",
                 "free each tensor once, after its last use"
                 if call == "free_tensor"
-                else "free the tensor only after its deque and its last use",
+                else "free the tensor only after its [[deque]] and its last use",
                 locations=[core.locate(), core.locate(freed_at, note="freed here")],
                 vendor_code="ErrorFree" if call == "free_tensor" else "ErrorBuffer2",
             )
@@ -301,35 +370,61 @@ class InPlaceQueue(Queue):
             freed = self._flags[buffer][1]
             buffer.release = (freed, freed.post())
 
-    def enque(self, tensor: Pointer, event: Flags | None = None) -> None:
+    def enque(self, tensor: LocalTensor, event: Flags | None = None) -> None:
         flags = self._flags.get(tensor.region)
         super().enque(tensor, event or (flags[0] if flags else None))
 
-    def free(self, tensor: Pointer, event: Flags | None = None) -> None:
+    def free(self, tensor: LocalTensor, event: Flags | None = None) -> None:
         flags = self._flags.get(tensor.region)
         super().free(tensor, flags[1] if flags else None)
 
 
-class UnsyncedQueue(Queue):
-    """A queue whose enques the compiler has deleted. A deque gives the last allocation."""
+def make_queue(src: TPosition, dst: TPosition | None, depth: int) -> Queue:
+    return (Queue if depth else InPlaceQueue)(src, dst, depth)
 
-    _latest: Buffer | None = None
 
-    def alloc(self) -> Buffer:
-        self._latest = super().alloc()
-        return self._latest
+class TBuf(Queue):
+    """One scratch buffer. As in Ascend C it is a queue of depth 0, but it orders nothing."""
 
-    def enque(self, tensor: Pointer, event: Flags | None = None) -> None:
-        """Deleted."""
+    def __init__(self, pos: TPosition) -> None:
+        super().__init__(pos, None, 0)
+        self.region: Region | None = None
 
-    def deque(self, expected: Event | None = None) -> Buffer:
-        if self._latest is None:
+    def get(self, tensor: LocalTensor, size: int = 0) -> None:
+        """Point the tensor at the buffer, or at its first `size` elements."""
+        self._part("get", tensor, size, 0)
+
+    def get_with_offset(self, tensor: LocalTensor, size: int, buf_offset: int) -> None:
+        self._part("get_with_offset", tensor, size, buf_offset)
+
+    def _pipes(self, src: TPosition, dst: TPosition | None) -> PipePair:
+        return Pipe.S, Pipe.S
+
+    def _part(self, call: str, tensor: LocalTensor, size: int, offset: int) -> None:
+        self.use()
+        region, traits = self.region, self.traits
+        if region is None:
             self._core.fail(
                 Kind.BAD_PARAMETER,
-                f"deque on {self.name} comes before any alloc_tensor",
-                "with insert_sync, a deque stands for the queue's last alloc_tensor",
+                "a TBuf is used before it has memory",
+                "call [[init_buffer]] for it first",
+                vendor_code="ErrorBuffer0",
             )
-        return self._latest
-
-    def deque_in_place(self, buffer: Region, expected: Event | None = None) -> None:
-        """There is nothing to wait for."""
+        if offset % BLOCK_BYTES:
+            self._core.report(
+                Kind.MISALIGNED,
+                f"[[{call}]] starts {offset} bytes into {region.name}",
+                f"[[buf_offset]] is in bytes, and must be a multiple of {BLOCK_BYTES}",
+            )
+        start = region.start + offset
+        if size:
+            room = max(region.stop - start, 0) // tensor.element.size
+            if not 0 < size <= room:
+                not_portable(
+                    f"[[{call}]] asks for {size} elements of {region.name}, which holds {room}"
+                    + f" from byte {offset} on" * bool(offset)
+                    + "; the reference forbids that",
+                    "the length is in elements, not bytes",
+                )
+            traits = Traits(traits.position, start + size * tensor.element.size)
+        tensor.place(region, start, traits)

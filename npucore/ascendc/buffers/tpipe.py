@@ -7,7 +7,13 @@ from itertools import accumulate
 from npucore.ascendc.buffers.arena import Arena, budget, limit_claims, lines_of
 from npucore.ascendc.buffers.event_budget import EventBudget
 from npucore.ascendc.buffers.placement import FixedRegions
-from npucore.ascendc.buffers.queues import InPlaceQueue, Queue
+from npucore.ascendc.buffers.positions import local_space
+from npucore.ascendc.buffers.queues import InPlaceQueue, Queue, TBuf
+from npucore.ascendc.enums import HardEvent, TPosition
+from npucore.ascendc.printing import debugger_only
+from npucore.ascendc.sync import EVENT_PIPES
+from npucore.ascendc.system import init_soc_state
+from npucore.ascendc.tensors import LocalTensor, Traits
 from npucore.contract.features import Feature
 from npucore.contract.findings import Kind, Site
 from npucore.contract.hardware import Space
@@ -15,12 +21,11 @@ from npucore.contract.layout import whole_blocks
 from npucore.contract.observer import Claim
 from npucore.contract.operands import Region, Storage
 from npucore.machine.cache import ScalarCache
-from npucore.machine.core import Core
+from npucore.machine.core import Core, current_core
 from npucore.machine.events import Event
-from npucore.machine.registers import Registers
 
-MAX_BUFFERS = 64
-MAX_POOL_BUFFERS = 16
+_MAX_BUFFERS = 64
+_MAX_POOL_BUFFERS = 16
 # The size of the KfcMsg that a SoC with separate cube cores keeps at the end of UB.
 _MESSAGE_BYTES = 128
 
@@ -41,28 +46,27 @@ class Supplier(ABC):
     def arena(self, space: Space) -> Arena:
         """Where its buffers in that memory come from."""
 
-    def plain_buffer(
-        self, space: Space, name: str, size: int, tenant: Queue | None = None
-    ) -> Region:
-        """One buffer with no events, perhaps for a TBuf."""
-        return self.arena(space).regions(self._claim(space, name, 1, size, tenant))[0]
+    def init_buffer(self, buf: TBuf, size: int) -> None:
+        claim = self._claim(buf.space, buf.name, 1, size, buf)
+        (buf.region,) = self.arena(buf.space).regions(claim)
 
-    def fill_queue(self, space: Space, queue: Queue, count: int, size: int) -> None:
+    def init_queue(self, queue: Queue, count: int, size: int) -> None:
+        """InitBuffer for a queue: `count` buffers of `size` bytes."""
         core = self._core
         if count > max(size, self._slots):
             core.fail(
                 Kind.CAPACITY,
                 f"{queue.name} asks for {count} buffers, and {self.name} holds {self._slots}",
-                "init_buffer takes the number of buffers first, then their length in bytes",
+                "[[init_buffer]] takes the number of buffers first, then their length in bytes",
             )
-        claim = self._claim(space, queue.name, count, size, queue)
+        claim = self._claim(queue.space, queue.name, count, size, queue)
         queue.release_events()
         # Past the last slot, the number of buffers is the fault to name.
         if self._used_slots <= self._slots:
-            core.state(Pipeline).event_budget(queue.backward).add(queue, claim)
-        queue.give(self.arena(space).regions(claim))
+            core.state(TPipe).event_budget(queue.backward).add(queue, claim)
+        queue.give(self.arena(queue.space).regions(claim))
 
-    def fill_pool(self, pool: "Pool", size: int, shared: "Pool | None") -> None:
+    def init_buf_pool(self, pool: "TBufPool", size: int, shared: "TBufPool | None") -> None:
         """Give `pool` memory of its own, or all that `shared` has."""
         core = self._core
         if size <= 0:
@@ -100,11 +104,11 @@ class Supplier(ABC):
         claim = self._take(space, name, count, size)
         if not size:
             message = f"{name} asks for 0 bytes; a debug build of Ascend C stops here"
-            core.report(Kind.NOT_PORTABLE, message, "leave out the init_buffer of an unused buffer")
+            core.report(Kind.NOT_PORTABLE, message, "do not set up an unused buffer")
         self._claims.append(claim)
         self._used_slots += count
         if first <= self._slots < self._used_slots:
-            core.launch.defer(core, partial(self._fail, self._claims), fatal=True)
+            core.launch.reporter.defer(core, partial(self._fail, self._claims), fatal=True)
         limit_claims(core, self._claims)
         if tenant is not None:
             self._tenants[tenant], tenant.supplier = (claim, first), self
@@ -121,41 +125,59 @@ class Supplier(ABC):
             Kind.CAPACITY,
             f"this makes {totals[-1]} buffers, and {self.name} holds {self._slots}: "
             f"{budget(claims, sizes=False)}",
-            "call init_buffer once for each buffer, outside the loop"
+            "call [[init_buffer]] once for each buffer, outside the loop"
             if len({(claim.name, claim.site) for claim in claims}) * 2 < len(claims)
             else "merge small buffers into one and slice it",
             locations=lines_of(self._core, misfits),
         )
 
 
-class Pipeline(Supplier):
-    """Packs buffers from address 0 of each memory."""
+class TPipe(Supplier):
+    """Packs buffers from address 0 of each memory.
+
+    Each core has one, as `core.state(TPipe)`, whether or not its kernel has called `construct`.
+    """
 
     def __init__(self, core: Core) -> None:
-        super().__init__(core, "a TPipe", MAX_BUFFERS)
+        super().__init__(core, "a TPipe", _MAX_BUFFERS)
         # The buffers that the compiler has placed, by where the kernel asks for them.
         self.automatic: dict[object, Region] = {}
-        self.pools: list[Pool] = []
+        self.pools: list[TBufPool] = []
         # The pools' buffers that have been used since their pool's last reset.
-        self.pooled: dict[Pool, list[Claim]] = {}
+        self.pooled: dict[TBufPool, list[Claim]] = {}
         self._fixed = core.state(FixedRegions)
         self._arenas = self._fixed.piped
         self._budgets: dict[Event, EventBudget] = {}
         # The TBufs' memory, and memory that the kernel may still hold but the TPipe counts as free.
         self._plain: list[Region] = []
         self._loose: list[Region] = []
-        self._open = False
+        # Whether it is between its construction or `init`, and its `destroy`.
+        self.is_open = False
+        # The front end's object for it.
+        self.handle: object = None
         core.at_exit.append(self._end)
 
-    @property
-    def is_open(self) -> bool:
-        """Whether the kernel has a TPipe."""
-        return self._open
-
-    def open(self) -> None:
-        """TPipe's constructor."""
-        self._core.state(Registers).initialize()
+    def construct(self, handle: object) -> None:
+        if self.handle is not None:
+            message = "a kernel has one TPipe, and this is its second"
+            self._core.fail(Kind.BAD_PARAMETER, message, "[[get_tpipe_ptr]]() gives the first")
+        self.handle = handle
+        init_soc_state()
         self.init()
+
+    def get_base_addr(self, logic_pos: TPosition) -> int:
+        local_space(self._core, logic_pos)
+        debugger_only("[[get_base_addr]]")
+        return 0
+
+    def alloc_event_id(self, event: HardEvent) -> int:
+        return self._core.events[EVENT_PIPES[event]].reserve_id()
+
+    def fetch_event_id(self, event: HardEvent) -> int:
+        return self._core.events[EVENT_PIPES[event]].free_id()
+
+    def release_event_id(self, event_id: int, event: HardEvent) -> None:
+        self._core.events[EVENT_PIPES[event]].release_id(event_id)
 
     def arena(self, space: Space) -> Arena:
         if space not in self._arenas:
@@ -170,48 +192,58 @@ class Pipeline(Supplier):
     def stack(self) -> tuple[int, int]:
         """The start and stop of the stack buffer: all of UB that has not been given out."""
         arena = self.arena(Space.UB)
-        reserves = self._core.launch.chip.offers(Feature.MESSAGE_RESERVED, "pop_stack_buffer")
+        reserves = self._core.chip.offers(Feature.MESSAGE_RESERVED, "pop_stack_buffer")
         return arena.next, arena.stop - _MESSAGE_BYTES * reserves
 
-    def pop_stack(self, name: str) -> Region:
-        core, (start, stop) = self._core, self.stack()
-        if not (self._open or self.automatic):
+    def pop_stack_buffer(self, tensor: LocalTensor, pos: TPosition, name: str | None) -> None:
+        core = self._core
+        if local_space(core, pos) is not Space.UB:
+            core.fail(Kind.BAD_PARAMETER, f"the stack buffer is in UB, and {pos.name} is not")
+        start, stop = self.stack()
+        if not (self.is_open or self.automatic):
             core.report(
                 Kind.BAD_PARAMETER,
-                "pop_stack_buffer asks the kernel's TPipe what is free, and there is none",
+                "[[pop_stack_buffer]] asks the kernel's TPipe what is free, and there is none",
                 "make a TPipe first, or place the tensor by its address",
             )
         if start >= stop:
             core.fail(
                 Kind.CAPACITY,
-                f"pop_stack_buffer finds no room: the buffers take {start} of {stop} bytes of UB",
+                f"[[pop_stack_buffer]] finds no room: buffers take {start} of {stop} bytes of UB",
                 "use smaller tiles or fewer buffers",
             )
         self._displace(Space.UB, start, stop)
-        self._loose.append(Region(core.storage(Space.UB), start, stop, name, site=core.site))
-        return self._loose[-1]
+        name = name or "the stack buffer"
+        region = Region(core.storage(Space.UB), start, stop, name, site=core.site)
+        self._loose.append(region)
+        tensor.place(region, start, Traits(pos))
 
-    def plain_buffer(
-        self, space: Space, name: str, size: int, tenant: Queue | None = None
-    ) -> Region:
-        region = super().plain_buffer(space, name, size, tenant)
-        if tenant is not None and size:
-            self._plain.append(region)
-        return region
+    def add_automatic(self, key: object, name: str, size: int) -> Region:
+        """A buffer in UB that a compiler places. The first comes with a TPipe of its own."""
+        if not self.automatic:
+            init_soc_state()
+        claim = self._claim(Space.UB, name, 1, size, None)
+        (self.automatic[key],) = self.arena(Space.UB).regions(claim)
+        return self.automatic[key]
+
+    def init_buffer(self, buf: TBuf, size: int) -> None:
+        super().init_buffer(buf, size)
+        if size and buf.region:
+            self._plain.append(buf.region)
 
     def init(self) -> None:
         """Forget every buffer and id, and wait for nothing. It is meant to follow `destroy`."""
         core, presets = self._core, self._core.kind.preset_events
-        if self._open and (presets or any(queue.posted() for queue in self.queues)):
+        if self.is_open and (presets or any(queue.posted() for queue in self.queues)):
             core.report(
                 Kind.FLAG_MISUSE,
-                "init forgets the TPipe's event ids while their flags are still set, so they are "
-                "set again or never cleared",
-                "call destroy first, or call reset instead; a new TPipe needs no init",
+                "[[init]] forgets the TPipe's event ids while their flags are still set, so they "
+                "are set again or never cleared",
+                "call [[destroy]] first, or call [[reset]] instead; a new TPipe needs no [[init]]",
             )
             self._lower_presets()
         self._forget("init")
-        self._open = True
+        self.is_open = True
         for pipes, count in presets.items():
             core.events[pipes].remedies.clear()
             for _ in range(count):
@@ -221,13 +253,13 @@ class Pipeline(Supplier):
         """Forget every buffer and id. Nothing waits for the instructions that still use them."""
         core = self._core
         self._forget("reset")
-        core.state(Registers).initialize()
+        init_soc_state()
         # Ascend C waits for neither of these kinds of flag, and gives their ids out again.
         for pipes, count in core.kind.preset_events.items():
             core.events[pipes].remedies |= dict.fromkeys(
                 range(count),
-                "a TPipe keeps this flag set, but its reset frees the id: call destroy and init "
-                "instead of reset",
+                "a TPipe keeps this flag set, but its [[reset]] frees the id: call [[destroy]] "
+                "and [[init]] instead of [[reset]]",
             )
         for pool in self.pools:
             for queue in pool.queues:
@@ -239,7 +271,7 @@ class Pipeline(Supplier):
         core = self._core
         self._drop_tenants("destroy")
         self._close()
-        if core.launch.rules.destroy_flushes:
+        if core.chip.rules.destroy_flushes:
             core.state(ScalarCache).flush_all()
 
     def _end(self) -> None:
@@ -248,17 +280,18 @@ class Pipeline(Supplier):
         # These form cycles. Left to the cycle collector, they slow down small blocks.
         for queue in queues:
             queue.dismantle()
+        self.handle = None
         self._arenas.clear()
         self._budgets.clear()
 
     def _close(self) -> None:
-        if self._open:
+        if self.is_open:
             for supplier in (*self.pools, self):
                 for queue in supplier.queues:
                     queue.report_leaks()
                 supplier.release_buffers()
             self._lower_presets()
-            self._open = False
+            self.is_open = False
             self._core.barrier()
 
     def _lower_presets(self) -> None:
@@ -281,13 +314,13 @@ class Pipeline(Supplier):
             queue.before_next_use(partial(self._report_dropped, claim, slot, call, self._core.site))
 
     def _report_dropped(self, claim: Claim, slot: int, call: str, site: Site) -> None:
-        # It still points into the TPipe's table of buffers, which later calls fill anew.
+        # It still points into the TPipe's table of buffers, which later calls fill again.
         core, replaced = self._core, slot < self._used_slots
         core.report(
             Kind.USE_AFTER_FREE if replaced else Kind.NOT_PORTABLE,
-            f"{claim.name} is used after the TPipe's {call} has taken its memory back"
-            + ", so on a card it gives a buffer of a later init_buffer" * replaced,
-            "call init_buffer for it again",
+            f"{claim.name} is used after the TPipe's [[{call}]] has taken its memory back"
+            + ", so on a card it gives a buffer of a later [[init_buffer]]" * replaced,
+            "call [[init_buffer]] for it again",
             locations=[core.locate(), core.locate(site, note="taken back here")],
         )
 
@@ -308,19 +341,34 @@ class Pipeline(Supplier):
                 region.displaced_at, region.generation.usable = self._core.site, False
 
 
-class Pool(Supplier):
+def get_tpipe_ptr() -> object:
+    """The front end's object for the kernel's TPipe."""
+    core = current_core()
+    if (handle := core.state(TPipe).handle) is None:
+        core.fail(Kind.BAD_PARAMETER, "[[get_tpipe_ptr]] is called before the kernel has a TPipe")
+    return handle
+
+
+class TBufPool(Supplier):
     """A stretch of one memory that is laid out by itself."""
 
-    def __init__(self, core: Core, space: Space, slots: int) -> None:
-        super().__init__(core, "a TBufPool", slots)
-        self.space = space
+    def __init__(self, pos: TPosition, buf_id_size: int) -> None:
+        core = current_core()
+        super().__init__(core, "a TBufPool", buf_id_size)
+        self.space = local_space(core, pos)
+        if self.space not in (Space.UB, Space.L1):
+            message = f"a TBufPool lies in UB or L1, but {pos.name} is in {self.space}"
+            core.fail(Kind.BAD_PARAMETER, message)
+        if not 1 <= buf_id_size <= _MAX_POOL_BUFFERS:
+            message = f"[[buf_id_size]] is 1 to {_MAX_POOL_BUFFERS} buffers, not {buf_id_size}"
+            core.fail(Kind.BAD_PARAMETER, message)
         self.parent: Supplier | None = None
         self._arena: Arena | None = None
         self._was_reset = False
         # The queues from before a reset, which later resets do not wait for.
         self._forgotten: set[Queue] = set()
-        self._in_use = core.state(Pipeline).pooled
-        core.state(Pipeline).pools.append(self)
+        self._in_use = core.state(TPipe).pooled
+        core.state(TPipe).pools.append(self)
 
     def place(self, storage: Storage, start: int, size: int) -> None:
         self._arena = Arena(self._core, storage, start, start + size, self.name)
@@ -331,7 +379,7 @@ class Pool(Supplier):
             message = f"{self.name} lies in {self.space}, and cannot serve a position in {space}"
             core.fail(Kind.BAD_PARAMETER, message)
         if self._arena is None:
-            hint = "call init_buf_pool for it first"
+            hint = "call [[init_buf_pool]] for it first"
             if not self._was_reset:
                 message = f"{self.name} is used before it has memory"
                 core.fail(Kind.BAD_PARAMETER, message, hint, vendor_code="ErrorBuffer4")
@@ -341,23 +389,23 @@ class Pool(Supplier):
             self._arena = Arena.whole(core, space)
         return self._arena
 
-    def fill_queue(self, space: Space, queue: Queue, count: int, size: int) -> None:
+    def init_queue(self, queue: Queue, count: int, size: int) -> None:
         if isinstance(queue, InPlaceQueue):
             self._core.report(
                 Kind.BAD_PARAMETER,
                 f"{queue.name} has depth 0, and a TBufPool gives such a queue no event ids, so "
-                "its alloc_tensor waits for a flag that nothing sets",
+                "its [[alloc_tensor]] waits for a flag that nothing sets",
                 "give the queue a depth of 1, or take its buffers from the TPipe",
             )
-        super().fill_queue(space, queue, count, size)
+        super().init_queue(queue, count, size)
 
     def reset(self) -> None:
         """The reference lets the kernel come back to the buffers later."""
         for queue in self._forgotten:
             for event, flag in queue.posted():
                 event.remedies[flag] = (
-                    f"{self.name}.reset waits only for buffers that were set up since its last "
-                    f"reset: call {queue.name}.free_all_event() before it"
+                    f"{self.name}.[[reset]] waits only for buffers that were set up since its "
+                    f"last reset: call {queue.name}.[[free_all_event]]() before it"
                 )
         for queue in self.queues:
             self._admit(queue, self._tenants[queue][0])
@@ -380,7 +428,7 @@ class Pool(Supplier):
                     Kind.NOT_PORTABLE,
                     f"{claim.name} of {self.name} lies on {other.name} of {pool.name}, which is "
                     "still in use",
-                    f"call {pool.name}.reset() before you switch to a pool that shares its memory",
+                    f"call {pool.name}.[[reset]]() before you switch to a pool in the same memory",
                     locations=[core.locate(), core.locate(other.site, note="shares these bytes")],
                 )
         self._in_use.setdefault(self, []).append(claim)

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from npucore.ascendc.buffers.tpipe import Pipeline
+from npucore.ascendc.buffers.tpipe import TPipe
 from npucore.ascendc.matmul.plan import BatchLayout, Signature, Template, Tiling
 from npucore.ascendc.matmul.routes import Route
 from npucore.contract.features import Feature
@@ -132,7 +132,7 @@ class Buffers:
         """The first object takes `share_l1_size` and `share_l0c_size` bytes from the TPipe."""
         starts = self._core.state(_Starts)
         if space not in starts:
-            arena = self._core.state(Pipeline).arena(space)
+            arena = self._core.state(TPipe).arena(space)
             starts[space] = 0 if space is Space.BT else arena.next
             size = min(self._tiling.shared.get(space, 0), arena.stop - arena.next)
             if size > 0:
@@ -192,7 +192,7 @@ class Buffers:
         if signature.c.in_gm or not signature.c.fractal:
             needed += m * n * signature.c.element.size
         needed = max(needed, self._tiling.trans_length * signature.trans_buffers)
-        arena = core.state(Pipeline).arena(Space.UB)
+        arena = core.state(TPipe).arena(Space.UB)
         if needed > (free := arena.stop - arena.next):
             core.report(
                 Kind.CAPACITY,

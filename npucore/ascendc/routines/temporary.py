@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from npucore.ascendc.buffers.tpipe import Pipeline
+from npucore.ascendc.buffers.tpipe import TPipe
 from npucore.ascendc.routines.frame import overlaps, raw_bytes, report_overlap
 from npucore.contract.findings import Kind
 from npucore.contract.hardware import Pipe, Space
@@ -102,7 +102,7 @@ def overwrite(
 
 def stack_buffer(core: Core) -> Pointer | None:
     """What a routine takes when it has no temporary buffer. None if the kernel has no TPipe."""
-    pipeline = core.state(Pipeline)
+    pipeline = core.state(TPipe)
     start, stop = pipeline.stack()
     if not (start or pipeline.is_open):
         return None

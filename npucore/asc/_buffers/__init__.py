@@ -1,1 +1,0 @@
-"""Queues, pools and the other ways in which a kernel gets at memory."""
