@@ -238,7 +238,7 @@ class GlobalMemory:
         self._check_read(region, span, "read", element.size)
         return data.copy().view(element.numpy)
 
-    def _copy(self, destination: Address, source: Address, size: int) -> None:
+    def copy_within(self, destination: Address, source: Address, size: int) -> None:
         """Copy within the device. Unwritten bytes stay unwritten, and give no finding yet."""
         region, span = self._locate(source, size)
         shadow = SHADOWS.get(region.storage)

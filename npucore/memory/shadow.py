@@ -60,7 +60,7 @@ class Visit(NamedTuple):
     wrote: bool
 
 
-class Doubt:
+class PendingWarning:
     """The host has copied holes. If all the copies go and none was put to use, `warn` is called."""
 
     def __init__(self, warn: Callable[[], None]) -> None:
@@ -81,7 +81,7 @@ class Shadow:
         self.shared = shared
         self.origins = [NEVER, _NO_DATA]
         self.visits: deque[Visit] = deque(maxlen=_REMEMBERED_VISITS)
-        self.doubts: set[Doubt] = set()
+        self.pending: set[PendingWarning] = set()
         self._written_below = 0
 
     @classmethod
@@ -131,8 +131,8 @@ class Shadow:
 
     def put_to_use(self) -> None:
         """The program is seen to use this memory, so only what it does with the holes counts."""
-        while self.doubts:
-            self.doubts.pop().settle()
+        while self.pending:
+            self.pending.pop().settle()
 
 
 class Home(NamedTuple):

@@ -12,7 +12,7 @@ from npucore.contract.operands import POISON
 from npucore.device import current_device
 from npucore.memory.holes import host_finding, host_site, trace
 from npucore.memory.poison import FILLED_AT_ONCE, poisoned
-from npucore.memory.shadow import NEVER, SHADOWS, WRITTEN, Doubt, Origin, Shadow, forget
+from npucore.memory.shadow import NEVER, SHADOWS, WRITTEN, Origin, PendingWarning, Shadow, forget
 from npucore.memory.window import window
 from npucore.numerics.dtypes import Array
 
@@ -58,7 +58,7 @@ def follow_growth(storage: Any, old_size: int) -> None:
     old, grown = SHADOWS.get(storage), Shadow.fresh(storage.nbytes())
     grown.codes[:old_size] = WRITTEN if old is None else old.codes
     if old is not None:
-        grown.origins, grown.visits, grown.doubts = old.origins, old.visits, old.doubts
+        grown.origins, grown.visits, grown.pending = old.origins, old.visits, old.pending
     _bytes(storage)[old_size:] = POISON
     SHADOWS[storage] = grown
 
@@ -135,7 +135,7 @@ class Holes:
         storage = storage_of(target)
         if storage is None or not _has_memory(target, storage):
             return None
-        origin, doubts = self._origin(), set(self._shadow.doubts)
+        origin, pending = self._origin(), set(self._shadow.pending)
         if (shadow := shadow_of(target)) is None:
             if not storage.resizable() and storage not in PLACES:
                 return None
@@ -149,10 +149,10 @@ class Holes:
             site = host_site()
             if origin.kernel is not None or (keeps_bytes and origin.concerns_card):
                 finding = host_finding(f"{call} reads", origin, Severity.WARNING, site)
-                doubts.add(Doubt(partial(current_device().record_host_finding, finding)))
+                pending.add(PendingWarning(partial(current_device().record_host_finding, finding)))
             first = Location(*site, note=f"{call} first reads them")
             origin = origin._replace(locations=(first, *origin.locations))
-        shadow.doubts |= doubts
+        shadow.pending |= pending
         size = target.element_size()
         code = shadow.code_for(origin, target.storage_offset() * size)
         return int.from_bytes(bytes([code]) * size, signed=True)

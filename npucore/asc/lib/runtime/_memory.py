@@ -83,7 +83,7 @@ def memcpy(
     from_device, to_device = _ON_DEVICE[kind]
     memory = current_device().memory
     if from_device and to_device:
-        memory._copy(
+        memory.copy_within(
             _address("destination", mem_dst_handle), _address("source", mem_src_handle), size
         )
     elif from_device:
