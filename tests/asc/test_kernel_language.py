@@ -279,7 +279,7 @@ def test_printf_refuses_a_mismatch(call):
     def kernel():
         asc.printf(*call)
 
-    with pytest.raises(UsageError, match="printf"):
+    with pytest.raises(KernelError, match="bad-parameter: printf"):
         kernel[1]()
 
 

@@ -252,9 +252,7 @@ class Queue:
             hint = f"call {self.name}.[[free_tensor]] after the tensor's last use, on every path"
             if buffer.generation.enqueued_at is not None:
                 places.append(core.locate(buffer.generation.enqueued_at, note="never dequeued"))
-                hint = (
-                    f"[[deque]] it and call {self.name}.[[free_tensor]]; or do not [[enque]] it"
-                )
+                hint = f"[[deque]] it and call {self.name}.[[free_tensor]]; or do not [[enque]] it"
             core.report(
                 Kind.LEAK,
                 f"{buffer.name} ({buffer.stop - buffer.start} bytes) is still allocated when the "

@@ -4,7 +4,7 @@ from kernel_kit import V100, V220, findings_of, kinds, noise, run_plain
 
 from npucore import asc
 from npucore.contract.hardware import KernelMode
-from npucore.support.errors import NotModelledError, UsageError
+from npucore.support.errors import NotModelledError
 
 F32, P = asc.float32, asc.TPosition
 
@@ -199,18 +199,16 @@ def test_findings_use_the_kernels_names():
 @pytest.mark.parametrize(
     ("mistake", "error", "words"),
     [
-        (lambda: asc.TQue(1, P.VECIN), TypeError, "expected a position"),
-        (lambda: asc.TQue(P.VECIN, P.VECOUT), UsageError, "depth"),
-        (lambda: asc.TQue().enque(asc.TQue()), TypeError, "takes a LocalTensor"),
-        (lambda: asc.TQue().free_tensor(None), TypeError, "takes a LocalTensor"),
-        (lambda: asc.TQue().alloc_tensor(np.float32), TypeError, "expected a data type"),
-        (lambda: asc.TQue().deque(), TypeError, "expected a data type"),
+        (lambda: asc.TQue(1, P.VECIN), TypeError, "pos must be a TPosition"),
+        (lambda: asc.TQue(P.VECIN, P.VECOUT), TypeError, "depth"),
+        (lambda: asc.TQue().enque(asc.TQue()), TypeError, "must be a LocalTensor"),
+        (lambda: asc.TQue().free_tensor(None), TypeError, "must be a LocalTensor"),
+        (lambda: asc.TQue().alloc_tensor(np.float32), TypeError, "takes a data type"),
+        (lambda: asc.TQue().deque(), TypeError, "takes a data type"),
         (lambda: asc.TQue().deque(F32, P.GM), TypeError, "dst_user_pos"),
         (lambda: asc.TPipe().init_buffer(asc.TBuf(P.VECCALC), 1, 32), TypeError, "one buffer"),
         (lambda: asc.TPipe().init_buffer(asc.LocalTensor(F32), 1, 32), TypeError, "no form"),
-        (lambda: asc.TPipe().init_buf_pool(asc.TBuf(P.VECCALC), 32), TypeError, "takes a TBufPool"),
-        (lambda: asc.TBufPool(P.A2), UsageError, "UB or L1"),
-        (lambda: asc.LocalMemAllocator().alloc(P.A1, F32, 8), UsageError, "is for UB"),
+        (lambda: asc.TPipe().init_buf_pool(asc.TBuf(P.VECCALC), 32), TypeError, "be a TBufPool"),
         (lambda: asc.LocalTensor(F32).__setitem__(0, 1), TypeError, "set_value"),
         (lambda: asc.TQue().init_start_buf_handle(0, 1, 32), NotModelledError, "TBufHandle"),
     ],
@@ -218,6 +216,29 @@ def test_findings_use_the_kernels_names():
 def test_usual_mistakes_are_explained(mistake, error, words):
     with pytest.raises(error, match=words):
         run_plain(mistake)
+
+
+@pytest.mark.parametrize(
+    ("misuse", "words"),
+    [
+        (lambda: asc.TBufPool(P.A2), "UB or L1"),
+        (lambda: asc.TBufPool(P.VECIN, 17), "buf_id_size is 1 to 16"),
+        (lambda: asc.LocalMemAllocator().alloc(P.A1, F32, 8), "is for UB"),
+        (lambda: asc.LocalMemAllocator(asc.Hardware.GM), "on-chip memory"),
+        (lambda: asc.pop_stack_buffer(F32, P.A1), "the stack buffer is in UB"),
+        (lambda: (asc.TPipe(), asc.TPipe()), "one TPipe"),
+        (asc.get_tpipe_ptr, "before the kernel has a TPipe"),
+        (lambda: asc.TQue(P.VECIN, -1), "depth is 0 or more"),
+        (lambda: asc.TQue(P.MAX, 1), "MAX is no position"),
+        (lambda: asc.TQue(P.VECIN, 1).deque(F32, P.A1, P.GM), "not A1"),
+        (lambda: asc.ShapeInfo([2, 4]).shape(2), "no dimension 2"),
+        (lambda: asc.ShapeInfo([2, 4]).original_shape(-1), "no dimension -1"),
+    ],
+)
+def test_misuse_is_a_finding(misuse, words):
+    (finding,) = run_plain(misuse)
+    assert finding.kind == "bad-parameter"
+    assert words in finding.message
 
 
 def test_swapped_count_and_length_are_named():

@@ -105,8 +105,6 @@ def test_a_tensor_keeps_its_shape_info():
 @pytest.mark.parametrize(
     ("mistake", "error", "words"),
     [
-        (lambda: asc.ShapeInfo([2, 4]).shape(2), UsageError, "no dimension 2"),
-        (lambda: asc.ShapeInfo([2, 4]).original_shape(-1), UsageError, "no dimension -1"),
         (lambda: asc.LocalTensorAuto(asc.half, [-2, -8]), UsageError, "negative"),
         (lambda: asc.get_shape_size([2, 4]), TypeError, "ShapeInfo"),
         (lambda: scratch().get(asc.half, (4, 8)), TypeError, "shape="),
