@@ -97,7 +97,7 @@ def test_an_error_of_ours_is_not_put_down_to_the_arguments(monkeypatch):
     monkeypatch.delattr(Access, "load")
     outcome = run("dump_tensor(gm.f16, 0, 8)")
     assert isinstance(outcome.error, AttributeError)
-    assert outcome.fault.startswith("AttributeError at asc/_inspecting.py")
+    assert outcome.fault.startswith("AttributeError at ascendc/printing.py")
 
 
 def test_a_write_past_an_array_would_be_seen():
