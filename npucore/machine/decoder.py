@@ -72,7 +72,7 @@ class Decoder(Context):
         reads: Sequence[Span],
         writes: Sequence[Span],
         *,
-        scalars: Sequence[Immediate] | None = None,
+        scalars: Sequence[Immediate | Operand | Span] | None = None,
         atomic: Atomic | None = None,
         chained: bool = False,
         product: Product | None = None,
@@ -80,7 +80,8 @@ class Decoder(Context):
         """Add an instruction. `effect` takes an array for each read and then each write.
 
         With `scalars`, even none, `effect(core, *scalars)` is called at each run and gives the
-        real effect. `atomic` only informs the observers: to combine values is the effect's job.
+        real effect; they arrive as for `then`. `atomic` only informs the observers: to combine
+        values is the effect's job.
         """
         spans = (*reads, *writes)
         self._general &= all(type(span) is SpanSlot for span in spans)

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Hashable
+from math import prod
 from typing import Any, NamedTuple
 
 from npucore.contract.findings import Site
@@ -18,6 +19,8 @@ CACHE_VARIABLE = "NPUCORE_CACHE"
 MOST_ENTRIES = 4096
 # The plans that one line keeps, for different registers or overlaps.
 _MOST_VARIANTS = 8
+# The offsets that the kept plans may list in all. Each tile of a convolution lists thousands.
+_MOST_OFFSETS = 1 << 23
 
 
 class Unfinished(NamedTuple):
@@ -47,6 +50,7 @@ class PlanCache:
             raise UsageError(f"{CACHE_VARIABLE} must be on or off, not {setting!r}")
         self._enabled = setting == "on"
         self._plans: dict[Hashable, list[Plan]] = {}
+        self._offsets = 0
 
     def plan(self, core: Context, decode: Callable[..., None], operands: Operands) -> Plan:
         """The plan for `decode(decoder, *operands)` at the core's current line."""
@@ -56,11 +60,13 @@ class PlanCache:
             if _fits(plan, core, operands):
                 return plan
         plan = Decoder(core, operands).decode(decode)
-        if not self._enabled:
+        offsets = _listed_offsets(plan)
+        if not self._enabled or self._offsets + offsets > _MOST_OFFSETS:
             return plan._replace(general=False)
         if plan.general:
             if len(self._plans) >= MOST_ENTRIES:
-                self._plans.clear()
+                self._plans, self._offsets = {}, 0
+            self._offsets += offsets
             self._plans[key] = [plan, *variants][:_MOST_VARIANTS]
         return plan
 
@@ -81,6 +87,11 @@ def place(plan: Plan, site: Site, operands: Operands) -> PlacedPlan:
             steps.append(Unfinished(step, arguments, tuple(gaps)))
     asked = [tensor.space for condition in plan.conditions for tensor in condition.tensors]
     return PlacedPlan(plan.expects, plan.sets, tuple(steps), plan.general and Space.GM not in asked)
+
+
+def _listed_offsets(plan: Plan) -> int:
+    spans = (each for step in plan.steps for each in step.arguments if type(each) is SpanSlot)
+    return sum(prod(span.shape) for span in spans if span.layout and span.layout.strides is None)
 
 
 def _without_place(value: object) -> Hashable:
