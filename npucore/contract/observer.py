@@ -1,6 +1,5 @@
 """Watching a launch. Override only the methods you need: the others cost nothing."""
 
-from collections.abc import Callable, Sized
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
@@ -68,18 +67,6 @@ class Claim:
     @property
     def stop(self) -> int:
         return self.start + self.count * self.size
-
-
-@dataclass(frozen=True)
-class WhileDue:
-    """An `after` that has work only while `due` holds something. The machine spares it the call."""
-
-    due: Sized
-    work: Callable[[Instruction], None]
-
-    def __call__(self, instruction: Instruction) -> None:
-        if self.due:
-            self.work(instruction)
 
 
 class CoreObserver:

@@ -160,7 +160,7 @@ class Core(Context):
 
     def follow(self, look: Callable[[Instruction], None]) -> None:
         """Show `look` every instruction from now on, once the observers have seen it run."""
-        self._after = [*self._after, (True, look)]
+        self._after += (look,)
 
     def read(self, register: type[Value]) -> Value:
         return cast("Value", self._registers[register])
@@ -353,9 +353,8 @@ class Core(Context):
             apply_carefully(instruction)
         else:
             instruction.effect(*instruction.views)
-        for due, watch in self._after:
-            if due:
-                watch(instruction)
+        for watch in self._after:
+            watch(instruction)
 
     def _drain(self, pipe: Pipe | None) -> None:
         for barrier in self.watchers.barrier:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from npucore.contract.hardware import Pipe, Space
-from npucore.contract.observer import Claim, CoreObserver, WhileDue
+from npucore.contract.observer import Claim, CoreObserver
 from npucore.contract.operands import Region
 from npucore.contract.products import TiledProduct
 from npucore.numerics.dtypes import DType
@@ -21,11 +21,7 @@ class Watchers:
     def __init__(self, observers: Sequence[CoreObserver | None]) -> None:
         self._observers = [observer or _NOBODY for observer in observers]
         self.before = self._listeners("before")
-        # Each call, behind what says whether it is due.
-        self.after: list[tuple[object, Callable[..., None]]] = [
-            (call.due, call.work) if isinstance(call, WhileDue) else (True, call)
-            for call in self._listeners("after")
-        ]
+        self.after = self._listeners("after")
         self.barrier = self._listeners("barrier")
         self.begin_polling = self._listeners("begin_polling")
         self.end_polling = self._listeners("end_polling")

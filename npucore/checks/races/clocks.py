@@ -1,83 +1,53 @@
-"""What each pipe of a core knows to be finished.
+"""The vector clocks of one core's pipes.
 
-A launch numbers its instructions from 1, in the order in which they take effect. A clock holds
-one such stamp per pipe: that instruction, and the earlier ones of its pipe and core, are done.
+A launch numbers its instructions from 1, in the order in which they take effect. That number is
+the stamp. A clock has one stamp per pipe: that instruction and the pipe's earlier ones are done.
 """
 
 from npucore.contract.hardware import CoreKind, Pipe
+from npucore.contract.observer import CoreObserver
 
 Clock = list[int]
 
-_S = Pipe.S
-_PIPES = len(Pipe)
-_LANES = tuple(range(_PIPES))
+PIPES = len(Pipe)
 
 
-class Clocks:
-    """One core's clocks, and the ordering edges that move them. All change in place."""
+class PipeClocks(CoreObserver):
+    """Follows the happens-before edges within a core. Each clock changes in place."""
 
     def __init__(self, kind: CoreKind) -> None:
         # By pipe: what is done before its next instruction starts.
-        self.known: list[Clock] = [[0] * _PIPES for _ in range(_PIPES)]
-        # Each pipe's latest instruction.
-        self.issued: Clock = [0] * _PIPES
-        # What all of the core's own pipes have learnt through S.
-        self._common: Clock = [0] * _PIPES
-        self._in_use = [self.known[pipe] for pipe in kind.pipes | {_S}]
-        # A pipe that the core lacks shows work that another core does for it, such as a Matmul.
-        self._remote = [pipe for pipe in Pipe if pipe not in kind.pipes | {_S}]
+        self.clocks = [[0] * PIPES for _ in range(PIPES)]
+        # Each pipe's latest instruction, and the pipes that have had one.
+        self.issued: Clock = [0] * PIPES
+        self.active: list[int] = []
+        # Any other pipe shows work that another core does for this one, such as a Matmul.
+        self._own_pipes = kind.pipes | {Pipe.S}
+        # By pipe: the clocks that its waits move. S issues all instructions, so all wait with it.
+        self._waiters = [[clock] for clock in self.clocks]
+        self._waiters[Pipe.S] = [self.clocks[pipe] for pipe in self._own_pipes]
 
     def signal(self, pipe: int) -> Clock:
-        """What is done once `pipe` has drained."""
-        token = self.known[pipe].copy()
-        token[pipe] = self.issued[pipe]
-        return token
-
-    def drained(self) -> Clock:
-        """What is done once all of the core's own pipes have drained."""
-        done = self.issued.copy()
-        for pipe in self._remote:
-            if done[pipe]:
-                done[pipe] = max(clock[pipe] for clock in self._in_use)
+        done = self.clocks[pipe].copy()
+        done[pipe] = self.issued[pipe]
         return done
 
     def wait(self, pipe: int, token: Clock) -> None:
-        """`pipe` learns of `token`. S issues everything, so all pipes learn what it waits for."""
-        if not pipe:
-            self._wait_on_scalar(token)
-            return
-        # Unrolled: this runs more often than any instruction, and a loop takes twice as long.
-        clock = self.known[pipe]
-        s, v, m, mte1, mte2, mte3, fix = token
-        if s > clock[0]:
-            clock[0] = s
-        if v > clock[1]:
-            clock[1] = v
-        if mte2 > clock[4]:
-            clock[4] = mte2
-        if mte3 > clock[5]:
-            clock[5] = mte3
-        if m or mte1 or fix:
-            if m > clock[2]:
-                clock[2] = m
-            if mte1 > clock[3]:
-                clock[3] = mte1
-            if fix > clock[6]:
-                clock[6] = fix
+        for clock in self._waiters[pipe]:
+            for source in self.active:
+                if token[source] > clock[source]:
+                    clock[source] = token[source]
 
-    def _wait_on_scalar(self, token: Clock) -> None:
-        common = self._common
-        for lane in _LANES:
-            if token[lane] > common[lane]:
-                common[lane] = stamp = token[lane]
-                for clock in self._in_use:
-                    if stamp > clock[lane]:
-                        clock[lane] = stamp
-
-    def barrier(self, pipe: int | None) -> None:
+    def barrier(self, pipe: Pipe | None) -> None:
         if pipe is None:
-            done = self.drained()
-            for clock in self._in_use:
-                clock[:] = done
+            self.wait(Pipe.S, self.drained())
         else:
-            self.known[pipe][pipe] = self.issued[pipe]
+            self.clocks[pipe][pipe] = self.issued[pipe]
+
+    def drained(self) -> Clock:
+        """What is done once the core's own pipes are idle."""
+        done = self.issued.copy()
+        for pipe in self.active:
+            if pipe not in self._own_pipes:
+                done[pipe] = max(clock[pipe] for clock in self._waiters[Pipe.S])
+        return done

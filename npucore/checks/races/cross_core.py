@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from npucore.checks.races.cross_core_clocks import CACHE_LANE, Archive
+from npucore.checks.races.cross_core_clocks import CACHE_LANE, VersionIndex
 from npucore.checks.races.global_log import StorageLog
 from npucore.checks.races.sweep import (
     CONFLICTS,
@@ -17,20 +17,21 @@ from npucore.checks.races.sweep import (
     READ,
     REST,
     WRITE,
-    Origins,
     Pieces,
+    SourceTable,
     Sweep,
     spread,
 )
+from npucore.contract.hardware import Pipe
 from npucore.numerics.dtypes import Array
 
 # More cores than any chip runs at once. Beyond that, they cannot all have been waited for.
-_WITNESSES = 256
-_QUESTIONS = 1 << 17
+_MOST_CORES = 256
+_PAIRS_AT_ONCE = 1 << 17
 
 
-class Clash(NamedTuple):
-    """The first rows of two origins that race, and how many pairs of their rows do."""
+class Race(NamedTuple):
+    """The first rows of two sources that race, and how many pairs of their rows do."""
 
     earlier: int
     later: int
@@ -39,19 +40,19 @@ class Clash(NamedTuple):
     equal: bool
 
 
-class Unfenced(NamedTuple):
+class UnfencedStore(NamedTuple):
     """A flushed store and a later access, ordered only if the flush is over when it returns."""
 
-    store: int
+    earlier: int
     later: int
 
 
-def races_between_cores(log: StorageLog, archive: Archive) -> Iterator[Clash | Unfenced]:
+def races_between_cores(log: StorageLog, versions: VersionIndex) -> Iterator[Race | UnfencedStore]:
     rows = log.rows()
-    if not log.written or not len(rows) or rows["core"].min() == rows["core"].max():
+    if rows["core"].min() == rows["core"].max():
         return
-    search = _Search(log, archive)
-    sweep = Sweep(search.origins, rows, between_cores=True)
+    search = _Search(log, versions)
+    sweep = Sweep(search.sources, rows, between_cores=True)
     sweep.narrow(log.narrowed)
     for pieces in sweep.pieces():
         search.examine(pieces)
@@ -62,50 +63,48 @@ def races_between_cores(log: StorageLog, archive: Archive) -> Iterator[Clash | U
     pairs, equal = pairs >> 1, pairs & 1
     distinct = np.r_[True, pairs[1:] != pairs[:-1]]
     later, earlier = np.divmod(pairs[distinct], len(rows))
-    origins = rows["origin"][earlier].astype(np.int64) * len(log.origins) + rows["origin"][later]
-    _, firsts, counts = np.unique(origins, return_index=True, return_counts=True)
-    # A pair with different values, where there is one, speaks for its origins.
+    sources = rows["source"][earlier].astype(np.int64) * len(log.sources) + rows["source"][later]
+    _, firsts, counts = np.unique(sources, return_index=True, return_counts=True)
+    # A pair with different values, where there is one, stands for its sources.
     equal = equal[distinct]
-    order = np.lexsort((equal, origins))
+    order = np.lexsort((equal, sources))
     chosen = order[np.cumsum(counts) - counts]
     for place in np.argsort(firsts):
         pair = chosen[place]
-        yield Clash(int(earlier[pair]), int(later[pair]), int(counts[place]), bool(equal[pair]))
-
-
-def _beginnings(rows: Array, cached: Array) -> Array:
-    """The stamp before which a row's core must have heard of a conflicting access."""
-    return np.where(cached, rows["clock"][..., 0], rows["stamp"])
+        yield Race(int(earlier[pair]), int(later[pair]), int(counts[place]), bool(equal[pair]))
 
 
 class _Search:
-    def __init__(self, log: StorageLog, archive: Archive) -> None:
+    """Compares the clocks of neighbours. A place is an index into the arrays of a `Pieces`."""
+
+    def __init__(self, log: StorageLog, versions: VersionIndex) -> None:
         self._log = log
-        self._archive = archive
+        self._versions = versions
         self._rows = rows = log.rows()
-        self.origins = origins = Origins(log.origins)
-        cached = origins.cached[rows["origin"]]
-        pipes = origins.channel // MODES
-        self._lane = np.where(origins.cached, CACHE_LANE, pipes).astype(np.int8)[rows["origin"]]
-        self._edition = archive.editions(rows["core"], _beginnings(rows, cached))
+        self.sources = sources = SourceTable(log.sources)
+        cached = sources.cached[rows["source"]]
+        pipes = sources.channel // MODES
+        self._lane = np.where(sources.cached, CACHE_LANE, pipes).astype(np.int8)[rows["source"]]
+        beginnings = np.where(cached, rows["clock"][:, Pipe.S], rows["stamp"])
+        self._version = versions.as_of(rows["core"], beginnings)
         # Twice a number for each racing pair of rows, plus 1 where its values are equal.
         self.racing: list[Array] = []
-        # By the store's origin.
-        self.unfenced: dict[int, Unfenced] = {}
+        # By the store's source.
+        self.unfenced: dict[int, UnfencedStore] = {}
 
     def examine(self, pieces: Pieces) -> None:
         rows = pieces.rows
         cores = self._rows["core"][rows]
-        channels = self.origins.channel[self._rows["origin"][rows]]
+        channels = self.sources.channel[self._rows["source"][rows]]
         changes: Array | None = None
         for earlier, later in self._candidates(pieces, cores, channels):
-            for start in range(0, len(later), _QUESTIONS):
-                first, second = (side[start : start + _QUESTIONS] for side in (earlier, later))
-                heard = self._archive.finished(
-                    self._edition[rows[second]], cores[first], self._lane[rows[first]]
+            for start in range(0, len(later), _PAIRS_AT_ONCE):
+                first, second = (side[start : start + _PAIRS_AT_ONCE] for side in (earlier, later))
+                known = self._versions.stamps(
+                    self._version[rows[second]], cores[first], self._lane[rows[first]]
                 )
-                racing = self._rows["stamp"][rows[first]] > heard
-                if self.origins.stores.any():
+                racing = self._rows["stamp"][rows[first]] > known
+                if self.sources.stores.any():
                     self._note_unfenced(rows[first[~racing]], rows[second[~racing]])
                 if self._log.sightings:
                     for pair in np.flatnonzero(racing).tolist():
@@ -122,30 +121,29 @@ class _Search:
 
     def _note_unfenced(self, earlier: Array, later: Array) -> None:
         """Of these ordered pairs, find the stores for which no pipe was made to wait."""
-        stores = self.origins.stores[self._rows["origin"][earlier]]
+        stores = self.sources.stores[self._rows["source"][earlier]]
         earlier, later = earlier[stores], later[stores]
         if len(earlier):
             rows = self._rows[earlier]
-            lane = np.zeros(len(rows), np.int8)
-            fenced = self._archive.finished(self._edition[later], rows["core"], lane)
+            fenced = self._versions.stamps(self._version[later], rows["core"], Pipe.S)
             pairs = np.flatnonzero(rows["stamp"] > fenced)
-            origins, firsts = np.unique(rows["origin"][pairs], return_index=True)
-            for origin, pair in zip(origins.tolist(), pairs[firsts], strict=True):
-                self.unfenced.setdefault(origin, Unfenced(int(earlier[pair]), int(later[pair])))
+            sources, firsts = np.unique(rows["source"][pairs], return_index=True)
+            for source, pair in zip(sources.tolist(), pairs[firsts], strict=True):
+                self.unfenced.setdefault(
+                    source, UnfencedStore(int(earlier[pair]), int(later[pair]))
+                )
 
     def _has_seen(self, pieces: Pieces, earlier: int, later: int) -> bool:
         """Whether the earlier place is a flag, and the later one follows a poll that saw it."""
         sightings = self._log.sightings.get(int(pieces.rows[earlier]), ())
         index, number = int(pieces.rows[later]), pieces.numbers[later]
-        row = self._rows[index]
-        origin = self._log.origins[row["origin"]]
+        row = self._log[index]
         low, high = pieces.edges[number : number + 2]
-        beginning = _beginnings(row, np.array(origin.role.cached))
         for core, stamp, start, stop in sightings:
             # The rest of a flag may land later, which matters only to a core that reads it.
-            if origin.writes or start <= low < high <= stop:
-                heard = self._archive.clock(self._edition[index], core)[CACHE_LANE]
-                if (beginning if core == row["core"] else heard) >= stamp:
+            if row.source.writes or start <= low < high <= stop:
+                known = self._versions.clock(self._version[index], core)[CACHE_LANE]
+                if (row.beginning if core == row.core else known) >= stamp:
                     return True
         return False
 
@@ -173,9 +171,11 @@ class _Search:
                 same = numbers[found] == numbers[asking]
                 yield (found[same], asking[same]) if back else (asking[same], found[same])
         if (modes > REST).any():
-            yield from self._crowds(pieces, cores, modes)
+            yield from self._atomic_neighbours(pieces, cores, modes)
 
-    def _crowds(self, pieces: Pieces, cores: Array, modes: Array) -> Iterator[tuple[Array, Array]]:
+    def _atomic_neighbours(
+        self, pieces: Pieces, cores: Array, modes: Array
+    ) -> Iterator[tuple[Array, Array]]:
         """Atomics need no order among themselves, so no neighbour stands for the rest of them.
 
         Each run of one mode meets the next in full, with two cores for each state of knowledge.
@@ -185,14 +185,14 @@ class _Search:
         opens = np.r_[True, (np.diff(numbers[places]) != 0) | (np.diff(modes[places]) != 0)]
         runs = np.cumsum(opens) << 32
         _, chosen = np.unique(runs | cores[places], return_index=True)
-        states = runs[chosen] | self._edition[pieces.rows[places[chosen]]]
+        states = runs[chosen] | self._version[pieces.rows[places[chosen]]]
         _, firsts = np.unique(states, return_index=True)
         _, lasts = np.unique(states[::-1], return_index=True)
         chosen = np.sort(chosen[np.union1d(firsts, len(states) - 1 - lasts)])
         following = runs[chosen]
         first = following.searchsorted(runs + (1 << 32))
-        counts = np.minimum(following.searchsorted(runs + (2 << 32)) - first, _WITNESSES)
-        step = max(_QUESTIONS // max(int(counts.max()), 1), 1)
+        counts = np.minimum(following.searchsorted(runs + (2 << 32)) - first, _MOST_CORES)
+        step = max(_PAIRS_AT_ONCE // max(int(counts.max()), 1), 1)
         for start in range(0, len(places), step):
             which, witness = spread(first[start : start + step], counts[start : start + step])
             earlier, later = places[start + which], places[chosen[witness]]
@@ -208,8 +208,8 @@ class _Search:
         for places in np.split(mixed, np.flatnonzero(np.diff(rows[mixed])) + 1):
             if len(places):
                 row = int(rows[places[0]])
-                origin, start = log.origins[self._rows["origin"][row]], self._rows["start"][row]
+                source, start, *_ = log[row]
                 numbers = pieces.numbers[places]
                 starts, stops = pieces.edges[numbers] - start, pieces.edges[numbers + 1] - start
-                changed[places] = log.changes.within(row, origin.layout, starts, stops)
+                changed[places] = log.changes.within(row, source.layout, starts, stops)
         return np.cumsum(changed)

@@ -1,110 +1,101 @@
-"""The bytes that an access touches, and who touched a byte last."""
+"""The bytes that an access touches, and the last access to each byte."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import lru_cache
-from operator import itemgetter
-from typing import Generic, NamedTuple, TypeVar
+from operator import attrgetter, itemgetter
+from typing import Generic, TypeVar
 
 import numpy as np
 
 from npucore.contract.layout import Layout
-from npucore.contract.operands import Region
+from npucore.contract.operands import Access, Region
 from npucore.numerics.dtypes import Array
 from npucore.numerics.intervals import IntervalMap
 
 Owner = TypeVar("Owner")
-_Fields = tuple[int, int, int, Layout | None]
+Range = tuple[int, int]
+# The region, start, stop and layout of an access. Bytes outside the region are never touched.
+Footprint = tuple[Region, int, int, Layout | None]
+footprint_of: Callable[[Access], Footprint] = attrgetter("region", "start", "stop", "layout")
 
 
-class Footprint(NamedTuple):
-    """The bytes of `layout` placed at `base`, or all if it is None, within `start:stop`."""
-
-    start: int
-    stop: int
-    base: int
-    layout: Layout | None
-
-    @classmethod
-    def inside(cls, region: Region, start: int, stop: int, layout: Layout | None) -> "Footprint":
-        """An access without its bytes outside the region, which are never touched."""
-        if layout is not None and not layout.has_gaps:
-            layout = None
-        return cls(max(start, region.start), min(stop, region.stop), start, layout)
-
-    def runs(self) -> tuple[Array, Array]:
-        if self.layout is None:
-            starts, stops = np.array([self.start]), np.array([self.stop])
-        else:
-            starts = np.maximum(self.layout.runs[0] + self.base, self.start)
-            stops = np.minimum(self.layout.runs[1] + self.base, self.stop)
-        inside = starts < stops
-        return starts[inside], stops[inside]
-
-    def ranges(self) -> Iterable[tuple[int, int]]:
-        if self.layout is None:
-            return [(self.start, self.stop)] if self.start < self.stop else []
-        starts, stops = self.runs()
-        return zip(starts.tolist(), stops.tolist(), strict=True)
-
-    def overlaps(self, other: "Footprint") -> bool:
-        start, stop, base, layout = self
-        other_start, other_stop, other_base, other_layout = other
-        if max(start, other_start) >= min(stop, other_stop):
-            return False
-        if layout is None and other_layout is None:
-            return True
-        if (layout and layout.strides is None) or (other_layout and other_layout.strides is None):
-            return self.first_shared(other) is not None
-        return _overlap(
-            (start - base, stop - base, 0, layout),
-            (other_start - base, other_stop - base, other_base - base, other_layout),
-        )
-
-    def first_shared(self, other: "Footprint") -> tuple[int, int] | None:
-        """The lowest stretch of bytes that both touch, if there is one."""
-        start, stop = max(self.start, other.start), min(self.stop, other.stop)
-        if start >= stop:
-            return None
-        if self.layout is None and other.layout is None:
-            return start, stop
-        (starts, stops), (other_starts, other_stops) = self.runs(), other.runs()
-        following = other_stops.searchsorted(starts, "right")
-        meeting = (following < other_starts.searchsorted(stops)).nonzero()[0]
-        if not meeting.size:
-            return None
-        mine, theirs = meeting[0], following[meeting[0]]
-        start, stop = max(starts[mine], other_starts[theirs]), min(stops[mine], other_stops[theirs])
-        return int(start), int(stop)
+def first_shared(first: Footprint, second: Footprint) -> Range | None:
+    """The lowest range of bytes that both touch, if there is one."""
+    (region, start, stop, layout), (other, other_start, other_stop, other_layout) = first, second
+    low = max(start, other_start, region.start, other.start)
+    high = min(stop, other_stop, region.stop, other.stop)
+    if low >= high:
+        return None
+    if not (_has_gaps(layout) or _has_gaps(other_layout)):
+        return low, high
+    indexed = any(each and each.strides is None for each in (layout, other_layout))
+    search = _first_shared if indexed else _first_shared_by_strides
+    found = search(layout, start - low, other_layout, other_start - low, high - low)
+    return found and (low + found[0], low + found[1])
 
 
-@lru_cache(maxsize=4096)
-def _overlap(first: _Fields, second: _Fields) -> bool:
-    """The columns of a tile interleave at a few distances, and every core has the same ones."""
-    return Footprint(*first).first_shared(Footprint(*second)) is not None
+def _first_shared(
+    layout: Layout | None, start: int, other_layout: Layout | None, other_start: int, size: int
+) -> Range | None:
+    starts, stops = _runs(layout, start, 0, size)
+    other_starts, other_stops = _runs(other_layout, other_start, 0, size)
+    following = other_stops.searchsorted(starts, "right")
+    meeting = np.flatnonzero(following < other_starts.searchsorted(stops))
+    if not meeting.size:
+        return None
+    mine, theirs = meeting[0], following[meeting[0]]
+    return int(max(starts[mine], other_starts[theirs])), int(min(stops[mine], other_stops[theirs]))
 
 
-class LastTouch(Generic[Owner]):
-    """An interval map from bytes to the stamp and owner of their latest access."""
+# The columns of a tile interleave at a few distances, and every core has the same ones.
+_first_shared_by_strides = lru_cache(maxsize=4096)(_first_shared)
+
+
+def _has_gaps(layout: Layout | None) -> bool:
+    return layout is not None and layout.has_gaps
+
+
+def _runs(layout: Layout | None, start: int, low: int, high: int) -> tuple[Array, Array]:
+    """The starts and stops, within `low:high`, of the bytes of a layout at `start`."""
+    if layout is None:
+        return np.array([low]), np.array([high])
+    starts, stops = (np.clip(edges + start, low, high) for edges in layout.runs)
+    return starts[starts < stops], stops[starts < stops]
+
+
+def _ranges(footprint: Footprint, *, gaps: bool = True) -> Iterable[Range]:
+    region, start, stop, layout = footprint
+    low, high = max(start, region.start), min(stop, region.stop)
+    if low >= high:
+        return ()
+    if not (gaps and _has_gaps(layout)):
+        return [(low, high)]
+    starts, stops = _runs(layout, start, low, high)
+    return zip(starts.tolist(), stops.tolist(), strict=True)
+
+
+class LastAccess(Generic[Owner]):
+    """An interval map from bytes to the stamp and owner of their last access."""
 
     def __init__(self) -> None:
-        self._marks: IntervalMap[tuple[int, Owner | None]] = IntervalMap((0, None))
+        self._stamp = 0
+        self._map: IntervalMap[tuple[int, Owner | None]] = IntervalMap((0, None))
 
-    def mark(self, footprint: Footprint, stamp: int, owner: Owner) -> None:
-        """Stamps must come in rising order."""
-        mark = (stamp, owner)
-        for start, stop in footprint.ranges():
-            self._marks.assign(start, stop, mark)
+    def add(self, footprint: Footprint, stamp: int, owner: Owner) -> None:
+        """Accesses to a byte must come in the order of their stamps."""
+        self._stamp, value = max(self._stamp, stamp), (stamp, owner)
+        for start, stop in _ranges(footprint):
+            self._map.assign(start, stop, value)
 
     def latest(self, footprint: Footprint, after: int) -> Owner | None:
-        """Who last touched any of these bytes, if that was later than the stamp `after`."""
-        if footprint.start >= footprint.stop:
+        """The last access to any of these bytes, if its stamp is greater than `after`."""
+        # One look at the whole extent often spares a look at each run.
+        if self._stamp <= after or self._latest(_ranges(footprint, gaps=False))[0] <= after:
             return None
-        stamp, owner = self._latest(footprint.start, footprint.stop)
-        if stamp > after and footprint.layout is not None:
-            marks = (self._latest(start, stop) for start, stop in footprint.ranges())
-            stamp, owner = max(marks, key=itemgetter(0), default=(0, None))
+        stamp, owner = self._latest(_ranges(footprint))
         return owner if stamp > after else None
 
-    def _latest(self, start: int, stop: int) -> tuple[int, Owner | None]:
-        first, beyond = self._marks.places(start, stop)
-        return max(self._marks.values[first:beyond], key=itemgetter(0))
+    def _latest(self, ranges: Iterable[Range]) -> tuple[int, Owner | None]:
+        values, places = self._map.values, self._map.places
+        found = [value for each in ranges for value in values[slice(*places(*each))]]
+        return max(found, key=itemgetter(0), default=(0, None))

@@ -1,50 +1,39 @@
 """The history of global memory: one packed row per access, in a log per storage."""
 
 from bisect import bisect_left
+from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
-from enum import Enum, auto
+from enum import IntEnum, auto
 from struct import Struct
 from typing import NamedTuple
 
 import numpy as np
 
 from npucore.checks.races.changes import Changes
-from npucore.checks.races.clocks import Clock
-from npucore.checks.races.footprints import Footprint, LastTouch
+from npucore.checks.races.clocks import PIPES, Clock
+from npucore.checks.races.footprints import Footprint, LastAccess, Range, footprint_of
 from npucore.contract.findings import Site
-from npucore.contract.hardware import Pipe, PipePair
+from npucore.contract.hardware import Pipe
 from npucore.contract.instructions import Atomic, Instruction
 from npucore.contract.layout import Layout
 from npucore.contract.observer import HANDSHAKES, SINGLE_POST
 from npucore.contract.operands import Access, Region, Storage
 from npucore.numerics.dtypes import Array
 
-# One row, as it is written and as it is read. `core` and `origin` are indices; `clock` is what
-# the row's pipe knew of its own core.
-PACKING = Struct(f"=qqIII{len(Pipe)}I")
-_ROW = np.dtype(
-    [
-        ("start", np.int64),
-        ("stop", np.int64),
-        ("stamp", np.uint32),
-        ("core", np.uint32),
-        ("origin", np.uint32),
-        ("clock", np.uint32, len(Pipe)),
-    ]
-)
-
-
+# A row, for writing and for reading. `core` and `source` are indices. `clock` is that of its pipe.
+_PACKING = Struct(f"=qqIII{PIPES}I")
+_ROW = np.dtype(f"i8, i8, u4, u4, u4, ({PIPES},)u4")
+_ROW.names = ("start", "stop", "stamp", "core", "source", "clock")
 SCALAR_ACCESSES = frozenset({"get_value", "set_value"})
 
 
-class Role(Enum):
+class Role(IntEnum):
     """What a row stands for."""
 
     DIRECT = auto()
     # An access that other cores cannot race with: it stays in the cache, or is a handshake.
     PRIVATE = auto()
-    # The traffic of the scalar cache. Lane S of such a row's clock holds its beginning.
+    # The traffic of the scalar cache. Such a row lasts from lane S of its clock to its stamp.
     LOAD = auto()
     STORE = auto()
     REST_OF_LINE = auto()
@@ -54,8 +43,7 @@ class Role(Enum):
         return self not in (Role.DIRECT, Role.PRIVATE)
 
 
-@dataclass(frozen=True)
-class Origin:
+class Source(NamedTuple):
     """What the rows from one operand of one line have in common."""
 
     site: Site
@@ -65,10 +53,25 @@ class Origin:
     atomic: Atomic | None
     region: Region
     layout: Layout | None
-    role: Role
+    role: Role = Role.DIRECT
 
-    def footprint(self, start: int, stop: int) -> Footprint:
-        return Footprint.inside(self.region, start, stop, self.layout)
+
+class Row(NamedTuple):
+    source: Source
+    start: int
+    stop: int
+    stamp: int
+    core: int
+    clock: Clock
+
+    @property
+    def footprint(self) -> Footprint:
+        return self.source.region, self.start, self.stop, self.source.layout
+
+    @property
+    def beginning(self) -> int:
+        """A conflicting access must be done before this stamp."""
+        return self.clock[Pipe.S] if self.source.role.cached else self.stamp
 
 
 class Sighting(NamedTuple):
@@ -83,35 +86,26 @@ class Sighting(NamedTuple):
 class StorageLog:
     """All cores' accesses to one storage, in the order of their stamps."""
 
-    def __init__(self, auto_synced: frozenset[PipePair]) -> None:
+    def __init__(self) -> None:
         self.packed = bytearray()
-        self.origins: list[Origin] = []
+        self.sources: list[Source] = []
+        self.pipes: set[int] = set()
         self.written = False
         # No write so far reaches past this offset.
         self.frontier = 0
         self.changes = Changes()
-        # The rows that are meant to meet writes unordered, as polls are. Each counts only for
-        # these bytes.
-        self.narrowed: dict[int, tuple[int, int]] = {}
+        # The rows that may meet writes in any order, as polls do. Each counts only for these bytes.
+        self.narrowed: dict[int, Range] = {}
         # By row: the polls that have seen this write.
         self.sightings: dict[int, list[Sighting]] = {}
-        # Whether the compiler may have a conflict to order here, as of a scalar access with a DMA.
-        self.auto_synced = False
-        self._pairs = auto_synced
-        self._pipes: set[Pipe] = set()
 
     def __len__(self) -> int:
-        return len(self.packed) // PACKING.size
+        return len(self.packed) // _PACKING.size
 
-    def add_origin(self, origin: Origin) -> int:
-        self.origins.append(origin)
-        self._pipes.add(origin.pipe)
-        self.written |= origin.writes
-        self.auto_synced = self.written and any(map(self._pipes.issuperset, self._pairs))
-        return len(self.origins) - 1
-
-    def row(self, index: int) -> tuple[int, ...]:
-        return PACKING.unpack_from(self.packed, index * PACKING.size)
+    def __getitem__(self, index: int) -> Row:
+        fields = _PACKING.unpack_from(self.packed, index * _PACKING.size)
+        start, stop, stamp, core, source, *clock = fields
+        return Row(self.sources[source], start, stop, stamp, core, clock)
 
     def rows(self) -> Array:
         """A view of the rows. The log cannot grow while it is held."""
@@ -121,70 +115,114 @@ class StorageLog:
 class GlobalLog:
     """A launch's logs."""
 
-    def __init__(self, auto_synced: frozenset[PipePair], has_cache: bool) -> None:
-        self._auto_synced = auto_synced
-        self._private = HANDSHAKES | SCALAR_ACCESSES if has_cache else HANDSHAKES
-        self.logs: dict[Storage, StorageLog] = {}
-        # The log and origin index for each operand seen so far, by the key that `enter` gets.
-        self.entries: dict[object, tuple[StorageLog, int]] = {}
+    def __init__(self, cache_line: int, cores: int) -> None:
+        self.logs: defaultdict[Storage, StorageLog] = defaultdict(StorageLog)
+        self.cache_line = cache_line
+        # Those that have used any of the logs.
+        self.pipes: set[int] = set()
+        # The running instruction's rows that may overwrite another core's, with the old bytes.
+        self.overwrites: list[tuple[StorageLog, int, Access, bytes]] = []
+        self._private = HANDSHAKES | SCALAR_ACCESSES if cache_line else HANDSHAKES
+        self._several_cores = cores > 1
+        # The log and index of each source.
+        self._sources: dict[object, tuple[StorageLog, int]] = {}
 
-    def enter(
+    def add(
         self,
-        key: object,
         instruction: Instruction,
         access: Access,
         writes: bool,
-        role: Role | None = None,
-    ) -> tuple[StorageLog, int]:
-        if access.storage not in self.logs:
-            self.logs[access.storage] = StorageLog(self._auto_synced)
-        log = self.logs[access.storage]
-        private = instruction.name in self._private and instruction.atomic is not SINGLE_POST
-        origin = Origin(
+        stamp: int,
+        core: int,
+        clock: Clock,
+    ) -> None:
+        """Log an access that is about to take effect."""
+        atomic = instruction.atomic
+        source = (
             instruction.site,
             instruction.name,
             instruction.pipe,
             writes,
-            instruction.atomic if writes else None,
+            atomic,
             access.region,
             access.layout,
-            role or (Role.PRIVATE if private else Role.DIRECT),
         )
-        entry = self.entries[key] = (log, log.add_origin(origin))
+        log, index = self._sources.get(source) or self._add_source(source, Source(*source))
+        if writes:
+            overwrites = access.start < log.frontier and self._several_cores and not atomic
+            if overwrites and log.sources[index].role is Role.DIRECT:
+                self.overwrites.append((log, len(log), access, _bytes_of(access)))
+            if access.stop > log.frontier:
+                log.frontier = access.stop
+        log.packed += _PACKING.pack(access.start, access.stop, stamp, core, index, *clock)
+
+    def add_traffic(self, source: Source, span: Range, stamp: int, core: int, clock: Clock) -> None:
+        """Log what the scalar cache has done."""
+        log, index = self._sources.get(source) or self._add_source(source, source)
+        log.packed += _PACKING.pack(*span, stamp, core, index, *clock)
+
+    def note_changes(self) -> None:
+        """The instruction has run. Compare what it wrote with what was there."""
+        for log, row, access, old in self.overwrites:
+            log.changes.note(row, old, _bytes_of(access), access.element.size)
+        self.overwrites.clear()
+
+    def close(self) -> list[StorageLog]:
+        """Hand over the logs that can hold a race."""
+        # An instruction that was interrupted might have written equal values.
+        for log, row, _, _ in self.overwrites:
+            if row < len(log):
+                log.narrowed[row] = (0, 0)
+        logs = [log for log in self.logs.values() if log.written and len(log) > 1]
+        self.logs.clear()
+        self._sources.clear()
+        return logs
+
+    def _add_source(self, key: object, source: Source) -> tuple[StorageLog, int]:
+        private = source.name in self._private and source.atomic is not SINGLE_POST
+        role = Role.PRIVATE if private and source.role is Role.DIRECT else source.role
+        atomic = source.atomic if source.writes else None
+        log = self.logs[source.region.storage]
+        log.sources.append(source._replace(atomic=atomic, role=role))
+        log.written |= source.writes
+        log.pipes.add(source.pipe)
+        self.pipes.add(source.pipe)
+        entry = self._sources[key] = log, len(log.sources) - 1
         return entry
 
 
-class Trail:
+class PendingAccesses:
     """One core's part of a log, as interval maps.
 
-    The compiler's flags around a scalar access order later work too, so such conflicts cannot
-    wait for the sweep. Only an `auto_synced` log needs a trail.
+    The compiler's flags around a scalar access also order later work, so such a conflict cannot
+    wait for the sweep.
     """
 
     def __init__(self, log: StorageLog, core: int, first_stamp: int) -> None:
         self._log = log
         self._core = core
-        self._read_up_to = bisect_left(log.rows()["stamp"], first_stamp) * PACKING.size
-        self._touched: dict[tuple[Pipe, bool, Atomic | None], LastTouch[Origin]] = {}
+        self._read = bisect_left(log.rows()["stamp"], first_stamp) * _PACKING.size
+        self._maps: defaultdict[tuple[Pipe, bool, Atomic | None], LastAccess[Source]]
+        self._maps = defaultdict(LastAccess)
 
-    def unfinished(
-        self, index: int, access: Access, clock: Clock, pipes: frozenset[int]
+    def conflicts(
+        self, access: Access, writes: bool, atomic: Atomic | None, clock: Clock, pipes: set[int]
     ) -> Iterator[Pipe]:
-        """Those of `pipes` whose conflict with an access from origin `index` is still open."""
+        """Those of `pipes` that have an unfinished access which conflicts with this one."""
         self._catch_up()
-        origin = self._log.origins[index]
-        footprint = origin.footprint(access.start, access.stop)
-        for (pipe, writes, atomic), touched in self._touched.items():
-            commutes = atomic is origin.atomic if atomic else not (writes or origin.writes)
-            if pipe in pipes and not commutes and touched.latest(footprint, clock[pipe]):
+        for (pipe, other_writes, other_atomic), last in self._maps.items():
+            commutes = atomic is other_atomic if atomic else not (writes or other_writes)
+            if pipe in pipes and not commutes and last.latest(footprint_of(access), clock[pipe]):
                 yield pipe
 
     def _catch_up(self) -> None:
         log = self._log
-        fresh, self._read_up_to = log.packed[self._read_up_to :], len(log.packed)
-        for start, stop, stamp, core, index, *_ in PACKING.iter_unpack(fresh):
-            if core == self._core and not (origin := log.origins[index]).role.cached:
-                channel = (origin.pipe, origin.writes, origin.atomic)
-                if channel not in self._touched:
-                    self._touched[channel] = LastTouch()
-                self._touched[channel].mark(origin.footprint(start, stop), stamp, origin)
+        fresh, self._read = log.packed[self._read :], len(log.packed)
+        for start, stop, stamp, core, index, *_ in _PACKING.iter_unpack(fresh):
+            if core == self._core and not (source := log.sources[index]).role.cached:
+                last = self._maps[source.pipe, source.writes, source.atomic]
+                last.add((source.region, start, stop, source.layout), stamp, source)
+
+
+def _bytes_of(access: Access) -> bytes:
+    return (access.load() if access.view is None else access.view).tobytes()

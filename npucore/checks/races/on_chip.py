@@ -1,180 +1,149 @@
-"""The history of a core's own memories.
+"""The access history of a core's own memories.
 
-Kernels touch the same bytes in the same way again and again. Each such way is a `Use`, whose
-overlaps are worked out once. After that, a check is one comparison per rival.
+Regions that overlap form one zone, so a zone is usually one buffer. A zone has one history for each
+pipe's reads and one for its writes. If the clock of an access covers the latest stamp of every
+history that conflicts with its own, it has no race, and no bytes need to be compared.
 """
 
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Container, Iterator
+from collections.abc import Container
+from dataclasses import dataclass, field
 from operator import attrgetter
-from typing import Any
 
-from npucore.checks.races.clocks import Clock
-from npucore.checks.races.footprints import Footprint, LastTouch
-from npucore.contract.hardware import Pipe
-from npucore.contract.instructions import Instruction
-from npucore.contract.operands import Access, Storage
+from npucore.checks.races.clocks import PIPES
+from npucore.checks.races.footprints import LastAccess, first_shared, footprint_of
+from npucore.contract.findings import Site
+from npucore.contract.operands import Access, Region, Storage
 
-# With more rivals than this, a use stops looking at those that have not run since it last did.
-CROWD = 12
-# Past this weight the uses are folded into interval maps.
-_WEIGHT_LIMIT = 1 << 19
-_USE_WEIGHT = 16
-_CACHED_ACCESSES = 1 << 14
-# A use's last plain copy to or from global memory: its line and name, the region and layout at
-# the far end, and the log and origin index there. A plain tuple, which unpacks fastest.
-Stream = tuple[Any, ...]
-_NO_STREAM: Stream = (None,) * 6
+# An access, and the stamp, line and name of its instruction.
+Entry = tuple[Access, tuple[int, Site, str]]
+
+# A list is pruned when it has grown to twice its size and this many entries more.
+_SLACK = 128
+# It is folded if it still has more than one entry for each 16 bytes of its zone. The offsets of a
+# gather or scatter count as entries too.
+_BYTES_PER_ENTRY, _OFFSETS_PER_ENTRY = 16, 64
+# It is also folded after this many long searches, so each entry costs a bounded time.
+_MOST_SEARCHES, _LONG_SEARCH = 32, 16
+# Some calls make a new region each time.
+_MOST_REGIONS = 1 << 14
 
 
-class Use:
-    """One pipe reading, or writing, one set of bytes, and the last time that it did."""
+@dataclass(eq=False, slots=True)
+class History:
+    """One pipe's reads, or its writes, of one zone."""
 
-    __slots__ = (
-        "footprint",
-        "instruction",
-        "pipe",
-        "region",
-        "rivals",
-        "sleepers",
-        "stamp",
-        "stream",
-        "untidy",
-        "writes",
-    )
-    instruction: Instruction
+    pipe: int
+    writes: bool
+    zone_size: int
+    # The accesses before those in `recent`, as the last one to each byte.
+    folded: LastAccess[Entry]
+    # In the order of their stamps. Prune the list once it is longer than `limit`.
+    recent: list[Entry] = field(default_factory=list)
+    limit: int = _SLACK
+    # Of the latest access.
+    stamp: int = 0
+    # The zone's histories with which an access of this one can race.
+    conflicting: list["History"] = field(default_factory=list)
+    long_searches: int = 0
 
-    def __init__(self, access: Access, footprint: Footprint, pipe: int, writes: bool) -> None:
-        self.region = access.region
-        self.footprint = footprint
-        self.pipe = pipe
-        self.writes = writes
-        self.stamp = 0
-        # The uses that share a byte with this one, where either writes.
-        self.rivals: list[Use] = []
-        # Those that have dropped this use from their rivals until it runs again.
-        self.sleepers: list[Use] = []
-        # Whether it has sleepers, or a crowd of rivals.
-        self.untidy = False
-        self.stream = _NO_STREAM
+    def latest(self, access: Access, done: int, now: int) -> Entry | None:
+        """The last access to any of these bytes with a stamp between `done` and `now`."""
+        if len(self.recent) > _LONG_SEARCH and _stamp(self.recent[-_LONG_SEARCH]) > done:
+            self.long_searches += 1
+            if self.long_searches > _MOST_SEARCHES:
+                self.prune(now, fold=True)
+        start, stop = access.start, access.stop
+        for other, issue in reversed(self.recent):
+            if issue[0] <= done:
+                return None
+            near = other.start < stop and start < other.stop and issue[0] < now
+            if near and first_shared(footprint_of(access), footprint_of(other)):
+                return other, issue
+        return self.folded.latest(footprint_of(access), done)
 
-    def add_rival(self, rival: "Use") -> None:
-        self.rivals.append(rival)
-        self.untidy |= len(self.rivals) > CROWD
+    def prune(self, now: int, *, fold: bool = False) -> None:
+        """Of the accesses before `now`, drop each that a later one repeats byte for byte."""
+        count = bisect_left(self.recent, now, key=_stamp)
+        entries = sorted(dict(self.recent[:count]).items(), key=_stamp)
+        kept = sorted({footprint_of(entry[0]): entry for entry in entries}.values(), key=_stamp)
+        layouts = (access.layout for access, _ in kept if access.layout)
+        offsets = sum(layout.offsets.size for layout in layouts if layout.strides is None)
+        size = len(kept) + offsets // _OFFSETS_PER_ENTRY
+        if fold or size > _SLACK + self.zone_size // _BYTES_PER_ENTRY:
+            for entry in kept:
+                self.folded.add(footprint_of(entry[0]), _stamp(entry), entry)
+            kept, self.long_searches = [], 0
+        self.recent[:count] = kept
+        self.limit = 2 * len(self.recent) + _SLACK
 
-    def tidy(self, clock: Clock) -> None:
-        """It has just run: wake its sleepers, and in a crowd stop looking at finished rivals."""
-        for sleeper in self.sleepers:
-            sleeper.add_rival(self)
-        self.sleepers.clear()
-        self.untidy = False
-        if len(self.rivals) > CROWD:
-            rivals, self.rivals = self.rivals, []
-            for rival in rivals:
-                if rival.stamp > clock[rival.pipe]:
-                    self.add_rival(rival)
-                else:
-                    rival.sleepers.append(self)
-                    rival.untidy = True
+
+def _stamp(entry: Entry) -> int:
+    return entry[1][0]
+
+
+@dataclass(slots=True)
+class _Zone:
+    start: int
+    stop: int
+    # By pipe, and whether it writes.
+    histories: dict[tuple[int, bool], History] = field(default_factory=dict)
 
 
 class OnChip:
-    """One core's uses. On a `serial` pipe, those that share a byte are always in order."""
+    """One core's histories. On an `in_order` pipe, accesses that conflict never overtake."""
 
-    def __init__(self, serial: Container[int]) -> None:
-        self._serial = serial
-        # By pipe: the use behind each access that it has read, and each that it has written.
-        self.cached: list[tuple[dict[Access, Use], dict[Access, Use]]] = [({}, {}) for _ in Pipe]
-        # The uses of each instruction that is issued again and again.
-        self.repeated: dict[Instruction, list[Use]] = {}
-        self._uses: dict[object, Use] = {}
-        self._shelves: defaultdict[tuple[Storage, bool], _Shelf] = defaultdict(_Shelf)
-        self._folded: defaultdict[Storage, dict[tuple[int, bool], LastTouch[Use]]]
-        self._folded = defaultdict(dict)
-        self._weight = 0
+    def __init__(self, in_order: Container[int]) -> None:
+        self._in_order = in_order
+        # By pipe: the history for its reads of each region, and for its writes.
+        self.by_region: list[tuple[dict[Region, History], dict[Region, History]]]
+        self.by_region = [({}, {}) for _ in range(PIPES)]
+        # In the order of their addresses.
+        self._zones: defaultdict[Storage, list[_Zone]] = defaultdict(list)
+        self._folded: defaultdict[tuple[Storage, int, bool], LastAccess[Entry]]
+        self._folded = defaultdict(LastAccess)
 
-    @property
-    def overgrown(self) -> bool:
-        return self._weight > _WEIGHT_LIMIT
+    def enter(self, region: Region, pipe: int, writes: bool, now: int) -> History:
+        """Find the history for a region that is not yet in `by_region`."""
+        zone, known = self._zone(region, now), self.by_region[pipe][writes]
+        if len(known) >= _MOST_REGIONS:
+            known.clear()
+        history = known[region] = self._history(region.storage, zone, pipe, writes)
+        return history
 
-    def use(self, access: Access, pipe: int, writes: bool, clock: Clock) -> Use:
-        """The use behind an access that is not in `cached`. `clock` is that of its pipe."""
-        footprint = Footprint.inside(access.region, access.start, access.stop, access.layout)
-        key = (access.storage, access.region.name, footprint, pipe, writes)
-        use = self._uses.get(key)
-        if use is None:
-            use = self._uses[key] = Use(access, footprint, int(pipe), writes)
-            self._introduce(use, clock)
-            if access.layout is not None and access.layout.strides is None:
-                self._weight += access.layout.offsets.size
-        cache = self.cached[pipe][writes]
-        if len(cache) >= _CACHED_ACCESSES:
-            cache.clear()
-        cache[access] = use
-        return use
+    def close(self) -> None:
+        """Histories refer to one another. Unlinked, they free the core's memories at once."""
+        for zones in self._zones.values():
+            for zone in zones:
+                for history in zone.histories.values():
+                    history.conflicting.clear()
 
-    def remember(self, instruction: Instruction, uses: list[Use]) -> None:
-        if len(self.repeated) >= _CACHED_ACCESSES:
-            self.repeated.clear()
-        self.repeated[instruction] = uses
+    def _zone(self, region: Region, now: int) -> _Zone:
+        """The zone that holds a region. It takes in the others that the region overlaps."""
+        zones = self._zones[region.storage]
+        first = bisect_right(zones, region.start, key=attrgetter("stop"))
+        last = bisect_left(zones, region.stop, first, key=attrgetter("start"))
+        zone, *others = met = zones[first:last] or [_Zone(region.start, region.stop)]
+        zone.start, zone.stop = min(zone.start, region.start), max(met[-1].stop, region.stop)
+        zones[first:last] = [zone]
+        for other in others:
+            for channel, history in other.histories.items():
+                history.prune(now, fold=True)
+                heir = self._history(region.storage, zone, *channel)
+                heir.recent += history.recent
+                heir.stamp = max(heir.stamp, history.stamp)
+                self.by_region[history.pipe][history.writes].clear()
+        return zone
 
-    def fold(self) -> None:
-        """Keep only the latest use of each byte, for kernels whose accesses never repeat."""
-        for use in sorted(self._uses.values(), key=attrgetter("stamp")):
-            maps = self._folded[use.region.storage]
-            channel = (use.pipe, use.writes)
-            if channel not in maps:
-                maps[channel] = LastTouch()
-            maps[channel].mark(use.footprint, use.stamp, use)
-        self.drop_uses()
-
-    def drop_uses(self) -> None:
-        """Uses refer to one another; unlinked, they free the core's memories at once."""
-        for use in self._uses.values():
-            use.rivals.clear()
-            use.sleepers.clear()
-        for reads, writes in self.cached:
-            reads.clear()
-            writes.clear()
-        self.repeated.clear()
-        self._uses.clear()
-        self._shelves.clear()
-        self._weight = 0
-
-    def _introduce(self, use: Use, clock: Clock) -> None:
-        storage, footprint = use.region.storage, use.footprint
-        self._shelves[storage, use.writes].add(use)
-        exempt = use.pipe if use.pipe in self._serial else None
-        for writes in (True, False) if use.writes else (True,):
-            for other in self._shelves[storage, writes].near(footprint):
-                if other.pipe != exempt and footprint.overlaps(other.footprint):
-                    use.add_rival(other)
-                    if other is not use:
-                        other.add_rival(use)
-        for (pipe, writes), touched in self._folded[storage].items():
-            may_clash = pipe != exempt and (writes or use.writes)
-            if may_clash and (rival := touched.latest(footprint, clock[pipe])):
-                use.add_rival(rival)
-        # Squared, so that nested ranges, which all rival one another, are folded early.
-        self._weight += _USE_WEIGHT + len(use.rivals) ** 2
-
-
-class _Shelf:
-    """Uses by size and then by address, so that a few large ones hide no small ones."""
-
-    def __init__(self) -> None:
-        self._by_size: dict[int, tuple[list[int], list[Use]]] = {}
-
-    def add(self, use: Use) -> None:
-        start, stop, _, _ = use.footprint
-        starts, uses = self._by_size.setdefault(1 << (stop - start - 1).bit_length(), ([], []))
-        place = bisect_left(starts, start)
-        starts.insert(place, start)
-        uses.insert(place, use)
-
-    def near(self, footprint: Footprint) -> Iterator[Use]:
-        """Every use that overlaps the footprint, and a few that come close."""
-        start, stop, _, _ = footprint
-        for size, (starts, uses) in self._by_size.items():
-            yield from uses[bisect_left(starts, start - size + 1) : bisect_left(starts, stop)]
+    def _history(self, storage: Storage, zone: _Zone, pipe: int, writes: bool) -> History:
+        if (pipe, writes) not in zone.histories:
+            folded = self._folded[storage, pipe, writes]
+            size = zone.stop - zone.start
+            new = zone.histories[pipe, writes] = History(pipe, writes, size, folded)
+            for other in zone.histories.values():
+                if (writes or other.writes) and not (other.pipe == pipe and pipe in self._in_order):
+                    new.conflicting.append(other)
+                    if other is not new:
+                        other.conflicting.append(new)
+        return zone.histories[pipe, writes]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from npucore.checks.races.global_log import Origin, Role, StorageLog
+from npucore.checks.races.global_log import Role, Source, StorageLog
 from npucore.contract.hardware import Pipe
 from npucore.contract.instructions import Atomic
 from npucore.contract.layout import Layout
@@ -32,25 +32,23 @@ class Pieces(NamedTuple):
 
 
 def races_within_cores(log: StorageLog) -> Iterator[tuple[int, int, int]]:
-    """For each pair of origins that race on a core: the first such rows, and how often they do.
+    """For each pair of sources that race on a core: the first such rows, and how often they do.
 
-    A row is held against the latest conflicting row of each pipe. If that one is finished, so
+    A row is checked against the latest conflicting row of each pipe. If that one is done, so
     are all before it.
     """
     rows = log.rows()
-    if not log.written or len(rows) < 2:
-        return
-    origins = Origins(log.origins)
+    sources = SourceTable(log.sources)
     for batch in _whole_cores(rows["core"]):
         ordered = rows[batch]
-        for pipe, latest in _latest_conflicts(origins, ordered).items():
+        for pipe, latest in _latest_conflicts(sources, ordered).items():
             later = np.flatnonzero(latest >= 0)
-            # A cached store answers only for what was issued while it lay in the cache.
-            lane = np.where(origins.stores[ordered["origin"][later]], Pipe.S, pipe)
+            # A cached store can race only with what was issued while it lay in the cache.
+            lane = np.where(sources.stores[ordered["source"][later]], Pipe.S, pipe)
             later = later[ordered["stamp"][latest[later]] > ordered["clock"][later, lane]]
             earlier = latest[later]
-            origin = ordered["origin"].astype(np.int64)
-            pairs = origin[earlier] * len(log.origins) + origin[later]
+            source = ordered["source"].astype(np.int64)
+            pairs = source[earlier] * len(log.sources) + source[later]
             _, firsts, counts = np.unique(pairs, return_index=True, return_counts=True)
             for first, count in zip(firsts, counts, strict=True):
                 yield int(batch[earlier[first]]), int(batch[later[first]]), int(count)
@@ -65,58 +63,58 @@ def _whole_cores(cores: Array) -> list[Array]:
     return np.split(order, sorted(cuts - {0}))
 
 
-class Origins:
-    """A log's origins as columns, with the runs of all their layouts laid end to end."""
+class SourceTable:
+    """A log's sources as columns, with the runs of all their layouts laid end to end."""
 
-    def __init__(self, origins: list[Origin]) -> None:
+    def __init__(self, sources: list[Source]) -> None:
         self.channel = np.array(
-            [origin.pipe * MODES + _mode(origin) for origin in origins], np.int8
+            [source.pipe * MODES + _mode(source) for source in sources], np.int8
         )
-        self.cached = np.array([origin.role.cached for origin in origins])
-        self.stores = np.array([origin.role is Role.STORE for origin in origins])
-        self.shared = np.array([origin.role is not Role.PRIVATE for origin in origins])
-        self.floor = np.array([origin.region.start for origin in origins])
-        self.ceiling = np.array([origin.region.stop for origin in origins])
+        self.cached = np.array([source.role.cached for source in sources])
+        self.stores = np.array([source.role is Role.STORE for source in sources])
+        self.shared = np.array([source.role is not Role.PRIVATE for source in sources])
+        self.floor = np.array([source.region.start for source in sources])
+        self.ceiling = np.array([source.region.stop for source in sources])
         self.span = int(self.ceiling.max())
         # The first run stands for every access without a layout.
         end = self.span + 1
         starts, stops = [np.array([0])], [np.array([end])]
         places: dict[Layout | None, int] = {None: 0}
-        for origin in origins:
-            layout = origin.layout
+        for source in sources:
+            layout = source.layout
             if layout is not None and layout not in places:
                 places[layout] = end
                 starts.append(layout.runs[0] + end)
                 stops.append(layout.runs[1] + end)
                 end += layout.extent
-        self.place = np.array([places[origin.layout] for origin in origins])
+        self.place = np.array([places[source.layout] for source in sources])
         self.run_starts, self.run_stops = np.concatenate(starts), np.concatenate(stops)
 
 
-def _mode(origin: Origin) -> int:
-    if origin.atomic is not None:
-        return REST + 1 + list(Atomic).index(origin.atomic)
-    if origin.role is Role.REST_OF_LINE:
+def _mode(source: Source) -> int:
+    if source.atomic is not None:
+        return REST + 1 + list(Atomic).index(source.atomic)
+    if source.role is Role.REST_OF_LINE:
         return REST
-    return WRITE if origin.writes else READ
+    return WRITE if source.writes else READ
 
 
 class Sweep:
     """Cuts the bytes for which rows may conflict into pieces that no row touches in part."""
 
-    def __init__(self, origins: Origins, rows: Array, *, between_cores: bool) -> None:
-        self._origins = origins
-        origin = rows["origin"]
+    def __init__(self, sources: SourceTable, rows: Array, *, between_cores: bool) -> None:
+        self._sources = sources
+        source = rows["source"]
         self._cores = rows["core"] if between_cores else None
         # Within cores, each gets its own stretch of addresses, so that they never meet.
-        shift = 0 if between_cores else rows["core"].astype(np.int64) * origins.span
-        self._writes = (origins.channel % MODES != READ)[origin]
-        self._start = np.maximum(rows["start"], origins.floor[origin]) + shift
-        self._stop = np.minimum(rows["stop"], origins.ceiling[origin]) + shift
+        shift = 0 if between_cores else rows["core"].astype(np.int64) * sources.span
+        self._writes = (sources.channel % MODES != READ)[source]
+        self._start = np.maximum(rows["start"], sources.floor[source]) + shift
+        self._stop = np.minimum(rows["stop"], sources.ceiling[source]) + shift
         if between_cores:
-            self._stop[~origins.shared[origin]] = 0
+            self._stop[~sources.shared[source]] = 0
         # Added to an address, this gives its place among the runs of the row's layout.
-        place = origins.place[origin]
+        place = sources.place[source]
         self._to_runs = np.where(place, place - rows["start"] - shift, -self._start)
 
     def narrow(self, spans: dict[int, tuple[int, int]]) -> None:
@@ -170,16 +168,16 @@ class Sweep:
     def _cut(self, rows: Array, starts: Array, stops: Array) -> Pieces | None:
         """The pieces of these ranges, unless there are too many."""
         limit = max(_BATCH, 2 * len(rows))
-        origins, to_runs = self._origins, self._to_runs[rows]
-        first = origins.run_stops.searchsorted(starts + to_runs, "right")
-        counts = origins.run_starts.searchsorted(stops + to_runs) - first
+        sources, to_runs = self._sources, self._to_runs[rows]
+        first = sources.run_stops.searchsorted(starts + to_runs, "right")
+        counts = sources.run_starts.searchsorted(stops + to_runs) - first
         if counts.sum() > limit:
             return None
         which, runs = spread(first, counts)
         rows, starts, stops = self._contested(
             rows[which],
-            np.maximum(origins.run_starts[runs] - to_runs[which], starts[which]),
-            np.minimum(origins.run_stops[runs] - to_runs[which], stops[which]),
+            np.maximum(sources.run_starts[runs] - to_runs[which], starts[which]),
+            np.minimum(sources.run_stops[runs] - to_runs[which], stops[which]),
         )
         edges = np.unique(np.r_[starts, stops])
         first = edges.searchsorted(starts)
@@ -191,12 +189,12 @@ class Sweep:
         return Pieces(rows[which[order]], numbers[order], edges)
 
 
-def _latest_conflicts(origins: Origins, batch: Array) -> dict[Pipe, Array]:
+def _latest_conflicts(sources: SourceTable, batch: Array) -> dict[Pipe, Array]:
     """By pipe: for each row, the latest earlier row of its core that it conflicts with, or -1."""
     latest: dict[Pipe, Array] = {}
-    for rows, pieces, _ in Sweep(origins, batch, between_cores=False).pieces():
-        places, stamps, origin = np.arange(len(rows)), batch["stamp"][rows], batch["origin"][rows]
-        channels, cached = origins.channel[origin], origins.cached[origin]
+    for rows, pieces, _ in Sweep(sources, batch, between_cores=False).pieces():
+        places, stamps, source = np.arange(len(rows)), batch["stamp"][rows], batch["source"][rows]
+        channels, cached = sources.channel[source], sources.cached[source]
         # Looking back from an instruction's first row keeps it from conflicting with itself.
         opens = np.r_[True, (pieces[1:] != pieces[:-1]) | (stamps[1:] != stamps[:-1])]
         opening = np.maximum.accumulate(np.where(opens, places, 0))

@@ -1,11 +1,11 @@
-"""The marks of global memory during one launch, kept in the shadows that the host shares."""
+"""The shadow of global memory during one launch. It lives in the record that the host shares."""
 
 from collections.abc import Iterator
 
 import numpy as np
 
 from npucore.checks.uninit.host_arrays import Leftovers
-from npucore.checks.uninit.origins import Trails
+from npucore.checks.uninit.origins import Origins
 from npucore.contract.findings import Kind, Location, Severity
 from npucore.contract.launch import ArgKind, ArgRole, Argument, LaunchSpec, LaunchView
 from npucore.contract.operands import Access, Region, Storage
@@ -23,87 +23,87 @@ from npucore.memory.shadow import (
 from npucore.numerics.dtypes import UINT8, Array
 
 
-class GlobalMarks:
-    """One storage's part of a shadow, with the methods that `Marks` has for on-chip memory."""
+class GlobalShadow:
+    """One storage's part of a record, with the methods that `LocalShadow` has on chip."""
 
-    def __init__(self, storage: Storage, shadow: Shadow, offset: int, trails: Trails) -> None:
-        self.shadow = shadow
+    def __init__(self, storage: Storage, record: Shadow, offset: int, origins: Origins) -> None:
+        self.record = record
         self.offset = offset
-        self.codes = shadow.codes[offset:][: storage.data.size]
+        self.codes = record.codes[offset:][: storage.data.size]
         # The regions that this launch has stored to, and whether it left any bytes without data.
         self.stored: set[Region] = set()
-        self.spoilt = False
+        self.has_padding = False
         self._storage = storage
-        self._trails = trails
+        self._origins = origins
 
-    def holds_data(self, access: Access) -> bool:
+    def has_data(self, access: Access) -> bool:
         codes = _bytes_of(self.codes, access)
         if codes.min() >= FROM_HOST:
             return True
-        return not self.shadow.confirm(codes, _bytes_of(self._storage.data, access))
+        return not self.record.confirm(codes, _bytes_of(self._storage.data, access))
 
     def load(self, access: Access) -> Array:
         codes = _bytes_of(self.codes, access)
-        marks = np.zeros(WRITTEN + 1, np.int32)
+        values = np.zeros(WRITTEN + 1, np.int32)
         for code in np.flatnonzero(np.bincount(codes.ravel())[:FROM_HOST]).tolist():
-            marks[code] = self._trails.resume(self.shadow.origin_of(code))
-        loaded: Array = marks[codes].reshape(*access.shape, -1)
+            values[code] = self._origins.resume(self.record.origin_of(code))
+        loaded: Array = values[codes].reshape(*access.shape, -1)
         return loaded
 
-    def fill(self, access: Access, mark: int) -> None:
+    def fill(self, access: Access, value: int) -> None:
         self.stored.add(access.region)
-        code = self._code(mark, access)
+        code = self._code(value, access)
         if access.view is not None:
             _bytes_of(self.codes, access).fill(code)
         elif access.start < access.stop:
             offsets, region = access.byte_offsets(), access.region
             self.codes[offsets[(offsets >= region.start) & (offsets < region.stop)]] = code
 
-    def store(self, access: Access, marks: Array) -> None:
+    def store(self, access: Access, values: Array) -> None:
         self.fill(access, 0)
         offsets = access.byte_offsets()
-        for mark in np.unique(marks[marks != 0]).tolist():
-            self.codes[offsets[marks == mark]] = self._code(mark, access)
+        for value in np.unique(values[values != 0]).tolist():
+            self.codes[offsets[values == value]] = self._code(value, access)
 
-    def _code(self, mark: int, access: Access) -> int:
-        if not mark:
+    def _code(self, value: int, access: Access) -> int:
+        if not value:
             return WRITTEN
-        self.spoilt = True
+        self.has_padding = True
         start = self.offset + max(access.start, 0)
-        return self.shadow.code_for(self._trails.suspend(mark), start)
+        return self.record.code_for(self._origins.suspend(value), start)
 
 
-class GlobalState:
-    """Finds the marks of each storage that a launch touches, and sums them up at its end."""
+class GlobalShadows:
+    """Finds the shadow of each storage that a launch touches, and sums them up at its end."""
 
-    def __init__(self, launch: LaunchView, trails: Trails) -> None:
+    def __init__(self, launch: LaunchView, origins: Origins) -> None:
         self._launch = launch
-        self._trails = trails
+        self._origins = origins
         self._site = host_site()
-        self._marks: dict[Storage, GlobalMarks] = {}
+        self._shadows: dict[Storage, GlobalShadow] = {}
         # The storages that hold data throughout, and in which no write need be noted.
         self.plain: set[Storage] = set()
         self._arguments = dict(memory_arguments(launch.spec))
         for region, argument in self._arguments.items():
             self._prepare(region, argument)
 
-    def marks(self, storage: Storage) -> GlobalMarks | None:
-        marks = self._marks.get(storage)
-        if marks is None and storage not in self.plain:
+    def get(self, storage: Storage) -> GlobalShadow | None:
+        shadow = self._shadows.get(storage)
+        if shadow is None and storage not in self.plain:
             home = home_of(storage)
-            shadow = SHADOWS.get(home.owner) if home.watched else None
-            if shadow is not None:
-                shadow.put_to_use()
-            if shadow is None or shadow.first_hole() >= home.offset + storage.data.size:
+            record = SHADOWS.get(home.owner) if home.watched else None
+            if record is not None:
+                record.put_to_use()
+            if record is None or record.first_hole() >= home.offset + storage.data.size:
                 self.plain.add(storage)
             else:
-                marks = self.follow(storage)
-        return marks
+                shadow = self.add(storage)
+        return shadow
 
-    def follow(self, storage: Storage) -> GlobalMarks:
-        """The marks of a storage, which is about to get some even if it has none yet."""
+    def add(self, storage: Storage) -> GlobalShadow:
+        """The shadow of a storage that is about to get bytes without data."""
         home = home_of(storage)
-        if storage in self._marks or not home.watched:
+        if storage in self._shadows or not home.watched:
             return self._for_this_launch(storage)
         if home.owner not in SHADOWS:
             SHADOWS[home.owner] = Shadow.written(home.size)
@@ -111,20 +111,20 @@ class GlobalState:
 
     def finish(self, complete: bool) -> None:
         if not complete:
-            # What is missing now is the fault's doing, and has been reported as that.
+            # What is missing now is due to the fault, which has been reported.
             forget_arguments(self._launch.spec)
             return
-        for storage, marks in self._marks.items():
+        for storage, shadow in self._shadows.items():
             if not home_of(storage).watched:
-                if marks.spoilt:
-                    Leftovers.of(storage).keep_padding(storage, marks.shadow)
+                if shadow.has_padding:
+                    Leftovers.of(storage).keep_padding(storage, shadow.record)
                 continue
             given = {region for region in self._arguments if region.storage is storage}
-            for region in sorted(given | marks.stored, key=lambda each: (each.start, each.name)):
-                marks.shadow.note(self._visit(region, marks))
+            for region in sorted(given | shadow.stored, key=lambda each: (each.start, each.name)):
+                shadow.record.note(self._visit(region, shadow))
         for region, argument in self._arguments.items():
-            if _is_output(argument) and region.storage in self._marks:
-                self._check_output(region, argument, self._marks[region.storage])
+            if _is_output(argument) and region.storage in self._shadows:
+                self._check_output(region, argument, self._shadows[region.storage])
 
     def _prepare(self, region: Region, argument: Argument) -> None:
         storage, span = region.storage, slice(region.start, region.stop)
@@ -132,9 +132,9 @@ class GlobalState:
         # Any other workspace may have been filled by the host, with zeros for instance.
         blank = argument.kind is ArgKind.WORKSPACE and argument.role is ArgRole.OUTPUT
         if home.watched and (home.owner in SHADOWS or not blank):
-            self.marks(storage)
+            self.get(storage)
         elif blank or home.blank:
-            if storage not in self._marks and region.stop - region.start == storage.data.size:
+            if storage not in self._shadows and region.stop - region.start == storage.data.size:
                 self._attach(storage, Shadow(np.zeros(storage.data.size, np.uint8)), 0)
             else:
                 self._for_this_launch(storage).codes[span] = NEVER_WRITTEN
@@ -143,43 +143,43 @@ class GlobalState:
                 codes = self._for_this_launch(storage).codes[span]
                 np.minimum(codes, FROM_HOST, out=codes)
             for offsets, origin in Leftovers.padding_in(region, argument.element):
-                marks = self._for_this_launch(storage)
-                marks.codes[offsets] = marks.shadow.code_for(origin, 0)
-                marks.spoilt = True
+                shadow = self._for_this_launch(storage)
+                shadow.codes[offsets] = shadow.record.code_for(origin, 0)
+                shadow.has_padding = True
 
-    def _for_this_launch(self, storage: Storage) -> GlobalMarks:
-        return self._marks.get(storage) or self._attach(
+    def _for_this_launch(self, storage: Storage) -> GlobalShadow:
+        return self._shadows.get(storage) or self._attach(
             storage, Shadow.written(storage.data.size), 0
         )
 
-    def _attach(self, storage: Storage, shadow: Shadow, offset: int) -> GlobalMarks:
+    def _attach(self, storage: Storage, record: Shadow, offset: int) -> GlobalShadow:
         self.plain.discard(storage)
-        marks = self._marks[storage] = GlobalMarks(storage, shadow, offset, self._trails)
-        return marks
+        shadow = self._shadows[storage] = GlobalShadow(storage, record, offset, self._origins)
+        return shadow
 
-    def _visit(self, region: Region, marks: GlobalMarks) -> Visit:
+    def _visit(self, region: Region, shadow: GlobalShadow) -> Visit:
         argument = self._arguments.get(region)
         return Visit(
             self._launch.spec.kernel,
             self._site,
             region.name,
             (argument and argument.element) or UINT8,
-            marks.offset + region.start,
-            marks.offset + region.stop,
-            wrote=region in marks.stored,
+            shadow.offset + region.start,
+            shadow.offset + region.stop,
+            wrote=region in shadow.stored,
         )
 
-    def _check_output(self, region: Region, argument: Argument, marks: GlobalMarks) -> None:
+    def _check_output(self, region: Region, argument: Argument, shadow: GlobalShadow) -> None:
         """Only a warning, since a later launch may fill the holes, or they may be padding."""
-        codes = marks.codes[region.start : region.stop]
+        codes = shadow.codes[region.start : region.stop]
         holes = (codes == NEVER_WRITTEN) | (codes == FROM_HOST)
-        for code, origin in enumerate(marks.shadow.origins):
+        for code, origin in enumerate(shadow.record.origins):
             if origin.source:  # the host made them from other holes
                 holes |= codes == code
         if not home_of(region.storage).watched:
             holes = Leftovers.of(region.storage).still_missing(region, holes)
         data = region.storage.data[region.start : region.stop]
-        if not holes.any() or not marks.shadow.confirm(codes, data):
+        if not holes.any() or not shadow.record.confirm(codes, data):
             return
         size = (argument.element or UINT8).size
         self._launch.report(

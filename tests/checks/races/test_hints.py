@@ -34,13 +34,13 @@ def swap(slots, one_helper: asc.ConstExpr[bool], synced: asc.ConstExpr[bool]):
     tile = asc.LocalTensor(F32, P.VECIN, 0, 16)
     asc.duplicate(tile, 1.0, 8)
     asc.pipe_barrier(ALL)
-    store(gm[8 * me :], tile)
+    store(gm[8 * me :], tile)  # here
     if synced:
         asc.sync_all()
     if one_helper:
-        store(tile[8:], gm[8 - 8 * me :])
+        store(tile[8:], gm[8 - 8 * me :])  # here
     else:
-        load(tile[8:], gm[8 - 8 * me :])
+        load(tile[8:], gm[8 - 8 * me :])  # here
 
 
 @pytest.mark.parametrize("reader", [load, store], ids=["two helpers", "one helper"])
@@ -48,12 +48,14 @@ def test_a_race_between_cores_in_helpers_names_the_accesses(reader):
     slots = np.zeros(16, np.float32)
     (race,) = without("not-portable", findings_of(lambda: swap[2](slots, reader is store, False)))
     (write,), (read,) = marked(store), marked(reader)
+    first, *others = sorted(marked(swap))
+    second = others[reader is load]
     assert (
-        f"sync_all between the write to slots in store (line {write}) and "
-        f"the read of slots in {reader.fn.__name__} (line {read})"
+        f"sync_all between the write to slots in store (line {write}, called at line {first}) and "
+        f"the read of slots in {reader.fn.__name__} (line {read}, called at line {second})"
     ) in race.hint
-    mended = findings_of(lambda: swap[2](slots, reader is store, True))
-    assert without("not-portable", mended) == []
+    fixed = findings_of(lambda: swap[2](slots, reader is store, True))
+    assert without("not-portable", fixed) == []
 
 
 @asc.jit

@@ -8,7 +8,7 @@ from kernel_kit import findings_of, kinds, lines, marked, noise, run_plain
 
 from npucore import asc
 from npucore.backend import Site
-from npucore.checks.uninit.shadow import Marks
+from npucore.checks.uninit.shadow import NEVER_WRITTEN, LocalShadow
 from npucore.contract.hardware import KernelMode, Space
 from npucore.contract.operands import Pointer, Region, Storage
 from npucore.device import current_device
@@ -150,7 +150,7 @@ def test_a_reallocation_voids_only_the_tensors_that_share_its_bytes(address, exp
 @pytest.mark.parametrize("stop", [100, 400])
 def test_a_strided_fill_marks_its_bytes_inside_the_region(rows, stop):
     region = Region(Storage(Space.UB, np.zeros(400, np.uint8)), 10, stop, "tile")
-    marks = Marks(400, 1)
+    marks = LocalShadow()
     marks.fill(Pointer(region, 88, U8.element).strided((rows, 3), (5, 1)), 0)
     touched = [88 + 5 * row + byte for row in range(rows) for byte in range(3)]
     written = [at for at in range(400) if marks.all_are(at, at + 1, 0)]
@@ -213,7 +213,7 @@ def test_unwritten_rows_of_a_spoil_only_their_rows_of_c(rows, expected):
 @settings(derandomize=True, max_examples=60, deadline=None)
 @given(st.lists(st.tuples(st.integers(0, 12), st.integers(0, 12), st.integers(0, 2))))
 def test_stretches_agree_with_a_mark_per_byte(changes):
-    marks, plain = Marks(12, 1), np.ones(12, int)
+    marks, plain = LocalShadow(), np.full(12, NEVER_WRITTEN)
     for start, stop, mark in changes:
         marks.assign(start, stop, mark)
         plain[start:stop] = mark
