@@ -42,7 +42,7 @@ def run_launch(launch: Launch, body: Body, observe: Observe | None) -> None:
         if reporter.settle_all() and isinstance(raised, Exception):
             error = Aborted()
             return
-        if isinstance(raised, NpuError):
+        if isinstance(raised, NpuError | TypeError) and "[[" in str(raised):
             raised.args = (spelled(str(raised), spec.frontend),)
         if core := launch.running:
             raised.add_note(f"in kernel {spec.kernel}, on core {core.name}")
