@@ -48,7 +48,6 @@ class Launch:
         self.saturating = frozenset(DTYPES[name] for name in saturating)
         self.reporter = reporter
         self.report = reporter.report
-        self.fail, self.defer, self.settle = reporter.fail, reporter.defer, reporter.settle
         self.plan = self._plan_on(chip) or self.unsupported(
             f"kernels of type {spec.mode}",
             lambda other: self._plan_on(other) is not None,
@@ -58,10 +57,6 @@ class Launch:
         self.skips = Skips(self)
         self.observers = reporter.observers
         self._states: dict[Any, Any] = {}
-
-    @property
-    def doomed(self) -> set[Any]:
-        return self.reporter.doomed
 
     @property
     def running(self) -> CoreView | None:
