@@ -20,7 +20,7 @@ from npucore.asc._scalars import to_element
 from npucore.ascendc.kernel import current_core
 from npucore.contract.findings import KernelError
 from npucore.contract.operands import ADDRESS_LIMIT, Pointer
-from npucore.support.errors import NpuError
+from npucore.support.errors import NpuError, UsageError
 
 Function = Callable[..., Any]
 Same = TypeVar("Same", bound=Function)
@@ -122,7 +122,8 @@ class Form:
             try:
                 accepted.convert(values[at], name)
             except MisfitError as misfit:
-                raise misfit.kind(f"{self.name}: {misfit.path} {misfit.complaint}") from None
+                kind = misfit.kind or self.rules.refusal
+                raise kind(f"{self.name}: {misfit.path} {misfit.complaint}") from None
 
     def explain(self, error: Exception, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> None:
         """Raise a plainer error if an argument caused this one. Otherwise name the call in it."""
@@ -219,6 +220,8 @@ class Binder:
 
 
 bound = Binder()
+# For calls on the host's runtime, whose every refusal has a status code.
+runtime_call = Binder("", Rules(counts_bools=False, refusal=UsageError))
 
 
 def refuse() -> NoReturn:

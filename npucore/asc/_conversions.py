@@ -68,12 +68,16 @@ class Rules:
     loose_enums: bool = False
     # Whether an integer parameter takes a float, and drops its fraction.
     truncates: bool = False
+    # Whether an integer parameter takes True and False.
+    counts_bools: bool = True
+    # What an argument of the wrong class raises.
+    refusal: type[Exception] = TypeError
 
 
 class MisfitError(Exception):
-    """What is wrong with an argument. The binder adds the call, and raises it as a `kind`."""
+    """What is wrong with an argument. The binder adds the call, and raises a `kind`, if given."""
 
-    def __init__(self, complaint: str, kind: type[Exception] = TypeError) -> None:
+    def __init__(self, complaint: str, kind: type[Exception] | None = None) -> None:
         self.complaint = complaint
         self.kind = kind
         self.path = ""
@@ -196,7 +200,7 @@ def _number(kind: object, cls: type, rules: Rules) -> Convert | None:
     if kind in (float, Immediate):
         return keep if issubclass(cls, SupportsFloat) and cls is not np.ndarray else None
     convert: Convert
-    if issubclass(cls, SupportsIndex):
+    if issubclass(cls, SupportsIndex) and (rules.counts_bools or cls is not bool):
         convert = keep if cls is int else index
     elif rules.truncates and issubclass(cls, float):
         convert = _truncated

@@ -34,7 +34,7 @@ from npucore.asc._portability import Portability, Request, Trap, Verdict
 from npucore.asc._sites import site_of
 from npucore.asc._source.call_graph import reached_names, reached_sources
 from npucore.asc._source.functions import Source
-from npucore.asc.lib.runtime._streams import check_stream
+from npucore.asc._streams import check_stream
 from npucore.ascendc.kernel import Core, OutsideKernelError, running_core
 from npucore.ascendc.printing import Transcript
 from npucore.ascendc.tensors import explain_unbound

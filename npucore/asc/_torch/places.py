@@ -9,7 +9,7 @@ from weakref import WeakKeyDictionary, WeakSet
 
 import torch
 
-from npucore.asc.lib.runtime._devices import use_npu
+from npucore.asc.lib.runtime import use_npu
 from npucore.device.scopes import checked_device_id, current_scope
 from npucore.support.errors import UsageError
 

@@ -4,13 +4,15 @@ import re
 from enum import Enum
 from typing import TYPE_CHECKING
 
-from npucore.asc.runtime._naming import names_errors
+from npucore.asc._binder import runtime_call
 from npucore.device import current_device
 from npucore.device.scopes import current_scope
 from npucore.platform.catalog import platform_names
 from npucore.support.errors import UsageError, did_you_mean
 
 __all__ = ["Backend", "KernelType", "Platform", "set_platform"]
+
+SIMULATED = "Backend.NPU was asked for, but no card is in use: this is simulated"
 
 
 class Backend(Enum):
@@ -46,34 +48,25 @@ else:
     )
 
 
-@names_errors
+@runtime_call.checked
 def set_platform(
     backend: Backend | str,
     soc_version: Platform | str | None = None,
     device_id: int | None = None,
-    check: bool = True,
+    check: bool | None = True,
 ) -> None:
     """Select the SoC and the device for later launches, unless the SoC has been pinned.
 
     With `check`, a device that cannot be set up is reported now and not at its first use.
     """
-    # asc.lib.runtime needs Platform, so it cannot be imported before this module is.
-    from npucore.asc.lib import runtime
-
-    if not isinstance(check, int | None):
-        raise UsageError(f"check must be True or False, not {type(check).__name__}")
     on_card = _backend(backend) is Backend.NPU
     scope = current_scope()
-    if soc_version is not None:
-        runtime.set_soc_version(soc_version)
-    elif not on_card:
-        scope.select_soc(None)
+    if soc_version is not None or not on_card:
+        scope.select_soc(soc_version.value if isinstance(soc_version, Platform) else soc_version)
     if on_card:
-        runtime.use_npu()
-    else:
-        runtime.use_model()
+        scope.say_once(SIMULATED)
     if device_id is not None:
-        runtime.set_device(device_id)
+        scope.select_device(device_id)
     if check:
         current_device()
 

@@ -17,9 +17,12 @@ from npucore.asc.lib.runtime._binaries import (
 )
 from npucore.asc.lib.runtime._devices import (
     check_device_handle,
+    create_stream,
     current_device,
     current_platform,
+    current_stream,
     default_device,
+    destroy_stream,
     device_count,
     device_info,
     get_soc_version,
@@ -29,6 +32,8 @@ from npucore.asc.lib.runtime._devices import (
     reset_device,
     set_device,
     set_soc_version,
+    synchronize,
+    synchronize_device,
     use_model,
     use_npu,
 )
@@ -39,13 +44,6 @@ from npucore.asc.lib.runtime._memory import (
     free_mem,
     malloc,
     memcpy,
-)
-from npucore.asc.lib.runtime._streams import (
-    create_stream,
-    current_stream,
-    destroy_stream,
-    synchronize,
-    synchronize_device,
 )
 from npucore.asc.lib.runtime.support import (
     CoreType,

@@ -3,10 +3,9 @@
 from collections.abc import Callable
 from typing import NoReturn
 
-from npucore.asc._calls import named
+from npucore.asc._binder import runtime_call
 from npucore.asc.lib.runtime.support import CoreType, MagicElf, MsprofTaskType
-from npucore.asc.runtime._naming import names_errors
-from npucore.support.errors import NotModelledError, UsageError
+from npucore.support.errors import NotModelledError
 
 _CODES = {
     CoreType.AiCore: (MagicElf.RT_DEV_BINARY_MAGIC_ELF, MsprofTaskType.MSPROF_TASK_TYPE_AI_CORE),
@@ -25,29 +24,24 @@ _CODES = {
 }
 
 
-@names_errors
+@runtime_call.checked
 def magic_elf_value(core_type: CoreType) -> int:
     """The number that marks a binary as built for this type of core."""
-    return _codes(core_type)[0].value
+    return _CODES[core_type][0].value
 
 
-@names_errors
+@runtime_call.checked
 def msprof_task_type(core_type: CoreType) -> int:
     """The vendor profiler's number for a task on this type of core."""
-    return _codes(core_type)[1].value
-
-
-def _codes(core_type: CoreType) -> tuple[MagicElf, MsprofTaskType]:
-    if not isinstance(core_type, CoreType):
-        raise UsageError(f"core_type must be a CoreType, not {core_type!r}")
-    return _CODES[core_type]
+    return _CODES[core_type][1].value
 
 
 def _not_modelled(name: str, reason: str) -> Callable[..., NoReturn]:
-    @named(name, f"Not modelled: {reason}.")
     def refuse(*args: object, **kwargs: object) -> NoReturn:
         raise NotModelledError(f"asc.lib.runtime.{name} is not modelled: {reason}")
 
+    refuse.__name__ = refuse.__qualname__ = name
+    refuse.__doc__ = f"Not modelled: {reason}."
     return refuse
 
 

@@ -1,9 +1,9 @@
-"""Selecting and asking about devices."""
+"""Selecting and asking about devices, and their streams."""
 
-from npucore.asc.lib.runtime import _streams
-from npucore.asc.lib.runtime.support import DeviceInfoType, DeviceModuleType
-from npucore.asc.runtime._naming import names_errors
-from npucore.asc.runtime.config import Platform
+from npucore.asc import _streams
+from npucore.asc._binder import runtime_call
+from npucore.asc.lib.runtime.support import DeviceInfoType, DeviceModuleType, Stream
+from npucore.asc.runtime.config import SIMULATED, Platform
 from npucore.device.device import device_with_id
 from npucore.device.scopes import DEVICE_COUNT, current_scope
 from npucore.support.errors import NotModelledError, NpuError, UsageError
@@ -25,7 +25,7 @@ def use_model(custom_lib_prefix: str | None = None) -> None:
 
 def use_npu(custom_lib_prefix: str | None = None) -> None:
     """Go on simulating, and say so."""
-    current_scope().say_once("Backend.NPU was asked for, but no card is in use: this is simulated")
+    current_scope().say_once(SIMULATED)
 
 
 def is_model() -> bool:
@@ -47,12 +47,10 @@ def is_initialized() -> bool:
     return is_available()
 
 
-@names_errors
+@runtime_call.checked
 def set_soc_version(soc_verison: Platform | str) -> None:  # pyasc's spelling
     """Switch SoC, unless it has been pinned."""
     name = soc_verison.value if isinstance(soc_verison, Platform) else soc_verison
-    if not isinstance(name, str):
-        raise UsageError(f"the SoC must be a config.Platform or a name, not {soc_verison!r}")
     current_scope().select_soc(name)
 
 
@@ -70,10 +68,10 @@ def current_platform() -> str:
     return current_scope().soc.name
 
 
-@names_errors
+@runtime_call.checked
 def check_device_handle(device_id: int) -> None:
     """Refuse what cannot be a device id."""
-    if not isinstance(device_id, int) or device_id < 0:
+    if device_id < 0:
         raise UsageError(f"a device id must be an integer from 0 up, not {device_id!r}")
 
 
@@ -92,30 +90,58 @@ def device_count() -> int:
     return DEVICE_COUNT
 
 
-@names_errors
+@runtime_call.checked
 def set_device(device_id: int) -> None:
     """Send later launches and allocations to this device."""
     current_scope().select_device(device_id)
 
 
-@names_errors
+@runtime_call.checked
 def reset_device(device_id: int | None = None) -> None:
     """Free a device's memory and destroy its streams."""
     device = device_with_id(device_id)
     for allocation in device.memory.allocations():
         device.memory.free(allocation)
-    _streams.destroy_streams(device)
+    _streams.destroy_all(device)
 
 
-@names_errors
+@runtime_call.checked
 def device_info(
     module_type: DeviceModuleType, info_type: DeviceInfoType, device_id: int | None = None
 ) -> int:
     """The number of AI cores or vector cores."""
     soc = device_with_id(device_id).soc
-    if not isinstance(module_type, DeviceModuleType) or not isinstance(info_type, DeviceInfoType):
-        raise UsageError("device_info takes a DeviceModuleType and a DeviceInfoType")
     answer = soc.device.get(_QUERIES.get((module_type, info_type), ""))
     if not answer:
         raise NotModelledError(f"{info_type.name} of {module_type.name} is unknown for {soc.name}")
     return int(answer)
+
+
+@runtime_call.checked
+def create_stream(priority: int = 0) -> Stream:
+    """A new stream on the selected device. Nothing ever queues, so priority has no effect."""
+    return Stream(_streams.create(device_with_id(None)))
+
+
+@runtime_call.checked
+def current_stream(device_id: int | None = None) -> Stream:
+    """The default stream of a device."""
+    return Stream(_streams.default_of(device_with_id(device_id)))
+
+
+@runtime_call.checked
+def destroy_stream(stream_handle: object) -> None:
+    """End a stream. Its handle is refused from then on."""
+    if stream_handle is not None:
+        _streams.destroy(stream_handle)
+
+
+@runtime_call.checked
+def synchronize(stream_handle: object = None, timeout: float | None = 0) -> None:
+    """Return at once, as the stream's work is done."""
+    if stream_handle is not None:
+        _streams.check_stream(stream_handle)
+
+
+def synchronize_device() -> None:
+    """Return at once, as the device's work is done."""

@@ -5,15 +5,17 @@ from typing import Any
 
 import numpy as np
 
+from npucore.asc._binder import runtime_call
 from npucore.asc.lib.runtime.support import MallocPolicy, MemcpyKind, Memory, MemoryType
-from npucore.asc.runtime._naming import names_errors
 from npucore.device import current_device
-from npucore.memory.allocation import Allocation, whole_number
+from npucore.memory.allocation import Allocation
 from npucore.memory.global_memory import FIRST_ADDRESS
 from npucore.memory.window import address_of, window
 from npucore.numerics.dtypes import Array
 from npucore.support.errors import NotModelledError, Status, UsageError
 
+# Whatever ctypes takes as a pointer, or an `Allocation`.
+Handle = Any
 # No system maps its first page, so a smaller number is a size or a flag in the wrong place.
 _FIRST_HOST_ADDRESS = 4096
 _GLOBAL_MEMORY = (
@@ -32,22 +34,20 @@ _ON_DEVICE = {
 }
 
 
-@names_errors
+@runtime_call.checked
 def malloc(
     size: int,
     memory_type: MemoryType = MemoryType.RT_MEMORY_DEFAULT,
     policy: MallocPolicy = MallocPolicy.RT_MEMORY_POLICY_NONE,
 ) -> Memory:
     """Allocate on the selected device. `policy` picks a page size, which no result depends on."""
-    if not isinstance(memory_type, MemoryType) or not isinstance(policy, MallocPolicy):
-        raise UsageError("malloc takes a size, a MemoryType and a MallocPolicy")
     if memory_type not in _GLOBAL_MEMORY:
         raise NotModelledError(f"{memory_type.name} is not modelled; use RT_MEMORY_DEFAULT")
     return Memory(current_device().memory.allocate(size).address)
 
 
-@names_errors
-def free(mem_handle: Memory) -> None:
+@runtime_call.checked
+def free(mem_handle: Handle) -> None:
     """Give back what `malloc` gave."""
     current_device().memory.free(mem_handle)
 
@@ -59,23 +59,20 @@ def free_mem() -> None:
         memory.free(allocation)
 
 
-@names_errors
+@runtime_call.checked
 def memcpy(
-    mem_dst_handle: Memory,
+    mem_dst_handle: Handle,
     dst_nbytes: int,
-    mem_src_handle: Memory,
+    mem_src_handle: Handle,
     src_nbytes: int,
     kind: MemcpyKind,
 ) -> None:
     """Copy `src_nbytes` into a destination that has room for `dst_nbytes`."""
-    if not isinstance(kind, MemcpyKind):
-        raise UsageError(f"kind must be a MemcpyKind, not {kind!r}")
     if kind not in _ON_DEVICE:
         raise NotModelledError(f"copies of kind {kind.name} are not modelled")
-    size = whole_number(src_nbytes, "src_nbytes")
-    if not 0 < size <= whole_number(dst_nbytes, "dst_nbytes"):
+    if not 0 < src_nbytes <= dst_nbytes:
         raise UsageError(
-            f"src_nbytes must be from 1 to dst_nbytes ({dst_nbytes}), not {size}",
+            f"src_nbytes must be from 1 to dst_nbytes ({dst_nbytes}), not {src_nbytes}",
             Status.RUNTIME_INVALID_PARAMETER,
         )
     if isinstance(mem_dst_handle, bytes | str):
@@ -84,21 +81,23 @@ def memcpy(
     memory = current_device().memory
     if from_device and to_device:
         memory.copy_within(
-            _address("destination", mem_dst_handle), _address("source", mem_src_handle), size
+            _address("destination", mem_dst_handle), _address("source", mem_src_handle), src_nbytes
         )
     elif from_device:
-        destination = _host_bytes("destination", mem_dst_handle, size)
-        destination[...] = memory.bytes_at(_address("source", mem_src_handle), size, writing=False)
+        destination = _host_bytes("destination", mem_dst_handle, src_nbytes)
+        destination[...] = memory.bytes_at(
+            _address("source", mem_src_handle), src_nbytes, writing=False
+        )
     else:
-        source = _host_bytes("source", mem_src_handle, size)
+        source = _host_bytes("source", mem_src_handle, src_nbytes)
         if to_device:
-            memory.bytes_at(_address("destination", mem_dst_handle), size)[...] = source
+            memory.bytes_at(_address("destination", mem_dst_handle), src_nbytes)[...] = source
         else:
-            _host_bytes("destination", mem_dst_handle, size)[...] = source
+            _host_bytes("destination", mem_dst_handle, src_nbytes)[...] = source
 
 
-@names_errors
-def copy_data_to_device(src_mem_handle: Memory, nbytes: int) -> Memory:
+@runtime_call.checked
+def copy_data_to_device(src_mem_handle: Handle, nbytes: int) -> Memory:
     """A new allocation that holds a copy of host memory."""
     handle = malloc(nbytes)
     try:
@@ -109,8 +108,8 @@ def copy_data_to_device(src_mem_handle: Memory, nbytes: int) -> Memory:
     return handle
 
 
-@names_errors
-def copy_data_from_device(mem_dst_handle: Memory, mem_src_handle: Memory, nbytes: int) -> None:
+@runtime_call.checked
+def copy_data_from_device(mem_dst_handle: Handle, mem_src_handle: Handle, nbytes: int) -> None:
     """Copy from an allocation to host memory."""
     memcpy(mem_dst_handle, nbytes, mem_src_handle, nbytes, MemcpyKind.RT_MEMCPY_DEVICE_TO_HOST)
 
