@@ -26,9 +26,9 @@ def first_shared(first: Footprint, second: Footprint) -> Range | None:
     high = min(stop, other_stop, region.stop, other.stop)
     if low >= high:
         return None
-    if not (_has_gaps(layout) or _has_gaps(other_layout)):
+    if layout is None and other_layout is None:
         return low, high
-    indexed = any(each and each.strides is None for each in (layout, other_layout))
+    indexed = (layout and not layout.strides) or (other_layout and not other_layout.strides)
     search = _first_shared if indexed else _first_shared_by_strides
     found = search(layout, start - low, other_layout, other_start - low, high - low)
     return found and (low + found[0], low + found[1])
@@ -51,15 +51,14 @@ def _first_shared(
 _first_shared_by_strides = lru_cache(maxsize=4096)(_first_shared)
 
 
-def _has_gaps(layout: Layout | None) -> bool:
-    return layout is not None and layout.has_gaps
-
-
 def _runs(layout: Layout | None, start: int, low: int, high: int) -> tuple[Array, Array]:
     """The starts and stops, within `low:high`, of the bytes of a layout at `start`."""
     if layout is None:
         return np.array([low]), np.array([high])
-    starts, stops = (np.clip(edges + start, low, high) for edges in layout.runs)
+    starts, stops = (
+        np.maximum(layout.runs[0] + start, low),
+        np.minimum(layout.runs[1] + start, high),
+    )
     return starts[starts < stops], stops[starts < stops]
 
 
@@ -68,7 +67,7 @@ def _ranges(footprint: Footprint, *, gaps: bool = True) -> Iterable[Range]:
     low, high = max(start, region.start), min(stop, region.stop)
     if low >= high:
         return ()
-    if not (gaps and _has_gaps(layout)):
+    if not (gaps and layout and layout.has_gaps):
         return [(low, high)]
     starts, stops = _runs(layout, start, low, high)
     return zip(starts.tolist(), stops.tolist(), strict=True)

@@ -25,7 +25,7 @@ _SLACK = 128
 # gather or scatter count as entries too.
 _BYTES_PER_ENTRY, _OFFSETS_PER_ENTRY = 16, 64
 # It is also folded after this many long searches, so each entry costs a bounded time.
-_MOST_SEARCHES, _LONG_SEARCH = 32, 16
+_MOST_SEARCHES, _LONG_SEARCH = 32, 64
 # Some calls make a new region each time.
 _MOST_REGIONS = 1 << 14
 
@@ -66,6 +66,7 @@ class History:
     def prune(self, now: int, *, fold: bool = False) -> None:
         """Of the accesses before `now`, drop each that a later one repeats byte for byte."""
         count = bisect_left(self.recent, now, key=_stamp)
+        # A loop mostly repeats the same objects, and a dict drops those much faster.
         entries = sorted(dict(self.recent[:count]).items(), key=_stamp)
         kept = sorted({footprint_of(entry[0]): entry for entry in entries}.values(), key=_stamp)
         layouts = (access.layout for access, _ in kept if access.layout)
@@ -127,13 +128,16 @@ class OnChip:
         zone, *others = met = zones[first:last] or [_Zone(region.start, region.stop)]
         zone.start, zone.stop = min(zone.start, region.start), max(met[-1].stop, region.stop)
         zones[first:last] = [zone]
-        for other in others:
-            for channel, history in other.histories.items():
+        if others:
+            # A search takes the folded accesses to be the older ones, so fold those of all.
+            for history in [history for each in met for history in each.histories.values()]:
                 history.prune(now, fold=True)
-                heir = self._history(region.storage, zone, *channel)
+        for other in others:
+            for (pipe, writes), history in other.histories.items():
+                heir = self._history(region.storage, zone, pipe, writes)
                 heir.recent += history.recent
                 heir.stamp = max(heir.stamp, history.stamp)
-                self.by_region[history.pipe][history.writes].clear()
+                self.by_region[pipe][writes].clear()
         return zone
 
     def _history(self, storage: Storage, zone: _Zone, pipe: int, writes: bool) -> History:

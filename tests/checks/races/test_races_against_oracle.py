@@ -32,7 +32,7 @@ TARGETS = [(V220, KernelMode.AIV_ONLY), (V220, KernelMode.AIC_ONLY), (V100, Kern
 def random_access(rng, regions):
     """Dense, strided or scattered, and sometimes partly outside its region."""
     region = rng.choice(regions)
-    pointer = Pointer(region, region.start + rng.randrange(-2, SIZE - 8), DTYPES["uint8"])
+    pointer = Pointer(region, rng.randrange(region.start - 2, region.stop - 8), DTYPES["uint8"])
     form = rng.random()
     if form < 0.5:
         return pointer.dense(rng.choice([0, 1, 2, 4, 8, 16, 40]), 1)
@@ -42,12 +42,21 @@ def random_access(rng, regions):
     return pointer.indexed(np.array(rng.sample(range(24), 3)), 1)
 
 
-def random_program(seed, shared, remedy, crowded):
+def parts_of(storage, rng):
+    """Small regions side by side, and a few that each overlap several of them."""
+    small = [Region(storage, at, at + 16, f"part {at}") for at in range(0, 2 * SIZE, 16)]
+    starts = rng.sample(range(0, 2 * SIZE - 40, 4), 4)
+    return 3 * small + [Region(storage, at, at + 40, f"span {at}") for at in starts]
+
+
+def random_program(seed, shared, remedy, crowded, parts):
     def body(core):
         rng = random.Random(f"{seed} {core.block}")
         pipes, events = sorted(core.kind.pipes), sorted(core.kind.events)
         local = core.storage(min(core.kind.spaces, key=[*Space].index))
         regions = [Region(local, 0, SIZE, "a"), Region(local, 64, 64 + SIZE, "b"), *shared]
+        if parts:
+            regions = parts_of(local, rng)
         variety, length = (
             (900, 900) if crowded else (rng.choice([3, 8, 40]), rng.choice([5, 19, 79]))
         )
@@ -85,7 +94,7 @@ def random_program(seed, shared, remedy, crowded):
     return body
 
 
-def run(seed, remedy=None, crowded=False):
+def run(seed, remedy=None, crowded=False, parts=False):
     """The checker's races by (earlier line, later line, later writes), and the oracle."""
     soc, mode = TARGETS[seed % len(TARGETS)]
     spec = LaunchSpec(
@@ -93,7 +102,7 @@ def run(seed, remedy=None, crowded=False):
     )
     storage = Storage(Space.GM, np.zeros(2 * SIZE, np.uint8))
     shared = [Region(storage, 0, SIZE, "x"), Region(storage, 50, 50 + SIZE, "alias")]
-    body, oracle = random_program(seed, shared, remedy, crowded), RaceOracle()
+    body, oracle = random_program(seed, shared, remedy, crowded, parts), RaceOracle()
     with registry().registered(oracle):
         findings = findings_of(lambda: current_device().launch(spec, body), soc)
     found = {
@@ -120,6 +129,15 @@ def test_so_it_does_among_hundreds_of_accesses_that_overlap(seed):
     found, oracle = run(seed, crowded=True)
     assert len(found) > 100
     assert set(found) == oracle.nearest
+
+
+def test_so_it_does_when_a_new_region_overlaps_several_older_ones():
+    races = 0
+    for seed in range(120):
+        found, oracle = run(seed, parts=True)
+        assert set(found) == oracle.nearest, seed
+        races += len(found)
+    assert races > 100
 
 
 def following(hint):
