@@ -6,6 +6,7 @@ import numpy as np
 
 from npucore.checks.uninit.host_arrays import Leftovers
 from npucore.checks.uninit.origins import Origins
+from npucore.checks.uninit.shadow import select
 from npucore.contract.findings import Kind, Location, Severity
 from npucore.contract.launch import ArgKind, ArgRole, Argument, LaunchSpec, LaunchView
 from npucore.contract.operands import Access, Region, Storage
@@ -47,7 +48,7 @@ class GlobalShadow:
         values = np.zeros(WRITTEN + 1, np.int32)
         for code in np.flatnonzero(np.bincount(codes.ravel())[:FROM_HOST]).tolist():
             values[code] = self._origins.resume(self.record.origin_of(code))
-        loaded: Array = values[codes].reshape(*access.shape, -1)
+        loaded: Array = values[codes]
         return loaded
 
     def fill(self, access: Access, value: int) -> None:
@@ -220,11 +221,4 @@ def _is_output(argument: Argument) -> bool:
 
 def _bytes_of(array: Array, access: Access) -> Array:
     """What an array with an entry for each byte of the storage has for an access within bounds."""
-    layout = access.layout
-    if layout is None:
-        return array[access.start : access.stop]
-    if layout.strides is None:
-        picked: Array = array[access.byte_offsets()]
-        return picked
-    shape, strides = (*layout.shape, access.element.size), (*layout.strides, 1)
-    return np.ndarray(shape, np.uint8, array, access.start, strides)
+    return select(array[access.start : access.stop], access)

@@ -5,9 +5,12 @@ rest is the number of an origin.
 """
 
 from bisect import bisect_left, bisect_right
+from collections.abc import Iterable
+from math import prod
 
 import numpy as np
 
+from npucore.contract.layout import Layout
 from npucore.contract.operands import ADDRESS_LIMIT, Access
 from npucore.numerics.dtypes import Array
 
@@ -16,7 +19,7 @@ ORIGIN_SHIFT = 8
 NEVER_WRITTEN = ALL_BITS
 # A stretch whose values differ from byte to byte.
 _MIXED = -1
-# Up to this many runs, an access is quicker filled run by run than byte by byte.
+# Up to this many runs, an access is quicker to handle run by run than byte by byte.
 _FEW_RUNS = 32
 
 
@@ -38,10 +41,17 @@ class LocalShadow:
             return True
         return _MIXED in values and bool((self._window(start, stop) == value).all())
 
+    def holds(self, access: Access, value: int) -> bool:
+        """Whether each byte of an access within bounds has this value."""
+        layout, start = access.layout, access.start
+        if layout is None or not layout.has_gaps:
+            return self.all_are(start, access.stop, value)
+        if len(layout.runs[0]) > _FEW_RUNS:
+            return bool((self._select(access) == value).all())
+        return all(self.all_are(start + low, start + high, value) for low, high in _runs(layout))
+
     def has_data(self, access: Access) -> bool:
-        if self.all_are(access.start, access.stop, 0):
-            return True
-        return access.layout is not None and access.layout.has_gaps and not self.load(access).any()
+        return self.holds(access, 0)
 
     def assign(self, start: int, stop: int, value: int) -> None:
         edges, values = self.edges, self.values
@@ -62,32 +72,19 @@ class LocalShadow:
 
     def load(self, access: Access) -> Array:
         """The shadow of an access within bounds, in the shape `(*shape, element.size)`."""
-        if access.layout is None:
-            return self._window(access.start, access.stop).reshape(-1, access.element.size)
-        offsets = access.byte_offsets()
-        if access.stop - access.start <= 8 * offsets.size:
-            return self._window(access.start, access.stop).take(offsets - access.start)
-        first, last = self._span(access.start, access.stop)
-        stretch = np.searchsorted(self.edges[first:last], offsets, "right") - 1
-        shadow: Array = np.array(self.values[first:last], np.int32)[stretch]
-        if self._bytes is not None:
-            shadow = np.where(shadow == _MIXED, self._bytes[offsets], shadow)
-        return shadow
+        return self._select(access).copy()
 
     def fill(self, access: Access, value: int) -> None:
         """Give one value to the bytes of an access that lie inside its region."""
-        layout, region = access.layout, access.region
+        layout, region, base = access.layout, access.region, access.start
         start, stop = max(access.start, region.start), min(access.stop, region.stop)
         if layout is None or not layout.has_gaps:
             self.assign(start, stop, value)
-        elif start >= stop or self.all_are(start, stop, value):
-            return
-        elif access.in_bounds and len(layout.runs[0]) > _FEW_RUNS:
-            self.store(access, value)
-        else:
-            base = access.start
-            for low, high in zip(*map(np.ndarray.tolist, layout.runs), strict=True):
+        elif len(layout.runs[0]) <= _FEW_RUNS or not access.in_bounds:
+            for low, high in _runs(layout):
                 self.assign(max(base + low, start), min(base + high, stop), value)
+        elif not self.holds(access, value):
+            self.store(access, value)
 
     def store(self, access: Access, shadow: Array | int) -> None:
         """The reverse of `load`."""
@@ -111,11 +108,42 @@ class LocalShadow:
     def _span(self, start: int, stop: int) -> tuple[int, int]:
         return bisect_right(self.edges, start) - 1, bisect_left(self.edges, stop)
 
+    def _select(self, access: Access) -> Array:
+        """As `load`, but perhaps a view of the shadow itself."""
+        first, last = self._span(access.start, access.stop)
+        size = prod(access.shape) * access.element.size
+        if access.extent <= 8 * size or self.values[first:last] == [_MIXED]:
+            return select(self._window(access.start, access.stop), access)
+        # The elements are far apart, so look up each byte.
+        offsets = access.byte_offsets()
+        stretch = np.searchsorted(self.edges[first:last], offsets, "right") - 1
+        shadow: Array = np.array(self.values[first:last], np.int32)[stretch]
+        if self._bytes is not None:
+            shadow = np.where(shadow == _MIXED, self._bytes[offsets], shadow)
+        return shadow
+
     def _window(self, start: int, stop: int) -> Array:
         first, last = self._span(start, stop)
         values = self.values[first:last]
+        if self._bytes is not None and values == [_MIXED]:
+            return self._bytes[start:stop]
         lengths = np.diff([start, *self.edges[first + 1 : last], stop])
         window: Array = np.array(values, np.int32).repeat(lengths if values else 0)
         if self._bytes is not None and _MIXED in values:
             np.copyto(window, self._bytes[start:stop], where=window == _MIXED)
         return window
+
+
+def select(window: Array, access: Access) -> Array:
+    """An access's part of an array that has one entry for each byte from its start to its stop."""
+    layout, size = access.layout, access.element.size
+    if layout is None:
+        return window.reshape(-1, size)
+    if layout.strides is None:
+        return window.take(access.byte_offsets() - access.start)
+    strides = [stride * window.itemsize for stride in (*layout.strides, 1)]
+    return np.ndarray((*layout.shape, size), window.dtype, window, 0, strides)
+
+
+def _runs(layout: Layout) -> Iterable[tuple[int, int]]:
+    return zip(*(edges.tolist() for edges in layout.runs), strict=True)
