@@ -146,7 +146,6 @@ class LocalTensor(BaseTensor, tensors.LocalTensor):
     set_size = bound(tensors.LocalTensor.set_size)
     set_user_tag = bound(tensors.LocalTensor.set_user_tag)
     set_addr_with_offset = bound(tensors.LocalTensor.set_addr_with_offset)
-    reinterpret_cast = bound(tensors.LocalTensor.reinterpret_cast)
     print = bound(printing.print_tensor, "LocalTensor.print")
     to_file = bound(printing.to_file, "LocalTensor.to_file")
 
@@ -157,6 +156,10 @@ class LocalTensor(BaseTensor, tensors.LocalTensor):
     @bound.unwrapped
     def set_value(self, index: int, value: float) -> None:
         set_value(self, operator.index(index), to_element(value, self.element))
+
+    @bound.unwrapped
+    def reinterpret_cast(self, dtype: DataType) -> Self:
+        return self.as_type(dtype.element)
 
     def get_size(self) -> int:
         """Its length in elements."""

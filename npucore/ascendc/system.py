@@ -60,8 +60,8 @@ def call_extension(name: str, operands: tuple[Any, ...], named: Mapping[str, Any
     """Issue the instruction that a backend added under this name."""
     core = current_core()
     chip = core.chip
-    if name in DEFINED:
-        # Their operands are npucore's own affair, and only the library knows how to make them.
+    # Part of the library loads on first use, so the SoC's table may know more names.
+    if name in DEFINED or (chip.has(name) and name not in chip.ops):
         core.fail(Kind.BAD_PARAMETER, f"{name} is built in, so [[ext]] does not reach it")
     if name not in chip.ops:
         # A name that another SoC has is no typo, and its neighbour here does something else.

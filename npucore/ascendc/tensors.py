@@ -102,6 +102,12 @@ class Tensor(Pointer):
         tensor.traits = self.traits
         return tensor
 
+    def as_type(self, element: DType) -> Self:
+        """ReinterpretCast."""
+        tensor = self[0]
+        tensor.element = element
+        return tensor
+
     def __repr__(self) -> str:
         if not hasattr(self, "traits"):
             return f"{type(self).__name__}(no buffer)"
@@ -195,11 +201,6 @@ class LocalTensor(Tensor):
 
     def set_size(self, size: int = 0) -> None:
         self.traits = self.traits._replace(stop=self.offset + size * self.element.size)
-
-    def reinterpret_cast(self, dtype: DType) -> Self:
-        tensor = self[0]
-        tensor.element = dtype
-        return tensor
 
     def set_addr_with_offset(self, src: "LocalTensor", offset: int) -> None:
         """Point `offset` of `src`'s elements into `src`. Unlike a slice, it is no shorter."""

@@ -94,9 +94,7 @@ def in_ub(body, *arrays, soc=V220):
 
 
 def as_bytes(tensor):
-    view = tensor[0]
-    view.element = asc.uint8.element
-    return view
+    return tensor.as_type(asc.uint8.element)
 
 
 def noise(shape, dtype, low=-4, high=4, seed=0):

@@ -123,7 +123,7 @@ class _Call:
             return self._accumulate()
         if name in _MOVES and not combines:
             return self._move()
-        # With a `beta` of 0, `addmm` and its kin ignore even NaN.
+        # With a `beta` of 0, `addmm` and similar operators ignore even NaN.
         ignores_self = name in _REPLACES_SELF or (
             name in _ADDS_TO_SELF and self.given.get("beta") == 0
         )

@@ -4,6 +4,19 @@ import ctypes
 import dataclasses
 from enum import Enum
 
+__all__ = [
+    "CoreType",
+    "DeviceInfoType",
+    "DeviceModuleType",
+    "Function",
+    "Kernel",
+    "Memory",
+    "MemorySizes",
+    "MsprofTaskType",
+    "ProfilingCommandHandle",
+    "Stream",
+]
+
 Stream = ctypes.c_void_p
 Memory = ctypes.c_void_p
 Kernel = ctypes.c_void_p
