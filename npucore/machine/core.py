@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, TypeVar, cast
 
 import numpy as np
 
-from npucore.contract.findings import Kind, Location, Site
+from npucore.contract.findings import Location, Site
 from npucore.contract.hardware import CoreSlot, Pipe, Space, core_name
 from npucore.contract.instructions import Atomic, Effect, Flow, Instruction
 from npucore.contract.operands import POISON, Access, Operand, Pointer, Region, Span, Storage
@@ -16,7 +16,7 @@ from npucore.contract.products import Product
 from npucore.machine.chip import Chip
 from npucore.machine.context import Context, RegisterValue, Value
 from npucore.machine.decoder import DATA
-from npucore.machine.events import Events, report_unguarded
+from npucore.machine.events import Events
 from npucore.machine.faults import (
     apply_carefully,
     beyond_addresses,
@@ -193,25 +193,6 @@ class Core(Context):
             self._drain(None)
         elif pipe in self.kind.pipes:
             self.when_reached(pipe, partial(self._drain, pipe))
-
-    def pipe_barrier(self, pipe: Pipe | None) -> None:
-        """A barrier that the kernel itself asks for, perhaps on a pipe that this core lacks."""
-        if pipe is Pipe.S:
-            self.report(
-                Kind.BAD_PARAMETER,
-                "[[pipe_barrier]] does not take PIPE_S",
-                "remove the call: the scalar pipe always runs in order",
-            )
-        elif pipe is None or pipe in self.kind.pipes:
-            self.barrier(pipe)
-        elif pipe in self.kind.unguarded_barriers:
-            # The library's own Fixpipe does this too, yet a card has been seen to hang on it.
-            report_unguarded(self, Kind.NOT_PORTABLE, f"a barrier on PIPE_{pipe.name}")
-        elif not any(pipe in kind.pipes for kind in self.launch.rules.kinds):
-            self.unsupported(
-                f"PIPE_{pipe.name}",
-                lambda chip: any(pipe in kind.pipes for kind in chip.rules.kinds),
-            )
 
     def when_reached(
         self, pipe: Pipe, action: Callable[[], object], instruction: Instruction | None = None
