@@ -4,7 +4,6 @@ from collections.abc import Callable
 from enum import Enum
 from functools import cache
 
-from npucore.asc import _enums
 from npucore.asc._dtypes import DataType
 from npucore.asc._portability import scalars
 from npucore.asc._portability.reading import Reading
@@ -25,6 +24,7 @@ from npucore.asc._portability.values import (
     type_of,
 )
 from npucore.asc._source.call_graph import is_api
+from npucore.ascendc import enums
 
 _TYPES = {"half": DataType("float16"), "bit": BIT, "truth": BIT, "bool8": DataType("int8")} | {
     name: DataType(name)
@@ -107,7 +107,7 @@ def _is_of(kind: str, value: Value, *, strict: bool) -> bool:
             name = "None" if held is None else type(held).__name__
             if is_api(held) and not isinstance(held, Enum):
                 return name == head and name.startswith(_HOST_MADE)
-            return name == head or (isinstance(held, int) and not strict and hasattr(_enums, head))
+            return name == head or (isinstance(held, int) and not strict and hasattr(enums, head))
     return False
 
 
