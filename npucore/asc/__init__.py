@@ -3,10 +3,7 @@
 from npucore.asc import adv as adv
 from npucore.asc import lib as lib
 from npucore.asc import runtime as runtime
-from npucore.asc._convert.casts import *
-from npucore.asc._convert.comparisons import *
-from npucore.asc._convert.dequantize import *
-from npucore.asc._convert.scalars import *
+from npucore.asc._convert import *
 from npucore.asc._copy.atomics import *
 from npucore.asc._copy.calls import *
 from npucore.asc._copy.layouts import *
@@ -22,21 +19,15 @@ from npucore.asc._front import *
 from npucore.asc._load.calls import *
 from npucore.asc._load.images import *
 from npucore.asc._load.params import *
-from npucore.asc._order.merges import *
-from npucore.asc._order.sorts import *
+from npucore.asc._order import *
 from npucore.asc._pipe import *
 from npucore.asc._printing import *
 from npucore.asc._queues import *
-from npucore.asc._rearrange.gathers import *
-from npucore.asc._rearrange.params import *
-from npucore.asc._rearrange.transposes import *
-from npucore.asc._reduce.groups import *
-from npucore.asc._reduce.totals import *
+from npucore.asc._rearrange import *
+from npucore.asc._reduce import *
 from npucore.asc._shapes import *
 from npucore.asc._system import *
 from npucore.asc._tensor_lists import *
 from npucore.asc._tensors import *
-from npucore.asc._vector.arithmetic import *
-from npucore.asc._vector.forms import *
-from npucore.asc._vector.masks import *
+from npucore.asc._vector import *
 from npucore.ascendc.enums import *

@@ -2,6 +2,13 @@
 
 from enum import IntEnum
 
+from npucore.isa.convert.casts import RoundMode
+from npucore.isa.convert.comparisons import CMPMODE
+from npucore.isa.convert.selection import SelMode
+from npucore.isa.rearrange.transposes import TransposeType
+from npucore.isa.reduce.groups import ReduceOrder
+from npucore.isa.vector.masks import MaskMode
+
 __all__ = [
     "CMPMODE",
     "AippInputFormat",
@@ -80,15 +87,6 @@ class BlockMode(IntEnum):
     BLOCK_MODE_VECTOR = 2
     BLOCK_MODE_SMALL_CHANNEL = 3
     BLOCK_MODE_DEPTHWISE = 4
-
-
-class CMPMODE(IntEnum):
-    LT = 0
-    GT = 1
-    EQ = 2
-    LE = 3
-    GE = 4
-    NE = 5
 
 
 class CO2Layout(IntEnum):
@@ -221,11 +219,6 @@ class LayoutMode(IntEnum):
     BNGS1S2 = 4
 
 
-class MaskMode(IntEnum):
-    NORMAL = 0
-    COUNTER = 1
-
-
 class MatmulConfigMode(IntEnum):
     CONFIG_NORM = 1
     CONFIG_MDL = 2
@@ -273,32 +266,9 @@ class QuantModes(IntEnum):
     VREQ8 = 8
 
 
-class ReduceOrder(IntEnum):
-    ORDER_VALUE_INDEX = 0
-    ORDER_INDEX_VALUE = 1
-    ORDER_ONLY_VALUE = 2
-    ORDER_ONLY_INDEX = 3
-
-
-class RoundMode(IntEnum):
-    CAST_NONE = 0
-    CAST_RINT = 1
-    CAST_FLOOR = 2
-    CAST_CEIL = 3
-    CAST_ROUND = 4
-    CAST_TRUNC = 5
-    CAST_ODD = 6
-
-
 class ScheduleType(IntEnum):
     INNER_PRODUCT = 0
     OUTER_PRODUCT = 1
-
-
-class SelMode(IntEnum):
-    VSEL_CMPMASK_SPR = 0
-    VSEL_TENSOR_SCALAR_MODE = 1
-    VSEL_TENSOR_TENSOR_MODE = 2
 
 
 class TPosition(IntEnum):
@@ -315,22 +285,6 @@ class TPosition(IntEnum):
     VECOUT = 10
     VECCALC = 11
     MAX = 12
-
-
-class TransposeType(IntEnum):
-    TRANSPOSE_TYPE_NONE = 0
-    TRANSPOSE_NZ2ND_0213 = 1
-    TRANSPOSE_NZ2NZ_0213 = 2
-    TRANSPOSE_NZ2NZ_012_WITH_N = 3
-    TRANSPOSE_NZ2ND_012_WITH_N = 4
-    TRANSPOSE_NZ2ND_012_WITHOUT_N = 5
-    TRANSPOSE_NZ2NZ_012_WITHOUT_N = 6
-    TRANSPOSE_ND2ND_ONLY = 7
-    TRANSPOSE_ND_UB_GM = 8
-    TRANSPOSE_GRAD_ND_UB_GM = 9
-    TRANSPOSE_ND2ND_B16 = 10
-    TRANSPOSE_NCHW2NHWC = 11
-    TRANSPOSE_NHWC2NCHW = 12
 
 
 class pad_t(IntEnum):  # noqa: N801

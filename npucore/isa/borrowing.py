@@ -1,7 +1,7 @@
-"""Memory that the vendor's library overwrites without being given it.
+"""Memory and flags that the vendor's library uses without being given them.
 
-The write is an instruction like any other. So the checks for races and for unwritten data decide
-whether the kernel's own data comes to harm.
+A write to memory is an instruction like any other. So the checks for races and for unwritten data
+decide whether it harms the kernel's own data.
 """
 
 import numpy as np
@@ -9,30 +9,47 @@ import numpy as np
 from npucore.contract.findings import Kind, Severity, Site
 from npucore.contract.hardware import Pipe, Space
 from npucore.contract.instructions import Flow, Instruction
-from npucore.contract.operands import POISON, Access, Borrowed, Pointer
+from npucore.contract.operands import POISON, Access, Borrowed, Operand, Pointer
+from npucore.machine.context import Context
 from npucore.machine.core import Core
-from npucore.machine.repeatable import Repeatable
+from npucore.machine.decoder import Decoder
+from npucore.machine.ops import instruction
 from npucore.numerics.dtypes import UINT8, Array
 
 
-def spoil(memory: Array) -> None:
+def clobber(memory: Array) -> None:
+    """The effect of a write to scratch memory."""
     memory.fill(POISON)
 
 
-def use_reserved(core: Core, name: str, size: int, offset: int = 0, pipe: Pipe = Pipe.V) -> None:
+def pulse(core: Context, source: Pipe, destination: Pipe) -> None:
+    """Set a free flag and wait for it at once, as the library does between its steps."""
+    core.then(_pulse, source, destination)
+
+
+def _pulse(core: Core, source: Pipe, destination: Pipe) -> None:
+    core.events[source, destination].pulse()
+
+
+def use_reserved(core: Context, name: str, size: int, offset: int = 0, pipe: Pipe = Pipe.V) -> None:
     """Overwrite `size` of the bytes that the library keeps for itself at the top of UB.
 
     The caller adds the barrier that follows in the library's code.
     """
+    core.then(_use_reserved, name, size, offset, pipe)
+
+
+def _use_reserved(core: Core, name: str, size: int, offset: int, pipe: Pipe) -> None:
     reserved = core.state(_Reserved)
-    key = (name, size, offset, pipe)
-    work = reserved.works.get(key)
-    if work is None:
-        writes = (reserved.start.moved(offset).dense(size),)
-        work = reserved.works[key] = Repeatable(name, core.site, pipe, Flow.SPOIL, (), writes)
-    reserved.watch_the_rest(name, *work.instruction.writes)
+    start = reserved.start.moved(offset)
+    reserved.watch_the_rest(name, start.offset, size)
     if size:
-        core.repeat(work, spoil)
+        _clobber_bytes(start, size, name, pipe)
+
+
+@instruction(None)
+def _clobber_bytes(core: Decoder, start: Operand, size: int, name: str, pipe: Pipe) -> None:
+    core.issue(name, pipe, Flow.SPOIL, clobber, (), (start.dense(size),))
 
 
 class ByAddress(Borrowed):
@@ -48,7 +65,7 @@ class _Reserved:
     """The reserved bytes. The reference claims them all, though a call writes only a few."""
 
     def __init__(self, core: Core) -> None:
-        library, storage = core.launch.rules.vector_library, core.storage(Space.UB)
+        library, storage = core.chip.rules.vector_library, core.storage(Space.UB)
         size = library.reserved_bytes
         # An edited platform file may give less UB than the library was built for.
         start = max(min(library.reserved_start, len(storage.data) - size), 0)
@@ -63,20 +80,19 @@ class _Reserved:
             f"keep every buffer below byte {start} of UB, with smaller tiles or fewer buffers",
         )
         self.start = Pointer(self._region, start, UINT8)
-        self.works: dict[object, Repeatable] = {}
-        # The latest call that met data here, and the bytes that have kept that data since.
-        self._call: tuple[str, Site, set[Access]] | None = None
+        # The latest call that met data here, with its writes, and the bytes that keep that data.
+        self._call: tuple[str, Site, set[tuple[int, int]]] | None = None
         self._kept = np.zeros(len(self._bytes), bool)
 
-    def watch_the_rest(self, name: str, write: Access) -> None:
-        """From now on, warn if data that lies beside `write` is read."""
+    def watch_the_rest(self, name: str, start: int, size: int) -> None:
+        """From now on, warn if data that lies beside the written bytes is read."""
         if self._bytes.tobytes() == self._blank:
             return
         if self._call is None:
             self._core.screen(self._look)
         if self._call is None or self._call[:2] != (name, self._core.site):
             self._call = (name, self._core.site, set())
-        self._call[2].add(write)
+        self._call[2].add((start, start + size))
         self._kept = self._bytes != POISON
 
     def _look(self, instruction: Instruction) -> None:
@@ -97,7 +113,7 @@ class _Reserved:
     def _warn(self, read: Access) -> None:
         assert self._call is not None
         (name, site, writes), core, buffer = self._call, self._core, read.region
-        spans = sorted((write.start, write.stop) for write in writes if write.start < write.stop)
+        spans = sorted((start, stop) for start, stop in writes if start < stop)
         if any(buffer.start < stop and start < buffer.stop for start, stop in spans):
             return  # any harm to this buffer is an error
         listed = " and ".join(f"{start} to {stop}" for start, stop in spans)
@@ -105,7 +121,7 @@ class _Reserved:
         core.launch.report(
             Kind.CAPACITY,
             f"{buffer.name} keeps data in {self._region.name}, which the reference reserves for "
-            f"{name}; the library's code writes {written}, so this data is not harmed",
+            f"[[{name}]]; the library's code writes {written}, so this data is not harmed",
             self._region.remedy,
             locations=[
                 core.locate(site),

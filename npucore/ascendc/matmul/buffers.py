@@ -10,9 +10,9 @@ from npucore.contract.findings import Kind
 from npucore.contract.hardware import BLOCK_BYTES, FRACTAL_ROWS, Pipe, Space
 from npucore.contract.instructions import Flow
 from npucore.contract.operands import Access, Borrowed, Pointer
-from npucore.isa.borrowing import spoil
+from npucore.isa.borrowing import clobber
 from npucore.isa.load.convolution import borrow_registers
-from npucore.isa.vector.mask_register import MaskRegister
+from npucore.isa.vector.masks import leave_mask
 from npucore.machine.core import Core
 from npucore.numerics.dtypes import UINT8, UINT64
 from npucore.numerics.sizes import ceil_div, round_up
@@ -62,7 +62,7 @@ class Buffers:
             if pipe is Pipe.M:
                 route.pulse_first(Pipe.MTE1, pipe)
             route.order(pipe, pipe)
-            core.issue(name, pipe, Flow.SPOIL, spoil, (), (write,))
+            core.issue(name, pipe, Flow.SPOIL, clobber, (), (write,))
 
     def require_batch(self, name: str, count_a: int, count_b: int) -> None:
         """Unless told otherwise, the library loads all of a call's matrices into L1 at once."""
@@ -182,7 +182,7 @@ class Buffers:
             ragged = width * kind.element.size % BLOCK_BYTES
             if not kind.fractal and (ragged or signature.trans_buffers):
                 lanes = BLOCK_BYTES // kind.element.size
-                self._core.state(MaskRegister).leave(self._core, name, (1 << lanes) - 1)
+                leave_mask(self._core, name, (1 << lanes) - 1)
 
     def _require_local_workspace(self) -> None:
         """Ascend C takes this from `SetLocalWorkspace`, so the kernel must leave room for it."""

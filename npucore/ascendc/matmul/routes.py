@@ -10,7 +10,7 @@ from npucore.contract.findings import Kind, Site
 from npucore.contract.hardware import Pipe, Space
 from npucore.contract.instructions import Flow
 from npucore.contract.operands import Access, Borrowed, Pointer
-from npucore.isa.borrowing import spoil
+from npucore.isa.borrowing import clobber
 from npucore.isa.copy.operands import ServerLink
 from npucore.isa.cube.registers import CubeRegisters
 from npucore.machine.causality import Past
@@ -168,7 +168,7 @@ class RemoteRoute(Route):
         self._require_running(Pipe.MTE3)
         self._posted.await_flag(self._posted_id)
         if self._message is not None:
-            core.issue("Matmul", Pipe.S, Flow.SPOIL, spoil, (), (self._message,))
+            core.issue("Matmul", Pipe.S, Flow.SPOIL, clobber, (), (self._message,))
         self.pulse(Pipe.S, Pipe.MTE3)
         self.order(Pipe.MTE3, Pipe.MTE3)
         self.order(Pipe.MTE3, self.load)

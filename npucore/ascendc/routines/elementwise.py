@@ -21,9 +21,9 @@ from npucore.contract.hardware import BLOCK_BYTES, Pipe
 from npucore.contract.instructions import Flow, Op
 from npucore.contract.library import RoutineRules
 from npucore.contract.operands import Access, Pointer
-from npucore.isa.borrowing import spoil, use_reserved
-from npucore.isa.convert.compare_register import CompareRegister
-from npucore.isa.vector.addressing import checked_count, in_field
+from npucore.isa.borrowing import clobber, use_reserved
+from npucore.isa.convert.compare_register import overwrite_compare_register
+from npucore.isa.operands import checked_count, in_field
 from npucore.machine.core import Core
 from npucore.numerics import estimates
 from npucore.numerics.dtypes import FLOAT16, FLOAT32, INT8, INT32, Array
@@ -84,7 +84,7 @@ def _issue(
     def effect(*arrays: Array) -> None:
         arrays[inputs][...] = fit(compute(*arrays[:inputs]), element)
         if spoilt:
-            spoil(arrays[-1])
+            clobber(arrays[-1])
 
     if rules.waits:
         # It waits between its steps, so its last step is still running when it returns.
@@ -106,7 +106,7 @@ def _use_resources(
 ) -> None:
     """What the routine uses besides its operands."""
     if rules.compares:
-        core.state(CompareRegister).spoil(name)
+        overwrite_compare_register(core, name)
     if rules.reserves:
         use_reserved(core, name, 0)
     least = rules.parts * rules.part_unit

@@ -2,8 +2,8 @@
 
 from npucore.contract.findings import Kind
 from npucore.contract.operands import Access, Pointer
-from npucore.isa.vector.addressing import require_unified_buffer
-from npucore.isa.vector.mask_register import FULL_MASK, MaskRegister
+from npucore.isa.operands import require_unified_buffer
+from npucore.isa.vector.masks import FULL_MASK, leave_mask
 from npucore.machine.core import Core
 from npucore.numerics.dtypes import UINT8, Array, DType
 from npucore.numerics.saturation import saturate
@@ -15,7 +15,7 @@ def begin(core: Core, name: str, dst: Pointer, *sources: Pointer) -> str:
     source = same_type(core, name, "its sources", *sources)
     variant = source.name if source is dst.element else f"{source}>{dst.element}"
     core.require(name, variant)
-    core.state(MaskRegister).leave(core, name, FULL_MASK)
+    leave_mask(core, name, FULL_MASK)
     return variant
 
 

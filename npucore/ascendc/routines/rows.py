@@ -22,8 +22,9 @@ from npucore.contract.findings import Kind
 from npucore.contract.hardware import BLOCK_BYTES, Pipe
 from npucore.contract.instructions import Effect, Flow, Op
 from npucore.contract.operands import Access, Pointer
+from npucore.isa.operands import checked_count, require_unified_buffer
 from npucore.isa.reduce.folds import tree_sums
-from npucore.isa.vector.addressing import REPEAT_BYTES, checked_count, require_unified_buffer
+from npucore.isa.vector.lanes import REPEAT_BYTES
 from npucore.machine.core import Core
 from npucore.numerics.dtypes import FLOAT32, Array, DType
 

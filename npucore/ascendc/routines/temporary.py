@@ -10,9 +10,8 @@ from npucore.contract.hardware import Pipe, Space
 from npucore.contract.instructions import Flow
 from npucore.contract.library import RoutineRules
 from npucore.contract.operands import Access, Borrowed, Pointer
-from npucore.isa.borrowing import ByAddress, spoil
-from npucore.isa.rearrange.moves import share_bytes
-from npucore.isa.vector.addressing import require_unified_buffer
+from npucore.isa.borrowing import ByAddress, clobber
+from npucore.isa.operands import require_unified_buffer, share_bytes
 from npucore.machine.core import Core
 from npucore.numerics.dtypes import UINT8
 from npucore.numerics.sizes import round_up
@@ -75,7 +74,7 @@ def overwrite(
 ) -> None:
     """Spoil `write`, which lies in `scratch`. If it `drains`, a barrier of pipe V follows."""
     stack = scratch.at.region
-    harmed = next((operand for operand in operands if share_bytes(write, operand)), None)
+    harmed = next((operand for operand in operands if share_bytes(core, write, operand)), None)
     if harmed and isinstance(stack, Borrowed):
         core.report(
             Kind.CAPACITY,
@@ -97,7 +96,7 @@ def overwrite(
                 "allow; at this size the library's code does not write that part",
                 "shorten temp_buffer with set_size, or give it memory of its own",
             )
-        core.issue(name, Pipe.V, Flow.SPOIL, spoil, (), (write,), chained=drains)
+        core.issue(name, Pipe.V, Flow.SPOIL, clobber, (), (write,), chained=drains)
 
 
 def stack_buffer(core: Core) -> Pointer | None:

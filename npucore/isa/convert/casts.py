@@ -1,49 +1,50 @@
 """Conversions between element types."""
 
-from collections.abc import Callable
-from functools import cache
+from enum import IntEnum
 
 import numpy as np
 
 from npucore.contract.hardware import Pipe
-from npucore.contract.instructions import Effect, Op
-from npucore.contract.operands import Pointer
-from npucore.isa.convert.dequantize import scaled_cast
-from npucore.isa.vector.addressing import Form, Stride
-from npucore.isa.vector.lanewise import Fit, Formula, lanewise_op
-from npucore.machine.core import Core
-from npucore.numerics.dtypes import BFLOAT16, DTYPES, FLOAT16, INT32, Array, DType
+from npucore.contract.instructions import Effect
+from npucore.contract.operands import Operand
+from npucore.isa.convert.dequantize import scaling
+from npucore.isa.vector.lanes import Form
+from npucore.isa.vector.lanewise import Binary, Fit, Formula, binary, step
+from npucore.machine.decoder import Decoder
+from npucore.machine.ops import instruction
+from npucore.numerics.dtypes import BFLOAT16, DTYPES, FLOAT16, INT32, Array
 from npucore.numerics.rounding import Rounding, convert, round_to_whole, rounds_natively
 
-
-def cast(
-    core: Core,
-    dst: Pointer,
-    src: Pointer,
-    rounding: Rounding | None,
-    form: Form,
-    strides: tuple[Stride, ...] = (),
-) -> None:
-    """With no `rounding`, a value that the destination cannot hold goes to the nearest even."""
-    if src.element is INT32 and dst.element is FLOAT16:
-        scaled_cast(core, dst, src, form, strides)
-    else:
-        _cast(src.element, dst.element, rounding)(core, dst, (src,), form, strides)
+__all__ = ["add_relu_cast", "cast", "mul_cast", "sub_relu_cast"]
 
 
-def _assign(src: Array, out: Array) -> None:
-    np.copyto(out, src, casting="unsafe")
+class RoundMode(IntEnum):
+    CAST_NONE = 0
+    CAST_RINT = 1
+    CAST_FLOOR = 2
+    CAST_CEIL = 3
+    CAST_ROUND = 4
+    CAST_TRUNC = 5
+    CAST_ODD = 6
 
 
-@cache
-def _cast(source: DType, target: DType, stated: Rounding | None) -> Callable[..., None]:
-    rounding = stated or Rounding.RINT
+def rounding_of(mode: RoundMode) -> tuple[Rounding, str]:
+    """How a mode rounds, and its word in a backend's tables. CAST_NONE goes to the nearest even."""
+    word = mode.name.removeprefix("CAST_")
+    return Rounding.RINT if mode is RoundMode.CAST_NONE else Rounding[word], word.lower()
 
-    def to_whole(src: Array, out: Array) -> None:
-        out[...] = round_to_whole(src, rounding) + 0  # the card turns -0 into +0
 
-    def to_target(src: Array, out: Array) -> None:
-        out[...] = convert(src, target, rounding)
+@instruction("cast", Pipe.V)
+def cast(core: Decoder, dst: Operand, src: Operand, round_mode: RoundMode, form: Form) -> None:
+    """Convert each lane to the type of `dst`. From int32 to float16 it scales instead of rounds."""
+    source, target = src.element, dst.element
+    rounding, word = rounding_of(round_mode)
+
+    def to_whole(values: Array, out: Array) -> None:
+        out[...] = round_to_whole(values, rounding) + 0  # the card turns -0 into +0
+
+    def to_target(values: Array, out: Array) -> None:
+        out[...] = convert(values, target, rounding)
 
     def build(fit: Fit) -> Effect:
         if target.kind != "float":
@@ -54,11 +55,18 @@ def _cast(source: DType, target: DType, stated: Rounding | None) -> Callable[...
         native = target is not BFLOAT16 and rounds_natively(source.numpy, target, rounding)
         return fit(_assign if native else to_target)
 
-    formula = Formula(build, converts=True, qualifier=f":{stated or 'none'}")
-    return lanewise_op("cast", formula).run
+    if source is INT32 and target is FLOAT16:
+        formula = scaling("cast", qualifier=":scaled")
+    else:
+        formula = Formula("cast", build, converts=True, qualifier=f":{word}")
+    formula.decode(core, form, (dst, src))
 
 
-def _fused(combine: np.ufunc, *, relu: bool) -> Formula:
+def _assign(src: Array, out: Array) -> None:
+    np.copyto(out, src, casting="unsafe")
+
+
+def _fused(name: str, text: str, combine: np.ufunc, *, relu: bool) -> Binary:
     """`combine`, rounded to the sources' type and then converted."""
 
     def effect(src0: Array, src1: Array, out: Array) -> None:
@@ -68,12 +76,9 @@ def _fused(combine: np.ufunc, *, relu: bool) -> Formula:
             result = np.where(result > 0, result, 0)
         out[...] = convert(result, DTYPES[out.dtype.name])
 
-    return Formula(lambda fit: fit(effect), converts=True)
+    return binary(name, text, step(effect), converts=True)
 
 
-OPS = (
-    Op("cast", cast, Pipe.V),
-    lanewise_op("add_relu_cast", _fused(np.add, relu=True)),
-    lanewise_op("sub_relu_cast", _fused(np.subtract, relu=True)),
-    lanewise_op("mul_cast", _fused(np.multiply, relu=False)),
-)
+add_relu_cast = _fused("add_relu_cast", "dst = max(src0 + src1, 0)", np.add, relu=True)
+sub_relu_cast = _fused("sub_relu_cast", "dst = max(src0 - src1, 0)", np.subtract, relu=True)
+mul_cast = _fused("mul_cast", "dst = src0 * src1", np.multiply, relu=False)

@@ -2,63 +2,227 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from enum import StrEnum
-from functools import lru_cache
-from typing import Any, NamedTuple
+from enum import IntEnum
+from typing import Any
 
 import numpy as np
 
 from npucore.contract.findings import Kind
 from npucore.contract.hardware import Pipe, Space
-from npucore.contract.instructions import Flow, Op, Traced, TracedEffect
-from npucore.contract.operands import Access, Pointer, Region
+from npucore.contract.instructions import Effect, Flow, Traced, TracedEffect
+from npucore.contract.operands import Access, Immediate, Operand, Pointer, Region, Span
 from npucore.isa.borrowing import use_reserved
-from npucore.isa.convert.bitwise import pack, unpack
-from npucore.isa.convert.compare_register import CompareRegister, Contents
-from npucore.isa.vector.addressing import (
-    DENSE,
-    REPEAT_BYTES,
-    Form,
-    Lanes,
-    Stride,
-    require_unified_buffer,
-    select_lanes,
+from npucore.isa.convert.compare_register import (
+    Contents,
+    current_contents,
+    overwrite_compare_register,
+    pack,
+    unpack,
 )
-from npucore.isa.vector.lanewise import checked_strides, overlap_findings
-from npucore.isa.vector.mask_register import require_normal_mode
+from npucore.isa.operands import require_one_type, require_unified_buffer
+from npucore.isa.vector.lanes import REPEAT_BYTES, Lanes, Repeats, checked_strides
+from npucore.isa.vector.masks import require_normal_mode, select_lanes
 from npucore.isa.vector.overlap import check_no_feeding, find_overlap
+from npucore.machine.context import Context
 from npucore.machine.core import Core
-from npucore.machine.repeatable import Repeatable
+from npucore.machine.decoder import Decoder
+from npucore.machine.ops import instruction
 from npucore.numerics.dtypes import UINT8, UINT32, Array
 from npucore.support.errors import NotModelledError
 
+__all__ = ["select", "select_by_register", "select_register_scalar", "select_scalar"]
+
+_NAME = "select"
 # How many copies the library makes of the scalar, or of the selector's address.
 _STAGED_ELEMENTS = 32
-_REMEMBERED_PLANS = 1024
 # Reads bits and uses none of them yet.
 _LOOK = Traced(lambda _: None, lambda _, unknown: np.zeros_like(unknown[0]))
 
 
-class Selection(StrEnum):
-    """What a clear bit picks, and how the selector's bits are used up."""
+class SelMode(IntEnum):
+    # A clear bit picks a tensor's lane. Every repeat uses the same bits.
+    VSEL_CMPMASK_SPR = 0
+    # A clear bit picks a scalar. Each repeat uses further bits.
+    VSEL_TENSOR_SCALAR_MODE = 1
+    # A clear bit picks a tensor's lane. Each repeat uses further bits.
+    VSEL_TENSOR_TENSOR_MODE = 2
 
-    # A tensor's lane. Every repeat uses the same bits.
-    REPEATED = "repeated"
-    # A scalar. Each repeat uses further bits.
-    SCALAR = "scalar"
-    # A tensor's lane. Each repeat uses further bits.
-    TENSOR = "tensor"
+
+_REPEATED, _SCALAR, _TENSOR = SelMode
+_VARIANTS = {_REPEATED: "repeated", _SCALAR: "scalar", _TENSOR: "tensor"}
+
+
+@instruction(_NAME, Pipe.V)
+def select(
+    core: Decoder,
+    dst: Operand,
+    sel_mask: Operand,
+    src0: Operand,
+    src1: Operand,
+    mode: SelMode,
+    form: int | Repeats,
+    is_set_mask: bool = True,
+) -> None:
+    """Take each lane from `src0` where its bit of `sel_mask` is set, and else from `src1`."""
+    _fill_register(core, sel_mask, mode, form, is_set_mask, dst.element.size)
+    lanes, write, reads = _operands(core, dst, (src0, src1), mode, form)
+    if lanes.count:
+        bits, places = _selector(core, sel_mask, lanes, mode, write)
+        core.issue(_NAME, Pipe.V, Flow.OPAQUE, _Pick(places), (bits, *reads), (write,))
+
+
+@instruction(_NAME, Pipe.V)
+def select_scalar(
+    core: Decoder,
+    dst: Operand,
+    sel_mask: Operand,
+    src0: Operand,
+    src1: Immediate,
+    mode: SelMode,
+    form: int | Repeats,
+    is_set_mask: bool = True,
+) -> None:
+    """As `select`, with one number as `src1`."""
+    _fill_register(core, sel_mask, mode, form, is_set_mask, dst.element.size)
+    lanes, write, reads = _operands(core, dst, (src0,), mode, form)
+    if lanes.count:
+        bits, places = _selector(core, sel_mask, lanes, mode, write)
+
+        def bind(_: Core, scalar: np.generic) -> Effect:
+            return _Pick(places, src1=scalar)
+
+        core.issue(_NAME, Pipe.V, Flow.OPAQUE, bind, (bits, *reads), (write,), scalars=(src1,))
+
+
+@instruction(_NAME, Pipe.V)
+def select_register_scalar(
+    core: Decoder, dst: Operand, sel_mask: Operand, src0: Operand, form: Repeats
+) -> None:
+    """As `select_scalar`, with the number at the start of the compare register."""
+    lanes, write, reads = _operands(core, dst, (src0,), _SCALAR, form)
+    if lanes.count:
+        bits, places = _selector(core, sel_mask, lanes, _SCALAR, write)
+
+        def bind(running: Core) -> Effect:
+            return _Pick(places, src1=current_contents(running, _NAME))
+
+        core.issue(_NAME, Pipe.V, Flow.OPAQUE, bind, (bits, *reads), (write,), scalars=())
+
+
+@instruction(_NAME, Pipe.V)
+def select_by_register(
+    core: Decoder, dst: Operand, src0: Operand, src1: Operand, form: Repeats, mode: SelMode
+) -> None:
+    """As `select`. The compare register has the bits, or in the tensor mode their address."""
+    lanes, write, reads = _operands(core, dst, (src0, src1), mode, form)
+    if lanes.count and mode is _TENSOR:
+        core.then(_select_by_address, lanes, write, *reads)
+    elif lanes.count:
+        places = _bit_numbers(lanes, mode)
+
+        def bind(running: Core) -> Effect:
+            return _Pick(places, current_contents(running, _NAME))
+
+        core.issue(_NAME, Pipe.V, Flow.OPAQUE, bind, reads, (write,), scalars=())
+
+
+def _select_by_address(core: Core, lanes: Lanes, write: Access, *reads: Access) -> None:
+    address = int(current_contents(core, _NAME).bits.view(np.uint32)[0])
+    if Pipe.V in core.stalls.held:
+        raise NotModelledError(
+            "[[select]] by an address in the compare register while V is stalled"
+        )
+    storage = core.storage(Space.UB)
+    selector = Pointer(Region(storage, 0, len(storage.data), "the unified buffer"), address, UINT8)
+    bits, places = _selector(core, selector, lanes, _TENSOR, write)
+    core.issue(_NAME, Pipe.V, Flow.OPAQUE, _Pick(places), (bits, *reads), (write,))
+
+
+def _fill_register(
+    core: Decoder,
+    selector: Operand,
+    mode: SelMode,
+    form: int | Repeats,
+    is_set_mask: bool,
+    size: int,
+) -> None:
+    """The library fills the compare register, and drains pipe V before it selects."""
+    if isinstance(form, Repeats) and not is_set_mask:
+        # A mask of 0 is the usual placeholder, and selects nothing.
+        core.report(
+            Kind.BAD_PARAMETER if form.mask in (0, (0, 0)) else Kind.NOT_PORTABLE,
+            "the library's [[select]] ignores [[is_set_mask]]=False, and sets the mask "
+            f"{form.mask}",
+            "pass the real mask, or use a form of [[select]] that has no mask",
+        )
+    overwrite_compare_register(core, _NAME)
+    if mode is _REPEATED:
+        if not core.spec.auto_sync:
+            # The selector is read before the barrier, so that does not protect it.
+            read = _selector_bytes(core, selector, np.arange(REPEAT_BYTES // size // 8))
+            core.issue(_NAME, Pipe.V, Flow.OPAQUE, _LOOK, (read,), (), chained=True)
+    elif core.chip.rules.vector_library.staged_select:
+        if isinstance(form, Repeats):
+            require_normal_mode(core, _NAME)
+        use_reserved(core, _NAME, _STAGED_ELEMENTS * (size if mode is _SCALAR else UINT32.size))
+        core.barrier(Pipe.V)
+
+
+def _operands(
+    core: Decoder, dst: Operand, sources: tuple[Operand, ...], mode: SelMode, form: int | Repeats
+) -> tuple[Lanes, Span, list[Span]]:
+    """Check the operands, and give the lanes, the write and the reads of the sources."""
+    lanes = select_lanes(core, _NAME, form, dst.element.size)
+    strides = checked_strides(core, _NAME, form, dst, *sources)
+    require_unified_buffer(core, _NAME, dst, *sources)
+    element = require_one_type(core, _NAME, "operands", dst, *sources)
+    if (mode is _SCALAR) != (len(sources) == 1):
+        core.fail(
+            Kind.BAD_PARAMETER,
+            f"[[select]] has a {'scalar' if len(sources) == 1 else 'tensor'} as [[src1]], "
+            "which does not suit its mode",
+            "VSEL_TENSOR_SCALAR_MODE takes a scalar, and the other two modes a tensor",
+        )
+    core.require(_NAME, f"{element}:{_VARIANTS[mode]}")
+    write, *reads = lanes.spans(*zip((dst, *sources), strides, strict=True))
+    if lanes.count and (overlap := find_overlap(core, lanes, reads, write)):
+        overlap.report(core, _NAME, ("src0", "src1"), may_fold=False)
+    return lanes, write, reads
+
+
+def _selector(
+    core: Context, selector: Operand, lanes: Lanes, mode: SelMode, write: Span
+) -> tuple[Span, Array]:
+    """The selector's bytes that some lane needs, and each lane's place among their bits."""
+    byte, bit = np.divmod(_bit_numbers(lanes, mode), 8)
+    used, rank = np.unique(byte, return_inverse=True)
+    bits = _selector_bytes(core, selector, used)
+    if mode is not _REPEATED:
+        per_repeat = (int(np.count_nonzero(pack(lanes.active[0]))), lanes.per_repeat)
+        check_no_feeding(core, _NAME, "[[sel_mask]]", bits, write, per_repeat)
+    return bits, rank * 8 + bit
+
+
+def _selector_bytes(core: Context, selector: Operand, used: Array) -> Span:
+    require_unified_buffer(core, _NAME, selector)
+    start = selector.moved(0, UINT8)
+    return start.dense(len(used)) if used[-1] == len(used) - 1 else start.indexed(used)
+
+
+def _bit_numbers(lanes: Lanes, mode: SelMode) -> Array:
+    numbers = np.flatnonzero(lanes.active)
+    return numbers % lanes.width if mode is _REPEATED else numbers
 
 
 @dataclass
 class _Pick(TracedEffect):
-    """Its reads are the selector's bytes, src0 and src1, less any that the fields supply."""
+    """Its reads are the selector's bytes, src0 and src1, without any that the fields supply."""
 
     # Each lane's place among the selector's bits.
     places: Array
-    selector: Contents | None
+    selector: Contents | None = None
     # A scalar, or the register that begins with one. None if src1 is read.
-    src1: Any
+    src1: np.generic | Contents | None = None
 
     def __post_init__(self) -> None:
         self.uses_registers = self.selector is not None or isinstance(self.src1, Contents)
@@ -88,157 +252,3 @@ class _Pick(TracedEffect):
 
     def _per_lane(self, selector: Array, like: Array) -> Array:
         return unpack(selector).take(self.places).reshape(like.shape)
-
-
-class _Plan(NamedTuple):
-    work: Repeatable
-    places: Array
-    # False if each such call may earn a finding.
-    reusable: bool
-
-
-class _Plans(dict[object, _Plan]):
-    """A core's checked calls. A kernel makes the same few for every tile."""
-
-    def __init__(self, core: Core) -> None:
-        super().__init__()
-
-
-def select(
-    core: Core,
-    dst: Pointer,
-    selector: Pointer | None,
-    src0: Pointer,
-    src1: Any,
-    mode: Selection,
-    form: Form,
-    strides: tuple[Stride, ...] = (),
-) -> None:
-    """`src1` is a pointer or a scalar. It, or `selector`, is None if the compare register has it.
-
-    In the mode TENSOR the register has the selector's address, not its bits.
-    """
-    sources = (src0, src1) if isinstance(src1, Pointer) else (src0,)
-    plans, register = core.state(_Plans), core.state(CompareRegister)
-    held = None
-    if selector is None or src1 is None:
-        held = register.read("select")
-        if mode is Selection.TENSOR:
-            selector = _addressed_by(core, held)
-    else:
-        register.spoil("select")
-        _load_register(core, selector, mode, form, dst.element.size)
-    lanes = select_lanes(core, "select", form, dst.element.size)
-    steps = checked_strides(core, "select", strides) if strides else (DENSE,) * 3
-    operands = (dst, *sources) if selector is None else (dst, *sources, selector)
-    key = (
-        mode,
-        lanes,
-        steps,
-        len(sources),
-        *[(at.region, at.offset, at.element, at.generation.usable) for at in operands],
-    )
-    plan = plans.get(key)
-    if plan is None:
-        _check_operands(core, dst, sources, mode)
-        if not lanes.count:
-            return
-        plan = _plan(core, lanes, mode, selector, *zip((dst, *sources), steps, strict=False))
-        if plan.reusable and held is None and len(plans) < _REMEMBERED_PLANS:
-            plans[key] = plan
-    scalar = held if src1 is None else None if isinstance(src1, Pointer) else src1
-    core.repeat(plan.work, _Pick(plan.places, held if selector is None else None, scalar))
-
-
-def _plan(
-    core: Core,
-    lanes: Lanes,
-    mode: Selection,
-    selector: Pointer | None,
-    *operands: tuple[Pointer, Stride],
-) -> _Plan:
-    write, *rest = lanes.accesses(*operands)
-    reads = tuple(rest)
-    overlap = find_overlap(lanes, reads, write)
-    if overlap:
-        for finding in overlap_findings("select", ["src0", "src1"], overlap, may_fold=False):
-            core.report(*finding)
-    reusable = overlap is None
-    if selector is None:
-        places = _bit_numbers(lanes, mode)
-    else:
-        used, places = _selector_use(lanes, mode)
-        bits = _selector_bytes(core, selector, used)
-        reads = (bits, *reads)
-        if mode is not Selection.REPEATED and bits.start < write.stop and write.start < bits.stop:
-            sizes = (int(np.count_nonzero(pack(lanes.active[0]))), lanes.bits.bit_count())
-            check_no_feeding(core, "select", "sel_mask", bits, write, sizes)
-            reusable = False
-    work = Repeatable("select", core.site, Pipe.V, Flow.OPAQUE, reads, (write,))
-    return _Plan(work, places, reusable)
-
-
-def _load_register(core: Core, selector: Pointer, mode: Selection, form: Form, size: int) -> None:
-    """The library fills the compare register, and drains pipe V before it selects."""
-    if mode is Selection.REPEATED:
-        if not core.launch.spec.auto_sync:
-            # The selector is read before the barrier, so that does not protect it.
-            read = _selector_bytes(core, selector, np.arange(REPEAT_BYTES // size // 8))
-            core.issue("select", Pipe.V, Flow.OPAQUE, _LOOK, (read,), (), chained=True)
-    elif core.launch.rules.vector_library.staged_select:
-        if not isinstance(form, int):
-            require_normal_mode(core, "select")
-        staged = size if mode is Selection.SCALAR else UINT32.size
-        use_reserved(core, "select", _STAGED_ELEMENTS * staged)
-        core.barrier(Pipe.V)
-
-
-def _check_operands(
-    core: Core, dst: Pointer, sources: tuple[Pointer, ...], mode: Selection
-) -> None:
-    require_unified_buffer(core, "select", dst, *sources)
-    if any(source.element is not dst.element for source in sources):
-        core.fail(
-            Kind.BAD_PARAMETER,
-            f"select needs operands of one type, but writes {dst.element} from "
-            f"{' and '.join(source.element.name for source in sources)}",
-            "cast first, or give the tensors one dtype",
-        )
-    if (mode is Selection.SCALAR) != (len(sources) == 1):
-        core.fail(
-            Kind.BAD_PARAMETER,
-            f"select has a {'scalar' if len(sources) == 1 else 'tensor'} as src1, "
-            "which does not suit its mode",
-            "VSEL_TENSOR_SCALAR_MODE takes a scalar, and the other two modes a tensor",
-        )
-    core.require("select", f"{dst.element}:{mode}")
-
-
-def _addressed_by(core: Core, held: Contents) -> Pointer:
-    if Pipe.V in core.stalls.held:
-        raise NotModelledError("select by an address in the compare register while V is stalled")
-    storage = core.storage(Space.UB)
-    whole = Region(storage, 0, len(storage.data), "the unified buffer")
-    return Pointer(whole, int(held.bits.view(np.uint32)[0]), UINT8)
-
-
-def _selector_bytes(core: Core, selector: Pointer, used: Array) -> Access:
-    require_unified_buffer(core, "select", selector)
-    start = selector.moved(0, UINT8)
-    return start.dense(len(used)) if used[-1] == len(used) - 1 else start.indexed(used)
-
-
-def _bit_numbers(lanes: Lanes, mode: Selection) -> Array:
-    numbers = np.flatnonzero(lanes.active)
-    return numbers % lanes.width if mode is Selection.REPEATED else numbers
-
-
-@lru_cache(maxsize=64)
-def _selector_use(lanes: Lanes, mode: Selection) -> tuple[Array, Array]:
-    """The selector's bytes that some lane needs, and each lane's place among their bits."""
-    byte, bit = np.divmod(_bit_numbers(lanes, mode), 8)
-    used, rank = np.unique(byte, return_inverse=True)
-    return used, rank * 8 + bit
-
-
-OPS = (Op("select", select, Pipe.V),)

@@ -1,6 +1,6 @@
 """Merging up to four sorted lists."""
 
-from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -8,76 +8,131 @@ import numpy as np
 
 from npucore.contract.findings import Kind
 from npucore.contract.hardware import BLOCK_BYTES, Pipe
-from npucore.contract.instructions import Op
-from npucore.contract.operands import Pointer
+from npucore.contract.operands import Operand, Pointer
+from npucore.isa.operands import checked_count, in_field, keep_apart, require_vector_operands
 from npucore.isa.order.records import PAIR, Record, check_scores, ranks, uses_proposals
-from npucore.isa.rearrange.moves import check_operands, keep_apart, move, peek
-from npucore.isa.vector.addressing import checked_count, in_field
+from npucore.isa.rearrange.moves import move, peek
+from npucore.machine.context import Context, RegisterValue
 from npucore.machine.core import Core
+from npucore.machine.decoder import Decoder
+from npucore.machine.ops import instruction, routine
 from npucore.numerics.dtypes import Array
 from npucore.support.errors import NotModelledError
+
+__all__ = ["LISTS", "MrgSort4Info", "get_mrg_sort_result"]
 
 LISTS = 4
 _LISTS_OF_VALID_BIT = {0b11: 2, 0b111: 3, 0b1111: 4}
 
 
-class Merge(NamedTuple):
-    lists: Sequence[Pointer]
-    # In records.
-    lengths: Sequence[int]
-    valid_bit: int
-    times: int
+class MrgSort4Info(NamedTuple):
+    """The lists' lengths in records. `valid_bit` is 3, 7 or 15, for two, three or four lists."""
+
+    element_lengths: tuple[int, ...]
     # Stop as soon as one list runs out.
-    suspends: bool
+    if_exhausted_suspension: bool = False
+    valid_bit: int = 15
+    repeat_times: int = 1
 
 
-class _Taken:
-    """The register with the records that the last suspending merge took from each list."""
+@dataclass(frozen=True)
+class _Taken(RegisterValue):
+    """The records that the last merge took from each list, if it stopped when one ran out."""
 
-    def __init__(self, core: Core) -> None:
-        self.counts: list[int] | None = None
+    counts: tuple[int, ...] | None = None
 
 
-def mrg_sort(core: Core, dst: Pointer, merge: Merge, variant: str) -> None:
+@instruction("mrg_sort", Pipe.V)
+def merge_sorted(
+    core: Decoder, variant: str, dst: Operand, params: MrgSort4Info, *lists: Operand
+) -> None:
     """`variant` is "basic" for the instruction, or "library" for the routine around it."""
     core.require("mrg_sort", variant)
-    if uses_proposals(core, "mrg_sort"):
-        mrg_sort4(core, dst, merge)
-    else:
-        _merge(core, "mrg_sort", dst, merge, PAIR, BLOCK_BYTES)
+    _decode(
+        core, "mrg_sort4" if uses_proposals(core, "mrg_sort") else "mrg_sort", dst, params, lists
+    )
 
 
-def mrg_sort4(core: Core, dst: Pointer, merge: Merge) -> None:
-    record = Record.proposal(dst.element)
-    _merge(core, "mrg_sort4", dst, merge, record, record.size)
+@instruction("mrg_sort4", Pipe.V)
+def merge_proposals(core: Decoder, dst: Operand, params: MrgSort4Info, *lists: Operand) -> None:
+    _decode(core, "mrg_sort4", dst, params, lists)
 
 
-def forget_merge(core: Core) -> None:
-    """Another merge has run, so the last one's counts are gone."""
-    core.state(_Taken).counts = None
-
-
-def get_mrg_sort_result(core: Core) -> list[int]:
-    counts = core.state(_Taken).counts
+@routine("get_mrg_sort_result", Pipe.V)
+def get_mrg_sort_result(core: Core) -> tuple[int, ...]:
+    """How many records a merge with exhausted suspension took from each of the four lists."""
+    counts = core.read(_Taken).counts
     if counts is None:
         core.fail(
             Kind.BAD_PARAMETER,
-            "get_mrg_sort_result is defined only after a merge that stops when a list runs out",
+            "[[get_mrg_sort_result]] is defined only after a merge that stops when a list runs out",
             "merge with exhausted suspension first, and put no other merge or full sort between",
         )
     return counts
 
 
-def _merge(
-    core: Core, name: str, dst: Pointer, merge: Merge, record: Record, dst_alignment: int
+def forget_merge(core: Context) -> None:
+    """Another merge has run, so the last one's counts are gone."""
+    core.write(_Taken())
+
+
+def _decode(
+    core: Decoder, name: str, dst: Operand, params: MrgSort4Info, lists: tuple[Operand, ...]
 ) -> None:
-    lists, lengths = _valid_lists(core, name, merge)
-    check_operands(core, name, dst, *lists)
-    times = _repeats(core, name, merge, lengths, record)
-    total = sum(lengths)
-    if not checked_count(core, name, times * total):
-        return
-    starts = np.arange(times)[:, None] * total
+    lengths = _valid_lengths(core, name, params, len(lists))
+    require_vector_operands(core, name, dst, *lists[: len(lengths)])
+    record = PAIR if name == "mrg_sort" else Record.proposal(dst.element)
+    times = in_field(core, name, "[[repeat_times]]", params.repeat_times, 8)
+    suspends = params.if_exhausted_suspension
+    if times > 1 and (
+        suspends
+        or lengths != lengths[:1] * LISTS
+        or core.ask(_steps, *lists) != {lengths[0] * record.size}
+    ):
+        core.report(
+            Kind.NOT_PORTABLE,
+            f"[[{name}]] has {times} repeats, which count only for four equally long lists that "
+            "lie side by side, without suspension; npucore merges once",
+            "call it once for each group of lists",
+        )
+        times = 1
+    if checked_count(core, name, times * sum(lengths)):
+        starts = np.arange(times)[:, None] * sum(lengths)
+        core.then(_merge, name, record, starts, lengths, suspends, dst, *lists[: len(lengths)])
+
+
+def _valid_lengths(core: Decoder, name: str, params: MrgSort4Info, lists: int) -> list[int]:
+    used, lengths = _LISTS_OF_VALID_BIT.get(params.valid_bit), params.element_lengths
+    if used is None:
+        core.fail(
+            Kind.BAD_PARAMETER,
+            f"[[{name}]] has [[valid_bit]] {params.valid_bit}",
+            "3, 7 and 15 merge the first two, three and four lists",
+        )
+    if min(lists, len(lengths)) < used:
+        core.fail(
+            Kind.BAD_PARAMETER,
+            f"[[{name}]] has [[valid_bit]] {params.valid_bit}, for {used} lists, but {lists} "
+            f"tensors and {len(lengths)} lengths",
+        )
+    return [in_field(core, name, "a list of length", length, 12) for length in lengths[:used]]
+
+
+def _steps(*lists: Pointer) -> frozenset[int]:
+    return frozenset(after.offset - before.offset for before, after in pairwise(lists))
+
+
+def _merge(
+    core: Core,
+    name: str,
+    record: Record,
+    starts: Array,
+    lengths: list[int],
+    suspends: bool,
+    dst: Pointer,
+    *lists: Pointer,
+) -> None:
+    """`starts` has the number of each repeat's first record."""
     keys = [
         _keys(core, name, peek(core, name, record.scores(at, starts + np.arange(length)))[..., 0])
         for at, length in zip(lists, lengths, strict=True)
@@ -86,55 +141,24 @@ def _merge(
     # For each list, where in the output its records go.
     places = np.split(np.argsort(order), np.cumsum(lengths)[:-1], 1)
     forget_merge(core)
-    if merge.suspends:
+    if suspends:
         if not all(lengths):
             raise NotModelledError(
-                f"{name} is to stop when a list runs out, and one is empty from the start; the "
-                "reference does not say what the card does then; leave it out of valid_bit"
+                f"[[{name}]] is to stop when a list runs out, and one is empty from the start; the "
+                "reference does not say what the card does then; leave it out of [[valid_bit]]"
             )
         last = min(place[0, -1] for place in places)
         places = [place[:, place[0] <= last] for place in places]
-        core.state(_Taken).counts = [place.size for place in places] + [0] * (LISTS - len(lists))
+        core.write(_Taken(tuple(place.size for place in places) + (0,) * (LISTS - len(lists))))
     numbers = [starts + np.arange(place.shape[1]) for place in places]
     reads = [record.whole(at, taken, record.size) for at, taken in zip(lists, numbers, strict=True)]
     for at, taken, read, place in zip(lists, numbers, reads, places, strict=True):
         if place.size:
-            write = record.whole(dst, starts + place, dst_alignment)
+            write = record.whole(
+                dst, starts + place, BLOCK_BYTES if record is PAIR else record.size
+            )
             keep_apart(core, name, write, *reads)
             move(core, name, read, write, steered_by=record.scores(at, taken))
-
-
-def _valid_lists(core: Core, name: str, merge: Merge) -> tuple[Sequence[Pointer], list[int]]:
-    used = _LISTS_OF_VALID_BIT.get(merge.valid_bit)
-    if used is None:
-        core.fail(
-            Kind.BAD_PARAMETER,
-            f"{name} has valid_bit {merge.valid_bit}",
-            "3, 7 and 15 merge the first two, three and four lists",
-        )
-    if min(len(merge.lists), len(merge.lengths)) < used:
-        core.fail(
-            Kind.BAD_PARAMETER,
-            f"{name} has valid_bit {merge.valid_bit}, for {used} lists, but {len(merge.lists)} "
-            f"tensors and {len(merge.lengths)} lengths",
-        )
-    lengths = [in_field(core, name, "a list of length", n, 12) for n in merge.lengths[:used]]
-    return merge.lists[:used], lengths
-
-
-def _repeats(core: Core, name: str, merge: Merge, lengths: list[int], record: Record) -> int:
-    times = in_field(core, name, "repeat_times", merge.times, 8)
-    steps = {after.offset - before.offset for before, after in pairwise(merge.lists)}
-    regular = lengths == lengths[:1] * LISTS and steps == {lengths[0] * record.size}
-    if times <= 1 or (regular and not merge.suspends):
-        return times
-    core.report(
-        Kind.NOT_PORTABLE,
-        f"{name} has {times} repeats, which count only for four equally long lists that lie side "
-        "by side, without suspension; npucore merges once",
-        "call it once for each group of lists",
-    )
-    return 1
 
 
 def _keys(core: Core, name: str, scores: Array) -> Array:
@@ -145,14 +169,8 @@ def _keys(core: Core, name: str, scores: Array) -> Array:
     if (keys != own).any():
         core.report(
             Kind.NOT_PORTABLE,
-            f"{name} has a list whose scores do not fall; the reference covers only sorted lists",
+            f"[[{name}]] has a list whose scores do not fall; the reference covers only "
+            "sorted lists",
             "sort each list first, and give its length in records",
         )
     return keys
-
-
-OPS = (
-    Op("mrg_sort", mrg_sort, Pipe.V),
-    Op("mrg_sort4", mrg_sort4, Pipe.V),
-    Op("get_mrg_sort_result", get_mrg_sort_result, Pipe.V),
-)

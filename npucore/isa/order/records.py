@@ -7,7 +7,7 @@ import numpy as np
 from npucore.contract.features import Feature
 from npucore.contract.findings import Kind
 from npucore.contract.operands import Access, Pointer
-from npucore.machine.core import Core
+from npucore.machine.context import Context
 from npucore.numerics.dtypes import UNSIGNED_OF_SIZE, Array, DType
 
 # A pair has its score first, and a uint32 index in its upper half.
@@ -43,25 +43,25 @@ class Record(NamedTuple):
 PAIR = Record(PAIR_BYTES, 0)
 
 
-def uses_proposals(core: Core, name: str) -> bool:
-    return core.launch.chip.offers(Feature.PROPOSALS, name)
+def uses_proposals(core: Context, name: str) -> bool:
+    return core.chip.offers(Feature.PROPOSALS, name)
 
 
 def ranks(scores: Array) -> Array:
     """Keys that rise as the scores fall. NaN comes first."""
-    keys = -scores.astype(np.float64)
-    return np.where(np.isnan(keys), -np.inf, keys)
+    keys: Array = np.fmax(np.negative(scores, dtype=np.float32), -np.inf)
+    return keys
 
 
 def falling_order(scores: Array) -> Array:
     """The order along the last axis. Of equal scores, the earlier comes first."""
-    return np.argsort(ranks(scores), kind="stable")
+    return ranks(scores).argsort(kind="stable")
 
 
-def check_scores(core: Core, name: str, scores: Array) -> None:
-    if np.isnan(scores).any():
+def check_scores(core: Context, name: str, scores: Array) -> None:
+    if np.count_nonzero(np.isnan(scores)):
         core.report(
             Kind.NOT_PORTABLE,
-            f"{name} meets a NaN score; the reference does not say where the card puts it",
+            f"[[{name}]] meets a NaN score; the reference does not say where the card puts it",
             "fill unused places with the lowest number; unwritten memory reads as NaN here",
         )

@@ -1,6 +1,5 @@
-"""Moving elements about within the unified buffer."""
+"""Moving elements within the unified buffer."""
 
-from npucore.contract.instructions import Op
 from npucore.isa.rearrange import bilinear, compaction, copies, gathers, transposes
 
-OPS: tuple[Op, ...] = (*bilinear.OPS, *compaction.OPS, *copies.OPS, *gathers.OPS, *transposes.OPS)
+__all__ = ["bilinear", "compaction", "copies", "gathers", "transposes"]

@@ -1,120 +1,163 @@
-"""Elements and blocks whose places come from a table of byte offsets."""
+"""Elements and blocks whose places come from a table of byte offsets.
+
+The table is data, so each instruction decodes its other operands and leaves the rest to an action.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 
 from npucore.contract.features import Feature
 from npucore.contract.findings import Kind
 from npucore.contract.hardware import BLOCK_BYTES, Pipe
-from npucore.contract.instructions import Op
-from npucore.contract.operands import Access, Pointer
-from npucore.isa.rearrange.moves import (
-    check_operands,
-    check_type,
+from npucore.contract.operands import Access, Operand, Pointer, Span
+from npucore.isa.operands import (
     covers_twice,
-    keep_apart,
-    move,
-    peek,
-)
-from npucore.isa.vector.addressing import (
-    REPEAT_BLOCKS,
-    REPEAT_BYTES,
-    Form,
-    Stride,
-    checked_stride,
     in_field,
-    select_lanes,
+    keep_apart,
+    require_type,
+    require_vector_operands,
 )
-from npucore.isa.vector.mask_register import FULL_MASK, MaskRegister, require_normal_mode
+from npucore.isa.rearrange.moves import last_wins, move, peek
+from npucore.isa.vector.lanes import REPEAT_BLOCKS, REPEAT_BYTES, Repeats, Stride, leading
+from npucore.isa.vector.masks import (
+    FULL_MASK,
+    leave_mask,
+    require_normal_mode,
+    select_lanes,
+    set_mask,
+)
 from npucore.isa.vector.overlap import check_no_feeding
 from npucore.machine.core import Core
+from npucore.machine.decoder import Decoder
+from npucore.machine.ops import instruction
 from npucore.numerics.dtypes import UINT32, Array
+
+__all__ = ["GatherRepeatParams", "gather", "gatherb", "scatter"]
 
 _MAX_REPEATS = 255
 
 
+class GatherRepeatParams(NamedTuple):
+    """The destination's strides, in blocks of 32 bytes."""
+
+    dst_blk_stride: int = 1
+    dst_rep_stride: int = 8
+
+
+@instruction("gather", Pipe.V)
 def gather(
-    core: Core, dst: Pointer, src: Pointer, table: Pointer, base: int, form: Form, step: int
+    core: Decoder,
+    dst: Operand,
+    src: Operand,
+    src_offset: Operand,
+    src_base: int,
+    form: int | Repeats,
+    dst_rep_stride: int = REPEAT_BLOCKS,
 ) -> None:
-    """`step` is dst's repeat stride."""
-    check_operands(core, "gather", dst, src)
-    bits = 16 if core.launch.chip.offers(Feature.WIDE_STRIDE, "gather") else 8
-    step = in_field(core, "gather", "dst_rep_stride", step, bits)
-    if sides := _sides(core, "gather", dst, src, table, base, form, step):
-        write, read, entries = sides
-        keep_apart(core, "gather", write, read)
-        move(core, "gather", read, write, steered_by=entries)
+    """`dst[i]` becomes the element `src_base + src_offset[i]` bytes into `src`."""
+    require_vector_operands(core, "gather", dst, src)
+    bits = 16 if core.chip.offers(Feature.WIDE_STRIDE, "gather") else 8
+    step = in_field(core, "gather", "[[dst_rep_stride]]", dst_rep_stride, bits)
+    base = in_field(core, "gather", "a base", src_base, 32)
+    if ordered := _in_order(core, "gather", dst, step, src_offset, form):
+        write, entries, each = ordered
+        check_no_feeding(core, "gather", "its offsets", entries, write, (each, each))
+        core.then(_gather, last_wins(dst, write), src, entries, base)
 
 
+def _gather(core: Core, write: Access, src: Pointer, entries: Access, base: int) -> None:
+    read = src.indexed(read_offsets(core, "gather", entries, src.element.size, base))
+    keep_apart(core, "gather", write, read)
+    move(core, "gather", read, write, steered_by=entries)
+
+
+@instruction("scatter", Pipe.V)
 def scatter(
-    core: Core, dst: Pointer, src: Pointer, table: Pointer, base: int, form: Form, step: int
+    core: Decoder,
+    dst: Operand,
+    src: Operand,
+    dst_offset: Operand,
+    dst_base: int,
+    form: int | Repeats,
+    src_rep_stride: int = REPEAT_BLOCKS,
 ) -> None:
-    """`step` is src's repeat stride."""
-    check_operands(core, "scatter", dst, src)
-    step = in_field(core, "scatter", "src_rep_stride", step, 8)
-    if sides := _sides(core, "scatter", src, dst, table, base, form, step):
-        read, write, entries = sides
-        keep_apart(core, "scatter", write, read)
-        if covers_twice(write):
-            core.report(
-                Kind.BAD_PARAMETER,
-                "scatter has equal offsets, so which element lands there is undefined",
-                "give each element a place of its own",
-            )
-        move(core, "scatter", read, write, steered_by=entries)
+    """`src[i]` goes to `dst_base + dst_offset[i]` bytes into `dst`."""
+    require_vector_operands(core, "scatter", dst, src)
+    step = in_field(core, "scatter", "[[src_rep_stride]]", src_rep_stride, 8)
+    base = in_field(core, "scatter", "a base", dst_base, 32)
+    if ordered := _in_order(core, "scatter", src, step, dst_offset, form):
+        core.then(_scatter, dst, base, *ordered)
 
 
+def _scatter(core: Core, dst: Pointer, base: int, read: Access, entries: Access, each: int) -> None:
+    write = dst.indexed(read_offsets(core, "scatter", entries, dst.element.size, base))
+    check_no_feeding(core, "scatter", "its offsets", entries, write, (each, each))
+    keep_apart(core, "scatter", write, read)
+    if covers_twice(write):
+        core.report(
+            Kind.BAD_PARAMETER,
+            "[[scatter]] has equal offsets, so which element lands there is undefined",
+            "give each element a place of its own",
+        )
+    move(core, "scatter", read, write, steered_by=entries)
+
+
+@instruction("gatherb", Pipe.V)
 def gatherb(
-    core: Core, dst: Pointer, src: Pointer, table: Pointer, times: int, stride: Stride
+    core: Decoder,
+    dst: Operand,
+    src0: Operand,
+    offset: Operand,
+    repeat_times: int,
+    repeat_params: GatherRepeatParams,
 ) -> None:
-    check_operands(core, "gatherb", dst, src)
-    check_type(core, "gatherb", "offsets", table, UINT32)
-    times = in_field(core, "gatherb", "repeat_times", times, 8)
-    stride = checked_stride(core, "gatherb", "dst", stride, 8, 16)
-    core.state(MaskRegister).bits = FULL_MASK
+    """Fetch eight blocks a repeat, each from a byte offset into `src0`."""
+    size = require_vector_operands(core, "gatherb", dst, src0).size
+    require_type(core, "gatherb", "offsets", offset, UINT32)
+    times = in_field(core, "gatherb", "[[repeat_times]]", repeat_times, 8)
+    stride = Stride(*repeat_params).checked(core, "gatherb", "dst", 8, 16)
+    set_mask(core, FULL_MASK)
     if not times:
         return
-    size = dst.element.size
-    entries = table.strided((times, REPEAT_BLOCKS, 1), (BLOCK_BYTES, UINT32.size, 0))
-    offsets = read_offsets(core, "gatherb", entries, BLOCK_BYTES)
-    read = src.indexed(offsets + np.arange(0, BLOCK_BYTES, size))
+    entries = offset.strided((times, REPEAT_BLOCKS, 1), (BLOCK_BYTES, UINT32.size, 0))
     # A block stride of 0 counts as 1 here.
     steps = (stride.repeat * BLOCK_BYTES, (stride.block or 1) * BLOCK_BYTES, size)
-    write = dst.strided(read.shape, steps)
-    keep_apart(core, "gatherb", write, read)
+    write = dst.strided((times, REPEAT_BLOCKS, BLOCK_BYTES // size), steps)
     per_repeat = (REPEAT_BLOCKS, REPEAT_BYTES // size)
     check_no_feeding(core, "gatherb", "its offsets", entries, write, per_repeat)
+    core.then(_gather_blocks, last_wins(dst, write), src0, entries)
+
+
+def _gather_blocks(core: Core, write: Access, src: Pointer, entries: Access) -> None:
+    offsets = read_offsets(core, "gatherb", entries, BLOCK_BYTES)
+    read = src.indexed(offsets + np.arange(0, BLOCK_BYTES, src.element.size))
+    keep_apart(core, "gatherb", write, read)
     move(core, "gatherb", read, write, steered_by=entries)
 
 
 def read_offsets(core: Core, name: str, entries: Access, unit: int, base: int = 0) -> Array:
-    """A table's byte offsets plus `base`. Each must be a multiple of `unit`."""
-    offsets = peek(core, name, entries).astype(np.int64) + base
-    odd = offsets[offsets % unit != 0]
-    if odd.size:
+    """A table's byte offsets plus `base`. Each must be a multiple of `unit`, a power of two."""
+    offsets: Array = np.add(peek(core, name, entries), base, dtype=np.int64)
+    if np.count_nonzero(odd := offsets & unit - 1):
         core.report(
             Kind.MISALIGNED,
-            f"{name} has the offset {odd[0]}{' with its base' * bool(base)}, which is no multiple "
-            f"of {unit} bytes",
+            f"[[{name}]] has the offset {offsets[odd != 0][0]}{' with its base' * bool(base)}, "
+            f"which is no multiple of {unit} bytes",
             "offsets count bytes, not elements",
         )
     return offsets
 
 
-def _sides(
-    core: Core,
-    name: str,
-    in_order: Pointer,
-    by_table: Pointer,
-    table: Pointer,
-    base: int,
-    form: Form,
-    step: int,
-) -> tuple[Access, Access, Access] | None:
-    """The accesses to the three operands, or None if no lane takes part."""
-    check_type(core, name, "offsets", table, UINT32)
-    base = in_field(core, name, "a base", base, 32)
-    size = in_order.element.size
-    width = REPEAT_BYTES // size
+def _in_order(
+    core: Decoder, name: str, operand: Operand, step: int, table: Operand, form: int | Repeats
+) -> tuple[Span, Span, int] | None:
+    """The side that the table does not steer, the table, and the active lanes of a repeat.
+
+    None if no lane takes part.
+    """
+    require_type(core, name, "offsets", table, UINT32)
+    size = operand.element.size
     if isinstance(form, int) and form > 0:
         require_normal_mode(core, name)
     lanes = select_lanes(core, name, form, size)
@@ -122,21 +165,16 @@ def _sides(
         return None
     if isinstance(form, int):
         # The library issues whole repeats, then the rest under a mask, which it leaves set.
-        core.state(MaskRegister).leave(core, name, (1 << (form % width or width)) - 1)
-        if form // width > _MAX_REPEATS:
+        whole, rest = divmod(form, lanes.width)
+        leave_mask(core, name, leading(rest or lanes.width))
+        if whole > _MAX_REPEATS:
             core.report(
                 Kind.NOT_PORTABLE,
-                f"{name} has count {form}, but the library cuts its {form // width} repeats to "
-                "8 bits, so the card moves only a part",
-                f"move at most {_MAX_REPEATS * width} elements in one call",
+                f"[[{name}]] has count {form}, but the library cuts its {whole} repeats to 8 bits, "
+                "so the card moves only a part",
+                f"move at most {_MAX_REPEATS * lanes.width} elements in one call",
             )
-    ordered, entries = lanes.accesses(
-        (in_order, Stride(1, step)), (table, Stride.packed(UINT32.size, size))
+    ordered, entries = lanes.spans(
+        (operand, Stride(1, step)), (table, Stride.packed(UINT32.size, size))
     )
-    placed = by_table.indexed(read_offsets(core, name, entries, size, base))
-    write, per_repeat = ordered if name == "gather" else placed, lanes.bits.bit_count()
-    check_no_feeding(core, name, "its offsets", entries, write, (per_repeat, per_repeat))
-    return ordered, placed, entries
-
-
-OPS = (Op("gather", gather, Pipe.V), Op("scatter", scatter, Pipe.V), Op("gatherb", gatherb, Pipe.V))
+    return ordered, entries, lanes.per_repeat

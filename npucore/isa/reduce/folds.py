@@ -1,46 +1,35 @@
-"""The arithmetic of reductions, in the hardware's order, and the operands that they take.
+"""The arithmetic of reductions, in the hardware's order.
 
 `clamp` is the element type if the core saturates it, and otherwise None.
 """
 
 from collections.abc import Callable
-from enum import StrEnum
+from enum import Enum
 
 import numpy as np
 
-from npucore.contract.findings import Kind
-from npucore.contract.operands import Pointer
-from npucore.isa.vector.addressing import require_unified_buffer
-from npucore.machine.core import Core
+from npucore.contract.operands import Operand
+from npucore.isa.operands import require_vector_operands
+from npucore.machine.context import Context
 from npucore.numerics.dtypes import Array, DType
 from npucore.numerics.saturation import saturate
 
 
-class Fold(StrEnum):
-    SUM = "sum"
-    MAX = "max"
-    MIN = "min"
+class Fold(Enum):
+    """Each has the value that stands in for an idle lane."""
+
+    SUM = 0.0
+    MAX = -np.inf
+    MIN = np.inf
 
 
 # Each gives the first of equal candidates, as the hardware does, and prefers NaN to any number.
 FIND: dict[Fold, Callable[..., Array]] = {Fold.MAX: np.ndarray.argmax, Fold.MIN: np.ndarray.argmin}
-# What stands in for a lane that takes no part.
-NEUTRAL = {Fold.SUM: 0.0, Fold.MAX: -np.inf, Fold.MIN: np.inf}
 
 
-def check_operands(core: Core, name: str, src: Pointer, *others: Pointer) -> DType | None:
+def checked_clamp(core: Context, name: str, *operands: Operand) -> DType | None:
     """End the launch unless `name` can take these operands. Gives `clamp`."""
-    element = src.element
-    for other in others:
-        if other.element is not element:
-            core.fail(
-                Kind.BAD_PARAMETER,
-                f"{name} needs one dtype for all its tensors, but src is {element} and "
-                f"{other.region.name} is {other.element}",
-                "convert with cast, or give a scratch tensor the type with reinterpret_cast",
-            )
-    require_unified_buffer(core, name, src, *others)
-    core.require(name, element.name)
+    element = require_vector_operands(core, name, *operands)
     return element if element in core.saturating else None
 
 

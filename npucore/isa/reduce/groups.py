@@ -1,163 +1,170 @@
 """Reductions with one result for each pair of lanes, each block or each repeat."""
 
-from collections.abc import Sequence
-from enum import StrEnum
-from functools import lru_cache, partial
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from enum import IntEnum
 
 import numpy as np
 
 from npucore.contract.features import Feature
 from npucore.contract.findings import Kind
 from npucore.contract.hardware import BLOCK_BYTES, Pipe
-from npucore.contract.instructions import Flow, Op, Traced, wholly_unknown
+from npucore.contract.instructions import Flow, TracedEffect, wholly_unknown
 from npucore.contract.layout import Layout
-from npucore.contract.operands import Pointer
-from npucore.isa.reduce.folds import FIND, NEUTRAL, Fold, check_operands, tree_sums
-from npucore.isa.vector.addressing import (
-    REPEAT_BYTES,
-    Lanes,
-    Repeats,
-    Stride,
-    checked_stride,
-    in_field,
-    select_lanes,
-)
+from npucore.contract.operands import Operand
+from npucore.isa.operands import in_field
+from npucore.isa.reduce.folds import FIND, Fold, checked_clamp, tree_sums
+from npucore.isa.vector.lanes import REPEAT_BYTES, Lanes, Repeats, Stride
+from npucore.isa.vector.lanewise import define
+from npucore.isa.vector.masks import select_lanes
 from npucore.isa.vector.overlap import check_no_feeding
-from npucore.machine.core import Core
+from npucore.machine.decoder import Decoder
 from npucore.numerics.dtypes import UINT32, UNSIGNED_OF_SIZE, Array, DType
 from npucore.numerics.saturation import saturate
 
+__all__ = [
+    "block_reduce_max",
+    "block_reduce_min",
+    "block_reduce_sum",
+    "pair_reduce_sum",
+    "repeat_reduce_sum",
+    "whole_reduce_max",
+    "whole_reduce_min",
+    "whole_reduce_sum",
+]
 
-class Order(StrEnum):
+
+class ReduceOrder(IntEnum):
     """What a search for a repeat's extreme stores. The index is the lane's number."""
 
-    VALUE_INDEX = "value-index"
-    INDEX_VALUE = "index-value"
-    ONLY_VALUE = "only-value"
-    ONLY_INDEX = "only-index"
+    ORDER_VALUE_INDEX = 0
+    ORDER_INDEX_VALUE = 1
+    ORDER_ONLY_VALUE = 2
+    ORDER_ONLY_INDEX = 3
 
 
-def reduce_groups(
+_VALUE_INDEX, _INDEX_VALUE, _ONLY_VALUE, _ONLY_INDEX = ReduceOrder
+
+
+def _reduction(name: str, text: str, fold: Fold, group_bytes: int | None) -> Callable[..., None]:
+    """The instruction that folds each `group_bytes` of a repeat, or each pair if that is None."""
+
+    def decode(
+        core: Decoder,
+        dst: Operand,
+        src: Operand,
+        form: Repeats,
+        dst_rep_stride: int,
+        src_blk_stride: int,
+        src_rep_stride: int,
+        order: ReduceOrder | None = None,
+    ) -> None:
+        clamp, size = checked_clamp(core, name, src, dst), src.element.size
+        if order is not None:
+            core.require(name, order.name.removeprefix("ORDER_").lower().replace("_", "-"))
+        if dst_rep_stride == 0:
+            core.require_feature(Feature.DST_STRIDE_0, name)
+        # This one is counted in the results of one repeat.
+        dst_step = in_field(core, name, "[[dst_rep_stride]]", dst_rep_stride, 16)
+        stride = Stride(src_blk_stride, src_rep_stride).checked(core, name, "src", 16, 16)
+        lanes = select_lanes(core, name, form, size)
+        if lanes.count:
+            group = 2 if group_bytes is None else group_bytes // size
+            live = np.flatnonzero(lanes.active.reshape(-1, group).any(axis=1))
+            everywhere = live.size * group == lanes.active.size
+            stored = _ONLY_VALUE if order is None else order
+            effect = _FoldGroups(fold, lanes, group, None if everywhere else live, stored, clamp)
+            _issue(core, name, effect, dst, dst_step, src, stride)
+
+    return define(name, text, decode)
+
+
+@dataclass
+class _FoldGroups(TracedEffect):
+    fold: Fold
+    lanes: Lanes
+    # The lanes that give one result.
+    group: int
+    # The groups that have an active lane, unless all have.
+    live: Array | None
+    order: ReduceOrder
+    clamp: DType | None
+
+    @property
+    def parts(self) -> int:
+        """The elements in one result."""
+        return 2 if self.order in (_VALUE_INDEX, _INDEX_VALUE) else 1
+
+    def __call__(self, *arrays: Array) -> None:
+        source, destination = arrays
+        grid = self.lanes.spread(source, self.fold.value)
+        if self.fold is Fold.SUM:
+            results = tree_sums(grid.reshape(-1), self.group, self.clamp)
+        else:
+            results = self._extremes(grid.reshape(-1, self.group))
+        destination[...] = self._stored(results).reshape(destination.shape)
+
+    def follow(self, reads: Sequence[Array], unknown: Sequence[Array]) -> Array:
+        tainted = np.asarray(self.lanes.spread(unknown[0], 0).reshape(-1, self.group).any(axis=1))
+        size = UINT32.size if self.order is _ONLY_INDEX else reads[0].itemsize
+        return wholly_unknown(self._stored(tainted).repeat(self.parts), size)
+
+    def _stored(self, results: Array) -> Array:
+        return results if self.live is None else results[self.live]
+
+    def _extremes(self, grid: Array) -> Array:
+        each = np.arange(len(grid))
+        found = FIND[self.fold](grid, axis=1)
+        values: Array = grid[each, found]
+        if self.clamp:
+            saturate(values, self.clamp)
+        if self.order is _ONLY_VALUE:
+            return values
+        # An idle lane wins only by a tie with every active one.
+        active = self.lanes.active.reshape(grid.shape)
+        found = np.where(active[each, found], found, active.argmax(axis=1))
+        if self.order is _ONLY_INDEX:
+            return found
+        indices = found.astype(UNSIGNED_OF_SIZE[grid.itemsize].numpy).view(grid.dtype)
+        return np.stack((values, indices) if self.order is _VALUE_INDEX else (indices, values), 1)
+
+
+def _issue(
+    core: Decoder,
     name: str,
-    fold: Fold,
-    group_bytes: int | None,
-    core: Core,
-    dst: Pointer,
-    src: Pointer,
-    form: Repeats,
+    effect: _FoldGroups,
+    dst: Operand,
     dst_step: int,
-    src_stride: Stride,
-    order: Order | None = None,
+    src: Operand,
+    stride: Stride,
 ) -> None:
-    """Fold each `group_bytes` of a repeat, or each pair if that is None.
-
-    `dst_step` is counted in the results of one repeat. Without `order`, values alone are stored.
-    """
-    clamp = check_operands(core, name, src, dst)
-    if order is not None:
-        core.require(name, order)
-    if dst_step == 0:
-        core.require_feature(Feature.DST_STRIDE_0, name)
-    size = src.element.size
-    dst_step = in_field(core, name, "dst_rep_stride", dst_step, 16)
-    src_stride = checked_stride(core, name, "src", src_stride, repeat_bits=16)
-    lanes = select_lanes(core, name, form, size)
-    if not lanes.count:
-        return
-    group = 2 if group_bytes is None else group_bytes // size
-    if order is Order.ONLY_INDEX:
+    if effect.order is _ONLY_INDEX:
         dst = dst.moved(0, UINT32)
-    parts = 2 if order in (Order.VALUE_INDEX, Order.INDEX_VALUE) else 1
-    layout, live = _results(lanes, group, parts, dst.element.size, dst_step)
-    if live is not None and not core.launch.chip.offers(Feature.SKIPS_IDLE, name):
-        core.report(
-            Kind.NOT_PORTABLE,
-            f"{name} has results for which the mask selects no element; the reference does not "
-            "say what this SoC stores there, and npucore stores nothing",
-            "do not rely on those elements of dst",
-        )
-    per_repeat = lanes.width // group * parts * dst.element.size
-    write = dst.shaped(layout, min(per_repeat, BLOCK_BYTES))
-    effect = Traced(
-        partial(_fold_groups, fold, lanes, group, live, order, clamp),
-        partial(_follow_groups, lanes, group, live, parts, dst.element.size),
-    )
-    read = lanes.access(src, src_stride)
-    results = lanes.width // group if live is None else int((live < lanes.width // group).sum())
-    check_no_feeding(core, name, "src", read, write, (lanes.bits.bit_count(), results * parts))
+    lanes, parts, size = effect.lanes, effect.parts, dst.element.size
+    groups = lanes.width // effect.group
+    repeat_bytes = groups * parts * size
+    steps = (dst_step * repeat_bytes, parts * size, size)
+    layout = Layout.strided((lanes.repeats, groups, parts), steps, size)
+    if effect.live is not None:
+        layout = Layout.indexed(layout.offsets.reshape(-1, parts)[effect.live], size)
+        groups = int((effect.live < groups).sum())
+        if not core.chip.offers(Feature.SKIPS_IDLE, name):
+            core.report(
+                Kind.NOT_PORTABLE,
+                f"[[{name}]] has results for which the mask selects no element; the reference does "
+                "not say what this SoC stores there, and npucore stores nothing",
+                "do not rely on those elements of [[dst]]",
+            )
+    read, write = lanes.span(src, stride), dst.shaped(layout, min(repeat_bytes, BLOCK_BYTES))
+    check_no_feeding(core, name, "[[src]]", read, write, (lanes.per_repeat, groups * parts))
     core.issue(name, Pipe.V, Flow.REDUCE, effect, (read,), (write,))
 
 
-@lru_cache(maxsize=256)
-def _results(
-    lanes: Lanes, group: int, parts: int, size: int, step: int
-) -> tuple[Layout, Array | None]:
-    """Where the results go, and which groups have one unless all do."""
-    groups = lanes.width // group
-    strides = (step * groups * parts * size, parts * size, size)
-    layout = Layout.strided((lanes.repeats, groups, parts), strides, size)
-    live = lanes.active.reshape(-1, group).any(axis=1)
-    if np.all(live):
-        return layout, None
-    return Layout.indexed(layout.offsets.reshape(-1, parts)[live], size), np.flatnonzero(live)
-
-
-def _fold_groups(
-    fold: Fold,
-    lanes: Lanes,
-    group: int,
-    live: Array | None,
-    order: Order | None,
-    clamp: DType | None,
-    source: Array,
-    destination: Array,
-) -> None:
-    if fold is Fold.SUM:
-        results = tree_sums(lanes.spread(source, 0).reshape(-1), group, clamp)
-    else:
-        grid = lanes.spread(source, NEUTRAL[fold]).reshape(-1, group)
-        results = _extremes(fold, grid, lanes.active.reshape(-1, group), order, clamp)
-    destination[...] = (results if live is None else results[live]).reshape(destination.shape)
-
-
-def _follow_groups(
-    lanes: Lanes,
-    group: int,
-    live: Array | None,
-    parts: int,
-    size: int,
-    reads: Sequence[Array],
-    unknown: Sequence[Array],
-) -> Array:
-    spoilt = np.asarray(lanes.spread(unknown[0], 0).reshape(-1, group).any(axis=1))
-    return wholly_unknown((spoilt if live is None else spoilt[live]).repeat(parts), size)
-
-
-def _extremes(
-    fold: Fold, grid: Array, active: Array, order: Order | None, clamp: DType | None
-) -> Array:
-    each = np.arange(len(grid))
-    found = FIND[fold](grid, axis=1)
-    values: Array = grid[each, found]
-    if clamp:
-        saturate(values, clamp)
-    if order in (None, Order.ONLY_VALUE):
-        return values
-    # An idle lane wins only by a tie with every active one.
-    found = np.where(active[each, found], found, active.argmax(axis=1))
-    if order is Order.ONLY_INDEX:
-        return found
-    indices = found.astype(UNSIGNED_OF_SIZE[grid.itemsize].numpy).view(grid.dtype)
-    return np.stack((values, indices) if order is Order.VALUE_INDEX else (indices, values), axis=1)
-
-
-def _op(name: str, fold: Fold, group_bytes: int | None) -> Op:
-    return Op(name, partial(reduce_groups, name, fold, group_bytes), Pipe.V)
-
-
-OPS = (
-    *(_op(f"whole_reduce_{fold}", fold, REPEAT_BYTES) for fold in Fold),
-    *(_op(f"block_reduce_{fold}", fold, BLOCK_BYTES) for fold in Fold),
-    _op("repeat_reduce_sum", Fold.SUM, REPEAT_BYTES),
-    _op("pair_reduce_sum", Fold.SUM, None),
-)
+whole_reduce_sum = _reduction("whole_reduce_sum", "each repeat's sum", Fold.SUM, REPEAT_BYTES)
+whole_reduce_max = _reduction("whole_reduce_max", "each repeat's maximum", Fold.MAX, REPEAT_BYTES)
+whole_reduce_min = _reduction("whole_reduce_min", "each repeat's minimum", Fold.MIN, REPEAT_BYTES)
+repeat_reduce_sum = _reduction("repeat_reduce_sum", "each repeat's sum", Fold.SUM, REPEAT_BYTES)
+block_reduce_sum = _reduction("block_reduce_sum", "each block's sum", Fold.SUM, BLOCK_BYTES)
+block_reduce_max = _reduction("block_reduce_max", "each block's maximum", Fold.MAX, BLOCK_BYTES)
+block_reduce_min = _reduction("block_reduce_min", "each block's minimum", Fold.MIN, BLOCK_BYTES)
+pair_reduce_sum = _reduction("pair_reduce_sum", "each pair's sum", Fold.SUM, None)

@@ -1,8 +1,11 @@
-"""`reduce_sum`, `reduce_max` and `reduce_min`: one result for a whole tensor."""
+"""The library's routines that give one result for a whole tensor.
+
+They fold each repeat into a work tensor, fold those results again until one is left, and mostly
+have the scalar unit carry it to the destination. Here each is one instruction with the same result.
+"""
 
 from collections.abc import Callable
 from functools import partial
-from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,208 +13,201 @@ import numpy as np
 from npucore.contract.features import Feature
 from npucore.contract.findings import Kind
 from npucore.contract.hardware import BLOCK_BYTES, Pipe
-from npucore.contract.instructions import Effect, Flow, Op
-from npucore.contract.operands import Access, Pointer
-from npucore.isa.reduce.folds import FIND, Fold, check_operands, running_sum, tree_sums
-from npucore.isa.reduce.routines import Routine, over_count, over_repeats
-from npucore.isa.vector.addressing import (
-    REPEAT_BLOCKS,
-    REPEAT_BYTES,
-    Form,
-    Lanes,
-    Stride,
-    checked_count,
-    in_field,
-    select_lanes,
-)
-from npucore.isa.vector.mask_register import (
+from npucore.contract.instructions import Effect, Flow
+from npucore.contract.layout import Layout
+from npucore.contract.operands import Operand, Span
+from npucore.isa.operands import checked_count, in_field
+from npucore.isa.reduce.folds import FIND, Fold, checked_clamp, running_sum, tree_sums
+from npucore.isa.vector.lanes import REPEAT_BLOCKS, REPEAT_BYTES, Lanes, Repeats, Stride, leading
+from npucore.isa.vector.lanewise import define
+from npucore.isa.vector.masks import (
     FULL_MASK,
-    MaskRegister,
-    MaskSetting,
+    leave_mask,
     require_normal_mode,
+    select_lanes,
+    set_mask,
 )
 from npucore.isa.vector.overlap import check_no_feeding
 from npucore.machine.core import Core
-from npucore.machine.repeatable import Repeatable
+from npucore.machine.decoder import Decoder
 from npucore.numerics.dtypes import UNSIGNED_OF_SIZE, Array, DType
 from npucore.numerics.saturation import saturate
+from npucore.numerics.sizes import ceil_div
+
+__all__ = ["reduce_max", "reduce_min", "reduce_sum"]
 
 _Search = Callable[[Array], tuple[Any, Any]]
-_VECTOR, _REDUCE, _VECTOR_TO_SCALAR = Pipe.V, Flow.REDUCE, (Pipe.V, Pipe.S)
-_REMEMBERED_CALLS = 1024
-# One instruction adds the repeats' sums in a register, and needs no work tensor.
-_ACCUMULATED = Routine(work=0, waits=True, mask=FULL_MASK)
+_TO_SCALAR = (Pipe.V, Pipe.S)
+_FROM_SCALAR = ((Pipe.S, Pipe.V), (Pipe.S, Pipe.MTE3))
 
 
-class _Call(NamedTuple):
-    """A call whose operands have been checked."""
+class _Routine(NamedTuple):
+    """What the library does besides computing the result."""
 
-    routine: Routine
-    effect: Effect
-    fold_all: Repeatable
-    # The mask that it leaves, unless that is the one that the kernel gave.
-    left: MaskSetting | None
-
-
-class _Calls(dict[object, _Call]):
-    """A core's count-form calls so far. A loop makes the same few again and again."""
-
-    def __init__(self, core: Core) -> None:
-        super().__init__()
-        self.register = core.state(MaskRegister)
-        self.auto_sync = core.launch.spec.auto_sync
-        # The flags that follow the scalar unit's store of the result.
-        self.from_scalar = (core.events[Pipe.S, Pipe.V], core.events[Pipe.S, Pipe.MTE3])
+    # How many elements of the work tensor it overwrites.
+    work: int
+    # Whether the scalar unit waits for the result, which puts all later instructions behind it.
+    waits: bool
+    # What it leaves in the mask register.
+    mask: int
 
 
-def reduce_total(
-    name: str,
-    fold: Fold,
-    core: Core,
-    dst: Pointer,
-    src: Pointer,
-    work: Pointer,
-    form: Form,
-    step: int = REPEAT_BLOCKS,
-    indexed: bool = False,
-) -> None:
-    """Fold a count of elements, or repeats that start `step` blocks apart, into `dst[0]`.
+def _total(name: str, text: str, fold: Fold) -> Callable[..., None]:
+    """The routine that folds into `dst[0]`. With `cal_index`, `dst[1]` gets the index's bits."""
 
-    If `indexed`, `dst[1]` gets the bits of the extreme's distance from `src`, in elements.
-    """
-    calls = core.state(_Calls)
-    register = calls.register
-    if register.counter and not (fold is Fold.SUM and _accumulates(core, form)):
-        require_normal_mode(core, name)
-    key = (
-        name, form, indexed, core.site, *[at.generation.usable for at in (dst, src, work)],
-        dst.region, dst.offset, dst.element,
-        src.region, src.offset, src.element,
-        work.region, work.offset, work.element,
-    )  # fmt: skip
-    call = calls.get(key)
-    if call is None:
-        call = _prepare(name, fold, core, dst, src, work, form, step, indexed)
-        if call is None:
-            return
-        if isinstance(form, int) and len(calls) < _REMEMBERED_CALLS:
-            calls[key] = call
-    routine, effect, fold_all, left = call
-    register.counter, register.bits, register.left = False, routine.mask, left
-    core.repeat(fold_all, effect)
-    if routine.waits:
-        core.events[_VECTOR_TO_SCALAR].pulse()
-        for event in calls.from_scalar:
-            # Under auto_sync these order nothing new, but may meet a flag of the kernel's.
-            if not calls.auto_sync or event.pending():
-                event.pulse()
-
-
-def _accumulates(core: Core, form: Form) -> bool:
-    return isinstance(form, int) and core.launch.chip.offers(Feature.ACCUMULATOR, "reduce_sum")
-
-
-def _prepare(
-    name: str,
-    fold: Fold,
-    core: Core,
-    dst: Pointer,
-    src: Pointer,
-    work: Pointer,
-    form: Form,
-    step: int,
-    indexed: bool,
-) -> _Call | None:
-    """Check the operands and choose the routine. None if no element takes part."""
-    clamp = check_operands(core, name, src, dst, work)
-    size = src.element.size
-    effect: Effect
-    if isinstance(form, int):
-        if not checked_count(core, name, form):
-            return None
-        lanes, per_repeat = None, REPEAT_BYTES // size
-        read, routine = src.dense(form), over_count(fold, size, form, indexed)
-    else:
-        # The library returns at once for a mask of 0, on every generation.
-        if form.mask in (0, (0, 0)):
-            return None
-        lanes = select_lanes(core, name, form, size)
+    def decode(
+        core: Decoder,
+        dst: Operand,
+        src: Operand,
+        work: Operand,
+        form: int | Repeats,
+        src_rep_stride: int = REPEAT_BLOCKS,
+        cal_index: bool = False,
+    ) -> None:
+        counted, size = isinstance(form, int), src.element.size
+        # One instruction then adds the repeats' sums in a register, and needs no work tensor.
+        accumulates = counted and core.chip.offers(Feature.ACCUMULATOR, name)
+        if not accumulates:
+            require_normal_mode(core, name)
+        clamp = checked_clamp(core, name, src, dst, work)
+        lanes = _lanes(core, name, form, size)
         if not lanes.count:
-            return None
-        per_repeat = lanes.bits.bit_count()
-        read = lanes.access(src, Stride(1, in_field(core, name, "src_rep_stride", step, 16)))
-        routine = over_repeats(fold, size, lanes.repeats, lanes.bits, indexed)
-    if fold is not Fold.SUM:
-        search = partial(_search, FIND[fold], clamp, per_repeat)
-        effect = partial(_extreme_and_index, search, read) if indexed else partial(_extreme, search)
-    elif lanes is not None:
-        effect = partial(_sum_lanes, lanes, clamp)
-    elif _accumulates(core, form):
-        routine, effect = _ACCUMULATED, partial(_sum_in_turn, per_repeat, clamp)
-    else:
-        effect = partial(_sum_body_and_tail, per_repeat, clamp)
-    if indexed:
-        _check_index_range(core, name, read)
-    result = dst.dense(2, 2 * size) if indexed else dst.dense(1, size)
-    spoilt = (work.dense(routine.work, BLOCK_BYTES),) if routine.work else ()
-    if spoilt:
-        _check_work(core, name, fold, read, result, *spoilt, per_repeat, lanes is None)
-    fold_all = Repeatable(name, core.site, _VECTOR, _REDUCE, (read,), (result, *spoilt))
-    given = lanes is not None and lanes.bits == routine.mask
-    left = None if given else MaskSetting(name, core.site, routine.mask)
-    return _Call(routine, effect, fold_all, left)
+            return
+        step = in_field(core, name, "[[src_rep_stride]]", src_rep_stride, 16)
+        read = lanes.span(src, Stride(1, step))
+        effect: Effect
+        if accumulates:
+            routine, effect = _Routine(0, True, FULL_MASK), partial(_sum_in_turn, lanes, clamp)
+        elif counted:
+            routine = _over_count(fold, size, lanes.count, cal_index)
+            effect = partial(_sum_body_and_tail, lanes.width, clamp)
+        else:
+            routine = _over_repeats(fold, size, lanes.repeats, lanes.bits, cal_index)
+            effect = partial(_sum_lanes, lanes, clamp)
+        if fold is not Fold.SUM:
+            search = partial(_search, FIND[fold], clamp, lanes.per_repeat)
+            effect = partial(_extreme, search, read.layout, cal_index)
+        if cal_index:
+            _check_index_range(core, name, read)
+        writes = [dst.dense(2, 2 * size) if cal_index else dst.dense(1, size)]
+        if routine.work:
+            writes.append(work.dense(routine.work, BLOCK_BYTES))
+            per_repeat = (lanes.per_repeat, 1 if fold is Fold.SUM else 2)
+            check_no_feeding(
+                core, name, "[[src]]", read, writes[1], per_repeat, "shared_tmp_buffer"
+            )
+            _check_first_result(core, name, fold, lanes, counted, read, *writes)
+        if counted or routine.mask != lanes.bits:
+            leave_mask(core, name, routine.mask)
+        else:
+            set_mask(core, routine.mask)
+        core.issue(name, Pipe.V, Flow.REDUCE, effect, (read,), writes)
+        if routine.waits:
+            core.then(_through_scalar_unit)
+
+    return define(name, text, decode)
 
 
-def _check_work(
-    core: Core,
+def _lanes(core: Decoder, name: str, form: int | Repeats, size: int) -> Lanes:
+    if isinstance(form, int):
+        return Lanes.counted(REPEAT_BYTES // size, checked_count(core, name, form))
+    # The library returns at once for a mask of 0, on every generation.
+    if form.mask in (0, (0, 0)):
+        return Lanes.counted(REPEAT_BYTES // size, 0)
+    return select_lanes(core, name, form, size)
+
+
+def _through_scalar_unit(core: Core) -> None:
+    core.events[_TO_SCALAR].pulse()
+    for pipes in _FROM_SCALAR:
+        # Under auto_sync these order nothing new, but may meet a flag of the kernel's.
+        if not core.spec.auto_sync or core.events[pipes].pending():
+            core.events[pipes].pulse()
+
+
+def _over_repeats(fold: Fold, size: int, repeats: int, mask: int, indexed: bool) -> _Routine:
+    """The routine for repeats that share one mask."""
+    width = REPEAT_BYTES // size
+    if fold is Fold.SUM:
+        if repeats == 1:
+            return _Routine(1, True, mask)
+        rounds = ceil_div(repeats, width)
+        return _Routine(repeats, rounds == 1, leading(repeats if rounds == 1 else rounds))
+    if repeats == 1:
+        return _Routine(0, False, mask) if indexed else _Routine(2, True, mask)
+    # Each result is a value and an index. To trace the index back, every round is kept.
+    work, candidates, pairs = 2 * repeats, repeats, width // 2
+    while True:
+        results = ceil_div(candidates, pairs)
+        if indexed:
+            work += -work % (BLOCK_BYTES // size) + 2 * results
+        if results == 1:
+            last = candidates if indexed or repeats > pairs else 1
+            return _Routine(work, True, leading(2 * last) // 3)  # every other lane
+        candidates = results
+
+
+def _over_count(fold: Fold, size: int, count: int, indexed: bool) -> _Routine:
+    """The routine for `count` elements: the whole repeats, the rest, and then those two."""
+    width = REPEAT_BYTES // size
+    body = _over_repeats(fold, size, max(count // width, 1), leading(min(count, width)), indexed)
+    if count > width and count % width:
+        return _Routine(max(body.work, 2), True, leading(2))
+    return body._replace(waits=True) if fold is Fold.SUM else body
+
+
+def _check_first_result(
+    core: Decoder,
     name: str,
     fold: Fold,
-    read: Access,
-    result: Access,
-    work: Access,
-    per_repeat: int,
+    lanes: Lanes,
     counted: bool,
+    read: Span,
+    result: Span,
+    work: Span,
 ) -> None:
     """The operands may share memory, unless the routine overwrites what it has yet to read."""
-    size, count = read.element.size, prod(read.shape)
-    repeats, rest = divmod(count, per_repeat)
-    each = 1 if fold is Fold.SUM else 2
-    check_no_feeding(core, name, "src", read, work, (per_repeat, each), "shared_tmp_buffer")
-    rounds, spare = divmod(repeats, REPEAT_BYTES // size)
-    if counted and repeats and read.stop - rest * size <= result.start < read.stop:
-        lost = "elements at the end of src"
-    elif fold is Fold.SUM and spare and 0 <= result.start - work.start < rounds * size:
-        lost = "a partial sum in shared_tmp_buffer"
+    size = read.element.size
+    repeats, rest = divmod(lanes.count, lanes.width if counted else lanes.per_repeat)
+    rounds, spare = divmod(repeats, lanes.width)
+
+    def starts_in(span: Span, start: int, stop: int) -> bool:
+        distance = core.distance(span, result) if start < stop else None
+        return distance is not None and start <= distance < stop
+
+    if counted and repeats and starts_in(read, read.extent - rest * size, read.extent):
+        lost = "elements at the end of [[src]]"
+    elif fold is Fold.SUM and spare and starts_in(work, 0, rounds * size):
+        lost = "a partial sum in [[shared_tmp_buffer]]"
     else:
         return
     core.report(
         Kind.BAD_PARAMETER,
-        f"the library's {name} keeps a first result in dst, which overwrites {lost}",
-        "give dst memory of its own",
+        f"the library's [[{name}]] keeps a first result in [[dst]], which overwrites {lost}",
+        "give [[dst]] memory of its own",
     )
 
 
-def _check_index_range(core: Core, name: str, read: Access) -> None:
-    size = read.element.size
-    span, indices = (read.stop - read.start) // size, 1 << 8 * size
-    if span > indices:
+def _check_index_range(core: Decoder, name: str, read: Span) -> None:
+    length, indices = read.extent // read.element.size, 1 << read.element.bits
+    if length > indices:
         core.report(
             Kind.BAD_PARAMETER,
-            f"{name} searches {span} elements, but the index of a {read.element} ends at "
+            f"[[{name}]] searches {length} elements, but the index of a {read.element} ends at "
             f"{indices - 1}",
             "search the tensor in parts",
         )
 
 
 def _deliver(value: object, destination: Array, work: Array | None) -> None:
-    # The work tensor may share bytes with both other operands, so it is spoilt in between.
+    # The work tensor may share bytes with both other operands, so it is overwritten in between.
     if work is not None:
         work.fill(np.nan)
     destination[0] = value
 
 
-def _sum_in_turn(width: int, clamp: DType | None, source: Array, destination: Array) -> None:
-    destination[0] = running_sum(tree_sums(source, width, clamp), clamp)[0]
+def _sum_in_turn(lanes: Lanes, clamp: DType | None, source: Array, destination: Array) -> None:
+    destination[0] = running_sum(tree_sums(source, lanes.width, clamp), clamp)[0]
 
 
 def _tree_total(values: Array, width: int, clamp: DType | None) -> Array:
@@ -244,7 +240,7 @@ def _search(
     value = source.flat[found]
     if not clamp or np.isfinite(value):
         return value, found
-    # Each repeat's winner is clamped before the winners meet, so a NaN spoils only its repeat.
+    # Each repeat's winner is clamped before the winners meet, so a NaN affects only its repeat.
     flat = source.reshape(-1)
     winners = [at + find(flat[at : at + per_repeat]) for at in range(0, flat.size, per_repeat)]
     values = flat[winners]
@@ -253,20 +249,22 @@ def _search(
     return values[best], winners[best]
 
 
-def _extreme(search: _Search, source: Array, destination: Array, work: Array) -> None:
-    _deliver(search(source)[0], destination, work)
-
-
-def _extreme_and_index(
-    search: _Search, read: Access, source: Array, destination: Array, work: Array | None = None
+def _extreme(
+    search: _Search,
+    layout: Layout | None,
+    indexed: bool,
+    source: Array,
+    destination: Array,
+    work: Array | None = None,
 ) -> None:
     value, found = search(source)
     _deliver(value, destination, work)
-    index = found if read.layout is None else read.layout.offsets.flat[found] // source.itemsize
-    bits = destination.view(UNSIGNED_OF_SIZE[source.itemsize].numpy)
-    bits[1] = index.astype(bits.dtype)
+    if indexed:
+        index = found if layout is None else layout.offsets.flat[found] // source.itemsize
+        bits = destination.view(UNSIGNED_OF_SIZE[source.itemsize].numpy)
+        bits[1] = index.astype(bits.dtype)
 
 
-OPS = tuple(
-    Op(f"reduce_{fold}", partial(reduce_total, f"reduce_{fold}", fold), Pipe.V) for fold in Fold
-)
+reduce_sum = _total("reduce_sum", "sum", Fold.SUM)
+reduce_max = _total("reduce_max", "maximum", Fold.MAX)
+reduce_min = _total("reduce_min", "minimum", Fold.MIN)

@@ -1,24 +1,29 @@
 """Operands that share bytes, and running an instruction one repeat at a time."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from math import gcd
 
 import numpy as np
 
 from npucore.contract.findings import Kind
 from npucore.contract.instructions import Effect
-from npucore.contract.layout import Layout
-from npucore.contract.operands import Access
-from npucore.isa.vector.addressing import Lanes
-from npucore.machine.core import Core
+from npucore.contract.operands import Span
+from npucore.isa.operands import covers_twice
+from npucore.isa.vector.lanes import Lanes, element_offsets
+from npucore.machine.context import Context
 from npucore.numerics.dtypes import UNSIGNED_OF_SIZE, Array
+
+# A distance at which operands cannot meet.
+_FAR = 1 << 40
 
 
 @dataclass(frozen=True)
 class Overlap:
     """How the reads of one instruction meet its write."""
 
+    # Per read: the bytes from the write's start to its own, or None if they lie apart.
+    distances: tuple[int | None, ...]
     # Per read: within a repeat, it shares bytes with the write without being the same elements.
     partial: tuple[bool, ...]
     # Per read: it takes in what an earlier repeat wrote.
@@ -29,6 +34,24 @@ class Overlap:
     cells: tuple[Array, ...]
     unit: int
     per_repeat: int
+
+    def report(self, core: Context, name: str, labels: Sequence[str], may_fold: bool) -> None:
+        """Report each read that breaks the reference's rules. `labels` name the reads."""
+        for label, in_part, fed in zip(labels, self.partial, self.fed, strict=False):
+            if in_part:
+                fault = f"[[{label}]] and [[dst]] overlap in part within one repeat"
+                hint = "make them the very same elements, or keep them apart"
+            elif fed and not (may_fold and label == "src1"):
+                fault = f"a repeat reads through [[{label}]] what an earlier repeat wrote"
+                hint = (
+                    "only [[src1]] of [[add]], [[sub]], [[mul]], [[max]], [[min]], [[add_relu]] "
+                    "and [[sub_relu]] may, for float16, float32 or int32 and with a [[dst]] or "
+                    "[[src1]] repeat stride of 0"
+                )
+            else:
+                continue
+            message = f"in [[{name}]], {fault}, which the reference does not allow"
+            core.report(Kind.BAD_PARAMETER, message, hint)
 
     def in_turn(self, effect: Effect) -> Effect:
         """`effect`, applied to one repeat after another."""
@@ -52,22 +75,46 @@ class Overlap:
         return run
 
 
-def find_overlap(lanes: Lanes, reads: tuple[Access, ...], write: Access) -> Overlap | None:
-    """None if the order of the repeats plainly cannot matter. All operands share one storage."""
-    rewrites = write.layout is not None and write.layout.overlaps_itself
-    if not rewrites and all(_independent(read, write) for read in reads):
+def find_overlap(core: Context, lanes: Lanes, reads: Sequence[Span], write: Span) -> Overlap | None:
+    """None if the order of the repeats plainly cannot matter."""
+    distances = tuple(0 if read is write else core.distance(write, read) for read in reads)
+    if not covers_twice(write) and all(
+        distance is None or (distance == 0 and _alike(read, write))
+        for read, distance in zip(reads, distances, strict=True)
+    ):
         return None
-    return _study(
-        lanes, tuple((at.start - write.start, at.layout, at.element.size) for at in (*reads, write))
+    starts = [_FAR * (index + 1) if at is None else at for index, at in enumerate(distances)]
+    operands = list(zip((*reads, write), (*starts, 0), strict=True))
+    unit = gcd(*starts, *(span.element.size for span, _ in operands))
+    addresses = [start + byte_offsets(span, unit) for span, start in operands]
+    touched = np.unique(np.concatenate(addresses, axis=None))
+    *sources, target = cells = [np.searchsorted(touched, address) for address in addresses]
+
+    repeat = np.arange(lanes.count)[:, None] // lanes.per_repeat
+    first_written = np.full(len(touched), lanes.repeats)
+    np.minimum.at(first_written, target, np.broadcast_to(repeat, target.shape))
+
+    def is_partial(source: Array) -> bool:
+        shared = np.isin(source * lanes.repeats + repeat, target * lanes.repeats + repeat)
+        return bool((shared & (source != target) if source.shape == target.shape else shared).any())
+
+    return Overlap(
+        distances=distances,
+        partial=tuple(is_partial(source) for source in sources),
+        fed=tuple(bool((first_written[source] < repeat).any()) for source in sources),
+        rewrites=int((first_written < lanes.repeats).sum()) < target.size,
+        cells=tuple(cells),
+        unit=unit,
+        per_repeat=lanes.per_repeat,
     )
 
 
 def check_no_feeding(
-    core: Core,
+    core: Context,
     name: str,
     label: str,
-    read: Access,
-    write: Access,
+    read: Span,
+    write: Span,
     per_repeat: tuple[int, int],
     written: str = "dst",
 ) -> None:
@@ -76,77 +123,31 @@ def check_no_feeding(
     `per_repeat` is how many elements of `read`, and of `write`, each repeat has. Work in place,
     whose writes trail its reads, is fine: the library itself relies on that.
     """
-    if read.stop <= write.start or write.stop <= read.start:
+    distance = core.distance(write, read)
+    if distance is None:
         return
-    if _feeds(
-        (read.start - write.start, read.stop - read.start, read.layout, read.element.size),
-        (0, write.stop - write.start, write.layout, write.element.size),
-        per_repeat,
-    ):
+    taken, stored = byte_offsets(read).ravel() + distance, byte_offsets(write).ravel()
+    reader = np.arange(taken.size) // (per_repeat[0] * read.element.size)
+    # The repeats rise, so the first mention of a byte is its first write.
+    places, first = np.unique(stored, return_index=True)
+    writer = first // (per_repeat[1] * write.element.size)
+    found = np.minimum(np.searchsorted(places, taken), places.size - 1)
+    if ((places[found] == taken) & (writer[found] < reader)).any():
         core.report(
             Kind.BAD_PARAMETER,
-            f"in {name}, a repeat reads through {label} what an earlier repeat wrote to {written}, "
-            "which the reference does not allow",
-            f"give {written} memory of its own",
+            f"in [[{name}]], a repeat reads through {label} what an earlier repeat wrote to "
+            f"[[{written}]], which the reference does not allow",
+            f"give [[{written}]] memory of its own",
         )
 
 
-# An access without its memory: its start, its extent, its layout and its element size.
-_Shape = tuple[int, int, Layout | None, int]
+def byte_offsets(span: Span, unit: int = 1) -> Array:
+    """A row for each element, with the offset of each of its `unit`-byte parts."""
+    return element_offsets(span).reshape(-1, 1) + np.arange(0, span.element.size, unit)
 
 
-@lru_cache(maxsize=128)
-def _feeds(read: _Shape, write: _Shape, per_repeat: tuple[int, int]) -> bool:
-    def bytes_by_repeat(shape: _Shape, elements: int) -> tuple[Array, Array]:
-        start, extent, layout, size = shape
-        offsets = np.arange(0, extent, size) if layout is None else layout.offsets.reshape(-1)
-        places = np.add.outer(offsets + start, np.arange(size)).reshape(-1)
-        return places, np.arange(places.size) // (elements * size)
-
-    (taken, reader), (stored, writer) = map(bytes_by_repeat, (read, write), per_repeat)
-    # The repeats rise, so the first mention of a byte is its first write.
-    written, first = np.unique(stored, return_index=True)
-    found = np.minimum(np.searchsorted(written, taken), written.size - 1)
-    return bool(((written[found] == taken) & (writer[first][found] < reader)).any())
-
-
-def _independent(read: Access, write: Access) -> bool:
-    if read.stop <= write.start or write.stop <= read.start:
-        return True
-    return read.start == write.start and read.element is write.element and _alike(read, write)
-
-
-def _alike(first: Access, second: Access) -> bool:
-    if first.layout is second.layout:
-        return True
-    return np.array_equal(first.byte_offsets(), second.byte_offsets())
-
-
-@lru_cache(maxsize=128)
-def _study(lanes: Lanes, operands: tuple[tuple[int, Layout | None, int], ...]) -> Overlap:
-    """`operands` are (distance from the write, layout, element size), the write last."""
-    unit = gcd(*(gcd(distance, size) for distance, _, size in operands))
-    addresses = []
-    for distance, layout, size in operands:
-        offsets = np.arange(lanes.count) * size if layout is None else layout.offsets.reshape(-1)
-        addresses.append(np.add.outer(offsets + distance, np.arange(0, size, unit)))
-    touched = np.unique(np.concatenate(addresses, axis=None))
-    *reads, write = cells = [np.searchsorted(touched, address) for address in addresses]
-
-    per_repeat = lanes.bits.bit_count()
-    repeat = np.arange(lanes.count)[:, None] // per_repeat
-    first_written = np.full(len(touched), lanes.repeats)
-    np.minimum.at(first_written, write, np.broadcast_to(repeat, write.shape))
-
-    def is_partial(read: Array) -> bool:
-        shared = np.isin(read * lanes.repeats + repeat, write * lanes.repeats + repeat)
-        return bool((shared & (read != write) if read.shape == write.shape else shared).any())
-
-    return Overlap(
-        partial=tuple(is_partial(read) for read in reads),
-        fed=tuple(bool((first_written[read] < repeat).any()) for read in reads),
-        rewrites=int((first_written < lanes.repeats).sum()) < write.size,
-        cells=tuple(cells),
-        unit=unit,
-        per_repeat=per_repeat,
+def _alike(first: Span, second: Span) -> bool:
+    return first.element is second.element and (
+        first.layout is second.layout
+        or np.array_equal(element_offsets(first), element_offsets(second))
     )

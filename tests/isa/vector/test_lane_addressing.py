@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 from kernel_kit import V100, V200, V220, in_ub, kinds, noise, run_plain
 
 from npucore import asc
-from npucore.isa.vector.addressing import Repeats, Stride, select_lanes
+from npucore.isa.vector.lanes import Repeats, Stride
+from npucore.isa.vector.masks import select_lanes
 from npucore.machine.core import current_core
 
 UNARY, BINARY = asc.UnaryRepeatParams, asc.BinaryRepeatParams
@@ -88,7 +89,7 @@ def test_mixed_widths_step_by_their_own_blocks(mask, times, to, source):
 def test_accesses_are_as_plain_as_the_lanes_allow():
     def body(tensor):
         def access(mask, stride):
-            return select_lanes(current_core(), "test", Repeats(mask, 2), 4).access(tensor, stride)
+            return select_lanes(current_core(), "test", Repeats(mask, 2), 4).span(tensor, stride)
 
         assert access(64, Stride(1, 8)).layout is None
         assert access(16, Stride(1, 2)).layout is None
@@ -223,14 +224,14 @@ def test_global_memory_is_out_of_reach():
 @pytest.mark.parametrize(
     ("call", "words"),
     [
-        (lambda x: asc.add(x, x, 1.0, 8), "asc.add: src1 must be a LocalTensor, not float"),
+        (lambda x: asc.add(x, x, 1.0, 8), "asc.add: src1 must be a tensor, not 1.0"),
         (lambda x: asc.adds(x, x, x, 8), "asc.adds: scalar must be a number"),
         (lambda x: asc.exp(x, x, 8.0), "asc.exp: count must be an integer"),
-        (lambda x: asc.add(x, x, x, 8, 1), r"asc.add takes.*got \(int, int\)"),
+        (lambda x: asc.add(x, x, x, 8, 1), r"no form of add takes .*int, int"),
         (lambda x: asc.add(x, x, x, 8, 1, UNARY()), "must be a BinaryRepeatParams"),
         (lambda x: asc.exp(x, x, [1, 2, 3], 1, UNARY()), "one or two words"),
-        (lambda x: asc.exp(x, x, 8, is_set_mask=False), "not with a count"),
-        (lambda x: asc.duplicate(x, 0, size=8), "asc.duplicate takes.*size="),
+        (lambda x: asc.exp(x, x, 8, is_set_mask=False), "no form of exp takes .*is_set_mask="),
+        (lambda x: asc.duplicate(x, 0, size=8), "no form of duplicate takes .*size="),
     ],
 )
 def test_wrong_arguments_name_the_call(call, words):

@@ -8,7 +8,7 @@ import pytest
 from kernel_kit import V100, V200, V220, in_ub, kinds, noise
 
 from npucore import asc
-from npucore.isa.vector.arithmetic import FORMULAS
+from npucore.isa.vector import arithmetic
 from npucore.machine.core import current_core
 from npucore.numerics.dtypes import FLOAT16, INT16, INT32
 
@@ -67,7 +67,7 @@ def sample(length, dtype, seed):
 
 
 def test_every_instruction_has_a_reference():
-    assert set(REFERENCE) == set(FORMULAS)
+    assert set(REFERENCE) == set(arithmetic.__all__) - {"reciprocal", "rsqrt"}
 
 
 @pytest.mark.parametrize("form", ["count", "mask", "bits"])

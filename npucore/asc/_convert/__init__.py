@@ -1,1 +1,0 @@
-"""Conversions, comparisons, selection and the scalar unit's bit counts."""

@@ -1,1 +1,0 @@
-"""Sorting, merging and region proposals."""

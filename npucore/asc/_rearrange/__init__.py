@@ -1,1 +1,0 @@
-"""Gathers, scatters, broadcasts and transposes."""

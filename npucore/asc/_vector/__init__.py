@@ -1,1 +1,0 @@
-"""Lane-by-lane vector calls and the mask."""
