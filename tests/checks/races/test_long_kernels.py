@@ -16,9 +16,11 @@ def races(launch):
 
 @asc.jit
 def walk(out: asc.GlobalAddress, accesses: int, ordered: bool):
-    """Each access differs from all the earlier ones. Only the first meets the last."""
+    """Each access of the loop differs from all the earlier ones, and none meets the copy."""
     out_gm, local = asc.GlobalTensor(), asc.LocalTensor(F32, UB, 0, 40_000)
     out_gm.set_global_buffer(out)
+    asc.duplicate(local, 0.0, 8)
+    asc.pipe_barrier(ALL)
     asc.duplicate(local, 1.0, 8)  # here
     for i in range(accesses):
         asc.duplicate(local[8 + i % 4096 * 8 :], 2.0, 1 + i // 4096)

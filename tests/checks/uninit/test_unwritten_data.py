@@ -157,6 +157,40 @@ def test_a_strided_fill_marks_its_bytes_inside_the_region(rows, stop):
     assert written == [at for at in touched if at < stop]
 
 
+@pytest.mark.parametrize("rows", [3, 40])
+def test_a_strided_access_has_data_only_if_each_of_its_rows_has(rows):
+    region, shadow = (
+        Region(Storage(Space.UB, np.zeros(400, np.uint8)), 0, 400, "tile"),
+        LocalShadow(),
+    )
+    first = Pointer(region, 88, U8.element)
+    shadow.fill(first.strided((rows, 3), (5, 1)), 0)
+    assert shadow.has_data(first.strided((rows, 3), (5, 1)))
+    assert shadow.has_data(first.moved(1).strided((rows, 2), (5, 1)))
+    assert not shadow.has_data(first.strided((rows, 4), (5, 1)))
+    assert not shadow.has_data(first.strided((rows + 1, 3), (5, 1)))
+
+
+@pytest.mark.parametrize("blocks", [0, 2], ids=["not written", "written with a gap"])
+def test_a_full_buffer_loses_its_data_when_it_is_allocated_again(blocks):
+    def kernel(x, y):
+        pipe, queue = asc.TPipe(), asc.TQue(AT.VECIN, 1)
+        pipe.init_buffer(queue, 1, 96)
+        tile = queue.alloc_tensor(F32)
+        asc.data_copy(tile, x, 24)
+        store(y, tile, 24)
+        queue.free_tensor(tile)
+        tile = queue.alloc_tensor(F32)
+        if blocks:
+            asc.data_copy(tile, x, asc.DataCopyParams(blocks, 1, 0, 1))
+        store(y, tile, 24)
+        queue.free_tensor(tile)
+
+    (finding,) = run_plain(kernel, noise(24, np.float32), np.zeros(24, np.float32))
+    assert f"stores {96 - 32 * blocks} bytes without data" in finding.message
+    assert "since alloc_tensor" in finding.message
+
+
 @asc.jit
 def relay(x: asc.GlobalAddress, y: asc.GlobalAddress, count: int):
     x_gm, y_gm = asc.GlobalTensor(), asc.GlobalTensor()
