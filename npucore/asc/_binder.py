@@ -133,11 +133,7 @@ class Form:
         if not isinstance(error, NpuError):
             # Only now is it worth the time to measure each integer.
             measuring = replace(self, rules=replace(self.rules, bits=self.rules.bits or 64))
-            try:
-                self.check(measuring.match(args, kwargs), values)
-            except (TypeError, NpuError) as plainer:
-                cause = error if sys.flags.dev_mode else None
-                raise plainer.with_traceback(error.__traceback__) from cause
+            self.check(measuring.match(args, kwargs), values)
         short = re.findall(r"\w+", self.name)[-1]
         if isinstance(error, OverflowError | IndexError | TypeError):
             # NumPy raises these over an offset that fits none of its integers.
@@ -234,8 +230,12 @@ def refuse() -> NoReturn:
 def explain(error: Exception) -> None:
     """Explain an error that leaves a kernel, if an unwrapped function of ours raised it."""
     frames = (frame for frame, _ in walk_tb(error.__traceback__) if frame.f_code in _UNWRAPPED)
-    if frame := next(frames, None):
-        _explain_in(frame, error)
+    try:
+        if frame := next(frames, None):
+            _explain_in(frame, error)
+    except (TypeError, UsageError) as plainer:
+        # The old traceback is the one that holds the kernel's line.
+        raise plainer.with_traceback(error.__traceback__) from None
 
 
 def _explain_in(frame: FrameType, error: Exception) -> None:
