@@ -10,7 +10,6 @@ import numpy as np
 
 from npucore.contract.operands import POISON
 from npucore.memory.allocation import Allocation, element_named
-from npucore.memory.fresh_arrays import is_fresh
 from npucore.memory.poison import FILLED_AT_ONCE
 from npucore.memory.shadow import SHADOWS, Home
 from npucore.memory.window import address_of, window
@@ -32,10 +31,13 @@ class HostBuffer:
     home: Home | None = None
 
 
-def host_buffer(name: str, value: object) -> HostBuffer:
-    """The memory behind the argument `name`, or a `UsageError` that says how to fix it."""
+def host_buffer(name: str, value: object, *, blank: bool = False) -> HostBuffer:
+    """The memory behind the argument `name`, or a `UsageError` that says how to fix it.
+
+    A NumPy array is `blank` if the caller knows that nothing has written it.
+    """
     if isinstance(value, np.ndarray):
-        return _from_array(name, value)
+        return _from_array(name, value, blank=blank)
     if isinstance(value, bytes | bytearray):
         # A kernel may write to `bytes`, and the caller does not see it.
         mutable = bytearray(value) if isinstance(value, bytes) else value
@@ -59,7 +61,7 @@ def bytes_to_write(values: object) -> Array:
     return data
 
 
-def _from_array(name: str, array: Array) -> HostBuffer:
+def _from_array(name: str, array: Array, *, blank: bool = False) -> HostBuffer:
     if not array.dtype.isnative:
         order = "big" if sys.byteorder == "little" else "little"
         raise UsageError(
@@ -74,7 +76,7 @@ def _from_array(name: str, array: Array) -> HostBuffer:
     data = owner = np.asarray(array).reshape(-1).view(np.uint8)
     while isinstance(owner.base, np.ndarray):
         owner = owner.base
-    home = Home(owner, data.size, blank=is_fresh(array))
+    home = Home(owner, data.size, blank=blank)
     # Leftovers are often an earlier, right result, which would hide a hole from the program.
     if home.blank and data.size <= FILLED_AT_ONCE:
         data.fill(POISON)

@@ -13,6 +13,7 @@ from npucore.asc._front.constants import ConstExpr, require_constant
 from npucore.asc._front.options import OPTION_NAMES
 from npucore.asc._front.structs import Struct
 from npucore.asc._scalars import Float32, Int8, Int32, Scalar, scalar_type, to_element
+from npucore.asc._source.fresh_arrays import is_fresh
 from npucore.asc._source.functions import Source
 from npucore.asc._tensor_lists import TensorList
 from npucore.asc._tensors import GlobalAddress
@@ -174,4 +175,4 @@ def _run_time_value(name: str, value: Any) -> Scalar | Struct | HostBuffer | Ten
             f"argument {name} is {value!r}, which is no array, number or Struct; "
             "annotate the parameter with asc.ConstExpr"
         )
-    return host_buffer(name, value)
+    return host_buffer(name, value, blank=isinstance(value, np.ndarray) and is_fresh(value))

@@ -6,7 +6,7 @@ cells whose names start with `@`, which no user's name can.
 
 import ast
 import operator
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from functools import reduce
 from types import CellType, CodeType, FunctionType
 from typing import Any
@@ -16,7 +16,7 @@ from npucore.asc._front.constants import ConstExpr, require_constant
 from npucore.asc._polling.finder import REWRITTEN, Loops
 from npucore.asc._polling.steering import LoopState
 from npucore.asc._sites import SITES, Sites
-from npucore.asc._source.functions import Source, assigned
+from npucore.asc._source.functions import Source, assigned, nested_code
 from npucore.ascendc.kernel import LoopWatch, current_core
 from npucore.support import syntax
 
@@ -74,15 +74,8 @@ def _compile(tree: ast.FunctionDef, source: Source, free: Iterable[str]) -> Code
     else:
         outer.body = [tree]
     compiled = compile(ast.fix_missing_locations(module), source.file, "exec", dont_inherit=True)
-    code = next(code for code in _nested(compiled) if code.co_name == tree.name)
+    code = next(code for code in nested_code(compiled) if code.co_name == tree.name)
     return code.replace(co_name=source.name, co_qualname=qualified)
-
-
-def _nested(code: CodeType) -> Iterator[CodeType]:
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield constant
-            yield from _nested(constant)
 
 
 class _Rewriter(ast.NodeTransformer):

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from copy import copy, deepcopy
 from functools import cached_property
-from types import FunctionType, ModuleType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any, TypeVar, cast, get_args, get_origin
 
 from npucore.asc._front.constants import ConstExpr
@@ -127,6 +127,14 @@ def mentioned(*trees: ast.AST) -> set[str]:
 
 def assigned(*trees: ast.AST) -> set[str]:
     return {name.id for name in _names(trees) if isinstance(name.ctx, ast.Store)}
+
+
+def nested_code(code: CodeType) -> Iterator[CodeType]:
+    """The functions and classes that are defined in it, at any depth."""
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield constant
+            yield from nested_code(constant)
 
 
 def _names(trees: tuple[ast.AST, ...]) -> list[ast.Name]:

@@ -5,14 +5,13 @@ launching function has made it, and has not used it since.
 """
 
 import ast
-import linecache
-from collections.abc import Iterator
 from functools import lru_cache, reduce
 from inspect import CO_OPTIMIZED
 from types import CodeType
 
 import numpy as np
 
+from npucore.asc._source.functions import nested_code
 from npucore.memory.holes import host_frame
 from npucore.numerics.dtypes import Array
 from npucore.support import syntax
@@ -37,7 +36,7 @@ def is_fresh(array: Array) -> bool:
 @lru_cache(maxsize=256)
 def _unused_at(code: CodeType, line: int) -> list[tuple[str, list[str]]]:
     """The variables that the launch at `line` is the first to use, each with what made it."""
-    found = _launch_in(_statements("".join(linecache.getlines(code.co_filename))), line, [])
+    found = _launch_in(_statements(code.co_filename), line, [])
     if found is None:
         return []
     launch, earlier = found
@@ -54,7 +53,7 @@ def _unused_at(code: CodeType, line: int) -> list[tuple[str, list[str]]]:
     return unused
 
 
-@lru_cache(maxsize=16)
+@syntax.per_file
 def _statements(text: str) -> list[ast.stmt]:
     try:
         return syntax.parse(text).body if "empty" in text else []
@@ -87,14 +86,7 @@ def _shared_names(code: CodeType) -> set[str]:
     """The variables that another function can reach."""
     if code.co_flags & CO_OPTIMIZED:
         return set(code.co_cellvars)
-    return {name for inner in _inner_code(code) for name in inner.co_names}
-
-
-def _inner_code(code: CodeType) -> Iterator[CodeType]:
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield constant
-            yield from _inner_code(constant)
+    return {name for inner in nested_code(code) for name in inner.co_names}
 
 
 def _uses(node: ast.AST, name: str) -> bool:
