@@ -16,6 +16,8 @@ from npucore.asc._cube.params import *
 from npucore.asc._cube.results import *
 from npucore.asc._dtypes import *
 from npucore.asc._front import *
+from npucore.asc._jit.kernels import jit as jit
+from npucore.asc._jit.options import *
 from npucore.asc._load.calls import *
 from npucore.asc._load.images import *
 from npucore.asc._load.params import *

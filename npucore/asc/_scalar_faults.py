@@ -9,7 +9,7 @@ from npucore.contract.findings import Kind, Site
 from npucore.numerics.dtypes import DType
 
 # Between a kernel's operator and the arithmetic lie only these.
-_OPERATORS = frozenset({__name__, "npucore.asc._scalars", "npucore.asc._front.support"})
+_OPERATORS = frozenset({__name__, "npucore.asc._scalars", "npucore.asc._jit.support"})
 
 
 def wrapped(exact: int, kept: int, element: DType) -> None:

@@ -1,10 +1,8 @@
-"""The kernel language itself: `jit`, scalars, loops and structs."""
+"""The kernel language itself: scalars, loops and structs."""
 
 from npucore.asc._front.arrays import array
 from npucore.asc._front.constants import ConstExpr, ceildiv, static_assert
-from npucore.asc._front.kernels import jit
 from npucore.asc._front.loops import range, static_range
-from npucore.asc._front.options import CodegenOptions, CompileOptions, LaunchOptions
 from npucore.asc._front.properties import (
     DEFAULT_C0_SIZE,
     ONE_BLK_SIZE,
@@ -21,17 +19,13 @@ __all__ = [
     "ONE_BLK_SIZE",
     "TOTAL_L0C_SIZE",
     "TOTAL_L1_SIZE",
-    "CodegenOptions",
-    "CompileOptions",
     "ConstExpr",
     "Field",
-    "LaunchOptions",
     "Struct",
     "StructField",
     "array",
     "ceildiv",
     "inline",
-    "jit",
     "number",
     "property",
     "range",

@@ -1,5 +1,5 @@
 """The compiler's options, under the path that pyasc gives them. There is no compiler here."""
 
-from npucore.asc._front.options import CompileOptions
+from npucore.asc._jit.options import CompileOptions
 
 __all__ = ["CompileOptions"]

@@ -5,6 +5,7 @@ from enum import Enum
 from typing import TYPE_CHECKING
 
 from npucore.asc._binder import runtime_call
+from npucore.asc._jit.options import KernelType
 from npucore.device import current_device
 from npucore.device.scopes import current_scope
 from npucore.platform.catalog import platform_names
@@ -20,19 +21,6 @@ class Backend(Enum):
 
     Model = "Model"
     NPU = "NPU"
-
-
-class KernelType(Enum):
-    """Which cores a block of a launch takes."""
-
-    AIV_ONLY = 0
-    AIC_ONLY = 1
-    MIX_AIV_HARD_SYNC = 2
-    MIX_AIC_HARD_SYNC = 3
-    MIX_AIV_1_0 = 4
-    MIX_AIC_1_0 = 5
-    MIX_AIC_1_1 = 6
-    MIX_AIC_1_2 = 7
 
 
 if TYPE_CHECKING:

@@ -3,7 +3,7 @@ import pytest
 from kernel_kit import V100, V200, V220, findings_of, kinds, noise
 
 from npucore import asc
-from npucore.asc._front.options import CompileOptions, kernel_mode
+from npucore.asc._jit.options import CompileOptions, kernel_mode
 from npucore.device import Device
 from npucore.support.errors import NotModelledError
 

@@ -2,14 +2,29 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
+from enum import Enum
 from typing import Any
 
-from npucore.asc.runtime.config import KernelType
 from npucore.contract.hardware import CoreRules, KernelMode, Pipe
 from npucore.memory.allocation import whole_number
 from npucore.support.errors import UsageError, did_you_mean
 
+__all__ = ["CodegenOptions", "CompileOptions", "LaunchOptions"]
+
 _OLDER_NAMES = {"MIX_AIV_HARD_SYNC": "MIX_AIV_1_0", "MIX_AIC_HARD_SYNC": "MIX_AIC_1_0"}
+
+
+class KernelType(Enum):
+    """Which cores a block of a launch takes."""
+
+    AIV_ONLY = 0
+    AIC_ONLY = 1
+    MIX_AIV_HARD_SYNC = 2
+    MIX_AIC_HARD_SYNC = 3
+    MIX_AIV_1_0 = 4
+    MIX_AIC_1_0 = 5
+    MIX_AIC_1_1 = 6
+    MIX_AIC_1_2 = 7
 
 
 @dataclass

@@ -12,12 +12,13 @@ from typing import Any, overload
 
 import npucore
 from npucore.asc._error_advice import advise, note_misfit_arguments
-from npucore.asc._front.arguments import Declaration, bind, on_device
 from npucore.asc._front.constants import in_kernel
-from npucore.asc._front.copies import SeparateCopies, overlapping
-from npucore.asc._front.inserted_sync import InsertedSync
-from npucore.asc._front.language import PYASC
-from npucore.asc._front.options import (
+from npucore.asc._front.structs import Struct
+from npucore.asc._jit.arguments import Declaration, bind, on_device
+from npucore.asc._jit.copies import SeparateCopies, overlapping
+from npucore.asc._jit.frontend import PYASC
+from npucore.asc._jit.inserted_sync import InsertedSync
+from npucore.asc._jit.options import (
     OPTION_NAMES,
     LaunchOptions,
     checked_tiling_key,
@@ -25,9 +26,8 @@ from npucore.asc._front.options import (
     inserts_sync,
     kernel_mode,
 )
-from npucore.asc._front.rewrite import rewrite
-from npucore.asc._front.structs import Struct
-from npucore.asc._front.support import returned
+from npucore.asc._jit.rewrite import rewrite
+from npucore.asc._jit.support import returned
 from npucore.asc._mistakes import explain
 from npucore.asc._polling.finder import Waiting
 from npucore.asc._portability import Portability, Request, Trap, Verdict

@@ -1,0 +1,1 @@
+"""`asc.jit`: rewrites a kernel to run by pyasc's rules, and launches it."""
