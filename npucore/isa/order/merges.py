@@ -1,14 +1,14 @@
 """Merging up to four sorted lists."""
 
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from npucore.contract.findings import Kind
 from npucore.contract.hardware import BLOCK_BYTES, Pipe
-from npucore.contract.operands import Operand, Pointer
+from npucore.contract.operands import Access, Operand, Pointer
 from npucore.isa.operands import checked_count, in_field, keep_apart, require_vector_operands
 from npucore.isa.order.records import PAIR, Record, check_scores, ranks, uses_proposals
 from npucore.isa.rearrange.moves import move, peek
@@ -97,8 +97,7 @@ def _decode(
         )
         times = 1
     if checked_count(core, name, times * sum(lengths)):
-        starts = np.arange(times)[:, None] * sum(lengths)
-        core.then(_merge, name, record, starts, lengths, suspends, dst, *lists[: len(lengths)])
+        core.then(_merge, name, record, times, lengths, suspends, dst, *lists[: len(lengths)])
 
 
 def _valid_lengths(core: Decoder, name: str, params: MrgSort4Info, lists: int) -> list[int]:
@@ -126,20 +125,23 @@ def _merge(
     core: Core,
     name: str,
     record: Record,
-    starts: Array,
+    times: int,
     lengths: list[int],
     suspends: bool,
     dst: Pointer,
     *lists: Pointer,
 ) -> None:
-    """`starts` has the number of each repeat's first record."""
-    keys = [
-        _keys(core, name, peek(core, name, record.scores(at, starts + np.arange(length)))[..., 0])
-        for at, length in zip(lists, lengths, strict=True)
-    ]
-    order = np.argsort(np.concatenate(keys, 1), kind="stable")
+    total = sum(lengths)
+
+    def listed(counts: list[int]) -> list[tuple[Access, Access]]:
+        return [record.listed(at, times, total, n) for at, n in zip(lists, counts, strict=True)]
+
+    reads = listed(lengths)
+    keys = [_keys(core, name, peek(core, name, scores)[..., 0]) for _, scores in reads]
+    merged = np.concatenate(keys, 1).argsort(kind="stable").argsort()
+    merged += np.arange(times)[:, None] * total
     # For each list, where in the output its records go.
-    places = np.split(np.argsort(order), np.cumsum(lengths)[:-1], 1)
+    places = [merged[:, start:stop] for start, stop in pairwise(accumulate([0, *lengths]))]
     forget_merge(core)
     if suspends:
         if not all(lengths):
@@ -149,16 +151,14 @@ def _merge(
             )
         last = min(place[0, -1] for place in places)
         places = [place[:, place[0] <= last] for place in places]
-        core.write(_Taken(tuple(place.size for place in places) + (0,) * (LISTS - len(lists))))
-    numbers = [starts + np.arange(place.shape[1]) for place in places]
-    reads = [record.whole(at, taken, record.size) for at, taken in zip(lists, numbers, strict=True)]
-    for at, taken, read, place in zip(lists, numbers, reads, places, strict=True):
+        taken = [place.size for place in places]
+        core.write(_Taken((*taken, *[0] * (LISTS - len(taken)))))
+        reads = listed(taken)
+    for (read, scores), place in zip(reads, places, strict=True):
         if place.size:
-            write = record.whole(
-                dst, starts + place, BLOCK_BYTES if record is PAIR else record.size
-            )
-            keep_apart(core, name, write, *reads)
-            move(core, name, read, write, steered_by=record.scores(at, taken))
+            write = record.whole(dst, place, BLOCK_BYTES if record is PAIR else record.size)
+            keep_apart(core, name, write, *[whole for whole, _ in reads])
+            move(core, name, read, write, steered_by=scores)
 
 
 def _keys(core: Core, name: str, scores: Array) -> Array:
@@ -166,7 +166,7 @@ def _keys(core: Core, name: str, scores: Array) -> Array:
     check_scores(core, name, scores)
     own = ranks(scores)
     keys: Array = np.maximum.accumulate(own, 1)
-    if (keys != own).any():
+    if np.count_nonzero(keys != own):
         core.report(
             Kind.NOT_PORTABLE,
             f"[[{name}]] has a list whose scores do not fall; the reference covers only "

@@ -39,6 +39,15 @@ class Record(NamedTuple):
         offsets = numbers[..., None] * self.size + np.arange(0, self.size, size)
         return start.moved(0, UNSIGNED_OF_SIZE[size]).indexed(offsets, alignment)
 
+    def listed(self, start: Pointer, times: int, step: int, length: int) -> tuple[Access, Access]:
+        """`whole` and `scores` of lists of `length` records that start `step` records apart."""
+        size, strides = start.element.size, (step * self.size, self.size, start.element.size)
+        fields = start.moved(0, UNSIGNED_OF_SIZE[size])
+        return (
+            fields.strided((times, length, self.size // size), strides, self.size),
+            start.moved(self.score_at).strided((times, length, 1), strides, 1),
+        )
+
 
 PAIR = Record(PAIR_BYTES, 0)
 

@@ -1,8 +1,9 @@
 """Reductions with one result for each pair of lanes, each block or each repeat."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
+from functools import cached_property
 
 import numpy as np
 
@@ -95,13 +96,25 @@ class _FoldGroups(TracedEffect):
         """The elements in one result."""
         return 2 if self.order in (_VALUE_INDEX, _INDEX_VALUE) else 1
 
+    @cached_property
+    def _busy(self) -> tuple[Lanes, int]:
+        """The lanes and the group, without the upper halves of a repeat that are wholly idle."""
+        if self.group < self.lanes.width:
+            return self.lanes, self.group
+        width = max(2, 1 << (self.lanes.bits.bit_length() - 1).bit_length())
+        return replace(self.lanes, width=width), width
+
     def __call__(self, *arrays: Array) -> None:
         source, destination = arrays
-        grid = self.lanes.spread(source, self.fold.value)
-        if self.fold is Fold.SUM:
-            results = tree_sums(grid.reshape(-1), self.group, self.clamp)
+        lanes, group = self._busy
+        if self.fold is not Fold.SUM:
+            results = self._extremes(
+                lanes, lanes.spread(source, self.fold.value).reshape(-1, group)
+            )
         else:
-            results = self._extremes(grid.reshape(-1, self.group))
+            results = tree_sums(lanes.spread(source, 0).reshape(-1), group, self.clamp)
+            if group < self.group:
+                results += 0  # the idle part turns -0 into +0
         destination[...] = self._stored(results).reshape(destination.shape)
 
     def follow(self, reads: Sequence[Array], unknown: Sequence[Array]) -> Array:
@@ -112,7 +125,7 @@ class _FoldGroups(TracedEffect):
     def _stored(self, results: Array) -> Array:
         return results if self.live is None else results[self.live]
 
-    def _extremes(self, grid: Array) -> Array:
+    def _extremes(self, lanes: Lanes, grid: Array) -> Array:
         each = np.arange(len(grid))
         found = FIND[self.fold](grid, axis=1)
         values: Array = grid[each, found]
@@ -120,13 +133,14 @@ class _FoldGroups(TracedEffect):
             saturate(values, self.clamp)
         if self.order is _ONLY_VALUE:
             return values
-        # An idle lane wins only by a tie with every active one.
-        active = self.lanes.active.reshape(grid.shape)
-        found = np.where(active[each, found], found, active.argmax(axis=1))
+        if lanes.count < grid.size:
+            # An idle lane wins only by a tie with every active one.
+            active = lanes.active.reshape(grid.shape)
+            found = np.where(active[each, found], found, active.argmax(axis=1))
         if self.order is _ONLY_INDEX:
             return found
         indices = found.astype(UNSIGNED_OF_SIZE[grid.itemsize].numpy).view(grid.dtype)
-        return np.stack((values, indices) if self.order is _VALUE_INDEX else (indices, values), 1)
+        return np.array((values, indices) if self.order is _VALUE_INDEX else (indices, values)).T
 
 
 def _issue(

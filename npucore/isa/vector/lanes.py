@@ -184,7 +184,7 @@ class Lanes:
         bits = mask & leading(width)
         return Lanes(width, repeats, bits, repeats * bits.bit_count())
 
-    @property
+    @cached_property
     def per_repeat(self) -> int:
         return self.bits.bit_count()
 
@@ -204,7 +204,10 @@ class Lanes:
         if self.count == self.repeats * self.width:
             return values.reshape(self.repeats, self.width)
         grid = np.full((self.repeats, self.width), fill, values.dtype)
-        grid[self.active] = values.reshape(-1)
+        if self._leading() and not self._ragged():
+            grid[:, : self.per_repeat] = values.reshape(self.repeats, -1)
+        else:
+            grid[self.active] = values.reshape(-1)
         return grid
 
     def span(self, operand: Operand, stride: Stride) -> Span:
@@ -222,6 +225,9 @@ class Lanes:
         packed = np.frombuffer(self.bits.to_bytes(REPEAT_BYTES // 8, "little"), np.uint8)
         return np.unpackbits(packed, count=self.width, bitorder="little").view(bool)
 
+    def _leading(self) -> bool:
+        return not self.bits & self.bits + 1
+
     def _ragged(self) -> bool:
         """Whether the last repeat is shorter than the others."""
         return self.count != self.repeats * self.per_repeat
@@ -230,7 +236,7 @@ class Lanes:
         """Whether an operand's elements follow one another without gaps."""
         length = self.per_repeat * size
         return (
-            self.bits == leading(self.per_repeat)
+            self._leading()
             and (stride.block == 1 or length <= BLOCK_BYTES)
             and (self.repeats == 1 or stride.repeat * BLOCK_BYTES == length)
         )
