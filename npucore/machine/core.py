@@ -296,8 +296,9 @@ class Core(Context):
         return call.function if replacement is None else replacement.run
 
     def _place(self, key: Hashable, decode: Callable[..., None], operands: Operands) -> PlacedPlan:
-        placed = place(self._plans.plan(self, decode, operands), self.site, operands)
-        if placed.repeatable:
+        plan = self._plans.plan(self, decode, operands)
+        placed = place(plan, self.site, operands)
+        if plan.repeatable:
             if len(self._placed) >= MOST_ENTRIES:
                 self._placed.clear()
             self._placed[key] = placed

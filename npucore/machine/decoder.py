@@ -13,7 +13,7 @@ from typing import Any, NoReturn, TypeVar, cast
 import numpy as np
 
 from npucore.contract.findings import Location, Site
-from npucore.contract.hardware import Pipe
+from npucore.contract.hardware import Pipe, Space
 from npucore.contract.instructions import Atomic, Effect, Flow
 from npucore.contract.operands import Access, Immediate, Operand, Pointer, Span
 from npucore.contract.products import Product
@@ -22,6 +22,7 @@ from npucore.machine.context import Context, RegisterValue, Value
 from npucore.machine.plans import (
     Action,
     Condition,
+    Distance,
     Operands,
     Plan,
     ScalarSlot,
@@ -48,19 +49,21 @@ class Decoder(Context):
         self._steps: list[Work | Action] = []
         self._expects: dict[type[RegisterValue], RegisterValue] = {}
         self._sets: dict[type[RegisterValue], RegisterValue] = {}
-        self._conditions: list[Condition] = []
+        self._conditions: list[Condition | Distance] = []
         self._general = True
 
     def decode(self, function: Callable[..., None]) -> Plan:
         """Call an instruction's function, with stand-ins for its tensors and scalars."""
         function(self, *[_stand_in(index, value) for index, value in enumerate(self._operands)])
         changed = [item for item in self._sets.items() if item not in self._expects.items()]
+        asked = [tensor.space for condition in self._conditions for tensor in condition.tensors]
         return Plan(
             tuple(self._steps),
             tuple(self._expects.items()),
             tuple(changed),
             tuple(self._conditions),
             self._general,
+            self._general and Space.GM not in asked,
         )
 
     def issue(
@@ -110,8 +113,12 @@ class Decoder(Context):
         return answer
 
     def distance(self, origin: Span, other: Span) -> int | None:
-        tensors = map(_start_of, (origin, other))
-        return self.ask(partial(_distance, origin.extent, other.extent), *tensors)
+        answer = self._core.distance(self._placed(origin), self._placed(other))
+        if type(origin) is SpanSlot and type(other) is SpanSlot:
+            self._conditions.append(Distance(origin, other, answer))
+        else:
+            self._general = False
+        return answer
 
     def pointer(self, operand: Operand) -> Pointer:
         """An operand with its address. The plan then serves this call alone, which is slow."""
@@ -189,20 +196,6 @@ def _stand_in(index: int, value: object) -> object:
     if isinstance(value, Pointer):
         return TensorSlot(index, value.element, value.space)
     return ScalarSlot(index, value.dtype) if isinstance(value, DATA) else value
-
-
-def _start_of(span: Span) -> Operand:
-    if isinstance(span, Access):
-        return Pointer(span.region, span.start, span.element)
-    assert isinstance(span, SpanSlot)
-    return TensorSlot(span.index, span.element, span.space, span.distance)
-
-
-def _distance(extent: int, other_extent: int, origin: Pointer, other: Pointer) -> int | None:
-    distance = other.offset - origin.offset
-    if -other_extent < distance < extent and origin.region.storage is other.region.storage:
-        return distance
-    return None
 
 
 def _report(

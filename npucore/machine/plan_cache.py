@@ -19,6 +19,7 @@ CACHE_VARIABLE = "NPUCORE_CACHE"
 MOST_ENTRIES = 4096
 # The plans that one line keeps, for different registers or overlaps.
 _MOST_VARIANTS = 8
+_GM = Space.GM
 # The offsets that the kept plans may list in all. Each tile of a convolution lists thousands.
 _MOST_OFFSETS = 1 << 23
 
@@ -37,8 +38,6 @@ class PlacedPlan(NamedTuple):
     expects: Registers
     sets: Registers
     steps: tuple[Instruction | Unfinished, ...]
-    # Whether it fits every call with these on-chip operands, while the registers allow.
-    repeatable: bool
 
 
 class PlanCache:
@@ -54,7 +53,13 @@ class PlanCache:
 
     def plan(self, core: Context, decode: Callable[..., None], operands: Operands) -> Plan:
         """The plan for `decode(decoder, *operands)` at the core's current line."""
-        key = (decode, core.site, core.kind, *[_without_place(value) for value in operands])
+        parts: list[Hashable] = [decode, core.site, core.kind]
+        for value in operands:
+            if isinstance(value, Pointer):
+                parts += value.element, value.region.storage.space
+            else:
+                parts.append(value.dtype if isinstance(value, DATA) else value)
+        key = tuple(parts)
         variants = self._plans.get(key, ())
         for plan in variants:
             if _fits(plan, core, operands):
@@ -62,7 +67,7 @@ class PlanCache:
         plan = Decoder(core, operands).decode(decode)
         offsets = _listed_offsets(plan)
         if not self._enabled or self._offsets + offsets > _MOST_OFFSETS:
-            return plan._replace(general=False)
+            return plan._replace(general=False, repeatable=False)
         if plan.general:
             if len(self._plans) >= MOST_ENTRIES:
                 self._plans, self._offsets = {}, 0
@@ -77,7 +82,7 @@ def place(plan: Plan, site: Site, operands: Operands) -> PlacedPlan:
     for step in plan.steps:
         arguments, gaps = list(step.arguments), []
         for index, value in enumerate(arguments):
-            if type(value) is SpanSlot and value.space is not Space.GM:
+            if type(value) is SpanSlot and value.space is not _GM:
                 arguments[index] = value.place(operands)
             elif isinstance(value, Slot):
                 gaps.append((index, value))
@@ -85,8 +90,7 @@ def place(plan: Plan, site: Site, operands: Operands) -> PlacedPlan:
             steps.append(step.instruction(site, step.effect, arguments))
         else:
             steps.append(Unfinished(step, arguments, tuple(gaps)))
-    asked = [tensor.space for condition in plan.conditions for tensor in condition.tensors]
-    return PlacedPlan(plan.expects, plan.sets, tuple(steps), plan.general and Space.GM not in asked)
+    return PlacedPlan(plan.expects, plan.sets, tuple(steps))
 
 
 def _listed_offsets(plan: Plan) -> int:
@@ -94,14 +98,11 @@ def _listed_offsets(plan: Plan) -> int:
     return sum(prod(span.shape) for span in spans if span.layout and span.layout.strides is None)
 
 
-def _without_place(value: object) -> Hashable:
-    if isinstance(value, Pointer):
-        return value.element, value.region.storage.space
-    return value.dtype if isinstance(value, DATA) else value
-
-
 def _fits(plan: Plan, core: Context, operands: Operands) -> bool:
     for register, value in plan.expects:
         if core.read(register) is not value:
             return False
-    return all(condition.holds(operands) for condition in plan.conditions)
+    for condition in plan.conditions:  # noqa: SIM110
+        if not condition.holds(operands):
+            return False
+    return True

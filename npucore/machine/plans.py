@@ -150,6 +150,29 @@ class Condition(NamedTuple):
         return self.question(*[tensor.place(operands) for tensor in self.tensors]) == self.answer
 
 
+class Distance(NamedTuple):
+    """The commonest condition: `other` starts `answer` bytes after `origin`, or None if apart."""
+
+    origin: SpanSlot
+    other: SpanSlot
+    answer: int | None
+
+    @property
+    def tensors(self) -> tuple[SpanSlot, SpanSlot]:
+        return self.origin, self.other
+
+    def holds(self, operands: Operands) -> bool:
+        origin, other, answer = self
+        first, second = operands[origin.index], operands[other.index]
+        distance = second.offset + other.distance - first.offset - origin.distance
+        if (
+            -other.extent < distance < origin.extent
+            and first.region.storage is second.region.storage
+        ):
+            return bool(distance == answer)
+        return answer is None
+
+
 class Plan(NamedTuple):
     """It is right wherever the registers hold what it `expects`, and its conditions hold."""
 
@@ -157,6 +180,8 @@ class Plan(NamedTuple):
     expects: Registers
     # These take effect before the first step.
     sets: Registers
-    conditions: tuple[Condition, ...]
+    conditions: tuple[Condition | Distance, ...]
     # False if the decoder has looked at an address or at data, so that it fits one call only.
     general: bool
+    # False if a condition is about global memory, whose offsets are in no key.
+    repeatable: bool
