@@ -89,6 +89,7 @@ class _CoreRaces(PipeClocks):
         self._own_clock: tuple[int, ...] = ()
 
     def before(self, instruction: Instruction) -> None:
+        """Check and record each access on chip, add the compiler's flags, and log the others."""
         pipe, clock, reads, writes = self._pipes[instruction.pipe] or self._start(instruction.pipe)
         now = next(self._stamps)
         issue = now, instruction.site, instruction.name
@@ -96,16 +97,17 @@ class _CoreRaces(PipeClocks):
         in_global: tuple[_Operand, ...] = ()
         for accesses, histories in (instruction.reads, reads), (instruction.writes, writes):
             for access in accesses:
-                region = access.region
-                if not region.on_chip:
-                    in_global += ((access, histories is writes),)
-                    continue
-                own = histories.get(region)
-                own = own or self._on_chip.enter(region, pipe, histories is writes, now)
+                own = histories.get(access.region)
+                if own is None:
+                    if not access.region.on_chip:
+                        in_global += ((access, histories is writes),)
+                        continue
+                    own = self._on_chip.enter(access.region, pipe, histories is writes, now)
                 for other in own.conflicting:
-                    done = clock[other.pipe]
-                    if other.stamp > done and (earlier := other.latest(access, done, now)):
-                        conflicts += ((earlier, other, access, own),)
+                    if other.stamp > clock[other.pipe]:
+                        earlier = other.latest(access, clock[other.pipe], now)
+                        if earlier:
+                            conflicts += ((earlier, other, access, own),)
                 own.stamp = now
                 own.recent.append((access, issue))
                 if len(own.recent) > own.limit:

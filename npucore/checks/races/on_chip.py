@@ -9,6 +9,7 @@ from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Container
 from dataclasses import dataclass, field
+from itertools import chain
 from operator import attrgetter
 
 from npucore.checks.races.clocks import PIPES
@@ -114,11 +115,12 @@ class OnChip:
         return history
 
     def close(self) -> None:
-        """Histories refer to one another. Unlinked, they free the core's memories at once."""
-        for zones in self._zones.values():
-            for zone in zones:
-                for history in zone.histories.values():
-                    history.conflicting.clear()
+        """Histories refer to one another, and to the core's memories. Free those at once."""
+        for zone in chain(*self._zones.values()):
+            for history in zone.histories.values():
+                history.conflicting.clear()
+        for index in (self._zones, self._folded, *chain(*self.by_region)):
+            index.clear()
 
     def _zone(self, region: Region, now: int) -> _Zone:
         """The zone that holds a region. It takes in the others that the region overlaps."""
