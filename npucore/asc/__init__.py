@@ -4,23 +4,14 @@ from npucore.asc import adv as adv
 from npucore.asc import lib as lib
 from npucore.asc import runtime as runtime
 from npucore.asc._convert import *
-from npucore.asc._copy.atomics import *
-from npucore.asc._copy.calls import *
-from npucore.asc._copy.layouts import *
-from npucore.asc._copy.params import *
-from npucore.asc._cores.caches import *
-from npucore.asc._cores.registers import *
-from npucore.asc._cores.signals import *
-from npucore.asc._cube.multiply import *
-from npucore.asc._cube.params import *
-from npucore.asc._cube.results import *
+from npucore.asc._copy import *
+from npucore.asc._cores import *
+from npucore.asc._cube import *
 from npucore.asc._dtypes import *
 from npucore.asc._front import *
 from npucore.asc._jit.kernels import jit as jit
 from npucore.asc._jit.options import *
-from npucore.asc._load.calls import *
-from npucore.asc._load.images import *
-from npucore.asc._load.params import *
+from npucore.asc._load import *
 from npucore.asc._order import *
 from npucore.asc._pipe import *
 from npucore.asc._printing import *

@@ -5,8 +5,12 @@ from enum import IntEnum
 from npucore.isa.convert.casts import RoundMode
 from npucore.isa.convert.comparisons import CMPMODE
 from npucore.isa.convert.selection import SelMode
+from npucore.isa.cube.enhanced import BlockMode, DeqScale, pad_t
+from npucore.isa.cube.fixpipe import CO2Layout, QuantModes
+from npucore.isa.load.images import AippInputFormat
 from npucore.isa.rearrange.transposes import TransposeType
 from npucore.isa.reduce.groups import ReduceOrder
+from npucore.isa.scalar import DcciDst, MemDsbT
 from npucore.isa.vector.masks import MaskMode
 
 __all__ = [
@@ -47,13 +51,6 @@ __all__ = [
 ]
 
 
-class AippInputFormat(IntEnum):
-    YUV420SP_U8 = 0
-    XRGB8888_U8 = 1
-    RGB888_U8 = 4
-    YUV400_U8 = 9
-
-
 class AtomicDtype(IntEnum):
     ATOMIC_NONE = 0
     ATOMIC_F32 = 1
@@ -79,20 +76,6 @@ class BatchOutMode(IntEnum):
     SINGLE_BATCH = 0
     MULTI_BATCH = 1
     DYNAMIC = 2
-
-
-class BlockMode(IntEnum):
-    BLOCK_MODE_NORMAL = 0
-    BLOCK_MODE_MATRIX = 1
-    BLOCK_MODE_VECTOR = 2
-    BLOCK_MODE_SMALL_CHANNEL = 3
-    BLOCK_MODE_DEPTHWISE = 4
-
-
-class CO2Layout(IntEnum):
-    NZ = 0
-    ROW_MAJOR = 1
-    COLUMN_MAJOR = 2
 
 
 class CacheLine(IntEnum):
@@ -124,23 +107,6 @@ class DataFormat(IntEnum):
     NCHW = 2
     NC1HWC0 = 3
     NHWC = 4
-
-
-class DcciDst(IntEnum):
-    CACHELINE_ALL = 0
-    CACHELINE_UB = 1
-    CACHELINE_OUT = 2
-    CACHELINE_ATOMIC = 3
-
-
-class DeqScale(IntEnum):
-    DEQ_NONE = 0
-    DEQ = 1
-    VDEQ = 2
-    DEQ8 = 3
-    VDEQ8 = 4
-    DEQ16 = 5
-    VDEQ16 = 6
 
 
 class GatherMaskMode(IntEnum):
@@ -233,13 +199,6 @@ class MatmulPolicy(IntEnum):
     NBuffer33MatmulPolicy = 3
 
 
-class MemDsbT(IntEnum):
-    ALL = 0
-    DDR = 1
-    UB = 2
-    SEQ = 3
-
-
 class PipeID(IntEnum):
     PIPE_S = 0
     PIPE_V = 1
@@ -252,18 +211,6 @@ class PipeID(IntEnum):
     PIPE_MTE5 = 8
     PIPE_V2 = 9
     PIPE_FIX = 10
-
-
-class QuantModes(IntEnum):
-    NoQuant = 0
-    F322F16 = 1
-    F322BF16 = 2
-    DEQF16 = 3
-    VDEQF16 = 4
-    QF322B8_PRE = 5
-    VQF322B8_PRE = 6
-    REQ8 = 7
-    VREQ8 = 8
 
 
 class ScheduleType(IntEnum):
@@ -285,15 +232,3 @@ class TPosition(IntEnum):
     VECOUT = 10
     VECCALC = 11
     MAX = 12
-
-
-class pad_t(IntEnum):  # noqa: N801
-    PAD_NONE = 0
-    PAD_MODE1 = 1
-    PAD_MODE2 = 2
-    PAD_MODE3 = 3
-    PAD_MODE4 = 4
-    PAD_MODE5 = 5
-    PAD_MODE6 = 6
-    PAD_MODE7 = 7
-    PAD_MODE8 = 8

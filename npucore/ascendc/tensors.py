@@ -7,13 +7,15 @@ here, and points it at the memory.
 from collections.abc import Sequence
 from math import prod
 from operator import index
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import NamedTuple, Self, TypeVar
 
 from npucore.ascendc.enums import DataFormat, TPosition
 from npucore.ascendc.kernel import not_portable
 from npucore.contract.findings import Kind
 from npucore.contract.hardware import Space
 from npucore.contract.operands import Pointer, Region
+from npucore.isa.scalar import get_value as get_value
+from npucore.isa.scalar import set_value as set_value
 from npucore.machine.core import Core, current_core
 from npucore.numerics.dtypes import DType
 
@@ -137,16 +139,6 @@ class Tensor(Pointer):
                 "merge some dimensions",
             )
         self.traits = self.traits._replace(shape_info=shape_info)
-
-
-def get_value(tensor: Pointer, offset: int) -> Any:
-    core = current_core()
-    return core.ops["get_value"](core, tensor, offset)
-
-
-def set_value(tensor: Pointer, offset: int, value: Any) -> None:
-    core = current_core()
-    core.ops["set_value"](core, tensor, offset, value)
 
 
 class GlobalTensor(Tensor):

@@ -1,105 +1,122 @@
-"""The scalar unit's loads and stores, and the cache through which they reach global memory."""
+"""The scalar unit's loads and stores, and the cache through which they reach global memory.
 
+A load or store is a routine: it depends on the cache's lines, and a scalar loop seldom repeats an
+address, so a placed plan would cost more than it saves.
+"""
+
+from enum import IntEnum
 from typing import Any
 
+import numpy as np
+
 from npucore.contract.hardware import Pipe, Space
-from npucore.contract.instructions import Flow, Op
-from npucore.contract.operands import Pointer
+from npucore.contract.instructions import Flow
+from npucore.contract.operands import Operand, Pointer
 from npucore.machine.cache import ScalarCache
 from npucore.machine.core import Core
-from npucore.machine.repeatable import Repeatable
+from npucore.machine.decoder import Decoder
+from npucore.machine.ops import instruction, routine
 from npucore.numerics.dtypes import Array
 
+# Looking up a member of an enumeration is slow, and scalar loops are hot.
 _SCALAR, _OPAQUE, _GM = Pipe.S, Flow.OPAQUE, Space.GM
-_REMEMBERED_LOADS = 64
 
 
-class _Loads(dict[object, Repeatable]):
-    """A core's loads of a tensor's first element, which is where a reduction leaves its result."""
+class DcciDst(IntEnum):
+    CACHELINE_ALL = 0
+    CACHELINE_UB = 1
+    CACHELINE_OUT = 2
+    CACHELINE_ATOMIC = 3
 
-    def __init__(self, core: Core) -> None:
-        super().__init__()
+
+class MemDsbT(IntEnum):
+    ALL = 0
+    DDR = 1
+    UB = 2
+    SEQ = 3
 
 
-def get_value(core: Core, source: Pointer, index: int) -> Any:
-    loaded: list[Array] = []
-    loads, key = (
-        core.state(_Loads),
-        (source.region, source.offset, source.element, source.generation.usable),
-    )
-    if not index and (known := loads.get(key)):
-        core.repeat(known, loaded.append)
-        return loaded[0].item()
-    size = source.element.size
-    if index:
-        source = source.moved(index * size)
-    if not _reaches(core, "get_value", source):
+@routine("get_value")
+def get_value(core: Core, src: Pointer, index: int) -> Any:
+    """The element at `index`, as a Python number. A core that lacks the memory gets 0."""
+    if not _reaches(core, "get_value", src):
         return 0
-    place = source.dense(1, size)
-    if place.storage.space is not _GM:
-        if not index and len(loads) < _REMEMBERED_LOADS:
-            loads[key] = Repeatable("get_value", core.site, _SCALAR, _OPAQUE, (place,), ())
-    elif place.view is not None and core.launch.rules.cache_line:
-        loaded.append(core.state(ScalarCache).element(source))
+    size = src.element.size
+    if index:
+        src = src.moved(index * size)
+    place = src.dense(1, size)
+    loaded: list[Array] = []
+    if place.storage.space is _GM and place.view is not None and core.chip.rules.cache_line:
+        loaded.append(core.state(ScalarCache).element(src))
     core.issue("get_value", _SCALAR, _OPAQUE, lambda one: loaded.append(one.copy()), (place,), ())
     return loaded[0].item()
 
 
-def set_value(core: Core, destination: Pointer, index: int, value: Any) -> None:
-    size = destination.element.size
-    if not _reaches(core, "set_value", destination):
+@routine("set_value")
+def set_value(core: Core, dst: Pointer, index: int, value: np.generic | int) -> None:
+    """Store one element. In global memory it goes only as far as the cache."""
+    if not _reaches(core, "set_value", dst):
         return
-    destination = destination.moved(index * size)
-    place = destination.dense(1, size)
+    size = dst.element.size
+    dst = dst.moved(index * size)
+    place = dst.dense(1, size)
     sound = place.view is not None and place.region.writable
-    if place.storage.space is _GM and sound and core.launch.rules.cache_line:
-        cached = core.state(ScalarCache).element(destination, storing=True)
+    if place.storage.space is _GM and sound and core.chip.rules.cache_line:
+        cached = core.state(ScalarCache).element(dst, storing=True)
         core.issue("set_value", _SCALAR, _OPAQUE, lambda _: cached.fill(value), (), (place,))
     else:
         core.issue("set_value", _SCALAR, _OPAQUE, lambda out: out.fill(value), (), (place,))
 
 
-def data_cache_clean_and_invalid(core: Core, line: Pointer | None, target: str | None) -> None:
-    """Flush one line, or with None all. `target` names the memory to agree with."""
+@instruction("data_cache_clean_and_invalid")
+def flush_cache(core: Decoder, line: Operand | None, target: DcciDst | None = None) -> None:
+    """Write back and drop the line of an address, or with None all. `target` names the memory."""
     if target is not None:
-        core.require("data_cache_clean_and_invalid", target)
-    if target == Space.UB or not core.launch.rules.cache_line:
-        return
-    if line is None:
-        core.state(ScalarCache).flush_all()
-    else:
-        core.state(ScalarCache).flush(line)
+        core.require("data_cache_clean_and_invalid", target.name.removeprefix("CACHELINE_"))
+    if target is not DcciDst.CACHELINE_UB and core.chip.rules.cache_line:
+        core.then(_flush, line)
 
 
-def data_cache_preload(core: Core, source: Pointer) -> None:
-    core.require("data_cache_preload", source.element.name)
-    # Running ahead of the data is what a prefetch is for, and what it fetches there is not used.
-    if source.region.start <= source.offset < source.region.stop and core.launch.rules.cache_line:
-        core.state(ScalarCache).fetch(source)
+@instruction("data_cache_preload")
+def preload_line(core: Decoder, line: Operand) -> None:
+    """Fetch the cache line of an address."""
+    core.require("data_cache_preload", line.element.name)
+    if core.chip.rules.cache_line:
+        core.then(_prefetch, line)
 
 
-def data_sync_barrier(core: Core, memory: str) -> None:
-    core.require("data_sync_barrier", memory)
-    if memory != "SEQ":
-        core.watchers.wait(_SCALAR, core.watchers.signal(_SCALAR))
+@instruction("data_sync_barrier")
+def data_sync_barrier(core: Decoder, memory: MemDsbT) -> None:
+    """Hold later instructions until earlier scalar accesses are done. It flushes nothing."""
+    core.require("data_sync_barrier", memory.name)
+    if memory is not MemDsbT.SEQ:
+        core.then(_drain_scalar_pipe)
 
 
 def _reaches(core: Core, name: str, pointer: Pointer) -> bool:
     space = pointer.region.storage.space
     if space is _GM:
         return True
-    if space not in core.variants[name]:
+    if space not in core.chip.variants[name]:
         core.require(name, space)
     if space in core.kind.spaces:
         return True
-    core.skip(f"{name} in {space}")
+    core.skip(f"[[{name}]] in {space}")
     return False
 
 
-OPS = (
-    Op("get_value", get_value),
-    Op("set_value", set_value),
-    Op("data_cache_clean_and_invalid", data_cache_clean_and_invalid),
-    Op("data_cache_preload", data_cache_preload),
-    Op("data_sync_barrier", data_sync_barrier),
-)
+def _flush(core: Core, line: Pointer | None) -> None:
+    if line is None:
+        core.state(ScalarCache).flush_all()
+    else:
+        core.state(ScalarCache).flush(line)
+
+
+def _prefetch(core: Core, line: Pointer) -> None:
+    # Running ahead of the data is what a prefetch is for, and what it fetches there is not used.
+    if line.region.start <= line.offset < line.region.stop:
+        core.state(ScalarCache).fetch(line)
+
+
+def _drain_scalar_pipe(core: Core) -> None:
+    core.watchers.wait(_SCALAR, core.watchers.signal(_SCALAR))

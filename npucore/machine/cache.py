@@ -47,7 +47,7 @@ class ScalarCache:
 
     def __init__(self, core: Core) -> None:
         self._core = core
-        self._size = core.launch.rules.cache_line
+        self._size = core.chip.rules.cache_line
         self._lines: dict[tuple[Storage, int], _Line] = {}
         # Costs a comparison for each read, so only a long loop turns it on.
         self.notes_stale_reads = False

@@ -92,8 +92,8 @@ class Ffts:
             core.report(
                 Kind.FLAG_MISUSE,
                 f"an {core.kind.name} core cannot set a cross-core flag in mode {mode}",
-                f"its modes are {', '.join(modes)}; guard the call with ascend_is_aiv() or "
-                "ascend_is_aic() if it is meant for the other type of core",
+                f"its modes are {', '.join(modes)}; guard the call with [[ascend_is_aiv]]() or "
+                "[[ascend_is_aic]]() if it is meant for the other type of core",
             )
             return
         if all(slot.kind.name != route.receivers for slot in self._launch.plan.slots):
@@ -101,7 +101,7 @@ class Ffts:
                 Kind.FLAG_MISUSE,
                 f"in mode {mode} this set goes to an {route.receivers} core, and a kernel of type "
                 f"{self._launch.spec.mode} has none",
-                "give the kernel a kernel_type with both types of core",
+                "give the kernel a [[kernel_type]] with both types of core",
             )
             return
         if not route.across_blocks and len(self._launch.plan.slots) == 1:
@@ -109,7 +109,7 @@ class Ffts:
                 Kind.NOT_PORTABLE,
                 f"mode {mode} is not documented for a kernel of type {self._launch.spec.mode}; "
                 "a block has one core there, so here the flag reaches only its sender",
-                "give the kernel a kernel_type with both types of core, or use mode 0",
+                "give the kernel a [[kernel_type]] with both types of core, or use mode 0",
             )
         arrive = partial(self._arrive, core, pipe, route, flag)
         if pipe is None:
@@ -238,7 +238,7 @@ class Ffts:
         if not sources:
             return (
                 "no other core of this launch can set it",
-                "give the kernel a kernel_type with the cores that it waits for",
+                "give the kernel a [[kernel_type]] with the cores that it waits for",
             )
         ways = " or ".join(f"{some_of(names)} in mode {mode}" for mode, names in sources)
         others = [name for _, names in reversed(sources) for name in names if name != core.name]
@@ -305,10 +305,10 @@ class Ffts:
         if mode in self.rules.unscheduled:
             core.report(
                 Kind.NOT_PORTABLE,
-                f"cross-core flags and the hardware sync_all need the FFTS scheduler, which is "
+                f"cross-core flags and the hardware [[sync_all]] need the FFTS scheduler, which is "
                 f"documented as off in a kernel of type {mode}",
-                f"pass kernel_type=config.KernelType.MIX_{core.kind.name}_1_0 to asc.jit, or "
-                "MIX_AIC_1_2 if cube and vector cores work together",
+                f"give the kernel the [[kernel_type]] MIX_{core.kind.name}_1_0, or MIX_AIC_1_2 if "
+                "cube and vector cores work together",
             )
 
 

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from math import ceil
-from typing import cast
 
 from npucore.contract.hardware import Pipe, Space
 from npucore.contract.instructions import Flow, Instruction
@@ -10,9 +9,6 @@ from npucore.contract.launch import CoreView, LaunchView
 from npucore.contract.observer import Claim, CoreObserver, LineEvent, LineMove
 from npucore.contract.operands import Region, Storage
 from npucore.contract.products import Product, TiledProduct
-from npucore.isa.cube.registers import CubeRegisters
-from npucore.machine.core import Core
-from npucore.numerics.dtypes import FLOAT32
 from npucore.profile import _costs as costs
 from npucore.profile._budgets import BufferUse
 from npucore.profile._pipes import Details, Flag, PipeClock, PipeSchedule
@@ -251,10 +247,7 @@ class CoreTimer(CoreObserver):
         """When the pipe is through with an instruction, and the facts that decide it."""
         rates, pipe = self._rates, instruction.pipe
         operands = instruction.writes[:1] + instruction.reads
-        if pipe is Pipe.M and (shape := costs.mmad_shape(instruction)):
-            element = instruction.reads[0].element
-            hf32 = element is FLOAT32 and cast("Core", self._core).state(CubeRegisters).hf32
-            product = Product(*shape, element, hf32)
+        if product := instruction.product:
             return start + costs.product_cycles(rates, product), _sides(product)
         if not operands or (pipe is Pipe.M and instruction.name == "iterate"):
             return start, {}

@@ -1,7 +1,7 @@
 """The cycles for which one instruction occupies its pipe."""
 
 from collections.abc import Mapping
-from math import ceil, isqrt, prod
+from math import ceil, prod
 
 from npucore.contract.hardware import BLOCK_BYTES, Pipe, Space
 from npucore.contract.instructions import Flow, Instruction
@@ -83,17 +83,6 @@ def product_cycles(rates: Rates, product: Product) -> int:
 def vector_rate(rates: Rates, name: str, dtype: str | None) -> float | None:
     """The elements per cycle of an instruction that is slower than the vector unit's full rate."""
     return rates.vector.get(f"{name}:{dtype}") or rates.vector.get(name)
-
-
-def mmad_shape(instruction: Instruction) -> tuple[int, int, int] | None:
-    """Its m, n and k, from the sizes of its operands. None if it multiplies no matrices."""
-    if instruction.flow is not Flow.REDUCE or not (instruction.reads[1:] and instruction.writes):
-        return None
-    a, b, c = map(elements, (*instruction.reads[:2], instruction.writes[0]))
-    if instruction.name == "mmad_with_sparse":
-        b *= 2
-    m = isqrt(a * c // b) if b else 0
-    return (m, c // m, a // m) if m else None
 
 
 def vector_cycles(rates: Rates, instruction: Instruction) -> float:

@@ -28,6 +28,7 @@ from npucore.contract.findings import Kind
 from npucore.contract.hardware import FRACTAL_ROWS, Pipe, Space
 from npucore.contract.instructions import Atomic, Flow
 from npucore.contract.operands import Pointer
+from npucore.isa.scalar import flush_cache
 from npucore.machine.core import Core
 from npucore.machine.scheduler import KernelReturn
 from npucore.numerics.dtypes import Array
@@ -252,7 +253,7 @@ class Engine:
                 "use iterate and get_tensor_c",
             )
         if self.core.launch.rules.matmul.flushes_cache:
-            self.core.ops["data_cache_clean_and_invalid"](self.core, None, None)
+            flush_cache(None)
         if self._tiles is not None:
             self.core.report(
                 Kind.NOT_PORTABLE,

@@ -18,7 +18,7 @@ from npucore.contract.instructions import Flow
 from npucore.contract.operands import Access, Pointer
 from npucore.contract.products import Product, TiledProduct
 from npucore.isa.copy.operands import move
-from npucore.isa.cube.registers import CubeRegisters, doubt_hf32_ties
+from npucore.isa.cube.registers import Hf32, report_hf32_ties
 from npucore.numerics.dtypes import FLOAT32, INT32, Array
 from npucore.numerics.hf32 import round_to_hf32
 from npucore.numerics.sizes import round_up
@@ -142,7 +142,7 @@ class Inputs:
         if mode not in (0, 1):
             core.report(Kind.NOT_PORTABLE, f"set_hf32 takes a trans_mode of {mode} for 0", "pass 0")
         elif enable and mode:
-            doubt_hf32_ties(core)
+            report_hf32_ties(core)
         elif enable and self._route.remote:
             core.report(
                 Kind.NOT_PORTABLE,
@@ -150,9 +150,7 @@ class Inputs:
                 "also applies it to the products of the block's other vector core",
                 "call it on every vector core, before any product",
             )
-        # A profile takes the cube's rate from the caller's own registers.
-        for registers in (self._route.registers(to_write=True), core.state(CubeRegisters)):
-            registers.hf32, registers.hf32_ties_to_zero = enable, enable and mode == 1
+        self._route.set_hf32(Hf32(enable, enable and mode == 1))
 
     def stored(
         self, name: str, what: str, factor: Factor, own: tuple[int, int], whole: tuple[int, int]
@@ -186,7 +184,7 @@ class Inputs:
         a, b = self.factors()
         x, rows = self._values(name, left, a)
         y, columns = self._values(name, right, b)
-        hf32 = a.kind.element is FLOAT32 and self._route.registers().hf32
+        hf32 = a.kind.element is FLOAT32 and self._route.hf32().enabled
         product = Product(x.shape[0], y.shape[1], x.shape[1], a.kind.element, hf32)
         first, second = (part if isinstance(part, Access) else None for part in (left, right))
         self._core.watchers.multiplied(TiledProduct(name, product, base, first, second))
@@ -236,8 +234,8 @@ class Inputs:
             if gaps is not None:
                 gaps = as_rows(gaps).T if factor.transposed else as_rows(gaps)
         values = as_rows(part)
-        if factor.kind.element is FLOAT32 and (registers := self._route.registers()).hf32:
-            values = round_to_hf32(values, ties_to_zero=registers.hf32_ties_to_zero)
+        if factor.kind.element is FLOAT32 and (hf32 := self._route.hf32()).enabled:
+            values = round_to_hf32(values, ties_to_zero=hf32.ties_to_zero)
         wide = np.float64 if self._signature.accumulator is INT32 else np.float32
         values = values.astype(wide, copy=False)
         return values.T if factor.transposed else values, gaps

@@ -14,8 +14,9 @@ from npucore.contract.findings import Kind
 from npucore.contract.hardware import BLOCK_BYTES, FRACTAL_ROWS, Pipe, Space
 from npucore.contract.instructions import Atomic, Flow
 from npucore.contract.operands import Access, Pointer
-from npucore.isa.copy.atomics import AtomicMode
+from npucore.isa.copy.atomics import AtomicMode, start_atomic, store, store_under
 from npucore.isa.copy.operands import move
+from npucore.isa.cube.registers import NdBatch, QuantWord
 from npucore.numerics.dtypes import Array
 from npucore.numerics.quantization import narrow, quantize
 from npucore.numerics.sizes import round_up
@@ -35,11 +36,9 @@ class Target(NamedTuple):
 class Outputs:
     def __init__(self, route: Route, signature: Signature, inputs: Inputs) -> None:
         self._route = route
-        self._core = core = route.core
+        self._core = route.core
         self._signature = signature
         self._inputs = inputs
-        # A cube core that serves others has its own register, which they cannot set.
-        self._atomics = AtomicMode(core) if route.remote else core.state(AtomicMode)
         # One 64-bit parameter for all of C, or one for each column.
         self.quantization: int | Pointer | None = None
 
@@ -135,22 +134,27 @@ class Outputs:
     def _write_global(
         self, name: str, parts: list[tuple[Access, Array]], atomic: Atomic | None, flow: Flow
     ) -> None:
-        core, mode, element = self._core, self._atomics, self._signature.c.element
+        core, element = self._core, self._signature.c.element
         if not self._route.remote:
             # The library's fixpipes leave their settings for the kernel's own data_copy.
-            registers = self._route.registers()
             if not self._signature.c.fractal:
-                registers.batch = (1, 0, 0)
+                core.write(NdBatch(1))
             if self._signature.quantizes and isinstance(self.quantization, int):
-                registers.quant_word = self.quantization
+                core.write(QuantWord(self.quantization))
         if atomic is not None:
             core.require(OP, f"atomic-{atomic}")
-            mode.set(atomic, element)
+        # A cube core that serves others has its own register, which they cannot set.
+        remote, served = self._route.remote, AtomicMode(atomic, element, core.site)
+        if atomic is not None and not remote:
+            start_atomic(core, atomic, element)
         for access, values in parts:
             pipe = self._route.store(Space.GM)
-            mode.issue(name, pipe, flow, Delivery(values), (), (access,))
-        if atomic is not None:
-            mode.clear()
+            if remote:
+                store_under(core, served, name, pipe, flow, Delivery(values), (), access)
+            else:
+                store(core, name, pipe, flow, Delivery(values), (), access)
+        if atomic is not None and not remote:
+            core.write(AtomicMode())
 
     def _parameters(self, name: str, column: int, width: int) -> tuple[Array, Array | None]:
         given = self.quantization

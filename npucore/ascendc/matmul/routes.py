@@ -1,7 +1,6 @@
 """The pipes on which a Matmul object works, and the ordering that it gives its caller."""
 
 from collections import deque
-from copy import copy
 from typing import Any
 
 from npucore.ascendc.matmul.servers import Server, Servers
@@ -12,7 +11,7 @@ from npucore.contract.instructions import Flow
 from npucore.contract.operands import Access, Borrowed, Pointer
 from npucore.isa.borrowing import clobber
 from npucore.isa.copy.operands import ServerLink
-from npucore.isa.cube.registers import CubeRegisters
+from npucore.isa.cube.registers import Hf32
 from npucore.machine.causality import Past
 from npucore.machine.core import Core
 from npucore.numerics.dtypes import UINT8
@@ -37,9 +36,12 @@ class Route:
         self.objects += 1
         return Replies(self)
 
-    def registers(self, *, to_write: bool = False) -> CubeRegisters:
-        """The settings of the cube that does the work."""
-        return self.core.state(CubeRegisters)
+    def hf32(self) -> Hf32:
+        """The setting of the cube that does the work."""
+        return self.core.read(Hf32)
+
+    def set_hf32(self, setting: Hf32) -> None:
+        self.core.write(setting)
 
     def store(self, space: Space) -> Pipe:
         """The pipe that writes a result to `space`, which is then ready for it."""
@@ -114,7 +116,7 @@ class RemoteRoute(Route):
         self._servers = core.launch.state(Servers)
         self._server = Server()
         self._share: Share | None = None
-        self._own_registers: CubeRegisters | None = None
+        self._own_hf32: Hf32 | None = None
         self._has_heard = False
         self._message = None if rules is None else _message_buffer(core, rules.message_bytes)
         # One id of this event stays set between messages, to say that the last has gone.
@@ -125,7 +127,7 @@ class RemoteRoute(Route):
         )
         self._posted.raise_flag(self._posted_id)
         core.at_exit.append(self._quit)
-        core.state(ServerLink).is_open = True
+        core.write(ServerLink(is_open=True))
 
     def open(self, workspace: Pointer) -> "Replies":
         core, rules, number = self.core, self._rules, self.objects
@@ -145,12 +147,12 @@ class RemoteRoute(Route):
             )
         return Replies(self, self._servers.reserve(core, rules, number), rules.replies)
 
-    def registers(self, *, to_write: bool = False) -> CubeRegisters:
-        """The cube core's, until the object's own `set_hf32`. The caller's play no part."""
-        inherited = self._own_registers or self._server.registers or CubeRegisters(self.core)
-        if to_write:
-            inherited = self._own_registers = copy(inherited)
-        return inherited
+    def hf32(self) -> Hf32:
+        """The cube core's, until the object's own `set_hf32`. The caller's plays no part."""
+        return self._own_hf32 or self._server.hf32()
+
+    def set_hf32(self, setting: Hf32) -> None:
+        self._own_hf32 = setting
 
     def store(self, space: Space) -> Pipe:
         self.order(self.load, self.load)

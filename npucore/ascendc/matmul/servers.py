@@ -1,13 +1,15 @@
 """The cube cores that serve the Matmul objects of a mixed kernel, and their cross-core flags."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 
 from npucore.contract.findings import Kind, Location, Severity
 from npucore.contract.hardware import Pipe, core_name
 from npucore.contract.matmul import MatmulServer
 from npucore.contract.operands import Pointer
-from npucore.isa.cube.registers import CubeRegisters
+from npucore.isa.cube.registers import Hf32
 from npucore.machine.causality import Message, Past
 from npucore.machine.core import Core
 from npucore.machine.ffts import Ffts
@@ -31,7 +33,7 @@ class Server:
 
     place: Location | None = None
     workspace: Pointer | None = None
-    registers: CubeRegisters | None = None
+    hf32: Callable[[], Hf32] = Hf32
     # Its earlier work on FIX, which every reply follows.
     earlier: Message | None = None
     # By name: the workspace that each client gave, and where.
@@ -52,7 +54,7 @@ class Servers:
     def start(self, core: Core, workspace: Pointer) -> None:
         server = self._by_block[core.block]
         server.place, server.workspace = core.locate(), workspace
-        server.registers = core.state(CubeRegisters)
+        server.hf32 = partial(core.read, Hf32)
         server.earlier = core.state(Past).send(Pipe.FIX)
 
     def join(self, core: Core, workspace: Pointer) -> Server:

@@ -12,6 +12,7 @@ from npucore.contract.instructions import Effect, Flow
 from npucore.contract.operands import Access, Operand, Pointer, Span
 from npucore.isa.borrowing import clobber, use_reserved
 from npucore.isa.operands import require_type, require_unified_buffer
+from npucore.isa.scalar import set_value
 from npucore.isa.vector.lanes import (
     REPEAT_BYTES,
     Form,
@@ -99,7 +100,7 @@ def set_deq_table(core: Core, vdeq: Pointer, vdeq_info: VdeqInfo) -> None:
             f"start [[vdeq]] at a multiple of {BLOCK_BYTES} bytes",
         )
     for position, word in enumerate(words):
-        core.ops["set_value"](core, vdeq, position, word)
+        set_value(vdeq, position, word)
     core.state(_Register).setting = vdeq
 
 

@@ -1,109 +1,183 @@
 """The atomic mode, which makes a core's copies to global memory combine instead of overwrite."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
+from typing import Self
 
 import numpy as np
 
 from npucore.contract.features import Feature
 from npucore.contract.findings import Kind, Site
-from npucore.contract.hardware import Pipe, Register
-from npucore.contract.instructions import Atomic, Effect, Flow, Op, TracedEffect
-from npucore.contract.operands import Access, Region
+from npucore.contract.hardware import Pipe, Register, Space
+from npucore.contract.instructions import Atomic, Effect, Flow, TracedEffect
+from npucore.contract.operands import Access, Region, Span
 from npucore.isa.copy.strays import Strays
+from npucore.machine.context import Context, RegisterValue
 from npucore.machine.core import Core
-from npucore.machine.registers import Registers
+from npucore.machine.decoder import Decoder
+from npucore.machine.ops import instruction
 from npucore.numerics.dtypes import Array, DType
 from npucore.numerics.saturation import saturate
 from npucore.support.errors import NotModelledError
 
 _COMBINE = {Atomic.ADD: np.add, Atomic.MAX: np.maximum, Atomic.MIN: np.minimum}
+_COMBINED_FLOW = {Flow.COPY: Flow.LANES, Flow.REARRANGE: Flow.OPAQUE}
 
 
-class AtomicMode:
-    """A core's atomic register. Every DMA write to global memory goes through `issue`."""
+@dataclass(frozen=True)
+class AtomicMode(RegisterValue):
+    """Each field is None while the mode is off."""
+
+    operation: Atomic | None = None
+    # The type in which the memory system does the arithmetic, whatever the tensors hold.
+    element: DType | None = None
+    # Where the mode was last set.
+    site: Site | None = None
+
+    def initialized(self, covered: frozenset[Register]) -> Self:
+        return type(self)() if Register.ATOMIC_MODE in covered else self
+
+    def check_at_exit(self, core: Context) -> None:
+        if self.operation is not None:
+            core.then(_report_left_on, self)
+
+
+class _History:
+    """What a core has written under its atomic mode."""
 
     def __init__(self, core: Core) -> None:
-        self._core = core
-        self.operation: Atomic | None = None
-        # The type in which the memory system does the arithmetic, whatever the tensors hold.
-        self.element: DType | None = None
-        # Where the mode was last changed, for as long as it is on.
-        self.site: Site | None = None
-        # The lines that have written under it.
-        self._writers: dict[Site, Pipe] = {}
-        # The array of the first write since the mode was set.
-        self._first: Region | None = None
-        core.state(Registers).add(Register.ATOMIC_MODE, self.clear)
-        core.at_exit.append(self._report_left_on)
+        # The lines that have written since the mode was turned on.
+        self.writers: dict[Site, Pipe] = {}
+        # The array of the first write since the mode was last set.
+        self.first: Region | None = None
 
-    def set(self, operation: Atomic, element: DType) -> None:
-        self.operation, self.element, self.site = operation, element, self._core.site
-        self._first = None
 
-    def clear(self) -> None:
-        self.operation = self.element = self.site = self._first = None
-        self._writers.clear()
+def _setter(operation: Atomic) -> Callable[[DType], None]:
+    name = f"set_atomic_{operation}"
 
-    def issue(
-        self,
-        name: str,
-        pipe: Pipe,
-        flow: Flow,
-        effect: Effect,
-        reads: tuple[Access, ...],
-        writes: tuple[Access],
-    ) -> None:
-        """As `Core.issue`, for an effect that fills its one write as if no mode were set."""
-        core, operation, element = self._core, self.operation, self.element
-        if operation is None or element is None:
-            core.issue(name, pipe, flow, effect, reads, writes)
-            return
-        self._writers[core.site] = pipe
-        strays = core.launch.state(Strays)
-        strays.note(writes[0])
-        self._first = self._first or writes[0].region
-        if self._first is not writes[0].region:
-            strays.suspect(core, name, pipe, operation, writes[0], self._first, self.site)
-        if element is not writes[0].element:
-            self._report_other_type(name, pipe, element, writes[0])
-        clamps = operation is Atomic.ADD and element in core.saturating
-        combined: Effect = partial(_combine, effect, _COMBINE[operation], element, clamps)
-        if isinstance(effect, TracedEffect):
-            combined = _Combined(combined, effect)
-        flow = {Flow.COPY: Flow.LANES, Flow.REARRANGE: Flow.OPAQUE}.get(flow, flow)
-        core.issue(name, pipe, flow, combined, reads, writes, atomic=operation)
+    @instruction(name)
+    def set_operation(core: Decoder, dtype: DType) -> None:
+        core.require(name, dtype.name)
+        start_atomic(core, operation, dtype)
 
-    def _report_left_on(self) -> None:
-        if self.operation is None:
-            return
-        core = self._core
-        combining = [
-            core.locate(site, pipe, "combines with what is there")
-            for site, pipe in self._writers.items()
-        ]
-        core.report(
-            Kind.LEAK,
-            f"atomic {self.operation} is still on when the kernel ends, so every copy to global "
-            f"memory after line {core.locate(self.site).line} combines instead of overwriting",
-            "call set_atomic_none right after the last copy that is meant to be atomic",
-            locations=[core.locate(self.site, note="mode set here"), *combining],
-        )
+    return set_operation
 
-    def _report_other_type(self, name: str, pipe: Pipe, element: DType, write: Access) -> None:
-        core, held = self._core, write.element
-        if write.shape[-1] * held.size % element.size:
-            raise NotModelledError(f"{name} writes part of a {element} element in atomic mode")
-        only_sign = element.size == held.size and {element.kind, held.kind} == {"int", "uint"}
-        if only_sign and self.operation is Atomic.ADD:
-            return  # signed and unsigned sums have the same bits
-        core.report(
-            Kind.BAD_PARAMETER,
-            f"{name} writes {held}, but atomic {self.operation} is on for {element} "
-            f"and takes the bits for that",
-            "call set_atomic_none first, or set the mode for the tensor's dtype",
-            locations=[core.locate(pipe=pipe), core.locate(self.site, note="mode set here")],
-        )
+
+set_atomic_add, set_atomic_max, set_atomic_min = map(_setter, (Atomic.ADD, Atomic.MAX, Atomic.MIN))
+
+
+@instruction("set_atomic_type")
+def set_atomic_type(core: Decoder, dtype: DType) -> None:
+    """Change the type in which the atomic mode computes."""
+    core.require("set_atomic_type", dtype.name)
+    # Where adding is the only operation, giving the type is what turns it on.
+    if core.chip.offers(Feature.STARTS_ADD, "set_atomic_type"):
+        start_atomic(core, Atomic.ADD, dtype)
+    elif operation := core.read(AtomicMode).operation:
+        start_atomic(core, operation, dtype)
+
+
+@instruction("set_atomic_none")
+def set_atomic_none(core: Decoder) -> None:
+    """Make later copies to global memory overwrite again."""
+    core.write(AtomicMode())
+
+
+def start_atomic(core: Context, operation: Atomic, element: DType) -> None:
+    core.then(_restart_history, core.read(AtomicMode).operation is None)
+    core.write(AtomicMode(operation, element, core.site))
+
+
+def store(
+    core: Core | Decoder,
+    name: str,
+    pipe: Pipe,
+    flow: Flow,
+    effect: Effect,
+    reads: tuple[Span, ...],
+    write: Span,
+) -> None:
+    """Issue a DMA write. If it goes to global memory, it follows the core's atomic mode."""
+    mode = core.read(AtomicMode) if write.space is Space.GM else AtomicMode()
+    if mode.operation is not None:
+        core.then(_add_to_history, mode, name, pipe, write)
+    store_under(core, mode, name, pipe, flow, effect, reads, write)
+
+
+def store_under(
+    core: Core | Decoder,
+    mode: AtomicMode,
+    name: str,
+    pipe: Pipe,
+    flow: Flow,
+    effect: Effect,
+    reads: tuple[Span, ...],
+    write: Span,
+) -> None:
+    """As `store`, under this mode. `effect` fills the write as if the mode were off."""
+    operation, element = mode.operation, mode.element
+    if operation is None or element is None:
+        core.issue(name, pipe, flow, effect, reads, (write,))
+        return
+    core.then(_note_write, write)
+    if element is not write.element:
+        _check_other_type(core, mode, element, name, pipe, write)
+    clamps = operation is Atomic.ADD and element in core.saturating
+    combined: Effect = partial(_combine, effect, _COMBINE[operation], element, clamps)
+    if isinstance(effect, TracedEffect):
+        combined = _Combined(combined, effect)
+    flow = _COMBINED_FLOW.get(flow, flow)
+    core.issue(name, pipe, flow, combined, reads, (write,), atomic=operation)
+
+
+def _check_other_type(
+    core: Context, mode: AtomicMode, element: DType, name: str, pipe: Pipe, write: Span
+) -> None:
+    held = write.element
+    if write.shape[-1] * held.size % element.size:
+        raise NotModelledError(f"[[{name}]] writes part of a {element} element in atomic mode")
+    only_sign = element.size == held.size and {element.kind, held.kind} == {"int", "uint"}
+    if only_sign and mode.operation is Atomic.ADD:
+        return  # signed and unsigned sums have the same bits
+    core.report(
+        Kind.BAD_PARAMETER,
+        f"[[{name}]] writes {held}, but atomic {mode.operation} is on for {element} "
+        f"and takes the bits for that",
+        "call [[set_atomic_none]] first, or set the mode for the tensor's dtype",
+        locations=[core.locate(pipe=pipe), core.locate(mode.site, note="mode set here")],
+    )
+
+
+def _restart_history(core: Core, was_off: bool) -> None:
+    history = core.state(_History)
+    history.first = None
+    if was_off:
+        history.writers.clear()
+
+
+def _add_to_history(core: Core, mode: AtomicMode, name: str, pipe: Pipe, write: Access) -> None:
+    history = core.state(_History)
+    history.writers[core.site] = pipe
+    history.first = first = history.first or write.region
+    if first is not write.region and mode.operation is not None:
+        core.launch.state(Strays).suspect(core, name, pipe, mode.operation, write, first, mode.site)
+
+
+def _note_write(core: Core, write: Access) -> None:
+    core.launch.state(Strays).note(write)
+
+
+def _report_left_on(core: Core, mode: AtomicMode) -> None:
+    setting = core.locate(mode.site, note="mode set here")
+    writers = core.state(_History).writers.items()
+    core.report(
+        Kind.LEAK,
+        f"atomic {mode.operation} is still on when the kernel ends, so every copy to global "
+        f"memory after line {setting.line} combines instead of overwriting",
+        "call [[set_atomic_none]] right after the last copy that is meant to be atomic",
+        locations=[setting, *(core.locate(*at, "combines with what is there") for at in writers)],
+    )
 
 
 class _Combined(TracedEffect):
@@ -131,29 +205,3 @@ def _combine(
     if clamps:
         saturate(result, element)
     destination[...] = result.view(destination.dtype)
-
-
-def _set_operation(operation: Atomic, core: Core, element: DType) -> None:
-    core.require(f"set_atomic_{operation}", element.name)
-    core.state(AtomicMode).set(operation, element)
-
-
-def set_atomic_type(core: Core, element: DType) -> None:
-    core.require("set_atomic_type", element.name)
-    mode = core.state(AtomicMode)
-    # Where adding is the only operation, giving the type is what turns it on.
-    if core.launch.chip.offers(Feature.STARTS_ADD, "set_atomic_type"):
-        mode.set(Atomic.ADD, element)
-    elif mode.operation is not None:
-        mode.set(mode.operation, element)
-
-
-def set_atomic_none(core: Core) -> None:
-    core.state(AtomicMode).clear()
-
-
-OPS = (
-    *(Op(f"set_atomic_{operation}", partial(_set_operation, operation)) for operation in Atomic),
-    Op("set_atomic_type", set_atomic_type),
-    Op("set_atomic_none", set_atomic_none),
-)

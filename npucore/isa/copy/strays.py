@@ -48,7 +48,9 @@ class Strays:
         """`write` follows an atomic copy to the array `first`, under the mode from `set_at`."""
         key = (core.site, write.region)
         if key not in self._suspects and (operation is not Atomic.ADD or write.load().any()):
-            does = f"{name} is still under atomic {operation}, and combines with the old contents"
+            does = (
+                f"[[{name}]] is still under atomic {operation}, and combines with the old contents"
+            )
             places = [core.locate(pipe=pipe), core.locate(set_at, note="mode set here")]
             self._suspects[key] = _Suspect(does, first, places)
 
@@ -59,7 +61,7 @@ class Strays:
                     Kind.LEAK,
                     f"{does} of {region.name}; several copies meet in {first.name}, but none do "
                     "there, so it may be meant as a plain copy",
-                    "call set_atomic_none before it; or, if it is meant, set the mode again",
+                    "call [[set_atomic_none]] before it; or, if it is meant, set the mode again",
                     locations=places,
                     severity=Severity.WARNING,
                 )

@@ -23,26 +23,26 @@ def check_handshake(core: Core, name: str) -> None:
         # After the barrier the flag orders nothing. It matters only if it meets the kernel's own.
         if (event := core.events.get(pipes)) and event.pending():
             event.pulse()
-    mode = core.state(AtomicMode)
+    mode = core.read(AtomicMode)
     if mode.operation is not None and name != "wait_pre_block":
         core.report(
             Kind.BAD_PARAMETER,
-            f"{name} writes its slot with a copy, and atomic {mode.operation} is still on, so on a "
-            "card the slot gets a wrong value",
-            "call set_atomic_none first",
+            f"[[{name}]] writes its slot with a copy, and atomic {mode.operation} is still on, "
+            "so on a card the slot gets a wrong value",
+            "call [[set_atomic_none]] first",
             locations=[core.locate(), core.locate(mode.site, note="mode set here")],
         )
-    if core.launch.spec.blocks > core.launch.plan.resident_blocks:
-        core.launch.state(_Rounds).calls.setdefault(name, core.locate())
+    if core.spec.blocks > core.core_plan.resident_blocks:
+        core.launch.state(_Rounds).calls.setdefault(f"[[{name}]]", core.locate())
 
 
 def check_block_index(core: Core, name: str, block_index: int, cores: int) -> None:
-    if not 0 <= block_index < max(cores, core.launch.spec.blocks * core.task_ratio):
+    if not 0 <= block_index < max(cores, core.spec.blocks * core.task_ratio):
         core.report(
             Kind.NOT_PORTABLE,
-            f"{name} has block_idx {block_index}, outside 0 to {cores - 1}, so it uses the slot "
-            "of another event_id",
-            "pass the index of the core that calls ib_set",
+            f"[[{name}]] has [[block_idx]] {block_index}, outside 0 to {cores - 1}, so it uses "
+            "the slot of another [[event_id]]",
+            "pass the index of the core that calls [[ib_set]]",
         )
 
 

@@ -8,14 +8,16 @@ import numpy as np
 from npucore.contract.features import Feature
 from npucore.contract.findings import Kind
 from npucore.contract.hardware import BLOCK_BYTES, Pipe
-from npucore.contract.instructions import Atomic, Flow, Op
+from npucore.contract.instructions import Atomic, Flow
 from npucore.contract.observer import SINGLE_POST
 from npucore.contract.operands import Access, Pointer, Storage
 from npucore.isa.cores.handshake_rules import check_block_index, check_handshake
-from npucore.isa.vector.mask_register import MaskRegister
+from npucore.isa.scalar import get_value, set_value
+from npucore.isa.vector.masks import after_count_form
 from npucore.machine.causality import Message, Past
 from npucore.machine.core import Core
 from npucore.machine.launch import Launch
+from npucore.machine.ops import routine
 from npucore.machine.polls import CorePolls
 from npucore.machine.scheduler import Wait, some_of
 from npucore.numerics.dtypes import Array
@@ -66,7 +68,7 @@ class _Slots:
             self.board.messages[self.key(slot)] = dict([*latest, (value, message)])
 
     def wait(self, over: Callable[[], bool], explain: Callable[[], tuple[str, str]]) -> None:
-        what = f"{self._name} on {self.access.region.describe(self.access.start)}"
+        what = f"[[{self._name}]] on {self.access.region.describe(self.access.start)}"
         self._core.launch.scheduler.block(self._core, Wait(what, over, explain))
 
     def follow(self, values: Iterable[int]) -> None:
@@ -89,20 +91,22 @@ class _Slots:
         self._core.issue(self._name, Pipe.S, Flow.OPAQUE, effect, (), (access,), mode)
 
 
+@routine("sync_all")
 def soft_sync_all(
     core: Core, workspace: Pointer, scratch: Pointer, used_cores: int, vector_only: bool
 ) -> None:
     """Count up in the core's own slot, and wait until the sum shows that all have."""
     if Pipe.V not in core.kind.pipes:
-        core.skip("sync_all with a workspace")
+        core.skip("[[sync_all]] with a workspace")
         return
     _begin(core, "sync_all", workspace, scratch)
-    blocks = core.launch.spec.blocks
+    blocks = core.spec.blocks
     if not 0 <= used_cores <= blocks * core.task_ratio:
         core.fail(
             Kind.BAD_PARAMETER,
-            f"sync_all waits for {used_cores} cores, and the launch has {blocks * core.task_ratio}",
-            "leave used_cores out to wait for all of them",
+            f"[[sync_all]] waits for {used_cores} cores, "
+            f"and the launch has {blocks * core.task_ratio}",
+            "leave [[used_cores]] out to wait for all of them",
         )
     own = core.block if vector_only else core.block_index
     total = used_cores or (blocks if vector_only else blocks * core.task_ratio)
@@ -126,7 +130,7 @@ def soft_sync_all(
         late = np.flatnonzero(slots.values[:total] < count).tolist()
         names = [_peer(core, n * core.task_ratio if vector_only else n) for n in late]
         cause = f"{some_of(names)} did not arrive; {core.launch.scheduler.whereabouts(names)}"
-        return cause, "have each core call sync_all equally often, on the same zeroed workspace"
+        return cause, "have each core call [[sync_all]] equally often, on the same zeroed workspace"
 
     while True:
         slots.post(range(own, own + 1), count)
@@ -145,25 +149,25 @@ def _claim(core: Core, slots: _Slots, own: int, total: int) -> None:
         slot = int(np.flatnonzero(values)[0])
         core.fail(
             Kind.FLAG_MISUSE,
-            f"the workspace of sync_all does not start at zero: "
+            f"the workspace of [[sync_all]] does not start at zero: "
             f"{slots.access.region.describe(slots.key(slot)[1])} holds {values[slot]}",
             "fill it with zeros before the launch",
         )
-    if slots.key(own) not in owners and core.launch.spec.counts_in_memory:
+    if slots.key(own) not in owners and core.spec.counts_in_memory:
         storage, start = slots.key(own)
         if any(core.state(CorePolls).view.unordered_start(storage, start)[:4]):
             core.fail(
                 Kind.FLAG_MISUSE,
-                f"the workspace of sync_all does not start at zero: another core zeroes "
+                f"the workspace of [[sync_all]] does not start at zero: another core zeroes "
                 f"{slots.access.region.describe(start)}, but {core.name} may get here first",
                 "fill it with zeros before the launch, or have every core zero all of it",
             )
     if owners.setdefault(slots.key(own), core.name) != core.name:
         core.fail(
             Kind.FLAG_MISUSE,
-            f"{core.name} and {owners[slots.key(own)]} count in the same slot of sync_all, "
+            f"{core.name} and {owners[slots.key(own)]} count in the same slot of [[sync_all]], "
             "so it can let cores through early",
-            "pass is_aiv_only=False where a block has two vector cores, or use sync_all()",
+            "turn [[is_aiv_only]] off where a block has two vector cores, or use [[sync_all]]()",
         )
 
 
@@ -179,8 +183,8 @@ def _flip(
 ) -> None:
     """Wait until a slot holds `expected`, then write the other of 0 and 1."""
     _begin(core, name, workspace, scratch)
-    cores = core.launch.spec.blocks
-    if not vector_only and core.launch.chip.offers(Feature.MIXED, name):
+    cores = core.spec.blocks
+    if not vector_only and core.chip.offers(Feature.MIXED, name):
         cores *= 2
     check_block_index(core, name, block_index, cores)
     slots = _Slots(core, name, workspace.moved((cores * event + block_index) * BLOCK_BYTES), 1)
@@ -191,10 +195,11 @@ def _flip(
         held, partner = int(slots.values[0]), "ib_set" if expected else "ib_wait"
         if held not in (0, 1):
             return f"the slot holds {held}", "fill the workspace with zeros before the launch"
-        cause = f"no {partner} with block_idx {block_index} and event_id {event} is still to come"
+        flag = f"[[block_idx]] {block_index} and [[event_id]] {event}"
+        cause = f"no [[{partner}]] with {flag} is still to come"
         if expected and (setter := _peer(core, block_index)) != core.name:
             cause += f"; {core.launch.scheduler.whereabouts([setter])}"
-        return cause, "pair each ib_set with one ib_wait of the same block_idx and event_id"
+        return cause, "pair each [[ib_set]] with one [[ib_wait]] of the same block and event"
 
     slots.wait(lambda: bool(slots.values[0] == expected), explain)
     slots.follow([expected])
@@ -202,12 +207,17 @@ def _flip(
     slots.leave_in(scratch)
 
 
+ib_set = routine("ib_set", Pipe.V)(partial(_flip, "ib_set", 0))
+ib_wait = routine("ib_wait", Pipe.V)(partial(_flip, "ib_wait", 1))
+
+
+@routine("wait_pre_block", Pipe.V)
 def wait_pre_block(core: Core, workspace: Pointer, scratch: Pointer) -> None:
     """Wait until the earlier blocks' slots show this round, and the others 0."""
     slots, turn = _chain(core, "wait_pre_block", workspace, scratch)
     if not slots.sound:
         return
-    blocks = core.launch.spec.blocks
+    blocks = core.spec.blocks
     wanted = np.where(np.arange(blocks) < core.block_index, turn, 0)
 
     def explain() -> tuple[str, str]:
@@ -215,11 +225,11 @@ def wait_pre_block(core: Core, workspace: Pointer, scratch: Pointer) -> None:
         writer = _peer(core, slot if wanted[slot] else blocks - 1)
         cause = (
             f"slot {slot} holds {slots.values[slot]}, and round {turn} needs {wanted[slot]} from "
-            f"the notify_next_block of {core.launch.scheduler.whereabouts([writer])}"
+            f"the [[notify_next_block]] of {core.launch.scheduler.whereabouts([writer])}"
         )
         hint = (
             f"zero the workspace, set element {blocks * _WORDS} of the local one to 1, and call "
-            "notify_next_block after each wait_pre_block"
+            "[[notify_next_block]] after each [[wait_pre_block]]"
         )
         return cause, hint
 
@@ -228,24 +238,25 @@ def wait_pre_block(core: Core, workspace: Pointer, scratch: Pointer) -> None:
     slots.leave_in(scratch)
 
 
+@routine("notify_next_block", Pipe.V)
 def notify_next_block(core: Core, workspace: Pointer, scratch: Pointer) -> None:
     """Mark this block's slot with the round. The last block clears them all instead."""
     slots, turn = _chain(core, "notify_next_block", workspace, scratch)
-    blocks, own = core.launch.spec.blocks, core.block_index
+    blocks, own = core.spec.blocks, core.block_index
     marked, value = (range(blocks), 0) if own + 1 == blocks else (range(own, own + 1), turn)
     slots.post(marked, value, _WORDS)
-    core.state(MaskRegister).after_count(len(marked) * _WORDS, 4)  # the library calls Duplicate
+    after_count_form(core, len(marked) * _WORDS, 4)  # the library calls Duplicate
     staged = scratch.moved(marked.start * BLOCK_BYTES).dense(len(marked) * _WORDS)
     core.issue("notify_next_block", Pipe.S, Flow.OPAQUE, lambda out: out.fill(value), (), (staged,))
-    core.ops["set_value"](core, scratch, blocks * _WORDS, turn + 1)
+    set_value(scratch, blocks * _WORDS, turn + 1)
     core.barrier()
 
 
 def _chain(core: Core, name: str, workspace: Pointer, scratch: Pointer) -> tuple[_Slots, int]:
     """The blocks' slots, and the round, which a core keeps just past its copy of them."""
     _begin(core, name, workspace, scratch)
-    blocks = core.launch.spec.blocks
-    turn = core.ops["get_value"](core, scratch, blocks * _WORDS)
+    blocks = core.spec.blocks
+    turn = get_value(scratch, blocks * _WORDS)
     return _Slots(core, name, workspace, blocks), int(turn)
 
 
@@ -259,11 +270,3 @@ def _begin(core: Core, name: str, workspace: Pointer, scratch: Pointer) -> None:
 
 def _peer(core: Core, block_index: int) -> str:
     return f"{core.name.rpartition('_')[0]}_{block_index}"
-
-
-OPS = (
-    Op("ib_set", partial(_flip, "ib_set", 0), Pipe.V),
-    Op("ib_wait", partial(_flip, "ib_wait", 1), Pipe.V),
-    Op("wait_pre_block", wait_pre_block, Pipe.V),
-    Op("notify_next_block", notify_next_block, Pipe.V),
-)

@@ -1,24 +1,69 @@
 """Registers that make an access to a range of UB a fault."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from npucore.contract.findings import Kind, Site
 from npucore.contract.hardware import BLOCK_BYTES, Pipe, Space
-from npucore.contract.instructions import Instruction, Op
+from npucore.contract.instructions import Instruction
 from npucore.contract.operands import Access
 from npucore.machine.core import Core
+from npucore.machine.decoder import Decoder
+from npucore.machine.ops import instruction
 
+_NAME = "check_local_memory_ia"
 _REGISTERS = 4
 _LAST_BLOCK = 65535
 
 
-@dataclass(frozen=True)
-class _Watchpoint:
+class CheckLocalMemoryIAParam(NamedTuple):
+    """A watch on UB from just past block `start_addr` to block `end_addr`, in one of 4 places."""
+
+    enable_bit: int = 0
+    start_addr: int = 0
+    end_addr: int = 0
+    is_scalar_read: bool = False
+    is_scalar_write: bool = False
+    is_vector_read: bool = False
+    is_vector_write: bool = False
+    is_mte_read: bool = False
+    is_mte_write: bool = False
+    is_enable: bool = False
+
+
+class _Watchpoint(NamedTuple):
     start: int
     stop: int
-    # Each is a pipe, and whether it writes.
-    accesses: frozenset[tuple[Pipe, bool]]
+    # The pipes whose reads it watches, and those whose writes.
+    readers: tuple[Pipe, ...]
+    writers: tuple[Pipe, ...]
     site: Site
+
+
+@instruction(_NAME)
+def check_local_memory_ia(core: Decoder, check_params: CheckLocalMemoryIAParam) -> None:
+    """Make the chosen accesses to a range of UB findings, or end such a watch."""
+    p = check_params
+    register, after, last = p[:3]
+    if not (0 <= register < _REGISTERS and 0 <= after <= _LAST_BLOCK and 0 <= last <= _LAST_BLOCK):
+        core.report(
+            Kind.BAD_PARAMETER,
+            f"[[{_NAME}]] takes [[enable_bit]] 0 to {_REGISTERS - 1} and addresses 0 to "
+            f"{_LAST_BLOCK}, not {register}, {after} and {last}",
+            "give the addresses in blocks of 32 bytes",
+        )
+        return
+    readers = _pipes(p.is_scalar_read, p.is_vector_read, p.is_mte_read)
+    writers = _pipes(p.is_scalar_write, p.is_vector_write, p.is_mte_write)
+    if p.is_enable and (readers or writers) and after < last:
+        start, stop = (after + 1) * BLOCK_BYTES, (last + 1) * BLOCK_BYTES
+        point = _Watchpoint(start, stop, readers, writers, core.site)
+        core.then(lambda core: core.state(_Watchpoints).update({register: point}))
+    else:
+        core.then(lambda core: core.state(_Watchpoints).discard(register))
+
+
+def _pipes(scalar: bool, vector: bool, mte: bool) -> tuple[Pipe, ...]:
+    return (Pipe.S,) * scalar + (Pipe.V,) * vector + (Pipe.MTE1, Pipe.MTE2, Pipe.MTE3) * mte
 
 
 class _Watchpoints(dict[int, _Watchpoint]):
@@ -29,55 +74,36 @@ class _Watchpoints(dict[int, _Watchpoint]):
         core.screen(self._screen)
         core.at_exit.append(self._report_left_on)
 
+    def discard(self, register: int) -> None:
+        self.pop(register, None)
+
     def _report_left_on(self) -> None:
         for register, point in self.items():
             self._core.report(
                 Kind.LEAK,
-                f"watch {register} of check_local_memory_ia is still on when the kernel ends, so "
+                f"watch {register} of [[{_NAME}]] is still on when the kernel ends, so "
                 "it can stop a later kernel",
-                "end the watch with is_enable=False",
+                "end the watch with [[is_enable]] off",
                 locations=[self._core.locate(point.site, note="watched here")],
             )
 
-    def _screen(self, instruction: Instruction) -> None:
-        name, pipe = instruction.name, instruction.pipe
+    def _screen(self, issued: Instruction) -> None:
         for point in self.values():
-            for writing, accesses in ((False, instruction.reads), (True, instruction.writes)):
-                if (pipe, writing) in point.accesses:
-                    for access in accesses:
-                        self._check(point, name, pipe, access, writing)
+            for access in issued.reads if issued.pipe in point.readers else ():
+                self._check(point, issued, "reads", access)
+            for access in issued.writes if issued.pipe in point.writers else ():
+                self._check(point, issued, "writes", access)
 
-    def _check(
-        self, point: _Watchpoint, name: str, pipe: Pipe, access: Access, writing: bool
-    ) -> None:
-        starts, stops = access.runs()
-        if access.storage.space is Space.UB and any((starts < point.stop) & (stops > point.start)):
-            core = self._core
+    def _check(self, point: _Watchpoint, issued: Instruction, does: str, access: Access) -> None:
+        core, (starts, stops) = self._core, access.runs()
+        if access.space is Space.UB and any((starts < point.stop) & (stops > point.start)):
             core.report(
                 Kind.OUT_OF_BOUNDS,
-                f"{name} {'writes' if writing else 'reads'} within UB bytes {point.start} to "
-                f"{point.stop}, which check_local_memory_ia watches",
-                "keep out of that range, or end the watch first with is_enable=False",
-                locations=[core.locate(pipe=pipe), core.locate(point.site, note="watched here")],
+                f"[[{issued.name}]] {does} within UB bytes {point.start} to {point.stop}, "
+                f"which [[{_NAME}]] watches",
+                "keep out of that range, or end the watch first with [[is_enable]] off",
+                locations=[
+                    core.locate(pipe=issued.pipe),
+                    core.locate(point.site, note="watched here"),
+                ],
             )
-
-
-def check_local_memory_ia(
-    core: Core, register: int, after: int, last: int, accesses: frozenset[tuple[Pipe, bool]]
-) -> None:
-    """Watch the blocks from just past `after` to `last`. No accesses ends the watch."""
-    if not (0 <= register < _REGISTERS and 0 <= after <= _LAST_BLOCK and 0 <= last <= _LAST_BLOCK):
-        core.report(
-            Kind.BAD_PARAMETER,
-            f"check_local_memory_ia takes enable_bit 0 to {_REGISTERS - 1} and addresses 0 to "
-            f"{_LAST_BLOCK}, not {register}, {after} and {last}",
-            "give the addresses in blocks of 32 bytes",
-        )
-    elif accesses and after < last:
-        start, stop = (after + 1) * BLOCK_BYTES, (last + 1) * BLOCK_BYTES
-        core.state(_Watchpoints)[register] = _Watchpoint(start, stop, accesses, core.site)
-    else:
-        core.state(_Watchpoints).pop(register, None)
-
-
-OPS = (Op("check_local_memory_ia", check_local_memory_ia),)

@@ -1,6 +1,7 @@
 """The enhanced `data_copy`: between L0C and UB, on a core that has both."""
 
 from collections.abc import Callable
+from enum import IntEnum
 from functools import partial
 from typing import NamedTuple
 
@@ -9,43 +10,78 @@ import numpy as np
 from npucore.contract.features import Feature
 from npucore.contract.findings import Kind
 from npucore.contract.hardware import BLOCK_BYTES, Pipe, Space
-from npucore.contract.instructions import Flow, Op
-from npucore.contract.operands import Access, Pointer
+from npucore.contract.instructions import Flow
+from npucore.contract.operands import Operand, Pointer, Span
+from npucore.isa.borrowing import pulse
 from npucore.isa.convert.dequantize import overwrite_scale
-from npucore.isa.copy.operands import Bursts, bursts_fit, fits, move
+from npucore.isa.copy.bursts import BURST_RANGES, DataCopyParams, data_copy
+from npucore.isa.copy.operands import fields_fit, fits, move
 from npucore.isa.cube.fractals import SIDE
-from npucore.machine.core import Core
+from npucore.machine.decoder import Decoder
+from npucore.machine.ops import instruction
 from npucore.numerics.dtypes import INT8, UINT32, Array, DType
 from npucore.numerics.quantization import RELU_BIT, SIGNED_BIT, dequantize, narrow
 from npucore.numerics.sizes import ceil_div
 from npucore.support.errors import NotModelledError
 
-_NAME = "data_copy"
-_OP = "data_copy_enhanced"
-_MAX_FIELD = 0xFFFF
-# By block mode: how many rows of each fractal move.
-_ROWS = {"MATRIX": SIDE, "VECTOR": 1}
-_PACKED = 2
+
+class BlockMode(IntEnum):
+    BLOCK_MODE_NORMAL = 0
+    BLOCK_MODE_MATRIX = 1
+    BLOCK_MODE_VECTOR = 2
+    BLOCK_MODE_SMALL_CHANNEL = 3
+    BLOCK_MODE_DEPTHWISE = 4
 
 
-class Enhancement(NamedTuple):
-    """What a copy does beyond moving bytes."""
+class DeqScale(IntEnum):
+    DEQ_NONE = 0
+    DEQ = 1
+    VDEQ = 2
+    DEQ8 = 3
+    VDEQ8 = 4
+    DEQ16 = 5
+    VDEQ16 = 6
 
-    block_mode: str
-    scaling: str
-    word: int
+
+class pad_t(IntEnum):  # noqa: N801
+    PAD_NONE = 0
+    PAD_MODE1 = 1
+    PAD_MODE2 = 2
+    PAD_MODE3 = 3
+    PAD_MODE4 = 4
+    PAD_MODE5 = 5
+    PAD_MODE6 = 6
+    PAD_MODE7 = 7
+    PAD_MODE8 = 8
+
+
+class DataCopyEnhancedParams(NamedTuple):
+    """The unit and the conversion of a copy between L0C and UB. Other paths have no use for it."""
+
+    block_mode: BlockMode = BlockMode.BLOCK_MODE_NORMAL
+    deq_scale: DeqScale = DeqScale.DEQ_NONE
+    deq_value_in: int = 0
     # For 8-bit results: fill the first half of each block, the second half, or all of it.
-    store_mode: int
-    relu: bool
-    pads: bool
+    sid_store_mode_in: int = 0
+    is_relu_in: bool = False
+    pad_mode_in: pad_t = pad_t.PAD_NONE
+    # What `pad_mode_in` would pad with. It has no effect under PAD_NONE, the one modelled mode.
+    pad_value_in: int = 0
 
 
+_NAME, _OP = "data_copy", "data_copy_enhanced"
+# How many rows of each fractal move.
+_ROWS = {BlockMode.BLOCK_MODE_MATRIX: SIDE, BlockMode.BLOCK_MODE_VECTOR: 1}
+_SECOND_HALF, _PACKED = 1, 2
+
+
+@instruction(_OP)
 def data_copy_enhanced(
-    core: Core, dst: Pointer, src: Pointer, bursts: Bursts, extra: Enhancement
+    core: Decoder, dst: Operand, src: Operand, params: DataCopyParams, extra: DataCopyEnhancedParams
 ) -> None:
+    """Move fractals, or their first rows, and convert them. On other paths it is `data_copy`."""
     if {dst.space, src.space} != {Space.L0C, Space.UB}:
-        # The hardware has no use for the extra fields here.
-        core.ops[_NAME](core, dst, src, bursts)
+        core.then(lambda _, to, source: data_copy(to, source, params), dst, src)
         return
     pipe = core.path(_NAME, src.space, dst.space)
     if pipe is None:
@@ -54,94 +90,94 @@ def data_copy_enhanced(
     if rows is None:
         core.fail(
             Kind.BAD_PARAMETER,
-            f"data_copy from {src.space} to {dst.space} cannot use BLOCK_MODE_{extra.block_mode}",
+            f"[[data_copy]] from {src.space} to {dst.space} cannot use {extra.block_mode.name}",
             "use BLOCK_MODE_MATRIX or BLOCK_MODE_VECTOR",
         )
-    if extra.pads:
-        raise NotModelledError("the pad_mode of DataCopyEnhancedParams is reserved")
-    outward = src.space is Space.L0C
-    variant = f"{src.element.name}>{dst.element.name}"
-    if outward:
-        core.require(_OP, f"{variant}:{extra.scaling}")
-    elif extra.relu or extra.scaling != "DEQ_NONE":
-        raise NotModelledError("data_copy into L0C with ReLU or a deq_scale is not modelled")
-    else:
-        core.require(_OP, f"{variant}:in")
+    if extra.pad_mode_in is not pad_t.PAD_NONE:
+        raise NotModelledError("the [[pad_mode]] of DataCopyEnhancedParams is reserved")
+    outward, scales = src.space is Space.L0C, extra.deq_scale is not DeqScale.DEQ_NONE
+    if not outward and (extra.is_relu_in or scales):
+        raise NotModelledError(
+            "[[data_copy]] into L0C with ReLU or a [[deq_scale]] is not modelled"
+        )
+    core.require(_OP, f"{src.element}>{dst.element}:{extra.deq_scale.name if outward else 'in'}")
     convert = _conversion(core, dst.element, src.element, extra)
-    store_mode = extra.store_mode if dst.element.size == 1 else _PACKED
+    store_mode = extra.sid_store_mode_in if dst.element.size == 1 else _PACKED
+    shape = (params.block_count, params.block_len, rows, SIDE)
     if not (
-        bursts_fit(core, _NAME, bursts, _MAX_FIELD, _MAX_FIELD)
-        and fits(core, _NAME, "sid_store_mode", store_mode, _PACKED)
-        and bursts.block_count
-        and bursts.block_len
+        fields_fit(core, _NAME, params, BURST_RANGES)
+        and fits(core, _NAME, "[[sid_store_mode]]", store_mode, _PACKED)
+        and all(shape)
     ):
         return
-    if extra.scaling != "DEQ_NONE":
+    if scales:
         # The library passes the word through the register of set_deq_scale.
         overwrite_scale(core, _NAME)
-        core.events[Pipe.S, Pipe.V].pulse()
-    shape = (bursts.block_count, bursts.block_len, rows, SIDE)
+        pulse(core, Pipe.S, Pipe.V)
     if outward:
-        read = _in_l0c(src, shape, bursts.src_gap)
-        write = _in_ub(dst, shape, bursts.dst_gap, store_mode)
+        read = _in_l0c(src, shape, params.src_stride)
+        write = _in_ub(core, dst, shape, params.dst_stride, store_mode)
     else:
-        read = _in_ub(src, shape, bursts.src_gap, _PACKED)
-        write = _in_l0c(dst, shape, bursts.dst_gap)
+        read = _in_ub(core, src, shape, params.src_stride, _PACKED)
+        write = _in_l0c(dst, shape, params.dst_stride)
     if convert is None:
         core.issue(_NAME, pipe, Flow.COPY, move, (read,), (write,))
     else:
         core.issue(_NAME, pipe, Flow.LANES, lambda a, out: move(convert(a), out), (read,), (write,))
 
 
-def _in_l0c(pointer: Pointer, shape: tuple[int, ...], gap: int) -> Access:
-    size = pointer.element.size
+def _in_l0c(tensor: Operand, shape: tuple[int, ...], gap: int) -> Span:
+    size = tensor.element.size
     fractal = SIDE * SIDE * size
-    return pointer.strided(shape, ((shape[1] + gap) * fractal, fractal, SIDE * size, size), fractal)
+    return tensor.strided(shape, ((shape[1] + gap) * fractal, fractal, SIDE * size, size), fractal)
 
 
-def _in_ub(pointer: Pointer, shape: tuple[int, ...], gap: int, store_mode: int) -> Access:
-    size = pointer.element.size
+def _in_ub(
+    core: Decoder, tensor: Operand, shape: tuple[int, ...], gap: int, store_mode: int
+) -> Span:
+    size = tensor.element.size
     row = SIDE * size if store_mode == _PACKED else BLOCK_BYTES
     unit = shape[2] * row
     burst = (ceil_div(shape[1] * unit, BLOCK_BYTES) + gap) * BLOCK_BYTES
-    if store_mode == 1 and not pointer.address % BLOCK_BYTES:
-        return pointer.moved(SIDE).strided(shape, (burst, unit, row, size), SIDE)
-    return pointer.strided(shape, (burst, unit, row, size))
+    if store_mode == _SECOND_HALF and core.ask(_starts_block, tensor):
+        return tensor.moved(SIDE).strided(shape, (burst, unit, row, size), SIDE)
+    return tensor.strided(shape, (burst, unit, row, size))
+
+
+def _starts_block(pointer: Pointer) -> bool:
+    return not pointer.address % BLOCK_BYTES
 
 
 def _conversion(
-    core: Core, element: DType, source: DType, extra: Enhancement
+    core: Decoder, element: DType, source: DType, extra: DataCopyEnhancedParams
 ) -> Callable[[Array], Array] | None:
     """What becomes of the elements, or None if their bits stay."""
+    mode, word, relu = extra.deq_scale, extra.deq_value_in % 2**64, extra.is_relu_in
     clamp = element in core.saturating
-    if extra.scaling == "DEQ_NONE":
-        if extra.relu and source is UINT32:
-            core.fail(Kind.BAD_PARAMETER, "data_copy has no ReLU for uint32")
-        if element is source and not extra.relu:
+    if mode is DeqScale.DEQ_NONE:
+        if relu and source is UINT32:
+            core.fail(Kind.BAD_PARAMETER, "[[data_copy]] has no ReLU for uint32")
+        if element is source and not relu:
             return None
-        return partial(narrow, element=element, relu=extra.relu, clamp=clamp)
-    if extra.scaling.startswith("V"):
+        return partial(narrow, element=element, relu=relu, clamp=clamp)
+    if mode in (DeqScale.VDEQ, DeqScale.VDEQ8, DeqScale.VDEQ16):
         raise NotModelledError(
-            f"data_copy with {extra.scaling} reads its scales from deqTensorAddr, "
-            "which pyasc cannot set"
+            f"[[data_copy]] with {mode.name} reads its scales from deqTensorAddr, "
+            "which is not modelled"
         )
-    if extra.scaling == "DEQ":
-        if not core.launch.chip.offers(Feature.HALF_SCALE_IN_WORD, _OP):
+    if mode is DeqScale.DEQ:
+        if not core.chip.offers(Feature.HALF_SCALE_IN_WORD, _OP):
             raise NotModelledError("this SoC's source of the scale for DEQ is unknown; use DEQ16")
-        scale = np.uint16(extra.word & 0xFFFF).view(np.float16).astype(np.float32)
-        return lambda sums: narrow(
-            sums.astype(np.float32) * scale, element, relu=extra.relu, clamp=clamp
-        )
-    if extra.word & RELU_BIT and not extra.relu:
+        scale = np.uint16(word & 0xFFFF).view(np.float16).astype(np.float32)
+        return lambda sums: narrow(sums.astype(np.float32) * scale, element, relu=relu, clamp=clamp)
+    if word & RELU_BIT and not relu:
         core.report(
             Kind.NOT_PORTABLE,
-            "data_copy has the ReLU bit of deq_value_in on, but is_relu_in off; here ReLU applies",
+            "[[data_copy]] has the ReLU bit of [[deq_value_in]] on, but [[is_relu_in]] off; "
+            "here ReLU applies",
             "set both or neither",
         )
-    word = extra.word | RELU_BIT * extra.relu
+    word |= RELU_BIT * relu
     if element is INT8:
         word |= SIGNED_BIT
     return partial(dequantize, word=word, element=element, clamp=clamp)
-
-
-OPS = (Op(_OP, data_copy_enhanced),)

@@ -1,169 +1,204 @@
 """`fixpipe`: from L0C to GM or L1, converting type and layout on the way."""
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, nullcontext
-from functools import lru_cache, partial
-from math import prod
+from enum import IntEnum
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from npucore.contract.findings import Kind
 from npucore.contract.hardware import BLOCK_BYTES, Pipe, Space
-from npucore.contract.instructions import Effect, Flow, Op
-from npucore.contract.layout import Layout
-from npucore.contract.operands import Access, Pointer
-from npucore.isa.copy.atomics import AtomicMode
-from npucore.isa.copy.operands import fits, move
+from npucore.contract.instructions import Effect, Flow
+from npucore.contract.operands import Operand, Span
+from npucore.isa.copy.atomics import store
+from npucore.isa.copy.operands import MAX_UINT12, MAX_UINT16, MAX_UINT32, fields_fit, move
 from npucore.isa.cube.fractals import SIDE, require_space
-from npucore.isa.cube.registers import CubeRegisters
-from npucore.isa.cube.unit_flags import UnitFlags
-from npucore.machine.core import Core
+from npucore.isa.cube.registers import NdBatch, QuantWord
+from npucore.isa.cube.unit_flags import in_turn
+from npucore.isa.operands import covers_twice
+from npucore.machine.context import Context
+from npucore.machine.decoder import Decoder
+from npucore.machine.ops import instruction
 from npucore.numerics.dtypes import FLOAT32, UINT64, Array, DType
 from npucore.numerics.quantization import narrow, quantize
 from npucore.support.errors import NotModelledError
 
-_ONE_WORD = frozenset({"DEQF16", "QF322B8_PRE", "REQ8"})
-_WORD_PER_COLUMN = frozenset({"VDEQF16", "VQF322B8_PRE", "VREQ8"})
-_SINGLE_MATRIX = (1, 0, 0)
+
+class CO2Layout(IntEnum):
+    NZ = 0
+    ROW_MAJOR = 1
+    COLUMN_MAJOR = 2
+
+
+class QuantModes(IntEnum):
+    NoQuant = 0
+    F322F16 = 1
+    F322BF16 = 2
+    DEQF16 = 3
+    VDEQF16 = 4
+    QF322B8_PRE = 5
+    VQF322B8_PRE = 6
+    REQ8 = 7
+    VREQ8 = 8
+
+
+_ONE_WORD = (QuantModes.DEQF16, QuantModes.QF322B8_PRE, QuantModes.REQ8)
+_WORD_PER_COLUMN = (QuantModes.VDEQF16, QuantModes.VQF322B8_PRE, QuantModes.VREQ8)
 # Sums have four bytes.
 _ROW_BYTES = SIDE * 4
 
 
-class Transfer(NamedTuple):
-    """What to take out of L0C, and how. The units are those of `FixpipeParamsV220`."""
+class FixpipeParamsV220(NamedTuple):
+    """An m by n matrix in L0C, whose groups of 16 columns start `src_stride` rows apart.
 
-    n: int
-    m: int
+    `dst_stride` is a row's pitch in elements for ROW_MAJOR, and a group's pitch in blocks of 32
+    bytes for NZ. `src_nd_stride` counts fractals and `dst_nd_stride` elements.
+    """
+
+    n_size: int
+    m_size: int
     src_stride: int
     dst_stride: int
-    mode: str
-    relu: bool
-    row_major: bool
-    channel_split: bool
+    quant_pre: QuantModes = QuantModes.NoQuant
+    deq_scalar: int = 0
+    nd_num: int = 1
+    src_nd_stride: int = 0
+    dst_nd_stride: int = 0
+    relu_en: bool = False
     unit_flag: int = 0
+    is_channel_split: bool = False
 
 
-class _Piece(NamedTuple):
-    """Columns from `first` on, as (matrix, row, group, half of the group, lane) on both sides."""
+class DataCopyCO12DstParams(NamedTuple):
+    """As `FixpipeParamsV220`, with the scale from `set_fix_pipe_pre_quant_flag`."""
 
-    first: int
-    src_offset: int
-    source: Layout
-    dst_offset: int
-    destination: Layout
+    n_size: int
+    m_size: int
+    dst_stride: int
+    src_stride: int
+    quant_pre: QuantModes = QuantModes.NoQuant
+    relu_pre: int = 0
+    channel_split: bool = False
+    nz2nd_en: bool = False
 
 
+@instruction("fixpipe", Pipe.FIX)
 def fixpipe(
-    core: Core,
-    dst: Pointer,
-    src: Pointer,
-    job: Transfer,
-    batch: tuple[int, int, int],
-    word: int,
-    words: Pointer | None,
+    core: Decoder,
+    dst: Operand,
+    src: Operand,
+    words: Operand | None,
+    params: FixpipeParamsV220,
+    layout: CO2Layout = CO2Layout.ROW_MAJOR,
 ) -> None:
-    """Set the registers and transfer, as Ascend C's Fixpipe does."""
-    registers = core.state(CubeRegisters)
-    if job.row_major:
-        registers.batch = batch
-    if job.mode in _ONE_WORD:
-        registers.quant_word = word
-    if (words is None) == (job.mode in _WORD_PER_COLUMN):
+    """Set the registers and transfer. `words` is the `cbuf_workspace`: a scale for each column."""
+    if layout is CO2Layout.COLUMN_MAJOR:
+        core.require("fixpipe", layout.name)
+    mode, row_major = params.quant_pre, layout is CO2Layout.ROW_MAJOR
+    if not row_major or params.nd_num <= 1:
+        count = params.nd_num if row_major else 1
+        params = params._replace(nd_num=count, src_nd_stride=0, dst_nd_stride=0)
+    params = params._replace(deq_scalar=params.deq_scalar % 2**64)
+    if row_major:
+        core.write(NdBatch(params.nd_num, params.src_nd_stride, params.dst_nd_stride))
+    if mode in _ONE_WORD:
+        core.write(QuantWord(params.deq_scalar))
+    if (words is None) == (mode in _WORD_PER_COLUMN):
         core.fail(
             Kind.BAD_PARAMETER,
-            f"fixpipe with {job.mode} {'needs a' if words is None else 'takes no'} cbuf_workspace",
-            f"a tensor of one word per column goes with {', '.join(sorted(_WORD_PER_COLUMN))}",
+            f"[[fixpipe]] with {mode.name} {'takes no' if words else 'needs a'} [[cbuf_workspace]]",
+            "a tensor of one word per column goes with "
+            + ", ".join(each.name for each in _WORD_PER_COLUMN),
         )
     if words is not None:
         require_space(core, "fixpipe", "cbuf_workspace", words, Space.L1)
         if words.element is not UINT64:
             core.fail(
-                Kind.BAD_PARAMETER, f"fixpipe needs a uint64 cbuf_workspace, not {words.element}"
+                Kind.BAD_PARAMETER,
+                f"[[fixpipe]] needs a uint64 [[cbuf_workspace]], not {words.element}",
             )
     # Ascend C drains the pipe after it has set the registers, on every route but this one.
     if dst.space is Space.GM or words is not None:
         core.barrier(Pipe.FIX)
-    _transfer(core, "fixpipe", dst, src, job, words)
+    _transfer(core, "fixpipe", dst, src, words, params, row_major)
 
 
-def data_copy_l0c(core: Core, dst: Pointer, src: Pointer, job: Transfer) -> None:
-    """The bare instruction, which finds its scale and batch in the registers."""
-    registers = core.state(CubeRegisters)
-    if job.mode in _WORD_PER_COLUMN:
+@instruction("data_copy_l0c", Pipe.FIX)
+def data_copy_l0c(core: Decoder, dst: Operand, src: Operand, params: DataCopyCO12DstParams) -> None:
+    """The bare instruction, which finds its scale and its batch in the registers."""
+    n, m, dst_stride, src_stride, mode, relu, split, row_major = params
+    if relu not in (0, 1):
+        core.fail(Kind.BAD_PARAMETER, f"[[data_copy]] takes a [[relu_pre]] of 0 or 1, not {relu}")
+    if mode in _WORD_PER_COLUMN:
         raise NotModelledError(
-            f"data_copy with {job.mode} needs SetFixPipeConfig, which pyasc lacks; "
-            "use fixpipe with a cbuf_workspace"
+            f"[[data_copy]] with {mode.name} needs SetFixPipeConfig, which is not modelled; "
+            "use [[fixpipe]] with a [[cbuf_workspace]]"
         )
-    if job.mode in _ONE_WORD and registers.quant_word is None:
+    word = core.read(QuantWord).word if mode in _ONE_WORD else 0
+    if word is None:
         core.fail(
             Kind.BAD_PARAMETER,
-            f"data_copy with {job.mode} has no scale: the kernel has not set one",
-            "call set_fix_pipe_pre_quant_flag first",
+            f"[[data_copy]] with {mode.name} has no scale: the kernel has not set one",
+            "call [[set_fix_pipe_pre_quant_flag]] first",
         )
-    if job.row_major and registers.batch is None:
+    batch = core.read(NdBatch) if row_major else NdBatch(1)
+    if batch.nd_num is None:
         core.report(
             Kind.NOT_PORTABLE,
-            "data_copy with nz2nd_en takes its number of matrices from a register that the "
-            "kernel has not set; here it moves one",
-            "use fixpipe, which sets that register",
+            "[[data_copy]] with [[nz2nd_en]] takes its number of matrices from a register that "
+            "the kernel has not set; here it moves one",
+            "use [[fixpipe]], which sets that register",
         )
-    _transfer(core, "data_copy", dst, src, job, None)
+    job = FixpipeParamsV220(n, m, src_stride, dst_stride, mode, word, relu_en=bool(relu))
+    job = job._replace(is_channel_split=split, **({} if batch.nd_num is None else vars(batch)))
+    _transfer(core, "data_copy", dst, src, None, job, row_major)
 
 
 def _transfer(
-    core: Core, name: str, dst: Pointer, src: Pointer, job: Transfer, words: Pointer | None
+    core: Decoder,
+    name: str,
+    dst: Operand,
+    src: Operand,
+    words: Operand | None,
+    job: FixpipeParamsV220,
+    row_major: bool,
 ) -> None:
     require_space(core, name, "src", src, Space.L0C)
     core.path(name, Space.L0C, dst.space)
-    core.require("fixpipe", f"{src.element.name}>{dst.element.name}:{job.mode}")
-    registers = core.state(CubeRegisters)
-    batch = (job.row_major and registers.batch) or _SINGLE_MATRIX
-    if not (job.n and job.m and batch[0] and _in_range(core, name, job, batch)):
+    core.require("fixpipe", f"{src.element}>{dst.element}:{job.quant_pre.name}")
+    ranges = {
+        "n_size": MAX_UINT12,
+        "m_size": 8192 if row_major else MAX_UINT16,
+        "src_stride": MAX_UINT16,
+        "dst_stride": MAX_UINT32,
+        "nd_num": MAX_UINT16,
+        "src_nd_stride": 512,
+        "dst_nd_stride": MAX_UINT16,
+    }
+    if not (job.n_size and job.m_size and job.nd_num and fields_fit(core, name, job, ranges)):
         return
-    if problem := _conflict(dst, src, job):
-        core.fail(Kind.BAD_PARAMETER, f"{name} {problem}")
-    pieces, overlaps = _plan(job, batch, dst.element.size)
-    if overlaps:
+    if problem := _conflict(dst, src, job, row_major):
+        core.fail(Kind.BAD_PARAMETER, f"[[{name}]] {problem}")
+    pieces = list(_pieces(dst, src, words, job, row_major))
+    too_narrow = row_major and job.m_size > 1 and job.dst_stride < job.n_size
+    if too_narrow or any(covers_twice(write) for _, write in pieces):
         core.report(
             Kind.BAD_PARAMETER,
-            f"{name} writes some bytes twice, in no defined order: its strides are too small",
-            "dst_stride counts elements of a row in ND, and blocks of 32 bytes in NZ",
+            f"[[{name}]] writes some bytes twice, in no defined order: its strides are too small",
+            "[[dst_stride]] counts elements of a row in ND, and blocks of 32 bytes in NZ",
         )
-    if job.mode in _ONE_WORD:
-        _check_scales(core, name, registers.quant_word or 0)
-    flow, effect = _conversion(core, dst.element, job, registers.quant_word or 0)
-    issue = core.state(AtomicMode).issue if dst.space is Space.GM else core.issue
-    alignment = dst.element.size if job.row_major else BLOCK_BYTES
-    sources = [
-        src.moved(piece.src_offset).shaped(piece.source, BLOCK_BYTES * 2) for piece in pieces
-    ]
-    turn: AbstractContextManager[None] = nullcontext()
-    if job.unit_flag:
-        turn = core.state(UnitFlags).turn(name, Pipe.FIX, job.unit_flag, sources)
-    with turn:
-        for piece, source in zip(pieces, sources, strict=True):
-            reads = (source,) if words is None else (source, _words_of(words, piece))
+    if job.quant_pre in _ONE_WORD:
+        _check_scales(core, name, job.deq_scalar)
+    flow, effect = _conversion(job, dst.element, dst.element in core.saturating)
+    with in_turn(core, name, Pipe.FIX, job.unit_flag, [reads[0] for reads, _ in pieces]):
+        for reads, write in pieces:
             if words is not None:
-                _check_scales(core, name, reads[-1].load())
-            write = dst.moved(piece.dst_offset).shaped(piece.destination, alignment)
-            issue(name, Pipe.FIX, flow, effect, reads, (write,))
+                core.then(lambda core, scales: _check_scales(core, name, scales.load()), reads[1])
+            store(core, name, Pipe.FIX, flow, effect, reads, write)
 
 
-def _in_range(core: Core, name: str, job: Transfer, batch: tuple[int, int, int]) -> bool:
-    fields = [
-        ("n_size", job.n, 4095),
-        ("m_size", job.m, 8192 if job.row_major else 0xFFFF),
-        ("src_stride", job.src_stride, 0xFFFF),
-        ("dst_stride", job.dst_stride, 0xFFFFFFFF),
-        ("nd_num", batch[0], 0xFFFF),
-    ]
-    if batch[0] > 1:
-        fields += [("src_nd_stride", batch[1], 512), ("dst_nd_stride", batch[2], 0xFFFF)]
-    return all(fits(core, name, *field) for field in fields)
-
-
-def _check_scales(core: Core, name: str, words: int | Array) -> None:
+def _check_scales(core: Context, name: str, words: int | Array) -> None:
     """The reference rules out Inf, NaN and subnormal scales. A small integer is the last kind."""
     magnitudes = words & 0x7FFFFFFF
     abnormal = (magnitudes < 0x00800000) | (magnitudes >= 0x7F800000)
@@ -171,45 +206,43 @@ def _check_scales(core: Core, name: str, words: int | Array) -> None:
     if np.any(abnormal & (magnitudes != 0) & (words != 2**64 - 1)):
         core.report(
             Kind.NOT_PORTABLE,
-            f"{name} has a scale whose bits are not a normal float32, so a card may differ",
+            f"[[{name}]] has a scale whose bits are not a normal float32, so a card may differ",
             "the low 32 bits of the word are the scale's bits: 0x40000000 for 2.0, not 2",
         )
 
 
-def _conflict(dst: Pointer, src: Pointer, job: Transfer) -> str | None:
+def _conflict(dst: Operand, src: Operand, job: FixpipeParamsV220, row_major: bool) -> str | None:
     """What the hardware cannot do about this transfer, if anything."""
     if not job.dst_stride:
-        return "needs a dst_stride above 0"
-    if dst.space is Space.L1 and job.row_major:
+        return "needs a [[dst_stride]] above 0"
+    if dst.space is Space.L1 and row_major:
         return "writes only the NZ layout to L1"
     if dst.space is Space.L1 and dst.element is src.element:
-        return f"cannot write {dst.element} to L1: choose a quant_pre that narrows it"
-    if job.channel_split and (job.row_major or job.unit_flag or dst.element is not FLOAT32):
-        return "splits channels only for float32 in the NZ layout, and without a unit_flag"
-    step = SIDE // 2 if job.channel_split else SIDE
-    if not job.row_major and job.n % step:
-        return f"needs an n_size that is a multiple of {step} for the NZ layout, not {job.n}"
+        return f"cannot write {dst.element} to L1: choose a [[quant_pre]] that narrows it"
+    if job.is_channel_split and (row_major or job.unit_flag or dst.element is not FLOAT32):
+        return "splits channels only for float32 in the NZ layout, and without a [[unit_flag]]"
+    step = SIDE // 2 if job.is_channel_split else SIDE
+    if not row_major and job.n_size % step:
+        return (
+            f"needs an [[n_size]] that is a multiple of {step} for the NZ layout, not {job.n_size}"
+        )
     return None
 
 
-@lru_cache(maxsize=256)
-def _plan(job: Transfer, batch: tuple[int, int, int], size: int) -> tuple[list[_Piece], bool]:
-    """The transfer as strided pieces, and whether any of them writes a byte twice."""
-    pieces = list(_pieces(job, batch, size))
-    runs = [piece.destination.runs for piece in pieces]
-    covered = sum(int((stops - starts).sum()) for starts, stops in runs)
-    too_narrow = job.row_major and job.m > 1 and job.dst_stride < job.n
-    return pieces, too_narrow or covered < sum(prod(p.destination.shape) * size for p in pieces)
+def _pieces(
+    dst: Operand, src: Operand, words: Operand | None, job: FixpipeParamsV220, row_major: bool
+) -> Iterator[tuple[tuple[Span, ...], Span]]:
+    """The reads and the write for the whole groups of columns, and then for the rest.
 
-
-def _pieces(job: Transfer, batch: tuple[int, int, int], size: int) -> Iterator[_Piece]:
-    """The whole groups of columns, then the rest."""
+    Their axes are the matrix, the row, the group, the half of the group and the lane.
+    """
+    size = dst.element.size
     slab, pitch = job.src_stride * _ROW_BYTES, job.dst_stride * BLOCK_BYTES
     # Per side: the strides of a row, of a group of columns and of half a group.
-    if job.row_major:
+    if row_major:
         halves, lanes = 1, SIDE
         source, destination = (_ROW_BYTES, slab, 0), (job.dst_stride * size, SIDE * size, 0)
-    elif job.channel_split:
+    elif job.is_channel_split:
         halves, lanes = 2, SIDE // 2
         source, destination = (_ROW_BYTES, slab, BLOCK_BYTES), (BLOCK_BYTES, 2 * pitch, pitch)
     elif size == 1:
@@ -219,46 +252,34 @@ def _pieces(job: Transfer, batch: tuple[int, int, int], size: int) -> Iterator[_
     else:
         halves, lanes = 1, SIDE
         source, destination = (_ROW_BYTES, slab, 0), (SIDE * size, pitch, 0)
-    count, src_step, dst_step = batch
-
-    def piece(group: int, columns: tuple[int, int, int], dst_row: int) -> _Piece:
-        shape = (count, job.m, *columns)
-        return _Piece(
-            group * halves * lanes,
-            group * source[1],
-            Layout.strided(shape, (src_step * SIDE * _ROW_BYTES, *source, 4), 4),
-            group * destination[1],
-            Layout.strided(shape, (dst_step * size, dst_row, *destination[1:], size), size),
-        )
-
-    groups, rest = divmod(job.n, halves * lanes)
-    if groups:
-        yield piece(0, (groups, halves, lanes), destination[0])
-    if rest:
-        yield piece(groups, (1, 1, rest), destination[0] if job.row_major else rest * size)
-
-
-def _words_of(words: Pointer, piece: _Piece) -> Access:
-    _, _, groups, halves, lanes = piece.source.shape
-    size = UINT64.size
-    strides = (halves * lanes * size, lanes * size, size)
-    return words.moved(piece.first * size).strided((groups, halves, lanes), strides)
+    groups, rest = divmod(job.n_size, halves * lanes)
+    for first, columns, dst_row in (
+        (0, (groups, halves, lanes), destination[0]),
+        (groups, (1, 1, rest), destination[0] if row_major else rest * size),
+    ):
+        if not all(columns):
+            continue
+        shape = (job.nd_num, job.m_size, *columns)
+        reading = (job.src_nd_stride * SIDE * _ROW_BYTES, *source, 4)
+        writing = (job.dst_nd_stride * size, dst_row, *destination[1:], size)
+        reads = [src.moved(first * source[1]).strided(shape, reading, _ROW_BYTES)]
+        if words is not None:
+            strides = (halves * lanes * UINT64.size, lanes * UINT64.size, UINT64.size)
+            reads.append(words.moved(first * strides[0]).strided(columns, strides))
+        alignment = size if row_major else BLOCK_BYTES
+        yield tuple(reads), dst.moved(first * destination[1]).strided(shape, writing, alignment)
 
 
-def _conversion(core: Core, element: DType, job: Transfer, word: int) -> tuple[Flow, Effect]:
-    clamp = element in core.saturating
-    if job.mode == "NoQuant" and not job.relu:
+def _conversion(job: FixpipeParamsV220, element: DType, clamp: bool) -> tuple[Flow, Effect]:
+    if job.quant_pre is QuantModes.NoQuant and not job.relu_en:
         return Flow.COPY, move
-    convert = partial(quantize, element=element, relu=job.relu, clamp=clamp)
-    if job.mode in _ONE_WORD:
-        convert = partial(convert, words=word)
-    elif job.mode not in _WORD_PER_COLUMN:
-        convert = partial(narrow, element=element, relu=job.relu, clamp=clamp)
+    convert = partial(quantize, element=element, relu=job.relu_en, clamp=clamp)
+    if job.quant_pre in _ONE_WORD:
+        convert = partial(convert, words=job.deq_scalar)
+    elif job.quant_pre not in _WORD_PER_COLUMN:
+        convert = partial(narrow, element=element, relu=job.relu_en, clamp=clamp)
 
     def effect(*operands: Array) -> None:
         operands[-1][...] = convert(*operands[:-1])
 
     return Flow.LANES, effect
-
-
-OPS = (Op("fixpipe", fixpipe, Pipe.FIX), Op("data_copy_l0c", data_copy_l0c, Pipe.FIX))

@@ -3,48 +3,43 @@
 Each layout lists a matrix's valid elements row by row, so a reshape gives the plain matrix.
 """
 
-from functools import lru_cache
-
 from npucore.contract.findings import Kind
-from npucore.contract.hardware import BLOCK_BYTES, Space
+from npucore.contract.hardware import BLOCK_BYTES, FRACTAL_ROWS, Space
 from npucore.contract.layout import Layout
-from npucore.contract.operands import Pointer
-from npucore.machine.core import Core
+from npucore.contract.operands import Operand
+from npucore.isa.load.fractals import FRACTAL_BYTES
+from npucore.machine.context import Context
 from npucore.numerics.sizes import ceil_div
 
 # The rows of every fractal, and the columns of one in L0C.
-SIDE = 16
-_INPUT_FRACTAL = SIDE * BLOCK_BYTES
+SIDE = FRACTAL_ROWS
 _POSITIONS = {Space.L0A: "A2", Space.L0B: "B2", Space.L0C: "CO1", Space.BT: "C2", Space.L1: "C1"}
 
 
-@lru_cache(maxsize=64)
 def left_matrix(m: int, k: int, size: int) -> Layout:
     """A in L0A, m by k: fractals of 16 rows by 32 bytes, in row-major order."""
     lanes = BLOCK_BYTES // size
-    band = ceil_div(k, lanes) * _INPUT_FRACTAL
-    return _blocked((m, SIDE, band, BLOCK_BYTES), (k, lanes, _INPUT_FRACTAL, size), size)
+    band = ceil_div(k, lanes) * FRACTAL_BYTES
+    return _blocked((m, SIDE, band, BLOCK_BYTES), (k, lanes, FRACTAL_BYTES, size), size)
 
 
-@lru_cache(maxsize=64)
 def right_matrix(n: int, k: int, size: int) -> Layout:
     """The transpose of B in L0B, n by k: all columns of one 32-byte slice of k, then the next."""
-    slab = ceil_div(n, SIDE) * _INPUT_FRACTAL
+    slab = ceil_div(n, SIDE) * FRACTAL_BYTES
     return _blocked((n, n, 0, BLOCK_BYTES), (k, BLOCK_BYTES // size, slab, size), size)
 
 
-@lru_cache(maxsize=64)
 def result_matrix(m: int, n: int, size: int) -> Layout:
     """C in L0C, m by n: all rows of 16 columns, then those of the next 16."""
     slab = ceil_div(m, SIDE) * SIDE * SIDE * size
     return _blocked((m, m, 0, SIDE * size), (n, SIDE, slab, size), size)
 
 
-def require_space(core: Core, name: str, role: str, pointer: Pointer, space: Space) -> None:
-    if pointer.space is not space:
+def require_space(core: Context, name: str, role: str, operand: Operand, space: Space) -> None:
+    if operand.space is not space:
         core.fail(
             Kind.BAD_PARAMETER,
-            f"{name} needs {role} in {space}, but it is in {pointer.space}",
+            f"[[{name}]] needs [[{role}]] in {space}, but it is in {operand.space}",
             f"put that tensor at position {_POSITIONS[space]}",
         )
 

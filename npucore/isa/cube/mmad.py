@@ -6,149 +6,163 @@ from typing import NamedTuple
 from npucore.contract.features import Feature
 from npucore.contract.findings import Kind
 from npucore.contract.hardware import BLOCK_BYTES, Pipe, Space
-from npucore.contract.instructions import Effect, Flow, Op, Traced
-from npucore.contract.operands import Access, Pointer, Region
-from npucore.isa.copy.operands import fits
+from npucore.contract.instructions import Effect, Flow
+from npucore.contract.operands import Operand, Pointer, Span
+from npucore.contract.products import Product
+from npucore.isa.copy.operands import MAX_UINT12, fields_fit
 from npucore.isa.cube.fractals import SIDE, left_matrix, require_space, result_matrix, right_matrix
-from npucore.isa.cube.products import follow_product, product, widening
-from npucore.isa.cube.registers import CubeRegisters
+from npucore.isa.cube.products import multiplication, widening
+from npucore.isa.cube.registers import Hf32
 from npucore.isa.cube.sparse import GROUP, KEPT, sparse_product
-from npucore.isa.cube.unit_flags import UnitFlags
-from npucore.machine.core import Core
+from npucore.isa.cube.unit_flags import in_turn
+from npucore.machine.decoder import Decoder
+from npucore.machine.ops import instruction
+from npucore.numerics.dtypes import FLOAT32
 from npucore.numerics.sizes import ceil_div
 from npucore.support.errors import NotModelledError
 
-_MAX_SIDE = 4095
 # From this many fractals of C on, the hardware keeps the next mmad behind this one.
 _SELF_ORDERING = 10
 
 
-class Product(NamedTuple):
-    """The sizes of a product, and where its sums start."""
+class MmadParams(NamedTuple):
+    """The sizes of C (m by n) = A (m by k) x B (k by n), and where the sums start."""
 
-    m: int
-    n: int
-    k: int
-    from_zero: bool = True
-    from_bias_table: bool = False
+    m: int = 0
+    n: int = 0
+    k: int = 0
+    # The older way to turn `cmatrix_init_val` off. The instruction does not read it.
+    is_bias: bool = False
+    fm_offset: int = 0
+    en_ssparse: bool = False
+    en_winograd_a: bool = False
+    en_winograd_b: bool = False
     unit_flag: int = 0
-    # Whether an offset, sparsity or Winograd field is set. Some generations never look at them.
-    has_legacy_fields: bool = False
+    # Whether the sums start from the bias table, and not from what C holds.
+    cmatrix_source: bool = False
+    # Whether they start from zero instead.
+    cmatrix_init_val: bool = True
 
 
+@instruction("mmad", Pipe.M)
 def mmad(
-    core: Core, dst: Pointer, left: Pointer, right: Pointer, job: Product, bias: Pointer | None
+    core: Decoder,
+    dst: Operand,
+    fm: Operand,
+    filter: Operand,
+    bias: Operand | None,
+    params: MmadParams,
 ) -> None:
-    if not _is_work(core, "mmad", dst, left, right, job):
+    """Multiply `fm` in L0A by `filter` in L0B into L0C. `bias` is a row in BT, or `dst` itself."""
+    if not _has_work(core, "mmad", dst, fm, filter, params):
         return
-    m, n, k = job[:3]
-    if bias is not None:
-        job = _with_bias(core, dst, bias, job)
-    size = left.element.size
+    m, n, k = params[:3]
+    element = fm.element
     # One row is a plain vector (GEMV), not the top of a band of fractals.
-    a = left.dense(k) if m == 1 else left.shaped(left_matrix(m, k, size))
-    b = right.shaped(right_matrix(n, k, size))
-    registers = core.state(CubeRegisters)
-    widen = widening(left.element, registers.hf32, registers.hf32_ties_to_zero)
-    whole_fractals = not (n % SIDE or k * size % BLOCK_BYTES)
-    effect = product(m, n, whole_fractals, widen, dst.element, dst.element in core.saturating)
-    _issue(core, "mmad", effect, (a, b), dst, job, bias)
+    a = fm.dense(k) if m == 1 else fm.shaped(left_matrix(m, k, element.size))
+    b = filter.shaped(right_matrix(n, k, element.size))
+    hf32 = core.read(Hf32) if element is FLOAT32 else Hf32()
+    whole_fractals = not (n % SIDE or k * element.size % BLOCK_BYTES)
+    clamp = dst.element in core.saturating
+    effect = multiplication(m, n, whole_fractals, widening(element, hf32), dst.element, clamp)
+    _issue(core, "mmad", effect, dst, (a, b), bias, params, Product(m, n, k, element, hf32.enabled))
 
 
-def mmad_with_sparse(core: Core, dst: Pointer, left: Pointer, right: Pointer, job: Product) -> None:
-    """`job.k` is the full depth, so `right` has half as many rows."""
+@instruction("mmad_with_sparse", Pipe.M)
+def mmad_with_sparse(
+    core: Decoder,
+    dst: Operand,
+    fm: Operand,
+    filter: Operand,
+    bias: Operand | None,
+    params: MmadParams,
+) -> None:
+    """As `mmad`. `params.k` is the full depth, so `filter` has half as many rows."""
     name = "mmad_with_sparse"
-    if not _is_work(core, name, dst, left, right, job):
+    if not _has_work(core, name, dst, fm, filter, params):
         return
-    m, n, k = job[:3]
+    m, n, k = params[:3]
     # The hardware reads A's fractals in pairs. Whether it pads a band that ends in half a pair
     # is not documented.
     if k % GROUP or (m > SIDE and ceil_div(k, BLOCK_BYTES) % 2):
         raise NotModelledError(
-            "mmad_with_sparse with a k that splits a group of four or a pair of fractals is not "
+            f"[[{name}]] with a k that splits a group of four or a pair of fractals is not "
             "modelled; pad k to a multiple of 64"
         )
     if m == 1:
         core.report(
             Kind.NOT_PORTABLE,
-            f"{name} has no GEMV mode; here m=1 reads the top row of fm's fractals",
+            f"[[{name}]] has no GEMV mode; here m=1 reads the top row of fm's fractals",
             "pass m=16 and ignore the other rows",
         )
-    reads = (left.shaped(left_matrix(m, k, 1)), right.shaped(right_matrix(n, k // KEPT, 1)))
-    effect = Traced(
-        sparse_product(core, right, m, n, k), partial(follow_product, m, n, dst.element)
-    )
-    _issue(core, name, effect, reads, dst, job)
+    reads = (fm.shaped(left_matrix(m, k, 1)), filter.shaped(right_matrix(n, k // KEPT, 1)))
+    effect, product = partial(sparse_product, m, n, k), Product(m, n, k, fm.element)
+    _issue(core, name, effect, dst, reads, bias, params, product, scalars=(filter,))
 
 
-def _is_work(
-    core: Core, name: str, dst: Pointer, left: Pointer, right: Pointer, job: Product
+def _has_work(
+    core: Decoder, name: str, dst: Operand, fm: Operand, filter: Operand, params: MmadParams
 ) -> bool:
     """Check the operands, and say whether there is anything to compute."""
     require_space(core, name, "dst", dst, Space.L0C)
-    require_space(core, name, "fm", left, Space.L0A)
-    require_space(core, name, "filter", right, Space.L0B)
-    core.require(name, f"{left.element.name}*{right.element.name}>{dst.element.name}")
-    if job.has_legacy_fields and not core.launch.chip.offers(Feature.IGNORES_LEGACY_FIELDS, name):
-        raise NotModelledError(f"{name} with fm_offset, en_ssparse or en_winograd is not modelled")
-    sides = job[:3]
-    if max(sides) > _MAX_SIDE or min(sides) < 0:
-        return all(fits(core, name, *side, _MAX_SIDE) for side in zip("mnk", sides, strict=True))
-    return all(sides)
+    require_space(core, name, "fm", fm, Space.L0A)
+    require_space(core, name, "filter", filter, Space.L0B)
+    core.require(name, f"{fm.element}*{filter.element}>{dst.element}")
+    legacy = params.fm_offset or params.en_ssparse or params.en_winograd_a or params.en_winograd_b
+    if legacy and not core.chip.offers(Feature.IGNORES_LEGACY_FIELDS, name):
+        raise NotModelledError(
+            f"[[{name}]] with [[fm_offset]], [[en_ssparse]] or [[en_winograd]] is not modelled"
+        )
+    return fields_fit(core, name, params, dict.fromkeys("mnk", MAX_UINT12)) and all(params[:3])
 
 
-def _with_bias(core: Core, dst: Pointer, bias: Pointer, job: Product) -> Product:
-    """With a bias operand, its memory says where the sums start."""
-    core.require_feature(Feature.BIAS, "mmad")
+def _check_bias(core: Decoder, name: str, dst: Operand, bias: Operand, params: MmadParams) -> None:
     if bias.element is not dst.element:
         core.fail(
-            Kind.BAD_PARAMETER, f"mmad needs a bias of dst's {dst.element}, not of {bias.element}"
+            Kind.BAD_PARAMETER,
+            f"[[{name}]] needs a bias of dst's {dst.element}, not of {bias.element}",
         )
     if bias.space is not Space.L0C:
-        require_space(core, "mmad", "bias", bias, Space.BT)
-    elif bias.offset != dst.offset:
-        raise NotModelledError("mmad with a bias in L0C other than dst itself is not modelled")
-    if job.from_zero:
+        require_space(core, name, "bias", bias, Space.BT)
+    elif not core.ask(_same_place, bias, dst):
+        raise NotModelledError(
+            f"[[{name}]] with a bias in L0C other than dst itself is not modelled"
+        )
+    if params.cmatrix_init_val:
         core.report(
             Kind.NOT_PORTABLE,
-            "mmad is given a bias, but cmatrix_init_val is on, so the sums start from zero",
-            "pass cmatrix_init_val=False to start from the bias",
+            f"[[{name}]] is given a bias, but [[cmatrix_init_val]] is on, so the sums start from "
+            "zero",
+            "turn [[cmatrix_init_val]] off to start from the bias",
         )
-    return job._replace(from_bias_table=bias.space is Space.BT)
+
+
+def _same_place(first: Pointer, second: Pointer) -> bool:
+    return first.offset == second.offset
 
 
 def _issue(
-    core: Core,
+    core: Decoder,
     name: str,
     effect: Effect,
-    reads: tuple[Access, ...],
-    dst: Pointer,
-    job: Product,
-    bias: Pointer | None = None,
+    dst: Operand,
+    reads: tuple[Span, ...],
+    bias: Operand | None,
+    params: MmadParams,
+    product: Product,
+    scalars: tuple[Operand] | None = None,
 ) -> None:
-    size = dst.element.size
-    c = dst.shaped(result_matrix(job.m, job.n, size), SIDE * SIDE * size)
-    if job.from_bias_table:
+    m, n, size = params.m, params.n, dst.element.size
+    if bias is not None or params.cmatrix_source:
         core.require_feature(Feature.BIAS, name)
-    if not job.from_zero:
-        reads += ((bias or _bias_table(core, dst)).dense(job.n) if job.from_bias_table else c,)
-    chained = (job.m // SIDE) * (job.n // SIDE) >= _SELF_ORDERING
-    if not job.unit_flag:
-        core.issue(name, Pipe.M, Flow.REDUCE, effect, reads, (c,), chained=chained)
-        return
-    core.require_feature(Feature.UNIT_FLAG, name)
-    with core.state(UnitFlags).turn(name, Pipe.M, job.unit_flag, (c,)):
-        core.issue(name, Pipe.M, Flow.REDUCE, effect, reads, (c,), chained=chained)
-
-
-def _bias_table(core: Core, dst: Pointer) -> Pointer:
-    """Without a bias operand, the bias is read from the table's start."""
-    return Pointer(core.state(_whole_bias_table), 0, dst.element)
-
-
-def _whole_bias_table(core: Core) -> Region:
-    table = core.storage(Space.BT)
-    return Region(table, 0, table.data.size, "the bias table")
-
-
-OPS = (Op("mmad", mmad, Pipe.M), Op("mmad_with_sparse", mmad_with_sparse, Pipe.M))
+    if bias is not None:
+        _check_bias(core, name, dst, bias, params)
+    if params.unit_flag:
+        core.require_feature(Feature.UNIT_FLAG, name)
+    c = dst.shaped(result_matrix(m, n, size), SIDE * SIDE * size)
+    if not params.cmatrix_init_val:
+        reads += (bias.dense(n) if bias is not None and bias.space is Space.BT else c,)
+    chained = (m // SIDE) * (n // SIDE) >= _SELF_ORDERING
+    issue = partial(core.issue, scalars=scalars, chained=chained, product=product)
+    with in_turn(core, name, Pipe.M, params.unit_flag, (c,)):
+        issue(name, Pipe.M, Flow.REDUCE, effect, reads, (c,))

@@ -1,12 +1,13 @@
 """The cube's arithmetic. Sums are float32, or exact for integers, in an order of BLAS's choice."""
 
 from collections.abc import Callable, Sequence
-from functools import cache, lru_cache, partial
+from functools import cache, partial
 
 import numpy as np
 
 from npucore.contract.instructions import Effect, Traced, wholly_unknown
 from npucore.isa.cube.fractals import SIDE
+from npucore.isa.cube.registers import Hf32
 from npucore.numerics.dtypes import FLOAT16, FLOAT32, Array, DType
 from npucore.numerics.hf32 import round_to_hf32
 from npucore.numerics.saturation import clamp_integers, saturate
@@ -14,21 +15,24 @@ from npucore.numerics.saturation import clamp_integers, saturate
 Widen = Callable[[Array], Array]
 
 
-@cache
-def widening(element: DType, hf32: bool, ties_to_zero: bool) -> Widen:
+def widening(element: DType, hf32: Hf32) -> Widen:
     """How inputs become a type that BLAS multiplies: NumPy's own loops take 100 times as long."""
     if element is FLOAT16:
-        # Looking every value up is faster than NumPy's cast.
-        table = np.arange(1 << 16, dtype=np.uint16).view(np.float16).astype(np.float32)
+        table = _all_halves()
         return lambda values: table.take(values.view(np.uint16), mode="wrap")
-    if element is FLOAT32 and hf32:
-        return partial(round_to_hf32, ties_to_zero=ties_to_zero)
+    if element is FLOAT32 and hf32.enabled:
+        return partial(round_to_hf32, ties_to_zero=hf32.ties_to_zero)
     wide = np.float32 if element.kind == "float" else np.float64
     return lambda values: values.astype(wide, order="C")
 
 
-@lru_cache(maxsize=256)
-def product(
+@cache
+def _all_halves() -> Array:
+    """Looking every value up is faster than NumPy's cast."""
+    return np.arange(1 << 16, dtype=np.uint16).view(np.float16).astype(np.float32)
+
+
+def multiplication(
     m: int, n: int, whole_fractals: bool, widen: Widen, element: DType, clamp: bool
 ) -> Effect:
     """The effect that takes A, the transpose of B, perhaps C's first value, and C.
@@ -57,17 +61,17 @@ def product(
 def follow_product(
     m: int, n: int, element: DType, reads: Sequence[Array], unknown: Sequence[Array]
 ) -> Array:
-    """An unknown element of A spoils its row of C, and one of B its column."""
+    """An unknown element of A makes its row of C unknown, and one of B its column."""
     left, right = unknown[0].reshape(m, -1) != 0, unknown[1].reshape(n, -1) != 0
     if element.kind == "float" or left.shape[1] != right.shape[1]:
-        spoilt = np.logical_or.outer(left.any(axis=1), right.any(axis=1))
+        reached = np.logical_or.outer(left.any(axis=1), right.any(axis=1))
     else:
         # Unlike a float, which may be NaN, any integer times 0 is 0.
         a, b = left | (reads[0].reshape(m, -1) != 0), right | (reads[1].reshape(n, -1) != 0)
-        spoilt = np.hstack((left, a)).astype(np.float32) @ np.hstack((b, right)).T != 0
+        reached = np.hstack((left, a)).astype(np.float32) @ np.hstack((b, right)).T != 0
     for first in unknown[2:]:
-        spoilt = spoilt | (first.reshape(-1, n) != 0)
-    return wholly_unknown(spoilt, element.size)
+        reached = reached | (first.reshape(-1, n) != 0)
+    return wholly_unknown(reached, element.size)
 
 
 def store_sums(sums: Array, element: DType, clamp: bool, *operands: Array) -> None:

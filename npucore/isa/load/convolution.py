@@ -1,26 +1,41 @@
 """`load_data` in three dimensions, which unfolds an image for a convolution, and its registers."""
 
-from functools import lru_cache, partial
-from typing import NamedTuple, NoReturn
+from dataclasses import dataclass
+from functools import partial
+from operator import attrgetter
+from typing import NamedTuple, NoReturn, Self
 
 import numpy as np
 
 from npucore.contract.findings import Kind
 from npucore.contract.hardware import BLOCK_BYTES, FRACTAL_ROWS, Pipe, Register, Space
-from npucore.contract.instructions import Flow, Op
-from npucore.contract.layout import Layout
-from npucore.contract.operands import Pointer
-from npucore.isa.copy.operands import fields_fit, fits, move, require_ends, require_one_type
+from npucore.contract.instructions import Flow
+from npucore.contract.operands import Operand
+from npucore.isa.copy.operands import (
+    MAX_UINT8,
+    MAX_UINT12,
+    MAX_UINT16,
+    MAX_UINT32,
+    Bits,
+    fields_fit,
+    fits,
+    move,
+    require_copied_type,
+    require_ends,
+)
 from npucore.isa.load.fractals import FRACTAL_BYTES
 from npucore.isa.load.windows import OUTSIDE, FeatureMap, Window, in_fractals, sources
-from npucore.machine.core import Core
-from npucore.machine.registers import Registers
+from npucore.machine.context import Context, RegisterValue
+from npucore.machine.decoder import Decoder
+from npucore.machine.ops import instruction
+from npucore.machine.registers import report_assumed
 from npucore.numerics.dtypes import Array, DType
 from npucore.numerics.sizes import round_up
 from npucore.support.errors import NotModelledError
 
 _NAME = "load_data"
 _MIN_BOUNDARY = 1024
+_MAX_SIDE = 32767
 
 
 class Walk(NamedTuple):
@@ -45,74 +60,105 @@ class Tile(NamedTuple):
     m_extension: int
     k_start_pt: int
     m_start_pt: int
-    en_transpose: int
+    en_transpose: bool
 
 
-class Repeat(NamedTuple):
-    """Further tiles, `repeat_stride` fractals below (mode 0) or beside the one before."""
+class LoadDataRepeatParam(NamedTuple):
+    """Further tiles of a 3-D load, `repeat_stride` fractals apart along M (mode 0) or K."""
 
     repeat_time: int = 1
     repeat_stride: int = 0
     repeat_mode: int = 0
 
 
-_IMAGE_RANGES = dict.fromkeys(FeatureMap._fields, (0, 255)) | {
-    "l1_h": (0, 32767),
-    "l1_w": (0, 32767),
+_IMAGE_RANGES = dict.fromkeys(FeatureMap._fields, MAX_UINT8) | {
+    "l1_h": _MAX_SIDE,
+    "l1_w": _MAX_SIDE,
 }
 _WINDOW_RANGES = {
-    **dict.fromkeys(("stride_w", "stride_h"), (0, 63)),
-    **dict.fromkeys(("filter_w", "filter_h"), (0, 511)),
-    **dict.fromkeys(("dilation_filter_w", "dilation_filter_h"), (0, 255)),
+    **dict.fromkeys(("stride_w", "stride_h"), 63),
+    **dict.fromkeys(("filter_w", "filter_h"), 511),
+    **dict.fromkeys(("dilation_filter_w", "dilation_filter_h"), MAX_UINT8),
 }
 # The first version has no empty forms.
-_V1_IMAGE_RANGES = dict.fromkeys(("l1_h", "l1_w"), (1, 32767))
-_V1_WINDOW_RANGES = {name: (1, min(high, 255)) for name, (_, high) in _WINDOW_RANGES.items()}
+_V1_IMAGE_RANGES = dict.fromkeys(("l1_h", "l1_w"), (1, _MAX_SIDE))
+_V1_WINDOW_RANGES = {name: (1, min(high, MAX_UINT8)) for name, high in _WINDOW_RANGES.items()}
 _WALK_RANGES = {
     **dict.fromkeys(("fetch_filter_w", "fetch_filter_h"), (0, 254)),
-    **dict.fromkeys(("left_top_w", "left_top_h"), (-255, 32767)),
+    **dict.fromkeys(("left_top_w", "left_top_h"), (-255, _MAX_SIDE)),
     **dict.fromkeys(("repeat_mode", "c_size"), (0, 1)),
-    "c1_index": (0, 4095),
+    "c1_index": (0, MAX_UINT12),
     "jump_stride": (1, 127),
-    "repeat_time": (1, 255),
+    "repeat_time": (1, MAX_UINT8),
 }
-_TILE_RANGES = dict.fromkeys(Tile._fields, (0, 65535)) | {"m_start_pt": (0, 32767)}
-_REPEAT_RANGES = {"repeat_time": (0, 255), "repeat_stride": (0, 65535), "repeat_mode": (0, 1)}
+_TILE_RANGES = dict.fromkeys(Tile._fields, MAX_UINT16) | {"m_start_pt": _MAX_SIDE}
+_REPEAT_RANGES = {"repeat_time": MAX_UINT8, "repeat_stride": MAX_UINT16, "repeat_mode": 1}
 
 
-class _Registers:
-    def __init__(self, core: Core) -> None:
-        self.image: FeatureMap | None = None
-        self.padding: Array | None = None
-        self.boundary: int | None = None
-        self.repeat = Repeat()
-        # The call that has put an image of its own in the register, if one has.
-        self.taken_by = ""
-        registers = core.state(Registers)
-        registers.add(Register.LOAD_BOUNDARY, lambda: setattr(self, "boundary", 0))
-        registers.add(Register.LOAD_PADDING, lambda: setattr(self, "padding", np.zeros((), "u4")))
+@dataclass(frozen=True)
+class _Image(RegisterValue):
+    size: FeatureMap | None = None
+    # The library call that has put an image of its own in the register, if one has.
+    taken_by: str = ""
 
 
-class _Moves(NamedTuple):
-    """The elements that come from the image, `first` bytes into it, and those that are padding."""
+@dataclass(frozen=True)
+class _Padding(RegisterValue):
+    """Each load that sets the image sets this too, so no load can find it unset."""
 
-    first: int
-    read: Layout
-    write: Layout
-    margin: Layout
+    bits: Bits = Bits.of(np.uint32(0))  # noqa: RUF009
+
+    def initialized(self, covered: frozenset[Register]) -> Self:
+        return type(self)() if Register.LOAD_PADDING in covered else self
 
 
-def load_data_3d_v1(
-    core: Core,
-    dst: Pointer,
-    src: Pointer,
+@dataclass(frozen=True)
+class _Boundary(RegisterValue):
+    # None until the kernel sets it.
+    address: int | None = None
+
+    def initialized(self, covered: frozenset[Register]) -> Self:
+        return type(self)(0) if Register.LOAD_BOUNDARY in covered else self
+
+
+@dataclass(frozen=True)
+class _Repeat(RegisterValue):
+    params: LoadDataRepeatParam = LoadDataRepeatParam()  # noqa: RUF009
+
+
+@instruction("set_load_data_boundary")
+def set_load_data_boundary(core: Decoder, boundary: int) -> None:
+    """Make 3-D loads go on at the start of L1 when they reach this address. 0 turns that off."""
+    if fits(core, "set_load_data_boundary", "boundary", boundary, MAX_UINT32):
+        core.write(_Boundary(boundary))
+
+
+@instruction("set_load_data_padding_value")
+def set_load_data_padding_value(core: Decoder, bits: Bits) -> None:
+    """Set what a load pads with, if it gives no image."""
+    core.write(_Padding(bits))
+
+
+@instruction("set_load_data_repeat")
+def set_load_data_repeat(core: Decoder, param: LoadDataRepeatParam) -> None:
+    """Make each later 3-D load take several tiles."""
+    if fields_fit(core, "set_load_data_repeat", param, _REPEAT_RANGES):
+        core.write(_Repeat(param))
+
+
+@instruction("load_data_3d_v1", Pipe.MTE1)
+def unfold_fractals(
+    core: Decoder,
+    dst: Operand,
+    src: Operand,
     image: FeatureMap,
+    padding: Bits,
     window: Window,
     walk: Walk,
-    padding: Array,
 ) -> None:
-    registers = core.state(_Registers)
-    registers.image, registers.padding = image, padding
+    """Set the image and its padding, and load a run of the unfolded matrix's fractals."""
+    core.write(_Image(image))
+    core.write(_Padding(padding))
     if not (
         fields_fit(core, _NAME, image, _V1_IMAGE_RANGES)
         and fields_fit(core, _NAME, window, _V1_WINDOW_RANGES)
@@ -120,10 +166,11 @@ def load_data_3d_v1(
         and fields_fit(core, _NAME, walk, _WALK_RANGES)
     ):
         return
-    require_one_type(core, "load_data_3d_v1", dst, src)
+    require_copied_type(core, "load_data_3d_v1", dst, src)
     if walk.c_size or dst.space is Space.L0B:
         raise NotModelledError(
-            "load_data with LoadData3DParamsV1 has no documented layout for c_size=1 or for L0B"
+            "[[load_data]] with LoadData3DParamsV1 has no documented layout for a [[c_size]] of 1 "
+            "or for L0B"
         )
     across = window.positions(image)[1]
     y, off_y = divmod(walk.left_top_h + image.pad_top, window.stride_h)
@@ -139,31 +186,24 @@ def load_data_3d_v1(
     rows = y * across + x + row + repeat * FRACTAL_ROWS * walk.repeat_mode
     columns = (point + walk.fetch_filter_w + repeat * (1 - walk.repeat_mode)) * c0 + lane
     targets = repeat * walk.jump_stride * FRACTAL_BYTES + row * BLOCK_BYTES + lane * size
-    room = _room(core, src, _boundary(core) * BLOCK_BYTES)
-    _issue(core, dst, src, _moves(sources(image, window, c0, rows, columns), targets, size, room))
+    _issue(core, dst, src, sources(image, window, c0, rows, columns), targets, BLOCK_BYTES)
 
 
-def load_data_3d_v2(
-    core: Core,
-    dst: Pointer,
-    src: Pointer,
+@instruction("load_data_3d_v2", Pipe.MTE1)
+def unfold_tile(
+    core: Decoder,
+    dst: Operand,
+    src: Operand,
     image: FeatureMap | None,
+    padding: Bits | None,
     window: Window,
     tile: Tile,
-    padding: Array | None,
 ) -> None:
-    """Without `image` and `padding`, those of the registers hold."""
-    registers = core.state(_Registers)
-    if image is not None:
-        registers.image, registers.padding = image, padding
-    image, repeat = registers.image, registers.repeat
-    if image is None:
-        since = f" since {registers.taken_by}, which sets its own" * bool(registers.taken_by)
-        _refuse(
-            core,
-            "with LoadData3DParamsV2Pro takes the image's size from an earlier load "
-            f"with LoadData3DParamsV2, and there was none{since}",
-        )
+    """Load a rectangle of the unfolded matrix. With no image and padding, the last ones hold."""
+    if image is not None and padding is not None:
+        core.write(_Image(image))
+        core.write(_Padding(padding))
+    image, repeat = _current_image(core), core.read(_Repeat).params
     if not (
         fields_fit(core, _NAME, tile, _TILE_RANGES)
         and all((tile.channel_size, tile.k_extension, tile.m_extension, repeat.repeat_time))
@@ -172,66 +212,57 @@ def load_data_3d_v2(
         return
     to_right = dst.space is Space.L0B
     transposed = to_right or bool(tile.en_transpose)
-    require_one_type(core, "load_data_3d_v2", dst, src, ":transposed" * transposed)
+    require_copied_type(core, "load_data_3d_v2", dst, src, ":transposed" * transposed)
     _check_tile(core, image, window, tile, src.element)
     size = src.element.size
     if transposed and size == 1:
-        raise NotModelledError("a 3-D load_data that transposes bytes has no documented layout")
+        raise NotModelledError("a 3-D [[load_data]] that transposes bytes has no documented layout")
     beside = repeat.repeat_mode and repeat.repeat_time > 1
     if beside and not transposed and tile.m_extension > FRACTAL_ROWS:
         raise NotModelledError(
             "repeats along K of more than 16 rows have no documented layout unless transposed"
         )
     # Checked here since the work below grows with the tile, however little of it would fit.
-    if (
-        tile.m_extension * tile.k_extension * repeat.repeat_time * size
-        > dst.region.storage.data.size
-    ):
+    capacity = core.chip.memory_map.sizes.get(dst.space, 0)
+    if tile.m_extension * tile.k_extension * repeat.repeat_time * size > capacity:
         core.fail(
             Kind.OUT_OF_BOUNDS,
-            f"load_data writes a tile that is larger than all of {dst.space}",
-            "make m_extension and k_extension smaller",
+            f"[[load_data]] writes a tile that is larger than all of {dst.space}",
+            "make [[m_extension]] and [[k_extension]] smaller",
         )
-    room = _room(core, src, _boundary(core))
-    _issue(core, dst, src, _tile_moves(image, window, tile, repeat, size, to_right, room))
+    _issue(core, dst, src, *_tile_moves(image, window, tile, repeat, size, to_right), 1)
 
 
-def borrow_registers(core: Core, name: str) -> None:
+def borrow_registers(core: Context, name: str) -> None:
     """The library's `name` makes 3-D loads. It sets their image, and trusts the other registers."""
-    registers = core.state(_Registers)
-    registers.image, registers.taken_by = None, name
-    if registers.boundary or registers.repeat.repeat_time != 1:
-        setter = "set_load_data_boundary" if registers.boundary else "set_load_data_repeat"
+    core.write(_Image(taken_by=name))
+    boundary = core.read(_Boundary).address
+    if boundary or core.read(_Repeat).params.repeat_time != 1:
+        setter = "set_load_data_boundary" if boundary else "set_load_data_repeat"
         core.report(
             Kind.NOT_PORTABLE,
-            f"{name} makes 3-D loads of its own, and on a card they obey the earlier {setter}",
-            "put that setting back first: a boundary of 0, and a repeat_time of 1",
+            f"[[{name}]] makes 3-D loads of its own, and on a card they obey the earlier "
+            f"[[{setter}]]",
+            "put that setting back first: a boundary of 0, and a [[repeat_time]] of 1",
         )
 
 
-def _boundary(core: Core) -> int:
-    boundary = core.state(_Registers).boundary
-    if boundary is None:
-        core.state(Registers).report_assumed(_NAME, Register.LOAD_BOUNDARY)
-    return boundary or 0
+def _current_image(core: Decoder) -> FeatureMap:
+    image = core.read(_Image)
+    if image.size is None:
+        since = f" since [[{image.taken_by}]], which sets its own" * bool(image.taken_by)
+        _refuse(
+            core,
+            "with LoadData3DParamsV2Pro takes the image's size from an earlier load "
+            f"with LoadData3DParamsV2, and there was none{since}",
+        )
+    return image.size
 
 
-def set_load_data_boundary(core: Core, boundary: int) -> None:
-    if fits(core, "set_load_data_boundary", "boundary", boundary, 2**32 - 1):
-        core.state(_Registers).boundary = boundary
-
-
-def set_load_data_padding_value(core: Core, value: Array) -> None:
-    core.state(_Registers).padding = value
-
-
-def set_load_data_repeat(core: Core, repeat: Repeat) -> None:
-    if fields_fit(core, "set_load_data_repeat", repeat, _REPEAT_RANGES):
-        core.state(_Registers).repeat = repeat
-
-
-def _can_unfold(core: Core, dst: Pointer, src: Pointer, image: FeatureMap, window: Window) -> bool:
-    require_ends(core, "a 3-D load_data", dst, src, "L1", "L0A L0B UB")
+def _can_unfold(
+    core: Decoder, dst: Operand, src: Operand, image: FeatureMap, window: Window
+) -> bool:
+    require_ends(core, "a 3-D [[load_data]]", dst, src, "L1", "L0A L0B UB")
     if not (
         core.path(_NAME, src.space, dst.space)
         and fields_fit(core, _NAME, image, _IMAGE_RANGES)
@@ -240,13 +271,15 @@ def _can_unfold(core: Core, dst: Pointer, src: Pointer, image: FeatureMap, windo
     ):
         return False
     if not (window.stride_h and window.stride_w):
-        raise NotModelledError("a 3-D load_data with a stride of 0 has no documented effect")
+        raise NotModelledError("a 3-D [[load_data]] with a stride of 0 has no documented effect")
     if min(window.positions(image)) < 1:
         _refuse(core, "has a filter that is larger than the padded image")
     return True
 
 
-def _check_tile(core: Core, image: FeatureMap, window: Window, tile: Tile, element: DType) -> None:
+def _check_tile(
+    core: Decoder, image: FeatureMap, window: Window, tile: Tile, element: DType
+) -> None:
     c0 = BLOCK_BYTES // element.size
     if tile.channel_size % c0 not in (0, 4, 8, 16):
         _refuse(core, f"cannot take {tile.channel_size} channels of {element}")
@@ -259,28 +292,28 @@ def _check_tile(core: Core, image: FeatureMap, window: Window, tile: Tile, eleme
     height, width = down * across, tile.channel_size * window.filter_h * window.filter_w
     m_stop, k_stop = tile.m_start_pt + tile.m_extension, tile.k_start_pt + tile.k_extension
     if tile.k_start_pt % c0 or (tile.k_extension % c0 and k_stop < width):
-        _refuse(core, f"needs k_start_pt and k_extension in multiples of {c0}, but for the end")
+        fields = "[[k_start_pt]] and [[k_extension]]"
+        _refuse(core, f"needs {fields} in multiples of {c0}, except at the end")
     if tile.m_extension % FRACTAL_ROWS and m_stop < height and element.size < 4:
-        _refuse(core, "needs m_extension in multiples of 16, but for the last rows")
+        _refuse(core, "needs [[m_extension]] in multiples of 16, except for the last rows")
     if m_stop >= height + FRACTAL_ROWS or k_stop >= width + max(c0, FRACTAL_ROWS):
         core.report(
             Kind.NOT_PORTABLE,
-            f"load_data reaches row {m_stop} and column {k_stop} of a {height} by {width} matrix, "
-            "and what it loads beyond the last fractal is not documented",
-            "shorten m_extension or k_extension in the last tile",
+            f"[[load_data]] reaches row {m_stop} and column {k_stop} of a {height} by {width} "
+            "matrix, and what it loads beyond the last fractal is not documented",
+            "shorten [[m_extension]] or [[k_extension]] in the last tile",
         )
 
 
-@lru_cache(maxsize=64)
 def _tile_moves(
     image: FeatureMap,
     window: Window,
     tile: Tile,
-    repeat: Repeat,
+    repeat: LoadDataRepeatParam,
     size: int,
     to_right: bool,
-    room: tuple[int, int] | None,
-) -> _Moves:
+) -> tuple[Array, Array]:
+    """Each element's index in the image, and its offset in the destination."""
     c0 = BLOCK_BYTES // size
     times_m, times_k = (1, repeat.repeat_time) if repeat.repeat_mode else (repeat.repeat_time, 1)
     rows, m = _repeated(tile.m_extension, times_m, repeat.repeat_stride, FRACTAL_ROWS)
@@ -295,7 +328,7 @@ def _tile_moves(
         targets = in_fractals(k, m, size, (last_m // FRACTAL_ROWS + 1) * FRACTAL_ROWS // c0, 1)
     else:
         targets = in_fractals(m, k, size, last_k // c0 + 1, 1)
-    return _moves(origins, targets, size, room)
+    return origins, targets
 
 
 def _repeated(length: int, times: int, stride: int, fractal: int) -> tuple[Array, Array]:
@@ -305,64 +338,56 @@ def _repeated(length: int, times: int, stride: int, fractal: int) -> tuple[Array
     return taken.ravel(), (repeat * round_up(length, fractal) + within).ravel()
 
 
-def _room(core: Core, src: Pointer, boundary: int) -> tuple[int, int] | None:
-    """The image's address and the one at which reading goes back to the start of L1."""
-    if not boundary:
-        return None
-    if boundary < _MIN_BOUNDARY or src.address >= boundary:
+def _issue(
+    core: Decoder, dst: Operand, src: Operand, origins: Array, targets: Array, boundary_unit: int
+) -> None:
+    """Copy the elements that lie in the image, and pad the others."""
+    inside = origins != OUTSIDE
+    offsets = _wrapped(core, src, origins[inside] * src.element.size, boundary_unit)
+    if offsets.size:
+        first = int(offsets.min(initial=0))
+        read, write = src.moved(first).indexed(offsets - first), dst.indexed(targets[inside])
+        core.issue(_NAME, Pipe.MTE1, Flow.COPY, move, (read,), (write,))
+    if not inside.all():
+        fill = partial(move, _padding(core, dst.element))
+        core.issue(_NAME, Pipe.MTE1, Flow.LANES, fill, (), (dst.indexed(targets[~inside]),))
+
+
+def _wrapped(core: Decoder, src: Operand, offsets: Array, unit: int) -> Array:
+    """The offsets from `src`, where reading goes back to the start of L1 at the boundary."""
+    setting = core.read(_Boundary).address
+    if setting is None:
+        report_assumed(core, _NAME, Register.LOAD_BOUNDARY)
+    if not setting:
+        return offsets
+    address: int = core.ask(attrgetter("address"), src)
+    boundary = setting * unit
+    if boundary < _MIN_BOUNDARY or address >= boundary:
         _refuse(
             core,
-            f"reads from address {src.address} under a boundary of {boundary} bytes, "
+            f"reads from address {address} under a boundary of {boundary} bytes, "
             f"which must lie above that and be at least {_MIN_BOUNDARY}",
         )
-    return src.address, boundary
+    wrapped: Array = (offsets + address) % boundary - address
+    return wrapped
 
 
-def _moves(origins: Array, targets: Array, size: int, room: tuple[int, int] | None) -> _Moves:
-    inside = origins != OUTSIDE
-    offsets = origins[inside] * size
-    if room is not None:
-        address, boundary = room
-        offsets = (offsets + address) % boundary - address
-    first = int(offsets.min(initial=0))
-    places = (offsets - first, targets[inside], targets[~inside])
-    return _Moves(first, *(Layout.indexed(place, size) for place in places))
-
-
-def _issue(core: Core, dst: Pointer, src: Pointer, moves: _Moves) -> None:
-    if moves.read.extent:
-        read = src.moved(moves.first).shaped(moves.read)
-        core.issue(_NAME, Pipe.MTE1, Flow.COPY, move, (read,), (dst.shaped(moves.write),))
-    if moves.margin.extent:
-        fill = partial(move, _padding(core, dst.element))
-        core.issue(_NAME, Pipe.MTE1, Flow.LANES, fill, (), (dst.shaped(moves.margin),))
-
-
-def _padding(core: Core, element: DType) -> Array:
-    """The register keeps bits, whatever type they were given in."""
-    meant = np.asarray(core.state(_Registers).padding)
+def _padding(core: Decoder, element: DType) -> Array:
+    """The register keeps bits, whatever type they were given in. A byte goes in twice."""
+    bits = core.read(_Padding).bits
+    meant = bits.value
     if meant.dtype == element.numpy:
         return meant
-    raw = meant.tobytes() * (2 if meant.itemsize == 1 else 1)
-    value: Array = np.frombuffer(raw.ljust(4, b"\0"), element.numpy, 1).reshape(())
+    value = bits._replace(raw=bits.raw * (2 if meant.itemsize == 1 else 1)).read_as(element)
     if float(value) != float(meant):
         core.report(
             Kind.NOT_PORTABLE,
             f"the padding value was set as the {meant.dtype} {meant}, whose bits pad this "
             f"{element} image with {value}",
-            "give pad_value in a LoadData3DParamsV2",
+            "give [[pad_value]] in a LoadData3DParamsV2",
         )
     return value
 
 
-def _refuse(core: Core, reason: str) -> NoReturn:
-    core.fail(Kind.BAD_PARAMETER, f"load_data {reason}", "check the convolution's parameters")
-
-
-OPS = (
-    Op("load_data_3d_v1", load_data_3d_v1, Pipe.MTE1),
-    Op("load_data_3d_v2", load_data_3d_v2, Pipe.MTE1),
-    Op("set_load_data_boundary", set_load_data_boundary),
-    Op("set_load_data_padding_value", set_load_data_padding_value),
-    Op("set_load_data_repeat", set_load_data_repeat),
-)
+def _refuse(core: Decoder, reason: str) -> NoReturn:
+    core.fail(Kind.BAD_PARAMETER, f"[[load_data]] {reason}", "check the convolution's parameters")

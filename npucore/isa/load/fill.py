@@ -1,18 +1,20 @@
 """`init_const_value`: filling the cube's input buffers with one number."""
 
 from functools import partial
-from typing import NamedTuple
 
 from npucore.contract.features import Feature
 from npucore.contract.findings import Kind
 from npucore.contract.hardware import BLOCK_BYTES, Pipe, Space
-from npucore.contract.instructions import Flow, Op
-from npucore.contract.operands import Pointer
-from npucore.isa.copy.operands import fields_fit, move, rows
+from npucore.contract.instructions import Effect, Flow
+from npucore.contract.operands import Immediate, Operand
+from npucore.isa.copy.operands import MAX_UINT8, fits, move, rows
 from npucore.isa.load.fractals import FRACTAL_BYTES
 from npucore.machine.core import Core
+from npucore.machine.decoder import Decoder
+from npucore.machine.ops import instruction
 from npucore.numerics.dtypes import Array
 
+_MAX_FIELD = 32767
 _NAME = "init_const_value"
 _PIPES_AND_UNITS = {
     Space.L1: (Pipe.MTE2, BLOCK_BYTES),
@@ -21,41 +23,41 @@ _PIPES_AND_UNITS = {
 }
 
 
-class Stripes(NamedTuple):
-    """Lengths and gaps count blocks in L1, and fractals in L0A and L0B."""
-
-    repeat_times: int
-    block_num: int
-    dst_gap: int
-
-
-def init_const_value(core: Core, dst: Pointer, stripes: Stripes, value: Array) -> None:
+@instruction(_NAME)
+def fill_stripes(
+    core: Decoder, dst: Operand, repeats: int, length: int, gap: int, value: Immediate
+) -> None:
+    """The length and the gap count blocks in L1, and fractals in L0A and L0B."""
     if dst.space not in _PIPES_AND_UNITS:
         core.fail(
             Kind.BAD_PARAMETER,
-            f"{_NAME} fills L1, L0A or L0B, not {dst.space}",
-            "duplicate fills the unified buffer",
+            f"[[{_NAME}]] fills L1, L0A or L0B, not {dst.space}",
+            "[[duplicate]] fills the unified buffer",
         )
     if dst.space not in core.kind.spaces:
-        core.skip(_NAME)
+        core.skip(f"[[{_NAME}]]")
         return
     core.require(_NAME, f"{dst.element}:{dst.space}")
     pipe, unit = _PIPES_AND_UNITS[dst.space]
-    ranges = dict.fromkeys(Stripes._fields, (0, 32767))
-    if not core.launch.chip.offers(Feature.BLOCK_NUM, _NAME):
-        if stripes.dst_gap or stripes.block_num * unit not in (0, FRACTAL_BYTES):
+    max_repeats = _MAX_FIELD
+    if not core.chip.offers(Feature.BLOCK_NUM, _NAME):
+        if gap or length * unit not in (0, FRACTAL_BYTES):
             core.report(
                 Kind.NOT_PORTABLE,
-                f"on {core.launch.chip.soc.name}, {_NAME} ignores block_num and dst_gap: "
+                f"on {core.chip.soc.name}, [[{_NAME}]] ignores [[block_num]] and [[dst_gap]]: "
                 "each repeat fills the next 512 bytes",
-                "give the length in repeat_times alone",
+                "give the length in [[repeat_times]] alone",
             )
-        stripes, unit = Stripes(stripes.repeat_times, 1, 0), FRACTAL_BYTES
-        ranges["repeat_times"] = (0, 255)
-    count, blocks, gap = stripes
-    if fields_fit(core, _NAME, stripes, ranges) and count and blocks:
-        write = rows(dst, count, blocks * unit, (blocks + gap) * unit)
-        core.issue(_NAME, pipe, Flow.LANES, partial(move, value), (), (write,))
+        length, gap, unit, max_repeats = 1, 0, FRACTAL_BYTES, MAX_UINT8
+    if (
+        fits(core, _NAME, "[[repeat_times]]", repeats, max_repeats)
+        and fits(core, _NAME, "[[block_num]]", length, _MAX_FIELD)
+        and fits(core, _NAME, "[[dst_gap]]", gap, _MAX_FIELD)
+        and repeats * length
+    ):
+        write = rows(dst, repeats, length * unit, (length + gap) * unit)
+        core.issue(_NAME, pipe, Flow.LANES, _filler, (), (write,), scalars=(value,))
 
 
-OPS = (Op(_NAME, init_const_value),)
+def _filler(core: Core, value: Array) -> Effect:
+    return partial(move, value)

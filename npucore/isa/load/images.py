@@ -1,5 +1,9 @@
-"""AIPP: cropping, converting and padding an 8-bit image on its way from global memory to L1."""
+"""AIPP: cropping, converting and padding an 8-bit image on its way from global memory to L1.
 
+The settings hold the image's address, which a plan cannot, so both calls are routines.
+"""
+
+from enum import IntEnum
 from functools import partial
 from typing import NamedTuple, NoReturn
 
@@ -7,24 +11,34 @@ import numpy as np
 
 from npucore.contract.findings import Kind
 from npucore.contract.hardware import BLOCK_BYTES, Pipe, Space
-from npucore.contract.instructions import Flow, Op
+from npucore.contract.instructions import Flow
 from npucore.contract.operands import Access, Pointer
 from npucore.isa.copy.operands import fields_fit
 from npucore.machine.core import Core
+from npucore.machine.ops import routine
 from npucore.numerics.dtypes import FLOAT16, INT8, UINT8, Array, DType
 from npucore.numerics.sizes import ceil_div
 from npucore.support.errors import NotModelledError
 
+
+class AippInputFormat(IntEnum):
+    YUV420SP_U8 = 0
+    XRGB8888_U8 = 1
+    RGB888_U8 = 4
+    YUV400_U8 = 9
+
+
 _NAME = "load_image_to_local"
-_SEMI_PLANAR = "YUV420SP_U8"
-_PIXEL_BYTES = {_SEMI_PLANAR: 1, "XRGB8888_U8": 4, "RGB888_U8": 3, "YUV400_U8": 1}
+_SEMI_PLANAR = AippInputFormat.YUV420SP_U8
+# In the other formats, a pixel of the first plane is one byte.
+_PIXEL_BYTES = {AippInputFormat.XRGB8888_U8: 4, AippInputFormat.RGB888_U8: 3}
 _CONSTANT, _EDGE, _BLOCK, _MIRROR = range(4)
 
 
 class Preprocessing(NamedTuple):
     """The settings. Arrays have an element per channel."""
 
-    format: str
+    format: AippInputFormat
     pixels: Pointer
     chroma: Pointer | None
     element: DType
@@ -43,26 +57,26 @@ class Preprocessing(NamedTuple):
     channel_padding: Array
 
 
-class Crop(NamedTuple):
-    """In pixels."""
+class LoadImageToLocalParams(NamedTuple):
+    """The part of the image to load and the padding around it, in pixels."""
 
-    horiz_size: int
-    vert_size: int
-    horiz_start_pos: int
-    vert_start_pos: int
-    src_horiz_size: int
-    top_pad_size: int
-    bot_pad_size: int
-    left_pad_size: int
-    right_pad_size: int
+    horiz_size: int = 2
+    vert_size: int = 2
+    horiz_start_pos: int = 0
+    vert_start_pos: int = 0
+    src_horiz_size: int = 2
+    top_pad_size: int = 0
+    bot_pad_size: int = 0
+    left_pad_size: int = 0
+    right_pad_size: int = 0
 
 
 _RANGES = {
-    **dict.fromkeys(Crop._fields, (0, 32)),
+    **dict.fromkeys(LoadImageToLocalParams._fields, (0, 32)),
     **dict.fromkeys(("horiz_size", "vert_size", "src_horiz_size"), (2, 4095)),
     **dict.fromkeys(("horiz_start_pos", "vert_start_pos"), (0, 4095)),
 }
-_MODE_RANGES = {"padding_mode": (0, 3), "c_padding_mode": (0, 1)}
+_MODE_RANGES = {"padding_mode": 3, "c_padding_mode": 1}
 
 
 class _Registers:
@@ -70,13 +84,15 @@ class _Registers:
         self.settings: Preprocessing | None = None
 
 
-def set_aipp_functions(core: Core, settings: Preprocessing) -> None:
-    """Only `load_image_to_local` heeds these; other copies are unchanged."""
+@routine("set_aipp_functions")
+def set_preprocessing(core: Core, settings: Preprocessing) -> None:
+    """Only `load_image_to_local` uses these; other copies are unchanged."""
     if fields_fit(core, "set_aipp_functions", settings, _MODE_RANGES):
         core.state(_Registers).settings = settings
 
 
-def load_image_to_local(core: Core, dst: Pointer, crop: Crop) -> None:
+@routine(_NAME)
+def load_image_to_local(core: Core, dst: Pointer, crop: LoadImageToLocalParams) -> None:
     if dst.space is not Space.L1:
         _refuse(core, f"fills L1, not {dst.space}", "give it a tensor at A1 or B1")
     if core.path(_NAME, Space.GM, Space.L1) is None:
@@ -84,7 +100,7 @@ def load_image_to_local(core: Core, dst: Pointer, crop: Crop) -> None:
     core.require(_NAME, dst.element.name)
     settings = core.state(_Registers).settings
     if settings is None:
-        _refuse(core, "has no image", "call set_aipp_functions first")
+        _refuse(core, "has no image", "call [[set_aipp_functions]] first")
     if settings.single_line:
         crop = crop._replace(vert_size=1)
     if not fields_fit(core, _NAME, crop, _RANGES | {"vert_size": (2 - settings.single_line, 4095)}):
@@ -99,7 +115,7 @@ def load_image_to_local(core: Core, dst: Pointer, crop: Crop) -> None:
     core.issue(_NAME, Pipe.MTE2, Flow.OPAQUE, effect, _planes(settings, crop), (write,))
 
 
-def _check(core: Core, dst: Pointer, settings: Preprocessing, crop: Crop) -> None:
+def _check(core: Core, dst: Pointer, settings: Preprocessing, crop: LoadImageToLocalParams) -> None:
     if settings.element is not dst.element:
         _refuse(
             core,
@@ -108,28 +124,36 @@ def _check(core: Core, dst: Pointer, settings: Preprocessing, crop: Crop) -> Non
         )
     semi_planar = settings.format == _SEMI_PLANAR
     if semi_planar and settings.chroma is None:
-        _refuse(core, "has no UV plane", "give set_aipp_functions both planes of a YUV420SP image")
+        _refuse(
+            core, "has no UV plane", "give [[set_aipp_functions]] both planes of a YUV420SP image"
+        )
     even = ("horiz_start_pos", "vert_start_pos", "src_horiz_size")[: 3 if semi_planar else 1]
     for field in even:
         if getattr(crop, field) % 2:
-            _refuse(core, f"needs an even {field} for {settings.format}", "move it by one pixel")
+            _refuse(
+                core,
+                f"needs an even [[{field}]] for {settings.format.name}",
+                "move it by one pixel",
+            )
     upright, sideways = max(crop[-4:-2]), max(crop[-2:])
     if settings.padding_mode == _CONSTANT and upright:
-        _refuse(core, "pads with a constant only left and right", "choose another padding_mode")
+        _refuse(core, "pads with a constant only left and right", "choose another [[padding_mode]]")
     if settings.padding_mode >= _BLOCK and (upright > crop.vert_size or sideways > crop.horiz_size):
         _refuse(core, "cannot copy more padding than the image has", "pad less")
     if settings.round_mode:
-        core.unsupported("dtc_round_mode", lambda chip: False)
+        core.unsupported("[[dtc_round_mode]]", lambda chip: False)
     if settings.converts_colours:
         raise NotModelledError(
             "colour space conversion is not modelled: its fixed-point rounding is not documented"
         )
     if settings.padding_mode == _BLOCK and (upright or sideways):
-        raise NotModelledError("padding_mode 2, which copies blocks of the image, is not modelled")
+        raise NotModelledError(
+            "[[padding_mode]] 2, which copies blocks of the image, is not modelled"
+        )
 
 
-def _planes(settings: Preprocessing, crop: Crop) -> tuple[Access, ...]:
-    size, pitch = _PIXEL_BYTES[settings.format], crop.src_horiz_size
+def _planes(settings: Preprocessing, crop: LoadImageToLocalParams) -> tuple[Access, ...]:
+    size, pitch = _PIXEL_BYTES.get(settings.format, 1), crop.src_horiz_size
     top, left = crop.vert_start_pos, crop.horiz_start_pos
     alignment = 2 if settings.format == _SEMI_PLANAR else 4 if size == 4 else 1
     pixels = settings.pixels.moved((top * pitch + left) * size, UINT8).strided(
@@ -143,7 +167,7 @@ def _planes(settings: Preprocessing, crop: Crop) -> tuple[Access, ...]:
     return pixels, pairs.strided(shape, (pitch, 2, 1), alignment)
 
 
-def _preprocess(settings: Preprocessing, crop: Crop, *arrays: Array) -> None:
+def _preprocess(settings: Preprocessing, crop: LoadImageToLocalParams, *arrays: Array) -> None:
     *planes, destination = arrays
     image = _converted(settings, _channels(settings, *planes))
     count = image.shape[-1]
@@ -183,7 +207,4 @@ def _converted(settings: Preprocessing, image: Array) -> Array:
 
 
 def _refuse(core: Core, reason: str, hint: str) -> NoReturn:
-    core.fail(Kind.BAD_PARAMETER, f"{_NAME} {reason}", hint)
-
-
-OPS = (Op("set_aipp_functions", set_aipp_functions), Op(_NAME, load_image_to_local))
+    core.fail(Kind.BAD_PARAMETER, f"[[{_NAME}]] {reason}", hint)

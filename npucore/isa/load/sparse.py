@@ -4,11 +4,13 @@ import numpy as np
 
 from npucore.contract.findings import Kind
 from npucore.contract.hardware import Pipe, Space
-from npucore.contract.instructions import Flow, Op
-from npucore.contract.operands import POISON, Pointer
-from npucore.isa.copy.operands import fits, move, require_ends, require_one_type
-from npucore.isa.load.fractals import FRACTAL_BYTES, Fractals
+from npucore.contract.instructions import Effect, Flow
+from npucore.contract.operands import POISON, Operand, Pointer
+from npucore.isa.copy.operands import fields_fit, move, require_copied_type, require_ends
+from npucore.isa.load.fractals import FRACTAL_BYTES, START_RANGES, LoadData2DParams
 from npucore.machine.core import Core
+from npucore.machine.decoder import Decoder
+from npucore.machine.ops import instruction
 from npucore.numerics.dtypes import UINT8, Array
 
 _NAME = "load_data_with_sparse"
@@ -25,41 +27,40 @@ class SparseIndices:
         self.values = np.full(core.storage(Space.L0B).data.size, POISON, np.uint8)
 
 
+@instruction(_NAME, Pipe.MTE1)
 def load_data_with_sparse(
-    core: Core, dst: Pointer, src: Pointer, indices: Pointer, params: Fractals
+    core: Decoder, dst: Operand, src: Operand, indices: Operand, params: LoadData2DParams
 ) -> None:
     """The fractals are consecutive: the hardware has only a start and a number of repeats."""
-    require_ends(core, _NAME, dst, src, "L1", "L0B")
-    require_one_type(core, _NAME, dst, src)
+    require_ends(core, f"[[{_NAME}]]", dst, src, "L1", "L0B")
+    require_copied_type(core, _NAME, dst, src)
     if indices.space is not Space.L1 or indices.element is not UINT8:
         core.fail(
             Kind.BAD_PARAMETER,
-            f"{_NAME} needs uint8 indices in L1, not {indices.element} in {indices.space}",
+            f"[[{_NAME}]] needs uint8 indices in L1, not {indices.element} in {indices.space}",
             "pack four indices into each byte, the first in its lowest bits",
         )
-    if not (
-        fits(core, _NAME, "start_index", params.start_index, 0xFFFF)
-        and fits(core, _NAME, "repeat_times", params.repeat_times, 255)
-        and params.repeat_times
-    ):
+    if not (fields_fit(core, _NAME, params, START_RANGES) and params.repeat_times):
         return
     if params.src_stride > 1 or params.dst_gap or params.if_transpose or params.addr_mode:
         core.report(
             Kind.NOT_PORTABLE,
-            f"{_NAME} ignores all of its params but start_index and repeat_times",
+            f"[[{_NAME}]] ignores all of its params but [[start_index]] and [[repeat_times]]",
             "lay the fractals out one after another in L1",
         )
     start, count = params.start_index * FRACTAL_BYTES, params.repeat_times * FRACTAL_BYTES
     core.issue(
         _NAME, Pipe.MTE1, Flow.COPY, move, (src.moved(start).dense(count),), (dst.dense(count),)
     )
-    kept = core.state(SparseIndices).values[dst.offset :][:count]
+    read = indices.moved(start // _PER_BYTE).dense(count // _PER_BYTE)
+    core.issue(_NAME, Pipe.MTE1, Flow.OPAQUE, _unpacker, (read,), (), scalars=(dst,))
+
+
+def _unpacker(core: Core, dst: Pointer) -> Effect:
+    table = core.state(SparseIndices).values[dst.offset :]
 
     def unpack(packed: Array) -> None:
+        kept = table[: packed.size * _PER_BYTE]
         kept[...] = (packed[:, None] >> np.arange(0, 8, 2) & 3).ravel()[: kept.size]
 
-    read = indices.moved(start // _PER_BYTE).dense(count // _PER_BYTE)
-    core.issue(_NAME, Pipe.MTE1, Flow.OPAQUE, unpack, (read,), ())
-
-
-OPS = (Op(_NAME, load_data_with_sparse, Pipe.MTE1),)
+    return unpack

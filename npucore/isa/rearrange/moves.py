@@ -7,11 +7,10 @@ import numpy as np
 from npucore.contract.hardware import Pipe
 from npucore.contract.instructions import Flow
 from npucore.contract.operands import POISON, Access, Operand, Span
-from npucore.isa.operands import covers_twice, report_overlap, require_unified_buffer
-from npucore.isa.operands import share_bytes as _share
+from npucore.isa.operands import covers_twice, report_overlap, require_unified_buffer, share_bytes
 from npucore.isa.vector.lanes import element_offsets
 from npucore.machine.context import Context
-from npucore.machine.core import Core, current_core
+from npucore.machine.core import Core
 from npucore.numerics.dtypes import UINT8, Array
 from npucore.support.errors import NotModelledError
 
@@ -68,14 +67,10 @@ def scratch_bytes(core: Context, name: str, buffer: Operand, size: int, *operand
     """The part of a work buffer that a library routine overwrites while it needs `operands`."""
     require_unified_buffer(core, name, buffer)
     scratch = buffer.moved(0, UINT8).dense(size)
-    if any(_share(core, scratch, operand) for operand in operands):
+    if any(share_bytes(core, scratch, operand) for operand in operands):
         used = f"the {size} bytes that the library writes in [[shared_tmp_buffer]]"
         report_overlap(core, name, f"{used} and an operand")
     return scratch
-
-
-def share_bytes(first: Span, second: Span) -> bool:
-    return _share(current_core(), first, second)
 
 
 def give(core: Core, result: Result) -> Result:

@@ -22,6 +22,7 @@ from npucore.isa.operands import (
     share_bytes,
 )
 from npucore.isa.rearrange.moves import in_place, move, scratch_bytes
+from npucore.isa.scalar import get_value, set_value
 from npucore.machine.core import Core
 from npucore.machine.decoder import Decoder
 from npucore.machine.ops import instruction, routine
@@ -186,10 +187,10 @@ def load_row_addresses(core: Core, dst: Pointer, src: Pointer) -> list[list[int]
     tables = []
     for table in (dst, src):
         require_type(core, _5HD, "a table of addresses", table, UINT64)
-        addresses = [core.ops["get_value"](core, table, row) for row in range(ROWS)]
+        addresses = [get_value(table, row) for row in range(ROWS)]
         blocks = [address // BLOCK_BYTES & 0x1FFF for address in addresses]
         for place, word in enumerate(np.array(blocks, np.uint16).view(np.uint64)):
-            core.ops["set_value"](core, table, place, word)
+            set_value(table, place, word)
         tables.append(addresses)
     pulse(core, Pipe.S, Pipe.V)
     packed = (dst.dense(ROWS // 4), src.dense(ROWS // 4))

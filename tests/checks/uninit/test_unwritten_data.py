@@ -307,7 +307,7 @@ def test_the_marks_are_the_lanes_that_change_with_the_garbage(steps):
                 for lane in range(0, 128, 3):
                     # A line of its own for each lane keeps the findings apart.
                     core.site = Site("lanes", slot * 128 + lane)
-                    outputs.append((core.site[1], core.ops["get_value"](core, tensor, lane)))
+                    outputs.append((core.site[1], tensor.get_value(lane)))
 
         return run_plain(kernel, noise(64, np.float32, 1, 2), np.zeros(8, np.float32))
 

@@ -1,1 +1,0 @@
-"""Calls between cores, and on a core's caches and system registers."""

@@ -1,1 +1,0 @@
-"""The cube's calls."""

@@ -1,0 +1,152 @@
+"""pyasc's forms of the calls that fill L1, L0A and L0B."""
+
+from npucore.asc._binder import bound
+from npucore.asc._conversions import mutable
+from npucore.asc._copy import bits_of
+from npucore.asc._scalars import to_element
+from npucore.asc._tensors import BaseTensor, GlobalTensor, LocalTensor
+from npucore.ascendc import images, load
+from npucore.ascendc.enums import AippInputFormat
+from npucore.numerics.dtypes import FLOAT16, INT8, UINT8
+
+__all__ = [
+    "AippChannelPaddingParams",
+    "AippColorSpaceConvParams",
+    "AippDataTypeConvParams",
+    "AippPaddingParams",
+    "AippParams",
+    "AippSingleLineParams",
+    "AippSwapParams",
+    "InitConstValueParams",
+    "LoadData2DParams",
+    "LoadData2DParamsV2",
+    "LoadData2dTransposeParams",
+    "LoadData2dTransposeParamsV2",
+    "LoadData3DParamsV1",
+    "LoadData3DParamsV2",
+    "LoadData3DParamsV2Pro",
+    "LoadDataRepeatParam",
+    "LoadImageToLocalParams",
+    "init_const_value",
+    "load_data",
+    "load_data_with_sparse",
+    "load_data_with_transpose",
+    "load_image_to_local",
+    "set_aipp_functions",
+    "set_load_data_boundary",
+    "set_load_data_padding_value",
+    "set_load_data_repeat",
+]
+
+AippChannelPaddingParams = mutable(images.AippChannelPaddingParams)
+AippColorSpaceConvParams = mutable(images.AippColorSpaceConvParams)
+AippDataTypeConvParams = mutable(images.AippDataTypeConvParams)
+AippPaddingParams = mutable(images.AippPaddingParams)
+AippParams = mutable(images.AippParams)
+AippSingleLineParams = mutable(images.AippSingleLineParams)
+AippSwapParams = mutable(images.AippSwapParams)
+InitConstValueParams = mutable(load.InitConstValueParams)
+LoadData2DParams = mutable(load.LoadData2DParams)
+LoadData2DParamsV2 = mutable(load.LoadData2DParamsV2)
+LoadData2dTransposeParams = mutable(load.LoadData2dTransposeParams)
+LoadData2dTransposeParamsV2 = mutable(load.LoadData2dTransposeParamsV2)
+LoadData3DParamsV1 = mutable(load.LoadData3DParamsV1)
+LoadData3DParamsV2 = mutable(load.LoadData3DParamsV2)
+LoadData3DParamsV2Pro = mutable(load.LoadData3DParamsV2Pro)
+LoadDataRepeatParam = mutable(load.LoadDataRepeatParam)
+LoadImageToLocalParams = mutable(images.LoadImageToLocalParams)
+
+
+@bound
+def load_data(dst: LocalTensor, src: BaseTensor, params: load.LoadData2DParams) -> None:
+    """Load fractals for the cube: as they lie, transposed, or unfolded from an image."""
+    load.load_data(dst, src, params)
+
+
+@load_data.form
+def _rectangle(dst: LocalTensor, src: BaseTensor, params: load.LoadData2DParamsV2) -> None:
+    load.load_data_2d_v2(dst, src, params)
+
+
+@load_data.form
+def _unfold_v1(dst: LocalTensor, src: LocalTensor, params: load.LoadData3DParamsV1) -> None:
+    padding = to_element(params.pad_value, src.element)
+    load.load_data_3d_v1(dst, src, params._replace(pad_value=padding))
+
+
+@load_data.form
+def _unfold_v2(dst: LocalTensor, src: LocalTensor, params: load.LoadData3DParamsV2) -> None:
+    padding = to_element(params.pad_value, src.element)
+    load.load_data_3d_v2(dst, src, params._replace(pad_value=padding))
+
+
+@load_data.form
+def _unfold_packed(dst: LocalTensor, src: LocalTensor, params: load.LoadData3DParamsV2Pro) -> None:
+    load.load_data_3d_v2_pro(dst, src, params)
+
+
+@bound
+def load_data_with_transpose(
+    dst: LocalTensor, src: LocalTensor, params: load.LoadData2dTransposeParams
+) -> None:
+    """Load squares of 32 by 32 bytes, or of 16 by 16 wider elements, each transposed."""
+    load.load_data_with_transpose(dst, src, params)
+
+
+@load_data_with_transpose.form
+def _transpose_v2(
+    dst: LocalTensor, src: LocalTensor, params: load.LoadData2dTransposeParamsV2
+) -> None:
+    load.load_data_with_transpose_v2(dst, src, params)
+
+
+@bound
+def load_data_with_sparse(
+    dst: LocalTensor, src: LocalTensor, idx: LocalTensor, load_data_params: load.LoadData2DParams
+) -> None:
+    """Load the kept weights of a 2-in-4 sparse matrix into L0B, with their two-bit indices."""
+    load.load_data_with_sparse(dst, src, idx, load_data_params)
+
+
+@bound
+def init_const_value(dst: LocalTensor, init_const_value_params: load.InitConstValueParams) -> None:
+    """Fill stretches of L1, L0A or L0B with one number."""
+    value = to_element(init_const_value_params.init_value, dst.element)
+    load.init_const_value(dst, init_const_value_params._replace(init_value=value))
+
+
+set_load_data_boundary = bound(load.set_load_data_boundary)
+set_load_data_repeat = bound(load.set_load_data_repeat)
+
+
+@bound
+def set_load_data_padding_value(pad_value: float) -> None:
+    """Set what a load with `LoadData3DParamsV2Pro` pads with. It takes the value's bits."""
+    load.set_load_data_padding_value(bits_of(pad_value))
+
+
+@bound
+def set_aipp_functions(
+    src0: GlobalTensor, input_format: AippInputFormat, config: images.AippParams
+) -> None:
+    """Name the image that `load_image_to_local` reads, and say how to preprocess it."""
+    images.set_aipp_functions(src0, None, input_format, _of_image_type(config))
+
+
+@set_aipp_functions.form
+def _two_planes(
+    src0: GlobalTensor, src1: GlobalTensor, input_format: AippInputFormat, config: images.AippParams
+) -> None:
+    images.set_aipp_functions(src0, src1, input_format, _of_image_type(config))
+
+
+@bound
+def load_image_to_local(dst: LocalTensor, load_data_params: images.LoadImageToLocalParams) -> None:
+    """Load part of the image of `set_aipp_functions` into L1, as rows of padded pixels."""
+    images.load_image_to_local(dst, load_data_params)
+
+
+def _of_image_type(config: images.AippParams) -> images.AippParams:
+    if config.dtype not in (INT8, UINT8, FLOAT16):
+        raise TypeError(f"AippParams takes int8, uint8 or float16, not {config.dtype}")
+    return config
