@@ -1,7 +1,5 @@
 """pyasc's gathers, scatters, broadcasts and transposes."""
 
-from typing import Any, cast
-
 from npucore.asc._binder import bound
 from npucore.asc._conversions import mutable
 from npucore.asc._scalars import UInt64
@@ -153,5 +151,5 @@ def bilinear_interpolation(
 
     With `repeat_mode`, every block has a weight of its own.
     """
-    rows = (cast("Any", mask), h_repeat, repeat_mode, dst_blk_stride, v_r_offset, v_repeat)
+    rows = (mask, h_repeat, repeat_mode, dst_blk_stride, v_r_offset, v_repeat)
     vector.bilinear_interpolation(dst, src0, src0_offset, src1, *rows, shared_tmp_buffer)

@@ -1,6 +1,6 @@
 """pyasc's lane-wise calls and mask calls, and the argument forms that all vector calls share."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import wraps
 from typing import Annotated
 
@@ -63,12 +63,13 @@ def _two_words(words: tuple[int, ...]) -> tuple[int, ...]:
 
 
 # The number of leading lanes, or one bit per lane in 64-bit words.
-Mask = int | Annotated[Sequence[int], _two_words]
+Mask = int | Annotated[tuple[int, ...], _two_words]
 
 
 def repeats(
     mask: Mask, times: int, params: vector.RepeatParams | None = None, is_set_mask: bool = True
 ) -> Repeats:
+    # This takes half the time of `Repeats(...)`.
     return tuple.__new__(Repeats, (mask if is_set_mask else None, times, params))
 
 

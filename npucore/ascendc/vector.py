@@ -73,7 +73,7 @@ def bilinear_interpolation(
     src0: LocalTensor,
     src0_offset: LocalTensor,
     src1: LocalTensor,
-    mask: int | tuple[int, int],
+    mask: int | tuple[int, ...],
     h_repeat: int,
     repeat_mode: bool,
     dst_blk_stride: int,
@@ -114,4 +114,6 @@ def _rows(rows: Sequence[Pointer | int]) -> list[Pointer]:
     tensors = [row for row in rows if isinstance(row, Pointer)]
     if len(tensors) == len(rows):
         return tensors
-    return pointers_at(_5HD, [row.address if isinstance(row, Pointer) else row for row in rows])
+    if tensors:
+        raise TypeError(f"a list of [[{_5HD}]] holds tensors or addresses, not both")
+    return pointers_at(_5HD, [row for row in rows if isinstance(row, int)])

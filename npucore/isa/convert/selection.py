@@ -107,6 +107,8 @@ def select_register_scalar(
             return _Pick(places, src1=current_contents(running, _NAME))
 
         core.issue(_NAME, Pipe.V, Flow.OPAQUE, bind, (bits, *reads), (write,), scalars=())
+    else:
+        core.then(current_contents, _NAME)
 
 
 @instruction(_NAME, Pipe.V)
@@ -115,9 +117,11 @@ def select_by_register(
 ) -> None:
     """As `select`. The compare register has the bits, or in the tensor mode their address."""
     lanes, write, reads = _operands(core, dst, (src0, src1), mode, form)
-    if lanes.count and mode is _TENSOR:
+    if not lanes.count:
+        core.then(current_contents, _NAME)
+    elif mode is _TENSOR:
         core.then(_select_by_address, lanes, write, *reads)
-    elif lanes.count:
+    else:
         places = _bit_numbers(lanes, mode)
 
         def bind(running: Core) -> Effect:

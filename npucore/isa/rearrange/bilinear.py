@@ -38,7 +38,7 @@ _NAME = "bilinear_interpolation"
 
 
 class Interpolation(NamedTuple):
-    mask: int | tuple[int, int]
+    mask: int | tuple[int, ...]
     # How many products are summed for each row.
     h_repeat: int
     # Whether each block has a weight of its own.

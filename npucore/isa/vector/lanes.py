@@ -110,7 +110,7 @@ class Repeats(NamedTuple):
     """The arguments of a call that states its own repeats."""
 
     # The number of leading lanes, a bit mask as (low, high), or None if isSetMask is false.
-    mask: int | tuple[int, int] | None
+    mask: int | tuple[int, ...] | None
     times: int
     params: RepeatParams | None = None
 

@@ -101,7 +101,7 @@ class _Narrowed(_Setting):
 
 @instruction("set_vector_mask", Pipe.V)
 def set_vector_mask(
-    core: Decoder, mask: int | tuple[int, int], element: DType, mode: MaskMode
+    core: Decoder, mask: int | tuple[int, ...], element: DType, mode: MaskMode
 ) -> None:
     """`mask` is (low, high), or a number: of leading lanes, or with COUNTER of elements.
 
@@ -217,7 +217,7 @@ def _has_counter(core: Context) -> bool:
     return core.chip.has("set_mask_count")
 
 
-def _set_bits(core: Context, name: str, mask: int | tuple[int, int], as_count: bool) -> int:
+def _set_bits(core: Context, name: str, mask: int | tuple[int, ...], as_count: bool) -> int:
     """Put a call's mask argument in the register, and give the bits."""
     if isinstance(mask, tuple):
         bits = (mask[1] & _WORD) << 64 | mask[0] & _WORD
@@ -242,7 +242,7 @@ def _counter_value(core: Context, name: str, bits: int) -> int:
     return bits & _WORD
 
 
-def _own_mask(core: Context, name: str, mask: int | tuple[int, int], times: int, size: int) -> int:
+def _own_mask(core: Context, name: str, mask: int | tuple[int, ...], times: int, size: int) -> int:
     """The bits of a call that sets its own mask."""
     core.write(_Requested())
     core.write(_LeftBehind())

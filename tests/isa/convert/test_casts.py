@@ -192,3 +192,10 @@ def test_scalar_cast():
 
     (finding,) = run_plain(body)
     assert "scalar_cast for int32:trunc" in finding.message
+
+
+@pytest.mark.parametrize("call", [asc.scalar_get_count_of_value, asc.scalar_get_sff_value])
+def test_a_bit_to_count_is_0_or_1(call):
+    (finding,) = run_plain(lambda: call(5, 2))
+    assert finding.kind == "bad-parameter"
+    assert "count_value 2; it must be 0 or 1" in finding.message

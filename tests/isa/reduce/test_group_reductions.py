@@ -137,3 +137,11 @@ def test_the_vendors_table_of_saturated_results(last, highest, total):
     dst = np.zeros(16, np.float16)
     in_ub(body, dst, np.array([1] * 127 + [last], np.float16), soc=V200)
     assert (dst[0], dst[2]) == (highest, total)
+
+
+@pytest.mark.parametrize("mask", [1, 2, 8, 32, 64])
+def test_an_idle_lane_adds_a_positive_zero(mask):
+    dst, src = np.ones(8, "float32"), np.full(64, -0.0, "float32")
+    assert in_ub(lambda d, s: asc.whole_reduce_sum(d, s, mask, 1, 1, 1, 8), dst, src) == []
+    assert dst[0] == 0
+    assert np.signbit(dst[0]) == (mask == 64)

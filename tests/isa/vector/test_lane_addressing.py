@@ -240,3 +240,19 @@ def test_wrong_arguments_name_the_call(call, words):
             call(tensor)
 
     assert in_ub(body, np.zeros(8, "float32")) == []
+
+
+def test_one_line_follows_the_mask_and_the_overlap_of_each_call():
+    data = np.zeros(512, "float32")
+    calls = [(0, 256, 8), (64, 256, 16), (128, 128, 8), (192, 200, 16), (320, 256, 24)]
+
+    def body(tensor):
+        for dst, src, lanes in calls:
+            set_mask(lanes)
+            asc.adds(tensor[dst:], tensor[src:], 1, 0, 1, UNARY(), is_set_mask=False)
+        asc.reset_mask()
+
+    (finding,) = in_ub(body, data)
+    assert ("overlap in part" in finding.message, finding.count) == (True, 1)
+    written = [dst + lane for dst, _, lanes in calls for lane in range(lanes)]
+    assert np.flatnonzero(data).tolist() == written
