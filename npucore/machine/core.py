@@ -15,7 +15,7 @@ from npucore.contract.operands import POISON, Access, Operand, Pointer, Region, 
 from npucore.contract.products import Product
 from npucore.machine.chip import Chip
 from npucore.machine.context import Context, RegisterValue, Value
-from npucore.machine.decoder import DATA
+from npucore.machine.decoder import DATA, Decoder
 from npucore.machine.events import Events
 from npucore.machine.faults import (
     apply_carefully,
@@ -23,12 +23,12 @@ from npucore.machine.faults import (
     refuse_wild_addresses,
     report_faults,
 )
-from npucore.machine.plan_cache import MOST_ENTRIES, PlacedPlan, PlanCache, place
-from npucore.machine.plans import Operands, Work
+from npucore.machine.plan_cache import MOST_ENTRIES, PlanCache, plan_key
+from npucore.machine.plans import Operands, Plan, Step, Work
 from npucore.machine.registers import RegisterFile, interned
 from npucore.machine.repeatable import Repeatable
 from npucore.machine.skips import does_work
-from npucore.machine.stalls import Stalls, Step
+from npucore.machine.stalls import Stalls
 from npucore.machine.watchers import Watchers
 from npucore.support.errors import UsageError, did_you_mean
 
@@ -36,6 +36,8 @@ if TYPE_CHECKING:
     from npucore.machine.launch import Launch
 
 State = TypeVar("State")
+# A plan, and its steps with the addresses of one call.
+_Placed = tuple[Plan, list[Step | Instruction]]
 LIBRARY_OPS: dict[str, Any] = {}
 
 
@@ -73,7 +75,7 @@ class Core(Context):
         self._held = self.stalls.held
         self._registers = RegisterFile()
         self._plans = launch.state(PlanCache)
-        self._placed: dict[Hashable, PlacedPlan] = {}
+        self._placed: dict[Hashable, _Placed] = {}
         self._storages: dict[Space, Storage] = {}
         self._states: dict[Any, Any] = {}
         self.watchers = Watchers([observer.watch(self) for observer in launch.observers])
@@ -99,32 +101,25 @@ class Core(Context):
             else:
                 parts.append(value.dtype if isinstance(value, DATA) else value)
         key, registers = tuple(parts), self._registers
-        placed = self._placed.get(key)
-        for register, expected in () if placed is None else placed.expects:
+        plan, steps = self._placed.get(key) or self._place(key, call, operands)
+        for register, expected in plan.expects:
             if registers[register] is not expected:
-                placed = None
-        if placed is None:
-            if (function := self._admit(call)) is not call.function:
-                return function(self, *operands)
-            placed = self._place(key, function, operands)
-        if placed.sets:
-            registers.update(placed.sets)
+                plan, steps = self._place(key, call, operands)
+                break
+        if plan.sets:
+            registers.update(plan.sets)
         result = None
-        for each in placed.steps:
-            if isinstance(each, Instruction):
-                self._issue(each)
+        for step in steps:
+            if isinstance(step, Instruction):
+                self._issue(step)
                 continue
-            step, arguments, gaps = each
-            arguments = arguments.copy()
-            for index, slot in gaps:
-                arguments[index] = slot.place(operands)
-            if isinstance(step, Work):
-                effect: Any = step.effect
-                if step.binds:
-                    effect = effect(self, *arguments[step.writes.stop :])
-                self._issue(step.instruction(self.site, effect, arguments))
+            does, (*values,), _, varying = step
+            for index, slot in varying:
+                values[index] = slot.place(operands)
+            if isinstance(does, Work):
+                self._issue(does.instruction(self, values))
             else:
-                result = step.run(self, *arguments)
+                result = does(self, *values)
         return result
 
     def issue(
@@ -198,15 +193,10 @@ class Core(Context):
         self, pipe: Pipe, action: Callable[[], object], instruction: Instruction | None = None
     ) -> None:
         """Do `action` once `pipe` gets there: now, unless the pipe is stalled."""
-        if pipe not in self._held:
+        if pipe in self._held:
+            self.stalls.postpone(pipe, action, instruction)
+        else:
             action()
-            return
-
-        def attempt() -> bool:
-            action()
-            return True
-
-        self.stalls.submit(pipe, Step(self.site, attempt, instruction=instruction))
 
     def finish(self) -> None:
         """The kernel has returned."""
@@ -295,14 +285,23 @@ class Core(Context):
             return partial(_skip, name)
         return call.function if replacement is None else replacement.run
 
-    def _place(self, key: Hashable, decode: Callable[..., None], operands: Operands) -> PlacedPlan:
-        plan = self._plans.plan(self, decode, operands)
-        placed = place(plan, self.site, operands)
+    def _place(self, key: Hashable, call: Definition, operands: Operands) -> _Placed:
+        """Give the call's plan its addresses on chip, and keep that for the next turn of a loop."""
+        general = plan_key(call, self, operands)
+        plan = self._plans.find(general, self._registers, operands)
+        plan = plan or self._plans.keep(general, self._decode(call, operands))
+        placed = plan, [step.placed(self, operands) for step in plan.steps]
         if plan.repeatable:
             if len(self._placed) >= MOST_ENTRIES:
                 self._placed.clear()
             self._placed[key] = placed
         return placed
+
+    def _decode(self, call: Definition, operands: Operands) -> Plan:
+        function = self._admit(call)
+        if function is not call.function:
+            function = partial(_hand_over, function)
+        return Decoder(self, operands).decode(function)
 
     def _issue(self, instruction: Instruction) -> None:
         """Check the accesses, and apply the instruction once its pipe gets to it."""
@@ -364,6 +363,10 @@ class _Ops(dict[str, Callable[..., Any]]):
         else:
             self[name] = skips.noting(kind, op.run) if skips.mixed else op.run
         return self[name]
+
+
+def _hand_over(run: Callable[..., Any], core: Decoder, *operands: object) -> None:
+    core.then(run, *operands)
 
 
 def _skip(name: str, core: Core, *_: object, **__: object) -> None:

@@ -20,7 +20,6 @@ from npucore.contract.products import Product
 from npucore.machine.chip import Chip
 from npucore.machine.context import Context, RegisterValue, Value
 from npucore.machine.plans import (
-    Action,
     Condition,
     Distance,
     Operands,
@@ -28,6 +27,7 @@ from npucore.machine.plans import (
     ScalarSlot,
     Slot,
     SpanSlot,
+    Step,
     TensorSlot,
     Work,
 )
@@ -46,7 +46,7 @@ class Decoder(Context):
         self.core_plan, self.saturating, self.site = core.core_plan, core.saturating, core.site
         self._core = core
         self._operands = operands
-        self._steps: list[Work | Action] = []
+        self._steps: list[Step] = []
         self._expects: dict[type[RegisterValue], RegisterValue] = {}
         self._sets: dict[type[RegisterValue], RegisterValue] = {}
         self._conditions: list[Condition | Distance] = []
@@ -88,11 +88,9 @@ class Decoder(Context):
         """
         spans = (*reads, *writes)
         self._general &= all(type(span) is SpanSlot for span in spans)
-        parts = slice(len(reads)), slice(len(reads), len(spans))
-        binds, arguments = scalars is not None, (*spans, *(scalars or ()))
-        self._steps.append(
-            Work(name, pipe, flow, effect, binds, arguments, *parts, atomic, chained, product)
-        )
+        binds, ends = scalars is not None, (len(reads), len(spans))
+        work = Work(name, pipe, flow, effect, binds, *ends, atomic, chained, product)
+        self._steps.append(Step.of(work, (*spans, *(scalars or ()))))
 
     def then(self, action: Callable[..., object], *arguments: object) -> None:
         """Call `action(core, *arguments)` at this point of each run. The last one gives the result.
@@ -100,7 +98,7 @@ class Decoder(Context):
         It gets a `Pointer` for an operand, an `Access` for a span and the value of an immediate.
         """
         self._general &= not any(isinstance(each, Pointer | Access) for each in arguments)
-        self._steps.append(Action(action, arguments))
+        self._steps.append(Step.of(action, arguments))
 
     def ask(self, question: Callable[..., Answer], *operands: Operand) -> Answer:
         """`question(*pointers)`, such as whether an address is aligned. Keep the answers few."""
@@ -188,7 +186,7 @@ class Decoder(Context):
     def _report_now(self) -> None:
         """The plan will never run, but what it has found so far still counts."""
         for step in self._steps:
-            if isinstance(step, Action) and step.run is _report:
+            if step.does is _report:
                 _report(self._core, *step.arguments)
 
 

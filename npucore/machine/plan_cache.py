@@ -1,17 +1,14 @@
-"""The machine's only cache: a launch's plans, and each core's calls with their places on chip."""
+"""The plans that a launch keeps. Nothing else in the machine or its instructions is cached."""
 
 import os
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from math import prod
-from typing import Any, NamedTuple
 
-from npucore.contract.findings import Site
-from npucore.contract.hardware import Space
-from npucore.contract.instructions import Instruction
 from npucore.contract.operands import Pointer
 from npucore.machine.context import Context
-from npucore.machine.decoder import DATA, Decoder
-from npucore.machine.plans import Action, Operands, Plan, Registers, Slot, SpanSlot, Work
+from npucore.machine.decoder import DATA
+from npucore.machine.plans import Operands, Plan, SpanSlot
+from npucore.machine.registers import RegisterFile
 from npucore.support.errors import UsageError
 
 CACHE_VARIABLE = "NPUCORE_CACHE"
@@ -19,25 +16,8 @@ CACHE_VARIABLE = "NPUCORE_CACHE"
 MOST_ENTRIES = 4096
 # The plans that one line keeps, for different registers or overlaps.
 _MOST_VARIANTS = 8
-_GM = Space.GM
 # The offsets that the kept plans may list in all. Each tile of a convolution lists thousands.
 _MOST_OFFSETS = 1 << 23
-
-
-class Unfinished(NamedTuple):
-    """A step that needs a scalar or an address in global memory, which each run fills in."""
-
-    step: Work | Action
-    arguments: list[Any]
-    gaps: tuple[tuple[int, Slot], ...]
-
-
-class PlacedPlan(NamedTuple):
-    """A plan whose on-chip operands have their addresses."""
-
-    expects: Registers
-    sets: Registers
-    steps: tuple[Instruction | Unfinished, ...]
 
 
 class PlanCache:
@@ -51,59 +31,37 @@ class PlanCache:
         self._plans: dict[Hashable, list[Plan]] = {}
         self._offsets = 0
 
-    def plan(self, core: Context, decode: Callable[..., None], operands: Operands) -> Plan:
-        """The plan for `decode(decoder, *operands)` at the core's current line."""
-        parts: list[Hashable] = [decode, core.site, core.kind]
-        for value in operands:
-            if isinstance(value, Pointer):
-                parts += value.element, value.region.storage.space
-            else:
-                parts.append(value.dtype if isinstance(value, DATA) else value)
-        key = tuple(parts)
-        variants = self._plans.get(key, ())
-        for plan in variants:
-            if _fits(plan, core, operands):
+    def find(self, key: Hashable, registers: RegisterFile, operands: Operands) -> Plan | None:
+        for plan in self._plans.get(key, ()):
+            if plan.fits(registers, operands):
                 return plan
-        plan = Decoder(core, operands).decode(decode)
+        return None
+
+    def keep(self, key: Hashable, plan: Plan) -> Plan:
+        """Keep a new plan if it is general and there is room. Otherwise it is not repeatable."""
         offsets = _listed_offsets(plan)
         if not self._enabled or self._offsets + offsets > _MOST_OFFSETS:
-            return plan._replace(general=False, repeatable=False)
+            return plan._replace(repeatable=False)
         if plan.general:
             self._offsets += offsets
             if len(self._plans) >= MOST_ENTRIES:
                 self._plans, self._offsets = {}, 0
             self._offsets += offsets
-            self._plans[key] = [plan, *variants][:_MOST_VARIANTS]
+            self._plans[key] = [plan, *self._plans.get(key, ())][:_MOST_VARIANTS]
         return plan
 
 
-def place(plan: Plan, site: Site, operands: Operands) -> PlacedPlan:
-    """Give a plan the on-chip addresses of a call."""
-    steps: list[Instruction | Unfinished] = []
-    for step in plan.steps:
-        arguments, gaps = list(step.arguments), []
-        for index, value in enumerate(arguments):
-            if type(value) is SpanSlot and value.space is not _GM:
-                arguments[index] = value.place(operands)
-            elif isinstance(value, Slot):
-                gaps.append((index, value))
-        if isinstance(step, Work) and not (gaps or step.binds):
-            steps.append(step.instruction(site, step.effect, arguments))
+def plan_key(call: Hashable, core: Context, operands: Operands) -> Hashable:
+    """All that a plan depends on, but for its registers and conditions. It has no address."""
+    key: list[Hashable] = [call, core.site, core.kind]
+    for value in operands:
+        if isinstance(value, Pointer):
+            key += value.element, value.region.storage.space
         else:
-            steps.append(Unfinished(step, arguments, tuple(gaps)))
-    return PlacedPlan(plan.expects, plan.sets, tuple(steps))
+            key.append(value.dtype if isinstance(value, DATA) else value)
+    return tuple(key)
 
 
 def _listed_offsets(plan: Plan) -> int:
     spans = (each for step in plan.steps for each in step.arguments if type(each) is SpanSlot)
     return sum(prod(span.shape) for span in spans if span.layout and span.layout.strides is None)
-
-
-def _fits(plan: Plan, core: Context, operands: Operands) -> bool:
-    for register, value in plan.expects:
-        if core.read(register) is not value:
-            return False
-    for condition in plan.conditions:  # noqa: SIM110
-        if not condition.holds(operands):
-            return False
-    return True

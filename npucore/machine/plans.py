@@ -4,19 +4,18 @@ Where those belong, a plan has stand-ins, which name the call's operands by posi
 serves every tile of a loop and every core of a launch.
 """
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from npucore.contract.findings import Site
 from npucore.contract.hardware import Pipe, Space
-from npucore.contract.instructions import Atomic, Effect, Flow, Instruction
+from npucore.contract.instructions import Atomic, Flow, Instruction
 from npucore.contract.layout import Layout
 from npucore.contract.operands import Access, Pointer
 from npucore.contract.products import Product
-from npucore.machine.context import RegisterValue
+from npucore.machine.context import Context, RegisterValue
 from npucore.numerics.dtypes import Array, DType
 
 Operands = Sequence[Any]
@@ -99,44 +98,60 @@ Slot = TensorSlot | SpanSlot | ScalarSlot
 
 
 class Work(NamedTuple):
-    """One instruction. Its `arguments` are its reads, its writes and then its scalars."""
+    """One instruction, but for its accesses and scalars."""
 
     name: str
     pipe: Pipe
     flow: Flow
     # If `binds`, this is called with the core and the scalars at each run, and gives the effect.
-    effect: Effect
+    effect: Callable[..., Any]
     binds: bool
-    arguments: tuple[Any, ...]
-    reads: slice
-    writes: slice
+    # Where the reads and the writes end among the step's arguments. The scalars follow.
+    reads: int
+    writes: int
     atomic: Atomic | None
     chained: bool
     product: Product | None
 
-    def instruction(self, site: Site, effect: Effect, arguments: list[Any]) -> Instruction:
-        """The instruction, once `arguments` have taken the place of the stand-ins."""
-        name, pipe, flow, _, _, _, reads, writes, atomic, chained, product = self
-        accesses = tuple(arguments)
+    def instruction(self, core: Context, values: Sequence[Any]) -> Instruction:
+        """The instruction, once `values` have taken the place of all stand-ins."""
+        name, pipe, flow, effect, binds, middle, end, atomic, chained, product = self
+        if binds:
+            effect = effect(core, *values[end:])
+        reads, writes = tuple(values[:middle]), tuple(values[middle:end])
         return Instruction(
-            name,
-            site,
-            pipe,
-            flow,
-            effect,
-            accesses[reads],
-            accesses[writes],
-            atomic,
-            chained,
-            product,
+            name, core.site, pipe, flow, effect, reads, writes, atomic, chained, product
         )
 
 
-class Action(NamedTuple):
-    """What touches no bytes, such as a barrier or a finding: `run(core, *arguments)`."""
+class Step(NamedTuple):
+    """An instruction, or an action that touches no bytes: `does(core, *arguments)`."""
 
-    run: Callable[..., Any]
-    arguments: tuple[Any, ...]
+    does: Work | Callable[..., Any]
+    arguments: Sequence[Any]
+    # The stand-ins among the arguments, with their positions. A loop repeats those on chip, so they
+    # are filled in once. The others, such as scalars and global memory, are filled in at each run.
+    on_chip: tuple[tuple[int, SpanSlot], ...]
+    varying: tuple[tuple[int, Slot], ...]
+
+    @classmethod
+    def of(cls, does: Work | Callable[..., Any], arguments: Sequence[Any]) -> "Step":
+        on_chip, varying = [], []
+        for index, value in enumerate(arguments):
+            if isinstance(value, SpanSlot) and value.space is not Space.GM:
+                on_chip.append((index, value))
+            elif isinstance(value, Slot):
+                varying.append((index, value))
+        return cls(does, arguments, tuple(on_chip), tuple(varying))
+
+    def placed(self, core: Context, operands: Operands) -> "Step | Instruction":
+        """The step with a call's addresses on chip. If nothing varies, that is the instruction."""
+        does, (*values,), on_chip, varying = self
+        for index, span in on_chip:
+            values[index] = span.place(operands)
+        if varying or not isinstance(does, Work) or does.binds:
+            return Step(does, values, (), varying)
+        return does.instruction(core, values)
 
 
 class Condition(NamedTuple):
@@ -176,7 +191,7 @@ class Distance(NamedTuple):
 class Plan(NamedTuple):
     """It is right wherever the registers hold what it `expects`, and its conditions hold."""
 
-    steps: tuple[Work | Action, ...]
+    steps: tuple[Step, ...]
     expects: Registers
     # These take effect before the first step.
     sets: Registers
@@ -185,3 +200,9 @@ class Plan(NamedTuple):
     general: bool
     # False if a condition is about global memory, whose offsets are in no key.
     repeatable: bool
+
+    def fits(self, registers: Mapping[type[RegisterValue], RegisterValue], call: Operands) -> bool:
+        for register, value in self.expects:
+            if registers[register] is not value:
+                return False
+        return not [each for each in self.conditions if not each.holds(call)]

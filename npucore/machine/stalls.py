@@ -42,6 +42,17 @@ class Stalls:
         if Pipe.S in self.held:
             self.deadlock()
 
+    def postpone(
+        self, pipe: Pipe, action: Callable[[], object], instruction: Instruction | None = None
+    ) -> None:
+        """As `submit`, for work that never waits."""
+
+        def attempt() -> bool:
+            action()
+            return True
+
+        self.submit(pipe, Step(self._core.site, attempt, instruction=instruction))
+
     def blocks(self, scalar_access: Instruction) -> bool:
         """Whether the compiler would make this scalar access wait for a stalled pipe."""
         covered = self._core.kind.auto_synced if self._core.spec.auto_sync else ()
