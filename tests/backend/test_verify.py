@@ -175,13 +175,13 @@ class Deaf(SessionListener):
     graph_ran = crash
 
 
-def subtracts(core, dst, sources, count, *_, **__):
-    reads = tuple(source.dense(count) for source in sources)
+def subtracts(core, dst, src0, src1, count):
+    reads = (src0.dense(count), src1.dense(count))
     core.issue("max", Pipe.V, Flow.LANES, np.subtract, reads, (dst.dense(count),))
 
 
-def never_clamps(core, dst, sources, count, *_, **__):
-    reads = tuple(source.dense(count) for source in sources)
+def never_clamps(core, dst, src0, src1, count):
+    reads = (src0.dense(count), src1.dense(count))
     core.issue("add", Pipe.V, Flow.LANES, np.add, reads, (dst.dense(count),))
 
 
