@@ -23,10 +23,9 @@ from npucore.machine.faults import (
     refuse_wild_addresses,
     report_faults,
 )
-from npucore.machine.plan_cache import MOST_ENTRIES, PlanCache, plan_key
+from npucore.machine.plan_cache import MOST_ENTRIES, PlanCache
 from npucore.machine.plans import Operands, Plan, Step, Work
 from npucore.machine.registers import RegisterFile, interned
-from npucore.machine.repeatable import Repeatable
 from npucore.machine.skips import does_work
 from npucore.machine.stalls import Stalls
 from npucore.machine.watchers import Watchers
@@ -65,7 +64,6 @@ class Core(Context):
         self.block_index = block * slot.task_ratio + slot.sub_block
         self.name = core_name(slot, block)
         self.site: Site = launch.spec.site
-        self.variants = launch.chip.variants
         # Call an instruction as `core.ops[name](core, *operands)`.
         self.ops = _Ops(launch.chip, self)
         self.saturating = launch.saturating
@@ -76,6 +74,7 @@ class Core(Context):
         self._registers = RegisterFile()
         self._plans = launch.state(PlanCache)
         self._placed: dict[Hashable, _Placed] = {}
+        self._seen: set[int] = set()
         self._storages: dict[Space, Storage] = {}
         self._states: dict[Any, Any] = {}
         self.watchers = Watchers([observer.watch(self) for observer in launch.observers])
@@ -92,15 +91,17 @@ class Core(Context):
         """
         if not call.decodes:
             return self._admit(call)(self, *operands, **named or {})
-        parts: list[Hashable] = [call, self.site]
+        # All that the plan depends on, but for registers and conditions; and where its tensors lie.
+        form: list[Hashable] = [call, self.site, self.kind]
+        places: list[Hashable] = []
         for value in operands:
             if isinstance(value, Pointer):
                 region, generation = value.region, value.generation
-                offset = region.on_chip and value.offset
-                parts += region, offset, value.element, generation.usable or generation
+                form += value.element, region.storage.space
+                places += region, region.on_chip and value.offset, generation.usable or generation
             else:
-                parts.append(value.dtype if isinstance(value, DATA) else value)
-        key, registers = tuple(parts), self._registers
+                form.append(value.dtype if isinstance(value, DATA) else value)
+        key, registers = (tuple(form), *places), self._registers
         plan, steps = self._placed.get(key) or self._place(key, call, operands)
         for register, expected in plan.expects:
             if registers[register] is not expected:
@@ -144,10 +145,6 @@ class Core(Context):
                 name, self.site, pipe, flow, effect, reads, writes, atomic, chained, product
             )
         )
-
-    def repeat(self, work: Repeatable, effect: Effect) -> None:
-        made = work.instruction
-        self.issue(made.name, made.pipe, made.flow, effect, made.reads, made.writes)
 
     def screen(self, look: Callable[[Instruction], None]) -> None:
         """Show `look` every instruction from now on, as it is issued."""
@@ -285,16 +282,18 @@ class Core(Context):
             return partial(_skip, name)
         return call.function if replacement is None else replacement.run
 
-    def _place(self, key: Hashable, call: Definition, operands: Operands) -> _Placed:
-        """Give the call's plan its addresses on chip, and keep that for the next turn of a loop."""
-        general = plan_key(call, self, operands)
-        plan = self._plans.find(general, self._registers, operands)
-        plan = plan or self._plans.keep(general, self._decode(call, operands))
+    def _place(self, key: tuple[Hashable, ...], call: Definition, operands: Operands) -> _Placed:
+        """Give the call's plan its addresses on chip. Keep that if a loop has come back to them."""
+        plan = self._plans.find(key[0], self._registers, operands)
+        plan = plan or self._plans.keep(key[0], self._decode(call, operands))
         placed = plan, [step.placed(self, operands) for step in plan.steps]
         if plan.repeatable:
-            if len(self._placed) >= MOST_ENTRIES:
+            if len(self._seen) >= MOST_ENTRIES:
+                self._seen.clear()
                 self._placed.clear()
-            self._placed[key] = placed
+            if (mark := hash(key)) in self._seen:
+                self._placed[key] = placed
+            self._seen.add(mark)
         return placed
 
     def _decode(self, call: Definition, operands: Operands) -> Plan:

@@ -4,9 +4,6 @@ import os
 from collections.abc import Hashable
 from math import prod
 
-from npucore.contract.operands import Pointer
-from npucore.machine.context import Context
-from npucore.machine.decoder import DATA
 from npucore.machine.plans import Operands, Plan, SpanSlot
 from npucore.machine.registers import RegisterFile
 from npucore.support.errors import UsageError
@@ -33,7 +30,12 @@ class PlanCache:
 
     def find(self, key: Hashable, registers: RegisterFile, operands: Operands) -> Plan | None:
         for plan in self._plans.get(key, ()):
-            if plan.fits(registers, operands):
+            fits = True
+            for register, value in plan.expects:
+                fits = fits and registers[register] is value
+            for condition in plan.conditions:
+                fits = fits and condition.holds(operands)
+            if fits:
                 return plan
         return None
 
@@ -49,17 +51,6 @@ class PlanCache:
             self._offsets += offsets
             self._plans[key] = [plan, *self._plans.get(key, ())][:_MOST_VARIANTS]
         return plan
-
-
-def plan_key(call: Hashable, core: Context, operands: Operands) -> Hashable:
-    """All that a plan depends on, but for its registers and conditions. It has no address."""
-    key: list[Hashable] = [call, core.site, core.kind]
-    for value in operands:
-        if isinstance(value, Pointer):
-            key += value.element, value.region.storage.space
-        else:
-            key.append(value.dtype if isinstance(value, DATA) else value)
-    return tuple(key)
 
 
 def _listed_offsets(plan: Plan) -> int:

@@ -4,7 +4,7 @@ Where those belong, a plan has stand-ins, which name the call's operands by posi
 serves every tile of a loop and every core of a launch.
 """
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -200,9 +200,3 @@ class Plan(NamedTuple):
     general: bool
     # False if a condition is about global memory, whose offsets are in no key.
     repeatable: bool
-
-    def fits(self, registers: Mapping[type[RegisterValue], RegisterValue], call: Operands) -> bool:
-        for register, value in self.expects:
-            if registers[register] is not value:
-                return False
-        return not [each for each in self.conditions if not each.holds(call)]
