@@ -1,17 +1,17 @@
 """pyasc's forms of `data_copy` and `data_copy_pad`, and the atomic mode."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from npucore.asc._binder import bound
 from npucore.asc._conversions import mutable, stands_for
-from npucore.asc._dtypes import DataType
 from npucore.asc._scalars import Scalar, to_element, to_run_time
 from npucore.asc._tensors import BaseTensor, GlobalTensor, LocalTensor
 from npucore.ascendc import copy
 from npucore.ascendc.enums import TPosition
-from npucore.numerics.dtypes import INT64
+from npucore.numerics.dtypes import INT64, DType
 from npucore.support.errors import UsageError
 
 __all__ = [
@@ -44,15 +44,17 @@ Nz2NdParamsFull = mutable(copy.Nz2NdParamsFull)
 Rows = copy.DataCopyExtParams | copy.DataCopyParams
 
 
-@dataclass(slots=True)
-class DataCopyPadExtParams:
+class _PadExt(NamedTuple):
     """The elements to add on each side of a row. `padding_value` is a number of type `dtype`."""
 
-    dtype: DataType
+    dtype: DType
     is_pad: bool = False
     left_padding: int = 0
     right_padding: int = 0
     padding_value: float = 0
+
+
+DataCopyPadExtParams = mutable(_PadExt, "DataCopyPadExtParams")
 
 
 @stands_for(copy.SliceInfo)
@@ -132,19 +134,18 @@ def data_copy_pad(
     dst: LocalTensor,
     src: GlobalTensor,
     data_copy_params: copy.DataCopyExtParams,
-    pad_params: DataCopyPadExtParams,
+    pad_params: _PadExt,
 ) -> None:
     """Copy rows of any length: in, padded to whole blocks, or out, to the exact byte."""
-    if pad_params.dtype.element is not dst.element:
+    dtype, is_pad, left, right, value = pad_params
+    if dtype is not dst.element:
         raise TypeError(
             f"data_copy_pad needs a DataCopyPadExtParams of the tensor's dtype {dst.element}, "
-            f"not of {pad_params.dtype}"
+            f"not of {dtype}"
         )
-    bits = int.from_bytes(to_element(pad_params.padding_value, dst.element).tobytes(), "little")
-    sides = pad_params.left_padding, pad_params.right_padding
-    copy.data_copy_pad(
-        dst, src, data_copy_params, copy.DataCopyPadParams(pad_params.is_pad, *sides, bits)
-    )
+    bits = int.from_bytes(to_element(value, dtype).tobytes(), "little")
+    padding = copy.DataCopyPadParams(is_pad, left, right, bits)
+    copy.data_copy_pad(dst, src, data_copy_params, padding)
 
 
 @data_copy_pad.form

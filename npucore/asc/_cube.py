@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from npucore.asc._binder import bound
 from npucore.asc._conversions import mutable
@@ -26,8 +27,7 @@ __all__ = [
 FixpipeParamsV220 = mutable(cube.FixpipeParamsV220)
 
 
-@dataclass(slots=True)
-class MmadParams:
+class _Mmad(NamedTuple):
     """The sizes of C (m by n) = A (m by k) x B (k by n), and where the sums start.
 
     pyasc needs either the last three fields or the five before them. Left out, the sums start
@@ -45,6 +45,10 @@ class MmadParams:
     unit_flag: int | None = None
     cmatrix_source: bool | None = None
     cmatrix_init_val: bool | None = None
+
+
+MmadParams = mutable(_Mmad, "MmadParams")
+_DEFAULTS = cube.MmadParams()
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,21 +70,21 @@ Config = FixpipeConfig | Callable[[], FixpipeConfig]
 
 
 @bound
-def mmad(dst: LocalTensor, fm: LocalTensor, filter: LocalTensor, params: MmadParams) -> None:
+def mmad(dst: LocalTensor, fm: LocalTensor, filter: LocalTensor, params: _Mmad) -> None:
     """Multiply `fm` in L0A by `filter` in L0B into L0C, perhaps on top of a bias row."""
     cube.mmad(dst, fm, filter, _with_defaults(params))
 
 
 @mmad.form
 def _with_bias(
-    dst: LocalTensor, fm: LocalTensor, filter: LocalTensor, bias: LocalTensor, params: MmadParams
+    dst: LocalTensor, fm: LocalTensor, filter: LocalTensor, bias: LocalTensor, params: _Mmad
 ) -> None:
     cube.mmad_with_bias(dst, fm, filter, bias, _with_defaults(params))
 
 
 @bound
 def mmad_with_sparse(
-    dst: LocalTensor, fm: LocalTensor, filter: LocalTensor, mmad_params: MmadParams
+    dst: LocalTensor, fm: LocalTensor, filter: LocalTensor, mmad_params: _Mmad
 ) -> None:
     """As `mmad`, for a `filter` that keeps two of each four rows: see `load_data_with_sparse`."""
     cube.mmad_with_sparse(dst, fm, filter, _with_defaults(mmad_params))
@@ -118,10 +122,9 @@ def _layout_of(config: Config) -> CO2Layout:
     return CO2Layout((config() if callable(config) else config).layout)
 
 
-def _with_defaults(p: MmadParams) -> cube.MmadParams:
+def _with_defaults(p: _Mmad) -> cube.MmadParams:
     """The library's struct, after a warning if pyasc's compiler would change this one."""
-    older = (p.is_bias, p.fm_offset, p.en_ssparse, p.en_winograd_a, p.en_winograd_b)
-    newer = (p.unit_flag, p.cmatrix_source, p.cmatrix_init_val)
+    older, newer = p[3:8], p[8:]
     only_newer = None not in newer and p.is_bias is None
     only_older = None not in older and newer == (None, None, None)
     if not (only_newer or only_older):
@@ -134,5 +137,5 @@ def _with_defaults(p: MmadParams) -> cube.MmadParams:
             "pyasc narrows the unit_flag of MmadParams to one bit, so a card gets neither 2 nor 3",
             "pass 0, and order mmad and fixpipe with M_FIX and FIX_M flags",
         )
-    pairs = zip((p.m, p.n, p.k, *older, *newer), cube.MmadParams(), strict=True)
+    pairs = zip(p, _DEFAULTS, strict=True)
     return cube.MmadParams._make([default if given is None else given for given, default in pairs])
