@@ -49,6 +49,17 @@ class Layout:
         return _grid(self.shape, self.strides or ())
 
     @cached_property
+    def chunks(self) -> tuple[Array, int]:
+        """The elements in order, merged into equally long chunks: their offsets and their size."""
+        offsets, size = self.offsets.ravel(), self.itemsize
+        # The first pair alone rules out most of a gather's layouts, which are used only once.
+        while offsets.size > 1 and offsets.item(0) + size == offsets.item(1):
+            if not np.array_equal(offsets[::2] + size, offsets[1::2]):
+                break
+            offsets, size = offsets[::2].copy(), 2 * size
+        return offsets, size
+
+    @cached_property
     def runs(self) -> tuple[Array, Array]:
         """The starts and stops of the bytes covered: sorted, and merged where they touch."""
         if not self.extent:

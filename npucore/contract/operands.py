@@ -255,7 +255,9 @@ class Access:
         if self.view is not None:
             return self.view.copy()
         if self.layout is not None and self.start < self.stop and self.in_bounds:
-            return self._at_every_byte()[self.layout.offsets.ravel()].reshape(self.layout.shape)
+            offsets, size = self.layout.chunks
+            chunks = self._at_every_byte(size)[offsets]
+            return chunks.view(self.element.numpy).reshape(self.shape)
         index, inside = self._located()
         raw = np.full(index.shape, POISON, np.uint8)
         raw[inside] = self.storage.data[index[inside]]
@@ -270,16 +272,17 @@ class Access:
             return
         raw = np.ascontiguousarray(values).view(np.uint8)
         if self.layout is not None and self.start < self.stop and self.in_bounds:
-            elements = self._at_every_byte()
-            elements[self.layout.offsets.ravel()] = raw.ravel().view(elements.dtype)
+            offsets, size = self.layout.chunks
+            chunks = self._at_every_byte(size)
+            chunks[offsets] = raw.ravel().view(chunks.dtype)
             return
         index, inside = self._located()
         self.storage.data[index[inside]] = raw.reshape(index.shape)[inside]
 
-    def _at_every_byte(self) -> Array:
-        """Overlapping elements, such that a layout's offsets index them."""
-        count = self.stop - self.start - self.element.size + 1
-        return np.ndarray((count,), self.element.numpy, self.storage.data, self.start, (1,))
+    def _at_every_byte(self, size: int) -> Array:
+        """Overlapping chunks of `size` bytes, such that a layout's offsets index them."""
+        chunk = self.element.numpy if size == self.element.size else np.dtype((np.void, size))
+        return np.ndarray((self.extent - size + 1,), chunk, self.storage.data, self.start, (1,))
 
     def _located(self) -> tuple[Array, Array]:
         index = self.byte_offsets()
