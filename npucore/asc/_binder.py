@@ -9,7 +9,7 @@ import sys
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, fields, is_dataclass, replace
 from functools import cached_property, partial, wraps
-from inspect import Parameter, Signature, signature
+from inspect import BoundArguments, Parameter, Signature, signature
 from operator import itemgetter
 from traceback import walk_tb
 from types import CodeType, FrameType
@@ -179,7 +179,7 @@ class Binder:
         self, function: Function, name: str = "", doc: str = "", *, like: str = "", **renamed: str
     ) -> Call:
         """A call, or a method, with `function` as its first form. See `Form` for the keywords."""
-        qualified = name or function.__qualname__.removesuffix(".__init__")
+        qualified = name or _spelled(function)
         first = Form(self.prefix + qualified, function, self.rules, like, renamed)
         forms = [first]
 
@@ -210,7 +210,7 @@ class Binder:
 
     def unwrapped(self, function: Same) -> Same:
         """Leave a hot function as it is. Its arguments are checked only after it has raised."""
-        name = self.prefix + function.__qualname__.replace(".__getitem__", "[...]")
+        name = self.prefix + _spelled(function)
         _UNWRAPPED[function.__code__] = Form(name, function, self.rules)
         return function
 
@@ -244,7 +244,12 @@ def _explain_in(frame: FrameType, error: Exception) -> None:
     if "self" in given:
         owner = type(given["self"]).__name__
         form = replace(form, name=re.sub(r"(?<=asc\.)\w+", owner, form.name))
-    form.explain(error, (), given)
+    arguments = BoundArguments(form.signature, given)
+    form.explain(error, arguments.args, arguments.kwargs)
+
+
+def _spelled(function: Function) -> str:
+    return function.__qualname__.removesuffix(".__init__").replace(".__getitem__", "[...]")
 
 
 def _dispatcher(forms: list[Form]) -> Function:

@@ -39,6 +39,7 @@ class TensorShape(tuple[int, ...]):
 class ShapeInfo:
     """A tensor's stored shape, its shape before padding, and its format."""
 
+    @bound.unwrapped
     def __init__(
         self, shape: Any = None, original_shape: Any = None, data_format: DataFormat | None = None
     ) -> None:

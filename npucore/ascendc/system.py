@@ -9,7 +9,6 @@ from npucore.contract.findings import Kind
 from npucore.contract.hardware import Pipe
 from npucore.machine.core import Definition, current_core
 from npucore.machine.ops import DEFINED
-from npucore.machine.registers import Registers
 from npucore.support.errors import did_you_mean
 
 # If an `if` tests the running call: whether a no, and a yes, can lead to any other call.
@@ -53,7 +52,7 @@ def _lacks(pipe: Pipe, branches: Branches | None) -> bool:
 
 def init_soc_state() -> None:
     """Give the atomic mode, and on some SoCs the mask and other registers, their defaults."""
-    current_core().state(Registers).initialize()
+    current_core().init_soc_state()
 
 
 def call_extension(name: str, operands: tuple[Any, ...], named: Mapping[str, Any]) -> Any:

@@ -1,5 +1,7 @@
 """The kernel language itself: scalars, loops and structs."""
 
+from npucore.asc import _scalars
+from npucore.asc._binder import bound
 from npucore.asc._front.arrays import array
 from npucore.asc._front.constants import ConstExpr, ceildiv, static_assert
 from npucore.asc._front.loops import range, static_range
@@ -12,7 +14,6 @@ from npucore.asc._front.properties import (
     property,
 )
 from npucore.asc._front.structs import Field, Struct, StructField
-from npucore.asc._scalars import number
 
 __all__ = [
     "DEFAULT_C0_SIZE",
@@ -32,3 +33,5 @@ __all__ = [
     "static_assert",
     "static_range",
 ]
+
+number = bound.unwrapped(_scalars.number)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from npucore.asc._binder import bound
 from npucore.asc._dtypes import DataType
 from npucore.asc._scalars import number
 from npucore.ascendc.kernel import current_core
@@ -56,6 +57,7 @@ class Array:
         return inside
 
 
+@bound.unwrapped
 def array(dtype: DataType, length_or_values: int | Sequence[Any], fill_value: Any = None) -> Array:
     """An array of the given values, or of a length and, if wanted, one value throughout."""
     if isinstance(length_or_values, int | np.integer):

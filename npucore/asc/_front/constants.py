@@ -2,6 +2,7 @@
 
 from typing import Any, Generic, TypeVar
 
+from npucore.asc._binder import bound
 from npucore.asc._scalars import Scalar
 from npucore.ascendc.kernel import running_core
 from npucore.support.errors import UsageError
@@ -54,6 +55,7 @@ def require_constexpr(obj: Any, *constraints: type, arg_name: str | None = None)
     require_constant(obj, constraints, arg_name or "obj")
 
 
+@bound.unwrapped
 def static_assert(test: Any, message: str | None = None) -> None:
     """Raise `AssertionError` unless a compile-time condition holds."""
     if isinstance(test, Scalar):
@@ -62,6 +64,7 @@ def static_assert(test: Any, message: str | None = None) -> None:
         raise AssertionError(message or "static_assert failed")
 
 
+@bound.unwrapped
 def ceildiv(x: int, y: int) -> int:
     """`x / y`, rounded up for positive operands."""
     raised = x + y - 1

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
+from npucore.asc._binder import bound
 from npucore.asc._dtypes import DataType, int16, int32
 from npucore.asc._scalars import number
 from npucore.ascendc.kernel import current_core
@@ -25,6 +26,7 @@ TOTAL_L1_SIZE = Property("::AscendC::TOTAL_L1_SIZE", int32)
 TOTAL_L0C_SIZE = Property("::AscendC::TOTAL_L0C_SIZE", int32)
 
 
+@bound.unwrapped
 def property(prop: Property) -> Any:
     """The value of a library constant on the current SoC."""
     launch = current_core().launch
@@ -43,6 +45,7 @@ def property(prop: Property) -> Any:
     return number(values[prop], prop.dtype)
 
 
+@bound.unwrapped
 def inline(code: str, args: Any = None, before_function: bool = False) -> NoReturn:
     """pyasc pastes C++ into the kernel here."""
     raise NotModelledError("asc.inline pastes C++ into the kernel, which npucore cannot run")

@@ -11,6 +11,7 @@ from types import TracebackType
 from typing import Any, overload
 
 import npucore
+from npucore.asc._binder import explain
 from npucore.asc._error_advice import advise, note_misfit_arguments
 from npucore.asc._front.constants import in_kernel
 from npucore.asc._front.structs import Struct
@@ -28,7 +29,6 @@ from npucore.asc._jit.options import (
 )
 from npucore.asc._jit.rewrite import rewrite
 from npucore.asc._jit.support import returned
-from npucore.asc._mistakes import explain
 from npucore.asc._polling.finder import Waiting
 from npucore.asc._portability import Portability, Request, Trap, Verdict
 from npucore.asc._sites import site_of
