@@ -249,7 +249,7 @@ def _explain_in(frame: FrameType, error: Exception) -> None:
 
 
 def _spelled(function: Function) -> str:
-    return function.__qualname__.removesuffix(".__init__").replace(".__getitem__", "[...]")
+    return re.sub(r"\.__\w+__$", "", function.__qualname__.replace(".__getitem__", "[...]"))
 
 
 def _dispatcher(forms: list[Form]) -> Function:

@@ -60,6 +60,7 @@ def test_every_annotation_can_be_read_when_a_call_fails():
         ("ub.f16[[1]]", TypeError, "LocalTensor[...]: start must be an integer or a slice"),
         ("ceildiv(number(9, int32), None)", TypeError, "ceildiv: y must be an integer, not None"),
         ("ceildiv(number(9, int32), 2**32)", UsageError, "0 in the type of x"),
+        ("for i in range(0, 8, [1]): pass", UsageError, "asc.range: a number is needed"),
         ("for i in static_range(0, 8.0): pass", TypeError, "static_range takes integers"),
         ("for i in static_range(0, 8, 0): pass", UsageError, "cannot be 0"),
         ("ub.f16.set_value(number(3, int32), 'one')", TypeError | UsageError, "str"),

@@ -4,6 +4,7 @@ import builtins
 from collections.abc import Iterator
 from typing import Any
 
+from npucore.asc._binder import bound
 from npucore.asc._front.constants import ConstExpr
 from npucore.asc._scalars import Int32, Scalar
 from npucore.ascendc.kernel import Core, current_core, running_core
@@ -22,6 +23,7 @@ class _Bounds:
 class range(_Bounds):  # noqa: N801
     """C's `for (int32_t i = start; i < stop; i += step)`, which cannot count down."""
 
+    @bound.unwrapped
     def __iter__(self) -> Iterator[Int32]:
         start, stop, step = _bound(self.start), _bound(self.stop), _bound(self.step)
         if start >= stop:
@@ -47,7 +49,7 @@ class static_range(_Bounds):  # noqa: N801
 
     def __iter__(self) -> Iterator[int]:
         bounds = (self.start, self.stop, self.step)
-        if any(isinstance(bound, Scalar) for bound in bounds):
+        if any(isinstance(each, Scalar) for each in bounds):
             raise UsageError("static_range needs compile-time bounds; use range for run-time ones")
         try:
             turns = builtins.range(*bounds)
