@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Container
 from dataclasses import dataclass, field
 from itertools import chain
-from operator import attrgetter
+from operator import attrgetter, itemgetter
 
 from npucore.checks.races.clocks import PIPES
 from npucore.checks.races.footprints import LastAccess, first_shared, footprint_of
@@ -19,6 +19,7 @@ from npucore.contract.operands import Access, Region, Storage
 
 # An access, and the stamp, line and name of its instruction.
 Entry = tuple[Access, tuple[int, Site, str]]
+_ISSUE = itemgetter(1)
 
 # A list is pruned when it has grown to twice its size and this many entries more.
 _SLACK = 128
@@ -68,8 +69,8 @@ class History:
         """Of the accesses before `now`, drop each that a later one repeats byte for byte."""
         count = bisect_left(self.recent, now, key=_stamp)
         # A loop mostly repeats the same objects, and a dict drops those much faster.
-        entries = sorted(dict(self.recent[:count]).items(), key=_stamp)
-        kept = sorted({footprint_of(entry[0]): entry for entry in entries}.values(), key=_stamp)
+        entries = sorted(dict(self.recent[:count]).items(), key=_ISSUE)
+        kept = sorted({footprint_of(entry[0]): entry for entry in entries}.values(), key=_ISSUE)
         layouts = (access.layout for access, _ in kept if access.layout)
         offsets = sum(layout.offsets.size for layout in layouts if layout.strides is None)
         size = len(kept) + offsets // _OFFSETS_PER_ENTRY
@@ -119,8 +120,10 @@ class OnChip:
         for zone in chain(*self._zones.values()):
             for history in zone.histories.values():
                 history.conflicting.clear()
-        for index in (self._zones, self._folded, *chain(*self.by_region)):
-            index.clear()
+        for histories in chain(*self.by_region):
+            histories.clear()
+        self._zones.clear()
+        self._folded.clear()
 
     def _zone(self, region: Region, now: int) -> _Zone:
         """The zone that holds a region. It takes in the others that the region overlaps."""

@@ -59,8 +59,8 @@ class UninitCheck(CoreObserver):
             if read.storage not in plain:
                 voided, memory = regions.get(read.region, _UNSEEN)
                 at = bisect_right(memory.edges, read.start)
-                written = not memory.values[at - 1] and read.stop <= memory.edges[at]
-                if not written or voided is not read.region.voided:
+                stale = voided is not read.region.voided
+                if stale or memory.values[at - 1] or read.stop > memory.edges[at]:
                     simple = simple and self._has_data(read)
         for write in writes if simple else self._propagate(instruction):
             if write.storage not in plain:
