@@ -17,7 +17,7 @@ from typing import Any, NamedTuple, NoReturn, Protocol, TypeVar, cast, get_type_
 
 from npucore.asc._conversions import Accepted, Convert, MisfitError, Rules, keep
 from npucore.asc._scalars import to_element
-from npucore.ascendc.kernel import current_core
+from npucore.ascendc.kernel import beyond_addresses, current_core
 from npucore.contract.findings import KernelError
 from npucore.contract.operands import ADDRESS_LIMIT, Pointer
 from npucore.support.errors import NpuError, UsageError
@@ -139,7 +139,7 @@ class Form:
             # NumPy raises these over an offset that fits none of its integers.
             for pointer in _pointers_in(values):
                 if abs(getattr(pointer, "offset", 0)) >= ADDRESS_LIMIT:
-                    current_core().beyond_addresses(short, pointer.region, pointer.offset)
+                    beyond_addresses(current_core(), short, pointer.region, pointer.offset)
         # Where calls nest, the outermost is the one that the user wrote.
         text = vars(error).setdefault("_unnamed", str(error))
         if isinstance(error, NpuError | TypeError) and len(error.args) == 1:

@@ -3,6 +3,7 @@
 from npucore.contract.findings import Kind
 from npucore.contract.hardware import Pipe
 from npucore.machine.core import Core, OutsideKernelError, current_core
+from npucore.machine.faults import beyond_addresses
 from npucore.machine.loop_watch import LoopWatch
 from npucore.machine.scalar_overflows import report_conversion
 
@@ -10,6 +11,7 @@ __all__ = [
     "Core",
     "LoopWatch",
     "OutsideKernelError",
+    "beyond_addresses",
     "current_core",
     "not_portable",
     "order_pipes",

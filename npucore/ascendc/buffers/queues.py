@@ -83,8 +83,14 @@ class Queue:
         self._turn = 0
 
     def dismantle(self) -> None:
-        """The kernel has ended."""
-        self.supplier, self.buffers, self._ready = None, [], []
+        """The kernel has ended. An observer may keep a buffer, and so its owner, in a cycle.
+
+        Left to the cycle collector, the memories of many small blocks would pile up.
+        """
+        for buffer in self.buffers:
+            buffer.release = None
+        self.supplier, self.buffers, self._ready, self._before_use = None, [], [], None
+        del self.forward, self.backward, self.waiting, self._core, self._held
 
     def before_next_use(self, check: Callable[[], None] | None) -> None:
         self._before_use, self._ready = check, []
@@ -367,6 +373,10 @@ class InPlaceQueue(Queue):
         for buffer in self.buffers:
             freed = self._flags[buffer][1]
             buffer.release = (freed, freed.post())
+
+    def dismantle(self) -> None:
+        super().dismantle()
+        self._flags = {}
 
     def enque(self, tensor: LocalTensor, event: Flags | None = None) -> None:
         flags = self._flags.get(tensor.region)

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from functools import partial
 from itertools import accumulate
+from weakref import WeakSet
 
 from npucore.ascendc.buffers.arena import Arena, budget, limit_claims, lines_of
 from npucore.ascendc.buffers.event_budget import EventBudget
@@ -112,6 +113,7 @@ class Supplier(ABC):
         limit_claims(core, self._claims)
         if tenant is not None:
             self._tenants[tenant], tenant.supplier = (claim, first), self
+            core.state(TPipe).served.add(tenant)
             self._admit(tenant, claim)
         return claim
 
@@ -143,6 +145,8 @@ class TPipe(Supplier):
         # The buffers that the compiler has placed, by where the kernel asks for them.
         self.automatic: dict[object, Region] = {}
         self.pools: list[TBufPool] = []
+        # Every queue that it or a pool has given memory to.
+        self.served: WeakSet[Queue] = WeakSet()
         # The pools' buffers that have been used since their pool's last reset.
         self.pooled: dict[TBufPool, list[Claim]] = {}
         self._fixed = core.state(FixedRegions)
@@ -275,14 +279,12 @@ class TPipe(Supplier):
             core.state(ScalarCache).flush_all()
 
     def _end(self) -> None:
-        queues = self._tenants
         self._close()
-        # These form cycles. Left to the cycle collector, they slow down small blocks.
-        for queue in queues:
+        for queue in self.served:
             queue.dismantle()
         self.handle = None
-        self._arenas.clear()
-        self._budgets.clear()
+        for table in (self._arenas, self._budgets, self.pools, self.pooled):
+            table.clear()
 
     def _close(self) -> None:
         if self.is_open:
