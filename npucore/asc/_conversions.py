@@ -123,7 +123,11 @@ class Accepted(dict[type, Convert | None]):
 
     def _misfit(self, value: object) -> MisfitError:
         shown = isinstance(value, Real | None) and not isinstance(value, Enum)
-        return MisfitError(f"must be {self}, not {value if shown else type(value).__name__}")
+        name = type(value).__name__
+        # The host library has enums of its own, with the names of a kernel's.
+        if isinstance(value, Enum) and name in str(self).split():
+            name = "another class of that name"
+        return MisfitError(f"must be {self}, not {value if shown else name}")
 
     def _words(self, annotation: Any) -> str:
         kind = get_origin(annotation) or annotation

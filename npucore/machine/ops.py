@@ -31,7 +31,7 @@ def instruction(
 
 
 def routine(
-    name: str, pipe: Pipe | None = None
+    name: str | None, pipe: Pipe | None = None
 ) -> Callable[[Callable[Concatenate[Core, Operands], Result]], Callable[Operands, Result]]:
     """As `instruction`, for library code that waits, or keeps state, between its instructions.
 

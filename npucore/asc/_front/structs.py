@@ -60,7 +60,10 @@ class Field(BaseField):
         fractional = isinstance(value, float | np.floating)
         if fractional and not self.dtype.is_float() and not in_kernel():
             raise UsageError(f"field {self.attribute} is {self.dtype.name} and cannot hold {value}")
-        setattr(struct.ctypes_struct, self.attribute, self._scalar.of(value))
+        try:
+            setattr(struct.ctypes_struct, self.attribute, self._scalar.of(value))
+        except TypeError as error:
+            raise TypeError(f"{type(struct).__name__}.{self.attribute}: {error}") from None
 
 
 class StructField(BaseField):

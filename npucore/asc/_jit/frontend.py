@@ -10,6 +10,7 @@ from npucore.support.threads import interrupt
 # The ids that are phrases. pyasc writes every other id as it is.
 _PHRASES: dict[str, str] = {
     "a_tensor_list": "a Python list of arrays",
+    "build_cube_only": "pass matmul_cube_only=True to asc.jit",
     "ext": "asc.ext",
 }
 

@@ -2,6 +2,6 @@
 
 from npucore.asc._order import concat as concat
 from npucore.asc._order import extract as extract
+from npucore.asc.adv._configs import *
 from npucore.asc.adv._matmul import *
-from npucore.asc.adv._routines.elementwise import *
-from npucore.asc.adv._routines.rows import *
+from npucore.asc.adv._routines import *

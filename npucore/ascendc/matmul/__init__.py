@@ -1,6 +1,7 @@
-"""The Matmul object: a whole product, tiled and moved by the vendor's library."""
+"""The Matmul object: a whole product, which the vendor's library tiles and moves.
 
-from npucore.ascendc.matmul.engine import register_matmul
-from npucore.contract.instructions import Op
-
-OPS: tuple[Op, ...] = (Op("register_matmul", register_matmul),)
+`calls` has the object, and `config` and `tiling` have what describes it. Results are computed when
+they are asked for (`inputs`, `outputs`, `batches`). The other modules model what the card does
+meanwhile: on which pipes and cores it works (`routes`, `client`, `servers`), and which memory it
+takes (`buffers`, `workspace`).
+"""

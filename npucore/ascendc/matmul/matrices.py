@@ -1,17 +1,22 @@
-"""Where a matrix's elements lie: row by row (ND) or in fractals (NZ), alone or in a batch."""
+"""Where a matrix's elements lie: row by row (ND) or in fractals (NZ)."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from npucore.ascendc.matmul.plan import Axes, BatchLayout, Tile
-from npucore.contract.hardware import Space
+from npucore.ascendc.matmul.tiling import Tile
+from npucore.contract.findings import Kind
+from npucore.contract.hardware import FRACTAL_ROWS, Space
 from npucore.contract.operands import POISON, Access, Pointer, Region, Storage
-from npucore.numerics.dtypes import Array, DType
+from npucore.machine.core import Core
+from npucore.numerics.dtypes import DType
+from npucore.numerics.sizes import round_up
+
+# Up to this many elements, an overrun is reported like any other, and the kernel goes on.
+_MOST_FOLLOWED = 2**18
 
 
-@dataclass(frozen=True)
-class Matrix:
+class Matrix(NamedTuple):
     """A matrix as it is stored. With `lanes`, it is strips of that many columns, `pitch` high."""
 
     start: Pointer
@@ -21,7 +26,7 @@ class Matrix:
     def part(self, tile: Tile) -> Access:
         """Exactly the tile's elements. In row-major order, they are its rows."""
         row, column, height, width = tile
-        start, pitch, lanes, size = self.start, self.pitch, self.lanes, self.start.element.size
+        (start, pitch, lanes), size = self, self.start.element.size
         if not lanes:
             corner = start.moved((row * pitch + column) * size)
             return corner.strided((height, width), (pitch * size, size))
@@ -34,24 +39,24 @@ class Matrix:
         return corner.strided((height, width // lanes, lanes), strides)
 
 
-def as_rows(stored: Array) -> Array:
-    return stored.reshape(len(stored), -1)
-
-
 def scratch(name: str, size: int, element: DType) -> Pointer:
     """Fresh memory that stands for a piece of the system workspace."""
     storage = Storage(Space.GM, np.full(size, POISON, np.uint8))
     return Pointer(Region(storage, 0, size, name), 0, element)
 
 
-def place_in_batch(
-    layout: BatchLayout, axes: Axes, index: int, height: int, width: int
-) -> tuple[int, int]:
-    """The offset and the row pitch, in elements, of one stored matrix of a batch."""
-    heads = axes.n * axes.g
-    if layout is BatchLayout.BSNGD:
-        batch, head = divmod(index, heads)
-        return (batch * axes.s * heads + head) * axes.d, heads * axes.d
-    if layout is BatchLayout.SBNGD:
-        return index * axes.d, axes.b * heads * axes.d
-    return index * height * width, width
+def require_room(core: Core, name: str, what: str, start: Pointer, *shape: int) -> None:
+    """End the launch over an overrun so large that following it would exhaust the host."""
+    region, elements, work = start.region, 1, 1
+    for axis, size in enumerate(reversed(shape)):
+        elements *= size
+        # A small matrix costs as much as a whole fractal.
+        work *= round_up(size, FRACTAL_ROWS) if axis < 2 else size
+    room = (region.stop - region.start) // start.element.size
+    if elements > room and work > _MOST_FOLLOWED:
+        core.fail(
+            Kind.OUT_OF_BOUNDS,
+            f"[[{name}]] takes {what} as {' x '.join(map(str, shape))} elements, "
+            f"but {region.name} holds {room}",
+            "check the tiling, [[set_tail]], the batch sizes and the tensor's length",
+        )

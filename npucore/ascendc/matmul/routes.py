@@ -1,6 +1,5 @@
 """The pipes on which a Matmul object works, and the ordering that it gives its caller."""
 
-from collections import deque
 from typing import Any
 
 from npucore.ascendc.matmul.servers import Server, Servers
@@ -24,17 +23,19 @@ class Route:
     remote = False
     # The pipe that reads the operands.
     load = Pipe.MTE2
+    # Asynchronous work gives no more replies than this, if there is a limit.
+    most_replies: int | None = None
 
     def __init__(self, core: Core) -> None:
         self.core = core
         self.objects = 0
-        # The object whose work holds the cube's memories until its `end`, and its latest line.
+        # The object whose work holds the cube's memories until its End, and its latest line.
         self.busy: tuple[object, Site] | None = None
 
-    def open(self, workspace: Pointer) -> "Replies":
-        """Take on one more object."""
+    def open(self, workspace: Pointer) -> int | None:
+        """Take on one more object. Gives the cross-core flag of its replies, if it has one."""
         self.objects += 1
-        return Replies(self)
+        return None
 
     def hf32(self) -> Hf32:
         """The setting of the cube that does the work."""
@@ -111,8 +112,8 @@ class RemoteRoute(Route):
 
     def __init__(self, core: Core) -> None:
         super().__init__(core)
-        self._rules = rules = core.launch.rules.matmul.server
-        self._served = any(Pipe.M in slot.kind.pipes for slot in core.launch.plan.slots)
+        self._rules = rules = core.chip.rules.matmul.server
+        self._served = any(Pipe.M in slot.kind.pipes for slot in core.core_plan.slots)
         self._servers = core.launch.state(Servers)
         self._server = Server()
         self._share: Share | None = None
@@ -123,32 +124,33 @@ class RemoteRoute(Route):
         self._posted = core.events[Pipe.MTE3, Pipe.S]
         self._posted_id = self._posted.take_id()
         self._posted.remedies[self._posted_id] = (
-            "Matmul holds this id from register_matmul on; take yours from fetch_event_id"
+            "Matmul holds this id from [[register_matmul]] on; take yours from [[fetch_event_id]]"
         )
         self._posted.raise_flag(self._posted_id)
         core.at_exit.append(self._quit)
         core.write(ServerLink(is_open=True))
 
-    def open(self, workspace: Pointer) -> "Replies":
+    def open(self, workspace: Pointer) -> int | None:
         core, rules, number = self.core, self._rules, self.objects
         self.objects += 1
         if not number:
             self._server = self._servers.join(core, workspace)
         if rules is None or not self._served:
-            return Replies(self)
+            return None
         if not number:
+            self.most_replies = rules.replies
             self._share = core.launch.state(SystemWorkspace).share(core, rules, workspace)
         if number >= rules.documented_objects:
             has = rules.objects if number >= rules.objects else rules.documented_objects
             core.report(
                 Kind.CAPACITY if number >= rules.objects else Kind.NOT_PORTABLE,
                 f"this makes {number + 1} Matmul objects, and a kernel may have {has}",
-                "use one object for products of the same types, with init or set_org_shape",
+                "use one object for products of the same types, with [[init]] or [[set_org_shape]]",
             )
-        return Replies(self, self._servers.reserve(core, rules, number), rules.replies)
+        return self._servers.reserve(core, rules, number)
 
     def hf32(self) -> Hf32:
-        """The cube core's, until the object's own `set_hf32`. The caller's plays no part."""
+        """The cube core's, until the object's own SetHF32. The caller's plays no part."""
         return self._own_hf32 or self._server.hf32()
 
     def set_hf32(self, setting: Hf32) -> None:
@@ -163,9 +165,9 @@ class RemoteRoute(Route):
         if not self._served:
             core.fail(
                 Kind.DEADLOCK,
-                f"{core.name} waits for its Matmul for ever: a kernel of type "
-                f"{core.launch.spec.mode} has no cube core to serve it",
-                "drop kernel_type, or choose a mixed one",
+                f"{core.name} waits for its Matmul forever: a kernel of type "
+                f"{core.spec.mode} has no cube core to serve it",
+                "drop [[kernel_type]], or choose a mixed one",
             )
         self._require_running(Pipe.MTE3)
         self._posted.await_flag(self._posted_id)
@@ -213,26 +215,6 @@ class RemoteRoute(Route):
         self._release()
 
 
-class Replies:
-    """One object's replies. They are only counted, so a wait takes the oldest that is left."""
-
-    def __init__(self, route: Route, flag: int | None = None, most: int | None = None) -> None:
-        self._route = route
-        self._flag = flag
-        # Asynchronous work gives no more than this many.
-        self.most = most
-        self._tokens: deque[Any] = deque()
-
-    def __bool__(self) -> bool:
-        return bool(self._tokens)
-
-    def send(self) -> None:
-        self._tokens.append(self._route.reply(self._flag))
-
-    def take(self) -> None:
-        self._route.wait(self._tokens.popleft())
-
-
 def _message_buffer(core: Core, size: int) -> Access:
     storage = core.storage(Space.UB)
     stop = len(storage.data)
@@ -243,6 +225,11 @@ def _message_buffer(core: Core, size: int) -> Access:
     return Pointer(region, region.start, UINT8).dense(size)
 
 
+def is_client(core: Core) -> bool:
+    """Whether another core computes this one's products."""
+    return Pipe.M not in core.kind.pipes
+
+
 def route_of(core: Core) -> Route:
     """For `Core.state`: all of a core's objects share one message queue."""
-    return Route(core) if Pipe.M in core.kind.pipes else RemoteRoute(core)
+    return RemoteRoute(core) if is_client(core) else Route(core)

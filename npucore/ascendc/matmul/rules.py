@@ -1,86 +1,125 @@
-"""What the reference asks of a Matmul's types and tiling.
+"""What the reference asks of a Matmul's types, tiling and arguments.
 
-A rule that the library depends on gives an error. One that it gets by without gives a warning.
+A rule that the library's code depends on gives an error. Any other gives a warning.
 """
 
-from npucore.ascendc.matmul.plan import BatchLayout, Signature, Template, Tiling
+from collections.abc import Iterator
+
+from npucore.ascendc.enums import BatchMode, LayoutMode, MatmulPolicy
+from npucore.ascendc.kernel import not_portable
+from npucore.ascendc.matmul.config import MatmulConfig, Signature, Template
+from npucore.ascendc.matmul.tiling import TCubeTiling
 from npucore.contract.findings import Kind
-from npucore.contract.hardware import BLOCK_BYTES, FRACTAL_ROWS
+from npucore.contract.hardware import BLOCK_BYTES, FRACTAL_ROWS, Space
+from npucore.contract.instructions import Atomic
+from npucore.contract.operands import Pointer
 from npucore.machine.core import Core
 from npucore.numerics.dtypes import FLOAT32
 from npucore.numerics.sizes import ceil_div
+from npucore.support.errors import NotModelledError
 
-_USE_TILER = "fill the tiling with get_tiling, and check that it returns 0"
+_USE_TILER = "fill the tiling with [[get_tiling]], and check that it returns 0"
+_ATOMICS = {0: None, 1: Atomic.ADD, 2: Atomic.MAX, 3: Atomic.MIN}
+_UNMODELLED = (
+    "enable_mix_dual_master",
+    "intra_block_part_sum",
+    "is_partial_output",
+    "schedule_type",
+    "batch_out_mode",
+)
+
+
+def require_modelled(config: MatmulConfig, policy: MatmulPolicy | None) -> None:
+    for name in _UNMODELLED:
+        if value := getattr(config, name):
+            raise NotModelledError(f"a Matmul with [[{name}]]={value!r} in its MatmulConfig")
+    if policy in (MatmulPolicy.TrianUpperMatmulPolicy, MatmulPolicy.TrianLowerMatmulPolicy):
+        raise NotModelledError("a Matmul with a triangular policy")
 
 
 def check_signature(core: Core, signature: Signature, remote: bool) -> None:
-    a, b, c = signature.a, signature.b, signature.c
-    batched, soc = a.layout is not BatchLayout.NONE, core.launch.soc.name
-    if batched and signature.template is not Template.NORM:
+    (a, b, c, _, config), soc = signature, core.chip.soc.name
+    if signature.is_batched and config.template is not Template.NORM:
         core.fail(
             Kind.BAD_PARAMETER,
             "a Matmul with a batch layout needs the Norm template",
-            "leave do_norm on in the MatmulConfig",
+            "leave [[do_norm]] on in the MatmulConfig",
         )
-    if signature.channel_split and not (c.in_gm and c.fractal and c.element is FLOAT32):
-        _warn(
-            core,
-            "Ascend C compiles is_enable_channel_split only for a float32 C that is NZ in GM",
+    if config.is_enable_channel_split and not (c.in_gm and c.is_nz and c.dtype is FLOAT32):
+        not_portable(
+            "Ascend C compiles [[is_enable_channel_split]] only for a float32 C that is NZ in GM",
             "turn it off",
         )
-    if not signature.batch_fits_l1 and {a.layout, b.layout, c.layout} != {BatchLayout.NORMAL}:
-        _warn(
-            core,
-            "Ascend C compiles this batch_mode only where A, B and C have the NORMAL layout",
-            "leave batch_mode at BATCH_LESS_THAN_L1",
+    all_normal = {a.layout, b.layout, c.layout} == {LayoutMode.NORMAL}
+    if config.batch_mode is not BatchMode.BATCH_LESS_THAN_L1 and not all_normal:
+        not_portable(
+            "Ascend C compiles this [[batch_mode]] only where A, B and C have the NORMAL layout",
+            "leave [[batch_mode]] at BATCH_LESS_THAN_L1",
         )
-    if batched and a.layout is not b.layout:
-        _warn(
-            core,
-            f"the reference asks for one layout of A and B, not {a.layout} and {b.layout}",
+    if signature.is_batched and a.layout is not b.layout:
+        not_portable(
+            f"the reference asks for one layout of A and B, not {a.layout.name} and "
+            f"{b.layout.name}",
             "store both in the same layout",
         )
-    if signature.template is Template.SHARED and not remote:
-        _warn(core, "the reference has do_ib_share_norm only for mixed kernels", "turn it off")
-    if not core.launch.rules.matmul.through_ub:
+    if config.template is Template.IB_SHARE and not remote:
+        not_portable("the reference has [[do_ib_share_norm]] only for mixed kernels", "turn it off")
+    if not core.chip.rules.matmul.through_ub:
         return
-    if c.element.size == 1 and not c.fractal and not signature.trans_buffers:
+    if c.dtype.size == 1 and not c.is_nz and not config.en_vec_nd2nz:
         core.report(
             Kind.BAD_PARAMETER,
-            f"on {soc} Matmul gives an ND result of {c.element} only with en_vec_nd2nz",
-            "set en_vec_nd2nz=True in the MatmulConfig, or make C NZ",
+            f"on {soc} Matmul gives an ND result of {c.dtype} only with [[en_vec_nd2nz]]",
+            "set [[en_vec_nd2nz]]=True in the MatmulConfig, or make C NZ",
         )
-    if batched and signature.takes_bias and not signature.bias_per_batch:
-        _warn(core, f"the reference has no is_bias_batch=False on {soc}", "repeat the bias")
+    if signature.is_batched and config.enable_set_bias and not config.is_bias_batch:
+        not_portable(f"the reference has no [[is_bias_batch]]=False on {soc}", "repeat the bias")
 
 
-def check_tiling(core: Core, signature: Signature, tiling: Tiling) -> None:
-    m, n, k = tiling.base
+def check_tiling(core: Core, signature: Signature, tiling: TCubeTiling) -> None:
+    config, (m, n, k) = signature.config, tiling.base
+    # The library takes some sizes from the one and some from the other, so they must agree.
+    for field, fixed in config.fixed_sizes().items():
+        if (size := getattr(tiling, field)) != fixed:
+            raise NotModelledError(
+                f"a Matmul whose MatmulConfig fixes [[{field}]] at {fixed}, and whose tiling "
+                f"says {size}"
+            )
     if min(m, n, k) <= 0:
         core.fail(
             Kind.BAD_PARAMETER,
-            f"the tiling's base_m, base_n and base_k must be positive, but are {m}, {n} and {k}",
+            "the tiling's [[base_m]], [[base_n]] and [[base_k]] must be positive, but are "
+            f"{m}, {n} and {k}",
             _USE_TILER,
         )
-    if signature.a.layout is BatchLayout.NONE:
-        _check_counts(core, signature, tiling)
-    broken = [*_broken_choices(tiling), *_broken_alignments(core, signature, tiling)]
-    if broken:
-        _warn(
-            core, f"the tiling is outside the reference's limits: {'; '.join(broken)}", _USE_TILER
+    if not signature.is_batched:
+        _check_counts(core, config, tiling)
+    if broken := "; ".join((*_broken_choices(tiling), *_misaligned(core, signature, tiling))):
+        not_portable(f"the tiling is outside the reference's limits: {broken}", _USE_TILER)
+    if config.template is Template.MDL and (broken := "; ".join(_broken_mdl(config, tiling))):
+        message = f"the MDL template cannot work with this tiling: {broken}"
+        core.report(Kind.BAD_PARAMETER, message, _USE_TILER)
+
+
+def require_positive(core: Core, tiling: TCubeTiling, width_of_c: int) -> None:
+    whole = tiling.m, tiling.n, tiling.k_a, tiling.k_b
+    if min(*tiling.single, *whole, width_of_c) <= 0:
+        core.fail(
+            Kind.BAD_PARAMETER,
+            f"Matmul needs positive sizes, but this core's m, n and k are {tuple(tiling.single)} "
+            f"and the whole [[m]], [[n]], [[k_a]] and [[k_b]] are {whole}",
+            "check the tiling and [[set_tail]], and skip cores from [[used_core_num]] on",
         )
-    if signature.template is Template.MDL:
-        _check_large_loads(core, signature, tiling)
 
 
-def check_product(core: Core, name: str, signature: Signature, tiling: Tiling) -> None:
-    """The rules on this core's sizes, which `set_tail` may have changed."""
+def check_tails(core: Core, name: str, config: MatmulConfig, tiling: TCubeTiling) -> None:
+    """The rule on this core's sizes, which SetTail may have changed."""
     (m, n, _), base = tiling.single, tiling.base
-    if signature.template is Template.BASIC and (m % base.m or n % base.n):
+    if (m % base.m or n % base.n) and config.template is Template.BASIC_BLOCK:
         core.report(
             Kind.BAD_PARAMETER,
-            f"{name} computes {m} x {n}, but with do_basic_block it takes only whole base tiles "
-            f"of {base.m} x {base.n}",
+            f"[[{name}]] computes {m} x {n}, but with [[do_basic_block]] it takes only whole base "
+            f"tiles of {base.m} x {base.n}",
             "use the Norm template where there are tails",
         )
 
@@ -91,108 +130,129 @@ def check_pitch(
     """`shape` is this core's part of a row-major matrix, whose rows lie `pitch` apart."""
     height, width = shape
     if height > 1 and width > pitch:
-        _warn(
-            core,
-            f"{name} takes {width} columns of {what}, which has only {pitch}, so its rows overlap",
-            "check the tiling's m, n, k_a and k_b, or call set_org_shape",
+        not_portable(
+            f"[[{name}]] takes {width} columns of {what}, which has only {pitch}, so its rows "
+            "overlap",
+            "check the tiling's [[m]], [[n]], [[k_a]] and [[k_b]], or call [[set_org_shape]]",
         )
     if height > 1 and 0 < longest < pitch:
         core.report(
             Kind.BAD_PARAMETER,
             f"the rows of {what} lie {pitch} elements apart, and Matmul's copy holds at most "
             f"{longest}",
-            "set intrinsics_check=True in the MatmulConfig",
+            "set [[intrinsics_check]]=True in the MatmulConfig",
         )
 
 
-def _check_counts(core: Core, signature: Signature, tiling: Tiling) -> None:
-    """The library divides by the steps, and waits for ever for a buffer of a depth of 0."""
-    counts = dict(zip(("depth_a1", "depth_b1"), tiling.depths, strict=True))
-    counts |= {"step_m": tiling.step_m, "step_n": tiling.step_n}
-    if signature.template is Template.MDL:
-        counts |= dict(zip(("step_k_a", "step_k_b"), tiling.steps_k, strict=True))
-    if wrong := [f"{name}={count}" for name, count in counts.items() if count <= 0]:
+def require_unbatched(core: Core, name: str, signature: Signature) -> None:
+    if signature.is_batched:
+        core.fail(
+            Kind.BAD_PARAMETER,
+            f"a Matmul with the batch layout {signature.a.layout.name} has no [[{name}]]",
+            "call [[iterate_batch]], or leave the layouts at NONE",
+        )
+
+
+def require_one_tile(what: str, tiling: TCubeTiling) -> None:
+    if tiling.single_core_m > tiling.base_m or tiling.single_core_n > tiling.base_n:
+        raise NotModelledError(f"{what} over more than one base tile")
+
+
+def atomic_of(core: Core, name: str, en_atomic: int) -> Atomic | None:
+    if en_atomic not in _ATOMICS:
+        core.fail(
+            Kind.BAD_PARAMETER,
+            f"[[{name}]] has [[en_atomic]] {en_atomic}",
+            "pass 0 (off), 1 (add), 2 (max) or 3 (min)",
+        )
+    return _ATOMICS[en_atomic]
+
+
+def check_waiting(core: Core, name: str, c: Pointer, *, sync: bool, waits: bool) -> None:
+    if waits:
+        require_asynchronous(core, f"[[{name}]] with [[wait_{name}]]", sync)
+    if not sync and c.space is not Space.GM:
+        core.fail(
+            Kind.BAD_PARAMETER,
+            f"[[{name}]] with [[sync]]=False needs a GlobalTensor: no result would reach UB",
+            "pass [[sync]]=True, or take the result in GM",
+        )
+
+
+def require_asynchronous(core: Core, what: str, sync: bool) -> None:
+    if sync:
+        core.fail(
+            Kind.BAD_PARAMETER, f"{what} is only for asynchronous work", "pass [[sync]]=False"
+        )
+
+
+def _check_counts(core: Core, config: MatmulConfig, tiling: TCubeTiling) -> None:
+    """The library divides by the steps, and waits forever for a buffer with a depth of 0."""
+    names = ["depth_a1", "depth_b1", "step_m", "step_n"]
+    if config.template is Template.MDL:
+        names += ["step_k_a", "step_k_b"]
+    if wrong := [f"[[{name}]]={count}" for name in names if (count := getattr(tiling, name)) <= 0]:
+        marked = ", ".join(f"[[{name}]]" for name in names)
         core.fail(
             Kind.BAD_PARAMETER,
             f"the tiling has {', '.join(wrong)}; a card hangs or faults unless these are positive",
-            f"give each of {', '.join(counts)} a value, such as 1; or {_USE_TILER}",
+            f"give each of {marked} a value, such as 1; or {_USE_TILER}",
         )
 
 
-def _broken_choices(tiling: Tiling) -> list[str]:
-    # pyasc's own tests leave the db fields and the steps along K at 0.
-    choices = {"is_bias": (tiling.has_bias, 0, 1), "iterate_order": (tiling.order, 0, 1)}
-    for memory, count in zip("abc", tiling.l0_buffers, strict=True):
-        choices[f"db_l0{memory}"] = (count or 1, 1, 2)
-    broken = [
-        f"{name} is {value}, not {low} or {high}"
-        for name, (value, low, high) in choices.items()
-        if value not in (low, high)
-    ]
-    for side, axis, depth, step, step_k in _caches(tiling):
+def _broken_choices(tiling: TCubeTiling) -> Iterator[str]:
+    # The vendor's own tests leave the db fields and the steps along K at 0, so 0 passes too.
+    choices = {"is_bias": 1, "iterate_order": 1, "db_l0a": 2, "db_l0b": 2, "db_l0c": 2}
+    for name, highest in choices.items():
+        if not 0 <= (value := getattr(tiling, name)) <= highest:
+            yield f"[[{name}]] is {value}, not {highest - 1} or {highest}"
+    for side, axis, depth, step, step_k in _l1_caches(tiling):
         if step_k > 0 and step > 0 and depth not in (step * step_k, 2 * step * step_k):
-            broken.append(
-                f"depth_{side}1 is {depth}, not once or twice step_{axis} * step_k_{side}, "
-                f"which is {step * step_k}"
+            yield (
+                f"[[depth_{side}1]] is {depth}, not once or twice [[step_{axis}]] * "
+                f"[[step_k_{side}]], which is {step * step_k}"
             )
-    return broken
 
 
-def _broken_alignments(core: Core, signature: Signature, tiling: Tiling) -> list[str]:
-    a, b, c = signature.a, signature.b, signature.c
-    whole, single, base = tiling.whole, tiling.single, tiling.base
-    lanes = BLOCK_BYTES // a.element.size
-    along_k = lanes if b.may_transpose and not a.may_transpose else FRACTAL_ROWS
-    units = {
-        "base_m": (base.m, FRACTAL_ROWS),
-        "base_n": (base.n, FRACTAL_ROWS),
-        "base_k": (base.k, along_k),
-    }
+def _misaligned(core: Core, signature: Signature, tiling: TCubeTiling) -> Iterator[str]:
+    a, b, c, _, config = signature
+    lanes, columns = BLOCK_BYTES // a.dtype.size, BLOCK_BYTES // c.dtype.size
+    along_k = lanes if b.is_trans and not a.is_trans else FRACTAL_ROWS
+    units = {"base_m": FRACTAL_ROWS, "base_n": FRACTAL_ROWS, "base_k": along_k}
     # The pages differ on which axis of an NZ operand counts blocks, so either unit will do.
     least = min(lanes, FRACTAL_ROWS)
-    if a.fractal:
-        units |= {"m": (whole.m, least), "k_a": (whole.k_a, least)}
-        units |= {"single_core_m": (single.m, least), "single_core_k": (single.k, least)}
-    if b.fractal:
-        units |= {"n": (whole.n, least), "k_b": (whole.k_b, least)}
-        units |= {"single_core_n": (single.n, least), "single_core_k": (single.k, least)}
-    if c.fractal:
-        columns = BLOCK_BYTES // c.element.size
-        columns = columns if signature.channel_split else max(columns, FRACTAL_ROWS)
-        units |= {"m": (whole.m, FRACTAL_ROWS), "n": (whole.n, columns)}
-    elif core.launch.rules.matmul.through_ub:
-        units["n"] = (whole.n, BLOCK_BYTES // c.element.size)
-    return [
-        f"{name} is {size}, no multiple of {unit}"
-        for name, (size, unit) in units.items()
-        if size % unit
-    ]
+    if a.is_nz:
+        units |= dict.fromkeys(("m", "k_a", "single_core_m", "single_core_k"), least)
+    if b.is_nz:
+        units |= dict.fromkeys(("n", "k_b", "single_core_n", "single_core_k"), least)
+    if c.is_nz:
+        units["m"] = FRACTAL_ROWS
+        units["n"] = columns if config.is_enable_channel_split else max(columns, FRACTAL_ROWS)
+    elif core.chip.rules.matmul.through_ub:
+        units["n"] = columns
+    for name, unit in units.items():
+        if (size := getattr(tiling, name)) % unit:
+            yield f"[[{name}]] is {size}, not a multiple of {unit}"
 
 
-def _check_large_loads(core: Core, signature: Signature, tiling: Tiling) -> None:
+def _broken_mdl(config: MatmulConfig, tiling: TCubeTiling) -> Iterator[str]:
     """The MDL template fills L1 with all of a step's blocks at once."""
-    blocks, broken = ceil_div(tiling.single.k, tiling.base.k), []
-    for side, axis, depth, step, step_k in _caches(tiling):
-        most = 2 if signature.special_mdl and side == "b" else 1
+    blocks = ceil_div(tiling.single_core_k, tiling.base_k)
+    preloaded = {1: "m", 2: "n"}.get(config.do_mte2_preload)
+    for side, axis, depth, step, step_k in _l1_caches(tiling):
+        most = 2 if config.do_special_mdl and side == "b" else 1
         if depth < step * step_k:
-            broken.append(f"depth_{side}1 is {depth}, below step_{axis} * step_k_{side}")
+            yield f"[[depth_{side}1]] is {depth}, below [[step_{axis}]] * [[step_k_{side}]]"
         if blocks > step_k and step > most:
-            broken.append(f"step_{axis} is {step}, though step_k_{side} does not cover K")
-        if blocks > step_k and signature.preloads == axis:
-            broken.append(f"do_mte2_preload is on, though step_k_{side} does not cover K")
-    few, many = sorted(ceil_div(blocks, step_k) for step_k in tiling.steps_k)
+            yield f"[[step_{axis}]] is {step}, though [[step_k_{side}]] does not cover K"
+        if blocks > step_k and preloaded == axis:
+            yield f"[[do_mte2_preload]] is on, though [[step_k_{side}]] does not cover K"
+    few, many = sorted(ceil_div(blocks, step_k) for step_k in (tiling.step_k_a, tiling.step_k_b))
     if few > 0 and many % few:
-        broken.append(f"step_k_a and step_k_b cut K into {few} and {many} parts")
-    if broken:
-        message = f"the MDL template cannot work with this tiling: {'; '.join(broken)}"
-        core.report(Kind.BAD_PARAMETER, message, _USE_TILER)
+        yield f"[[step_k_a]] and [[step_k_b]] cut K into {few} and {many} parts"
 
 
-def _caches(tiling: Tiling) -> list[tuple[str, str, int, int, int]]:
+def _l1_caches(tiling: TCubeTiling) -> Iterator[tuple[str, str, int, int, int]]:
     """For A and B: its letter, its other axis, its depth, and its steps along that axis and K."""
-    steps = (tiling.step_m, tiling.step_n)
-    return list(zip("ab", "mn", tiling.depths, steps, tiling.steps_k, strict=True))
-
-
-def _warn(core: Core, message: str, hint: str) -> None:
-    core.report(Kind.NOT_PORTABLE, message, hint)
+    yield "a", "m", tiling.depth_a1, tiling.step_m, tiling.step_k_a
+    yield "b", "n", tiling.depth_b1, tiling.step_n, tiling.step_k_b

@@ -76,17 +76,18 @@ class Servers:
             if server.place is not None and server.holder is not None:
                 cause = (
                     f"the cube core serves only {server.holder.core}, which took a tile at line "
-                    f"{server.holder.line} and has not called end"
+                    f"{server.holder.line} and has not called [[end]]"
                 )
-                return cause, "call end after the iterate loop, before waiting for another core"
+                hint = "call [[end]] after the [[iterate]] loop, before waiting for another core"
+                return cause, hint
             cube = scheduler.whereabouts(self._names(core.block, cube=True))
-            cause = f"its cube core has not called register_matmul; {cube}"
-            return cause, "let every core of the block reach register_matmul"
+            cause = f"its cube core has not called [[register_matmul]]; {cube}"
+            return cause, "let every core of the block reach [[register_matmul]]"
 
-        # A deadlock may be told from another core's side, so the cause goes here as well.
+        # A deadlock may be reported from another core's side, so the cause goes here as well.
         what = "a reply to its Matmul call"
         if queued and server.holder is not None:
-            what += f", which comes only after {server.holder.core} calls end"
+            what += f", which comes only after {server.holder.core} calls [[end]]"
         scheduler.block(core, Wait(what, served, explain))
 
     def reserve(self, core: Core, rules: MatmulServer, number: int) -> int:
@@ -119,19 +120,19 @@ class Servers:
             self._judge_flags()
 
     def _judge_clients(self, block: int, server: Server, place: Location, own: Pointer) -> None:
-        names, forever = self._names(block, cube=False), f"{place.core} serves Matmul for ever"
+        names, forever = self._names(block, cube=False), f"{place.core} serves Matmul forever"
         if not names:
             self._launch.report(
                 Kind.DEADLOCK,
                 f"{forever}: a kernel of type {self._launch.spec.mode} has no vector core to call "
-                "it, and the cube core runs no line after register_matmul",
-                "pass matmul_cube_only=True to asc.jit",
+                "it, and the cube core runs no line after [[register_matmul]]",
+                "[[build_cube_only]]",
                 locations=[place],
             )
         for name in names:
             if name not in server.clients:
-                cause = f"{name} ends without calling register_matmul, so it never says it is done"
-                hint = "call register_matmul on every core, and skip only the work that follows"
+                cause = f"{name} ends without [[register_matmul]], so it never says it is done"
+                hint = "call [[register_matmul]] on every core, and skip only the work after it"
             elif (given := server.clients[name][0]).address != own.address:
                 cause = (
                     f"it reads its messages from {own.region.describe(own.offset)}, and {name} "

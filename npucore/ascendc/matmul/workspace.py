@@ -125,7 +125,7 @@ class SystemWorkspace:
         writes = access in instruction.writes
         key = (instruction.site, instruction.pipe, writes, access.storage)
         if key not in self._uses:
-            does = f"{instruction.name} {'writes' if writes else 'reads'}"
+            does = f"[[{instruction.name}]] {'writes' if writes else 'reads'}"
             self._uses[key] = _Use(does, core.locate(instruction.site, instruction.pipe), share, {})
         self._uses[key].accesses[access.start, access.stop, access.layout] = access
 

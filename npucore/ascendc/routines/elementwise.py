@@ -1,176 +1,146 @@
-"""Routines that work element by element: the math functions and `quant`."""
+"""Routines that work element by element: the math functions and AscendQuant.
 
-from collections.abc import Callable
+Without a count, a routine takes all of its first source.
+"""
+
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from npucore.ascendc.routines.frame import (
-    Fit,
-    begin,
-    overlaps,
-    raw_bytes,
-    report_overlap,
-)
-from npucore.ascendc.routines.functions import UNARY, Function
-from npucore.ascendc.routines.temporary import Scratch, in_parts, overwrite, temporary_buffer
+from npucore.ascendc.routines import functions
+from npucore.ascendc.routines.frame import Fit, begin
+from npucore.ascendc.routines.temporary import Room, Temporary, temporary_operands
+from npucore.ascendc.tensors import Tensor
 from npucore.contract.features import Feature
 from npucore.contract.findings import Kind
 from npucore.contract.hardware import BLOCK_BYTES, Pipe
-from npucore.contract.instructions import Flow, Op
+from npucore.contract.instructions import Effect, Flow
 from npucore.contract.library import RoutineRules
-from npucore.contract.operands import Access, Pointer
-from npucore.isa.borrowing import clobber, use_reserved
+from npucore.contract.operands import Immediate, Operand, Span
+from npucore.isa.borrowing import clobber, pulse, use_reserved
 from npucore.isa.convert.compare_register import overwrite_compare_register
-from npucore.isa.operands import checked_count, in_field
+from npucore.isa.operands import checked_count, in_field, report_overlap
 from npucore.machine.core import Core
-from npucore.numerics import estimates
-from npucore.numerics.dtypes import FLOAT16, FLOAT32, INT8, INT32, Array
+from npucore.machine.decoder import Decoder
+from npucore.machine.ops import instruction
+from npucore.numerics.dtypes import FLOAT16, FLOAT32, INT8, INT32, UINT8, Array
 from npucore.numerics.rounding import convert
 from npucore.numerics.saturation import limits
 
 # For a backend that does not describe its routines.
 _UNDESCRIBED = RoutineRules(part_unit=BLOCK_BYTES)
 _ONE_INSTRUCTION = RoutineRules(parts=0, works_in_place=True)
-# From here on, the library's lgamma takes Stirling's series, whose last term is about 1/12x.
-_STIRLING_FROM = np.float32(5.8)
+_HALF_RANGE = (-65504.0, 65504.0)
+_INT32_MAX = limits(INT32)[1]
 
 
-def _rules(core: Core, name: str, variant: str, reuse: bool = False) -> RoutineRules:
-    variants = core.launch.rules.vector_library.routines.get(name, {})
-    return (reuse and variants.get(f"{variant}:reuse")) or variants.get(variant, _UNDESCRIBED)
+class QuantConfig(NamedTuple):
+    """Sizes fixed at compile time. The two middle ones are for a scale and offset per channel."""
+
+    calc_count: int = 0
+    offset_count: int = 0
+    scale_count: int = 0
+    work_local_size: int = 0
 
 
-def _issue(
-    core: Core,
-    name: str,
-    compute: Callable[..., Array],
-    dst: Pointer,
-    sources: tuple[Pointer, ...],
-    count: int,
-    scratch: Scratch | None,
+class _Domain(NamedTuple):
+    """The reference promises no result for some values of the last source."""
+
+    is_outside: Callable[[Array], Any]
+    fault: str
+    hint: str
+
+
+def _unary(
+    short_name: str,
+    function: Callable[[Array], Array],
+    domain: tuple[float, float] | None = None,
     *,
-    spoils_source: bool = False,
-    accumulates: bool = False,
+    reuses_source: bool = False,
+    rounds: bool = False,
     in_place: bool = False,
-    rules: RoutineRules | None = None,
-) -> None:
-    """Store `compute(*sources)`, which also gets the old `dst` if it `accumulates`.
+) -> Callable[..., None]:
+    """A function that `rounds` gives whole numbers, which some generations do by way of int32."""
+    name = f"adv.{short_name}"
 
-    `in_place` says that the reference lets `dst` be a source.
-    """
-    variant = begin(core, name, dst, *sources)
-    rules = rules or _rules(core, name, variant, spoils_source)
-    count = checked_count(core, name, count)
-    if not count:
-        return
-    write, reads = dst.dense(count), tuple(source.dense(count) for source in sources)
-    shared = [read for read in reads if overlaps(read, write)]
-    if any(read.start != write.start or not (in_place or rules.works_in_place) for read in shared):
-        report_overlap(core, name, "dst and a source")
-    elif shared and not in_place:
-        core.report(
-            Kind.NOT_PORTABLE,
-            f"{name} works in place, which the reference does not allow, though the library's "
-            f"code for {variant} gives the right result",
-            "give dst memory of its own",
-        )
-    spoilt = spoils_source and dst.element is FLOAT32 and not shared
-    writes = (write, raw_bytes(sources[0], count * FLOAT32.size)) if spoilt else (write,)
-    reads += (write,) * accumulates
-    fit, element, inputs = Fit(core), dst.element, len(reads)
+    @instruction(name, Pipe.V)
+    def run(
+        core: Decoder, dst: Operand, src: Operand, temp: Operand | None, room: Room, count: int,
+        reuse: bool,
+    ) -> None:  # fmt: skip
+        through_int32 = rounds and core.chip.offers(Feature.THROUGH_INT32, name)
+        bounds = (-_INT32_MAX, _INT32_MAX) if through_int32 else domain
+        coarse = _rules(core, name, src.element.name).uses_reciprocal
+        bits = core.chip.rules.vector_library.estimate_bits * coarse
 
-    def effect(*arrays: Array) -> None:
-        arrays[inputs][...] = fit(compute(*arrays[:inputs]), element)
-        if spoilt:
-            clobber(arrays[-1])
+        def compute(values: Array) -> Array:
+            exact = function(values.astype(np.float64))
+            return exact + functions.stirling_error(values, bits) if bits else exact
 
-    if rules.waits:
-        # It waits between its steps, so its last step is still running when it returns.
-        for pair in ((Pipe.V, Pipe.S), (Pipe.S, Pipe.V), (Pipe.S, Pipe.MTE3)):
-            core.events[pair].pulse()
-    core.issue(name, Pipe.V, Flow.LANES, effect, reads, writes)
-    _use_resources(core, name, rules, scratch, count, (write, *reads))
-    if rules.ends_in_dst:
-        core.issue(name, Pipe.V, Flow.COPY, lambda *_: None, (write,), (write,))
+        _issue(
+            core, name, compute, dst, (src,), Temporary(temp, room), count,
+            domain=bounds and _between(*bounds), reuse=reuse and reuses_source, in_place=in_place,
+        )  # fmt: skip
+
+    def call(
+        dst: Tensor,
+        src: Tensor,
+        temp_buffer: Tensor | None = None,
+        count: int | None = None,
+        is_reuse_source: bool = False,
+    ) -> None:
+        run(dst, src, *temporary_operands(temp_buffer), _count(count, src), is_reuse_source)
+
+    call.__name__ = call.__qualname__ = short_name
+    return call
 
 
-def _use_resources(
-    core: Core,
-    name: str,
-    rules: RoutineRules,
-    given: Scratch | None,
-    count: int,
-    operands: tuple[Access, ...],
-) -> None:
-    """What the routine uses besides its operands."""
-    if rules.compares:
-        overwrite_compare_register(core, name)
-    if rules.reserves:
-        use_reserved(core, name, 0)
-    least = rules.parts * rules.part_unit
-    scratch = temporary_buffer(core, name, given, least, rules.advised_bytes) if least else None
-    if scratch and rules.idle_parts < rules.parts:
-        write = in_parts(scratch, rules, count)
-        overwrite(core, name, scratch, write, operands, drains=rules.ends_with_barrier)
-
-
-def unary(
-    name: str,
-    function: Function,
-    core: Core,
-    dst: Pointer,
-    src: Pointer,
-    count: int,
-    scratch: Scratch | None,
-    reuse: bool,
-) -> None:
-    (low, high), place = function.domain, core.locate()
-    if function.rounds and core.launch.chip.offers(Feature.THROUGH_INT32, name):
-        high = limits(INT32)[1]
-        low = -high
-    coarse = _rules(core, name, src.element.name).uses_reciprocal
-    bits = core.launch.rules.vector_library.estimate_bits * coarse
-
-    def compute(values: Array) -> Array:
-        x = values.astype(np.float64)
-        if ((x < low) | (x > high)).any():
-            core.report(
-                Kind.NOT_PORTABLE,
-                f"{name} has an input outside {low:.10g} to {high:.10g}, where the reference "
-                "promises no result",
-                "clamp or reduce the input first",
-                locations=[place],
-            )
-        return function.compute(x) + _stirling_error(values, bits) if bits else function.compute(x)
-
-    spoils = reuse and function.reuses_source
-    _issue(
-        core, name, compute, dst, (src,), count, scratch,
-        spoils_source=spoils, in_place=function.in_place,
-    )  # fmt: skip
-
-
-def _stirling_error(values: Array, bits: int) -> Array:
-    """What lgamma gains because its 1/x is an estimate. Reflection turns the sign for x < 0."""
-    far = np.abs(values) >= _STIRLING_FROM
-    x = np.where(far, values, _STIRLING_FROM)
-    return np.where(far, (estimates.reciprocal(x, bits) - 1 / x.astype(np.float64)) / 12, 0)
+acos = _unary("acos", np.arccos, (-1, 1))
+acosh = _unary("acosh", np.arccosh, (1, _HALF_RANGE[1]))
+asin = _unary("asin", np.arcsin, (-1, 1))
+asinh = _unary("asinh", np.arcsinh, _HALF_RANGE)
+atan = _unary("atan", np.arctan)
+atanh = _unary("atanh", np.arctanh, (-0.99, 0.99))
+ceil = _unary("ceil", np.ceil, rounds=True)
+cos = _unary("cos", np.cos, _HALF_RANGE, reuses_source=True)
+cosh = _unary("cosh", np.cosh)
+digamma = _unary("digamma", functions.digamma, reuses_source=True)
+erf = _unary("erf", functions.erf)
+erfc = _unary("erfc", functions.erfc)
+floor = _unary("floor", np.floor, rounds=True)
+frac = _unary("frac", functions.frac, rounds=True)
+lgamma = _unary("lgamma", functions.lgamma, reuses_source=True)
+log = _unary("log", np.log)
+round = _unary("round", np.rint, rounds=True, in_place=True)
+sign = _unary("sign", functions.sign)
+sin = _unary("sin", np.sin, _HALF_RANGE, reuses_source=True)
+sinh = _unary("sinh", np.sinh)
+tan = _unary("tan", np.tan, _HALF_RANGE)
+tanh = _unary("tanh", np.tanh)
+trunc = _unary("trunc", np.trunc, rounds=True, in_place=True)
 
 
 def exp(
-    core: Core,
-    dst: Pointer,
-    src: Pointer,
+    dst: Tensor,
+    src: Tensor,
+    temp_buffer: Tensor | None,
     count: int,
-    level: int,
-    scratch: Scratch | None,
-    reuse: bool,
+    taylor_expand_level: int,
+    is_reuse_source: bool = False,
 ) -> None:
-    """e to the whole part, times a Taylor series to the power `level` for the fraction."""
-    name, fit = "adv.exp", Fit(core)
-    level = in_field(core, name, "taylor_expand_level", level, 8)
+    """e to the whole part, times a Taylor series of that degree for the fraction."""
+    _exp(dst, src, *temporary_operands(temp_buffer), count, taylor_expand_level, is_reuse_source)
+
+
+@instruction("adv.exp", Pipe.V)
+def _exp(
+    core: Decoder, dst: Operand, src: Operand, temp: Operand | None, room: Room, count: int,
+    level: int, reuse: bool,
+) -> None:  # fmt: skip
+    name, fit = "adv.exp", Fit(core.saturating)
+    level = in_field(core, name, "[[taylor_expand_level]]", level, 8)
 
     def compute(values: Array) -> Any:
         x = values.astype(np.float32)
@@ -185,99 +155,242 @@ def exp(
         return series * fit(np.exp(whole), FLOAT32)
 
     _issue(
-        core, name, compute, dst, (src,), count, scratch,
-        spoils_source=reuse and level > 0, rules=None if level else _ONE_INSTRUCTION,
+        core, name, compute, dst, (src,), Temporary(temp, room), count,
+        reuse=reuse and level > 0, rules=None if level else _ONE_INSTRUCTION,
     )  # fmt: skip
 
 
 def power(
-    core: Core, dst: Pointer, src0: Pointer, src1: Pointer, count: int, scratch: Scratch | None
+    dst: Tensor, src0: Tensor, src1: Tensor, temp_buffer: Tensor | None, count: int | None = None
 ) -> None:
-    clamps, place = INT32 in core.saturating, core.locate()
-    # It rounds the exponent as adv.round does, to see whether that is odd.
-    limit = (
-        limits(INT32)[1] if core.launch.chip.offers(Feature.THROUGH_INT32, "adv.round") else np.inf
-    )
+    _power(dst, src0, src1, *temporary_operands(temp_buffer), _count(count, src0))
 
-    def of_floats(base: Array, exponent: Array) -> Any:
-        if (np.isfinite(exponent) & (exponent.astype(np.float64) >= limit)).any():
-            core.report(
-                Kind.NOT_PORTABLE,
-                f"adv.power has an exponent of {limit} or more, where the reference promises no "
-                "result",
-                "clamp the exponent first",
-                locations=[place],
-            )
-        return np.power(base.astype(np.float64), exponent)
 
-    def of_integers(base: Array, exponent: Array) -> Array:
+@instruction("adv.power", Pipe.V)
+def _power(
+    core: Decoder, dst: Operand, src0: Operand, src1: Operand, temp: Operand | None, room: Room,
+    count: int,
+) -> None:  # fmt: skip
+    is_float, clamps, domain = dst.element.kind == "float", INT32 in core.saturating, None
+    # It rounds the exponent as Round does, to see whether that is odd.
+    if (is_float or clamps) and core.chip.offers(Feature.THROUGH_INT32, "adv.round"):
+        domain = _Domain(
+            lambda exponent: (
+                np.isfinite(exponent) & ((exponent if is_float else np.abs(exponent)) >= _INT32_MAX)
+            ),
+            f"an exponent of {_INT32_MAX} or more",
+            "clamp the exponent first",
+        )
+
+    def compute(base: Array, exponent: Array) -> Any:
+        if is_float:
+            return np.power(base.astype(np.float64), exponent)
         times = np.abs(exponent.astype(np.int64))
         if clamps:
-            result = np.clip(of_floats(base, times), *limits(INT32)).astype(np.int32)
+            result = np.clip(np.power(base.astype(np.float64), times), *limits(INT32))
         else:
-            result = np.power(base.astype(np.int64), times).astype(np.int32)
+            result = np.power(base.astype(np.int64), times)
+        result = result.astype(np.int32)
         # A negative exponent gives the truncated reciprocal, and 0 for that of 0.
         return np.where((exponent < 0) & (np.abs(result) != 1), 0, result)
 
-    compute = of_floats if dst.element.kind == "float" else of_integers
-    _issue(core, "adv.power", compute, dst, (src0, src1), count, scratch)
+    temporary = Temporary(temp, room)
+    _issue(core, "adv.power", compute, dst, (src0, src1), temporary, count, domain=domain)
 
 
 def xor(
-    core: Core, dst: Pointer, src0: Pointer, src1: Pointer, count: int, scratch: Scratch | None
+    dst: Tensor, src0: Tensor, src1: Tensor, temp_buffer: Tensor | None, count: int | None = None
 ) -> None:
-    _issue(core, "adv.xor", np.bitwise_xor, dst, (src0, src1), count, scratch)
+    _xor(dst, src0, src1, *temporary_operands(temp_buffer), _count(count, src0))
+
+
+@instruction("adv.xor", Pipe.V)
+def _xor(
+    core: Decoder, dst: Operand, src0: Operand, src1: Operand, temp: Operand | None, room: Room,
+    count: int,
+) -> None:  # fmt: skip
+    _issue(core, "adv.xor", np.bitwise_xor, dst, (src0, src1), Temporary(temp, room), count)
 
 
 def axpy(
-    core: Core, dst: Pointer, src: Pointer, scalar: Any, count: int, scratch: Scratch | None
+    dst: Tensor, src: Tensor, scalar: Immediate, temp_buffer: Tensor | None, count: int | None
 ) -> None:
     """Unlike the instruction of that name, it multiplies and adds halves in float32."""
-    fit = Fit(core)
+    _axpy(dst, src, scalar, *temporary_operands(temp_buffer), _count(count, src))
 
-    def compute(x: Array, y: Array) -> Array:
-        return fit(x.astype(np.float32) * np.float32(scalar), FLOAT32) + y
 
-    _issue(core, "adv.axpy", compute, dst, (src,), count, scratch, accumulates=True)
+@instruction("adv.axpy", Pipe.V)
+def _axpy(
+    core: Decoder, dst: Operand, src: Operand, scalar: Immediate, temp: Operand | None, room: Room,
+    count: int,
+) -> None:  # fmt: skip
+    fit = Fit(core.saturating)
+
+    def compute(factor: Any, x: Array, y: Array) -> Array:
+        return fit(x.astype(np.float32) * np.float32(factor), FLOAT32) + y
+
+    _issue(
+        core, "adv.axpy", compute, dst, (src,), Temporary(temp, room), count,
+        scalars=(scalar,), accumulates=True,
+    )  # fmt: skip
 
 
 def quant(
-    core: Core,
-    dst: Pointer,
-    src: Pointer,
-    scale: Any,
-    offset: Any,
-    count: int,
-    scratch: Scratch | None,
-    fixed: tuple[int, int] = (0, 0),
+    dst: Tensor,
+    src: Tensor,
+    temp_buffer: Tensor | None,
+    scale: Immediate,
+    offset: Immediate,
+    count: int | None = None,
+    config: QuantConfig | None = None,
 ) -> None:
-    """`fixed` is a count and a scratch size which, if both are set, replace the call's own."""
-    name, fit = "adv.quant", Fit(core)
-    if all(fixed) and core.launch.chip.offers(Feature.FIXED_SIZES, name):
-        if scratch and fixed[1] > scratch.size:
-            core.report(
-                Kind.BAD_PARAMETER if 2 * fixed[0] > scratch.size else Kind.NOT_PORTABLE,
-                f"{name} has work_local_size {fixed[1]}, but a temp_buffer of {scratch.size} bytes",
-                "work_local_size must not exceed the buffer",
-            )
-        count, scratch = fixed[0], scratch and scratch._replace(size=min(fixed[1], scratch.size))
+    """A config with both a count and a buffer size replaces the call's own."""
+    _quant(dst, src, *temporary_operands(temp_buffer), scale, offset, _count(count, src), config)
+
+
+@instruction("adv.quant", Pipe.V)
+def _quant(
+    core: Decoder, dst: Operand, src: Operand, temp: Operand | None, room: Room, scale: Immediate,
+    offset: Immediate, count: int, config: QuantConfig | None,
+) -> None:  # fmt: skip
+    name, fit = "adv.quant", Fit(core.saturating)
+    fixed_count, _, _, fixed_size = config or QuantConfig()
+    if fixed_count and fixed_size and core.chip.offers(Feature.FIXED_SIZES, name):
+        count = fixed_count
+        if temp is not None and not room.is_stack:
+            if fixed_size > room.size:
+                core.report(
+                    Kind.BAD_PARAMETER if 2 * count > room.size else Kind.NOT_PORTABLE,
+                    f"[[{name}]] has [[work_local_size]] {fixed_size}, but a [[temp_buffer]] of "
+                    f"{room.size} bytes",
+                    "[[work_local_size]] must not exceed the buffer",
+                )
+            room = Room(min(fixed_size, room.size))
     if count > 0 and count * dst.element.size % BLOCK_BYTES:
         core.report(
             Kind.NOT_PORTABLE,
-            f"{name} has {count} elements, but the reference asks for whole blocks of "
+            f"[[{name}]] has {count} elements, but the reference asks for whole blocks of "
             f"{BLOCK_BYTES} bytes; the library's code takes any count",
             f"round the count up to a multiple of {BLOCK_BYTES}",
         )
 
-    def compute(values: Array) -> Any:
-        scaled = fit(fit(values, FLOAT16) * np.float16(scale), FLOAT16)
-        shifted = fit(scaled + np.float16(offset), FLOAT16)
-        return convert(shifted, INT8)
+    def compute(factor: Any, shift: Any, values: Array) -> Any:
+        scaled = fit(fit(values, FLOAT16) * np.float16(factor), FLOAT16)
+        return convert(fit(scaled + np.float16(shift), FLOAT16), INT8)
 
-    _issue(core, name, compute, dst, (src,), count, scratch, in_place=True)
+    _issue(
+        core, name, compute, dst, (src,), Temporary(temp, room), count,
+        scalars=(scale, offset), in_place=True,
+    )  # fmt: skip
 
 
-OPS = (
-    *(Op(f"adv.{name}", partial(unary, f"adv.{name}", f), Pipe.V) for name, f in UNARY.items()),
-    *(Op(f"adv.{run.__name__}", run, Pipe.V) for run in (exp, power, xor, axpy, quant)),
-)
+def _count(count: int | None, src: Tensor) -> int:
+    return src.size if count is None else count
+
+
+def _between(low: float, high: float) -> _Domain:
+    fault = f"an input outside {low:.10g} to {high:.10g}"
+    return _Domain(lambda x: (x < low) | (x > high), fault, "clamp or reduce the input first")
+
+
+def _rules(core: Decoder, name: str, variant: str, reuse: bool = False) -> RoutineRules:
+    variants = core.chip.rules.vector_library.routines.get(name, {})
+    return (reuse and variants.get(f"{variant}:reuse")) or variants.get(variant, _UNDESCRIBED)
+
+
+def _issue(
+    core: Decoder,
+    name: str,
+    compute: Callable[..., Array],
+    dst: Operand,
+    sources: tuple[Operand, ...],
+    temporary: Temporary,
+    count: int,
+    *,
+    scalars: Sequence[Immediate] = (),
+    domain: _Domain | None = None,
+    reuse: bool = False,
+    accumulates: bool = False,
+    in_place: bool = False,
+    rules: RoutineRules | None = None,
+) -> None:
+    """Store `compute(*scalars, *sources)`, which also gets the old `dst` if it `accumulates`.
+
+    With `reuse`, it works in a float32 source's memory. With `in_place`, the reference lets `dst`
+    be a source.
+    """
+    variant = begin(core, name, dst, *sources)
+    rules = rules or _rules(core, name, variant, reuse)
+    count = checked_count(core, name, count)
+    if not count:
+        return
+    write, reads = dst.dense(count), [source.dense(count) for source in sources]
+    shifts = {core.distance(write, read) for read in reads} - {None}
+    if any(shifts) or (shifts and not (in_place or rules.works_in_place)):
+        report_overlap(core, name)
+    elif shifts and not in_place:
+        core.report(
+            Kind.NOT_PORTABLE,
+            f"[[{name}]] works in place, which the reference does not allow, though the library's "
+            f"code for {variant} gives the right result",
+            "give [[dst]] memory of its own",
+        )
+    writes = [write]
+    if reuse and dst.element is FLOAT32 and not shifts:
+        writes.append(sources[0].moved(0, UINT8).dense(count * FLOAT32.size))
+    reads += [write] * accumulates
+    fit, element, inputs = Fit(core.saturating), dst.element, len(reads)
+
+    def store(numbers: tuple[Any, ...], *arrays: Array) -> None:
+        arrays[inputs][...] = fit(compute(*numbers, *arrays[:inputs]), element)
+        for source in arrays[inputs + 1 :]:
+            clobber(source)
+
+    def bind(running: Core, *numbers: Any) -> Effect:
+        effect = partial(store, numbers)
+        return _guarded(running, name, domain, inputs - 1, effect) if domain else effect
+
+    if rules.waits:
+        # It waits between its steps, so its last step is still running when it returns.
+        for pipes in ((Pipe.V, Pipe.S), (Pipe.S, Pipe.V), (Pipe.S, Pipe.MTE3)):
+            pulse(core, *pipes)
+    if scalars or domain:
+        core.issue(name, Pipe.V, Flow.LANES, bind, reads, writes, scalars=scalars)
+    else:
+        core.issue(name, Pipe.V, Flow.LANES, partial(store, ()), reads, writes)
+    _use_resources(core, name, rules, temporary, count, (write, *reads))
+    if rules.ends_in_dst:
+        core.issue(name, Pipe.V, Flow.COPY, lambda *_: None, (write,), (write,))
+
+
+def _guarded(core: Core, name: str, domain: _Domain, index: int, effect: Effect) -> Effect:
+    """The effect, after a look at the values of the read at `index`."""
+    site = core.site
+
+    def guarded(*arrays: Array) -> None:
+        if domain.is_outside(arrays[index].astype(np.float64)).any():
+            message = f"[[{name}]] has {domain.fault}, where the reference promises no result"
+            core.report(Kind.NOT_PORTABLE, message, domain.hint, locations=[core.locate(site)])
+        effect(*arrays)
+
+    return guarded
+
+
+def _use_resources(
+    core: Decoder,
+    name: str,
+    rules: RoutineRules,
+    temporary: Temporary,
+    count: int,
+    operands: tuple[Span, ...],
+) -> None:
+    """What the routine uses besides its operands."""
+    if rules.compares:
+        overwrite_compare_register(core, name)
+    if rules.reserves:
+        use_reserved(core, name, 0)
+    least = rules.parts * rules.part_unit
+    suffices = least and temporary.suffices(core, name, least, rules.advised_bytes)
+    if suffices and rules.idle_parts < rules.parts:
+        write = temporary.in_parts(rules, count)
+        temporary.overwrite(core, name, write, operands, drains=rules.ends_with_barrier)

@@ -1,29 +1,18 @@
-"""The mathematical functions, on float64 arrays."""
+"""The mathematical functions that NumPy lacks, on float64 arrays."""
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 
+from npucore.numerics import estimates
 from npucore.numerics.dtypes import Array
 
-_HALF_RANGE = (-65504.0, 65504.0)
 # digamma(x) - ln(x) + 1/2x as a polynomial in 1/x^2. From 10 up it is good to 13 digits.
 _DIGAMMA_SERIES = (-1 / 132, 1 / 240, -1 / 252, 1 / 120, -1 / 12, 0.0)
 _DIGAMMA_SHIFT = 10
-
-
-class Function(NamedTuple):
-    compute: Callable[..., Array]
-    # The reference promises no result for an input outside this range.
-    domain: tuple[float, float] = (-math.inf, math.inf)
-    # With is_reuse_source, it works in a float32 source's memory.
-    reuses_source: bool = False
-    # It rounds to whole numbers, which some generations do by way of int32.
-    rounds: bool = False
-    # The reference lets dst be the source.
-    in_place: bool = False
+# From here on, the library's lgamma takes Stirling's series, whose last term is about 1/12x.
+_STIRLING_FROM = np.float32(5.8)
 
 
 def _each(function: Callable[[float], float]) -> Callable[[Array], Array]:
@@ -34,7 +23,7 @@ def _lgamma(x: float) -> float:
     return math.inf if x <= 0 and x.is_integer() else math.lgamma(x)
 
 
-def _digamma(x: Array) -> Array:
+def digamma(x: Array) -> Array:
     reflected = np.where(x < 0, 1 - x, x)
     far = reflected + _DIGAMMA_SHIFT
     result: Array = np.log(far) - 0.5 / far + np.polyval(_DIGAMMA_SERIES, far**-2)
@@ -46,29 +35,24 @@ def _digamma(x: Array) -> Array:
     return result
 
 
-UNARY = {
-    "acos": Function(np.arccos, (-1, 1)),
-    "acosh": Function(np.arccosh, (1, _HALF_RANGE[1])),
-    "asin": Function(np.arcsin, (-1, 1)),
-    "asinh": Function(np.arcsinh, _HALF_RANGE),
-    "atan": Function(np.arctan),
-    "atanh": Function(np.arctanh, (-0.99, 0.99)),
-    "ceil": Function(np.ceil, rounds=True),
-    "cos": Function(np.cos, _HALF_RANGE, reuses_source=True),
-    "cosh": Function(np.cosh),
-    "digamma": Function(_digamma, reuses_source=True),
-    "erf": Function(_each(math.erf)),
-    "erfc": Function(_each(math.erfc)),
-    "floor": Function(np.floor, rounds=True),
-    "frac": Function(lambda x: x - np.trunc(x), rounds=True),
-    "lgamma": Function(_each(_lgamma), reuses_source=True),
-    "log": Function(np.log),
-    "round": Function(np.rint, rounds=True, in_place=True),
-    # The library compares with zero, so NaN gives 0.
-    "sign": Function(lambda x: (x > 0) * 1.0 - (x < 0)),
-    "sin": Function(np.sin, _HALF_RANGE, reuses_source=True),
-    "sinh": Function(np.sinh),
-    "tan": Function(np.tan, _HALF_RANGE),
-    "tanh": Function(np.tanh),
-    "trunc": Function(np.trunc, rounds=True, in_place=True),
-}
+def sign(x: Array) -> Array:
+    """The library compares with zero, so NaN gives 0."""
+    result: Array = (x > 0) * 1.0 - (x < 0)
+    return result
+
+
+def frac(x: Array) -> Array:
+    result: Array = x - np.trunc(x)
+    return result
+
+
+def stirling_error(values: Array, bits: int) -> Array:
+    """What lgamma gains if its 1/x is an estimate. Reflection turns the sign for x < 0."""
+    far = np.abs(values) >= _STIRLING_FROM
+    x = np.where(far, values, _STIRLING_FROM)
+    return np.where(far, (estimates.reciprocal(x, bits) - 1 / x.astype(np.float64)) / 12, 0)
+
+
+erf = _each(math.erf)
+erfc = _each(math.erfc)
+lgamma = _each(_lgamma)

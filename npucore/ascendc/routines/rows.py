@@ -1,31 +1,36 @@
-"""Routines that normalise each row of a matrix: `softmax` and `rmsnorm`.
+"""Routines that normalise each row of a matrix: SoftMax and RmsNorm.
 
 Each row, and each row's padding, is an instruction of its own. So unwritten padding, or an unused
 row of a last tile, does not count as reaching the other results.
 """
 
+from collections.abc import Callable, Sequence
+from functools import partial
+from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from npucore.ascendc.routines.frame import (
-    Fit,
-    begin,
-    overlaps,
-    raw_bytes,
-    report_overlap,
-    same_type,
-)
-from npucore.ascendc.routines.temporary import Scratch, overwrite, temporary_buffer
+from npucore.ascendc.routines.frame import Fit, begin
+from npucore.ascendc.routines.temporary import Room, Temporary, temporary_operands
+from npucore.ascendc.tensors import ShapeInfo, Tensor
 from npucore.contract.features import Feature
 from npucore.contract.findings import Kind
 from npucore.contract.hardware import BLOCK_BYTES, Pipe
-from npucore.contract.instructions import Effect, Flow, Op
-from npucore.contract.operands import Access, Pointer
-from npucore.isa.operands import checked_count, require_unified_buffer
+from npucore.contract.instructions import Effect, Flow
+from npucore.contract.operands import Immediate, Operand, Span
+from npucore.isa.borrowing import pulse
+from npucore.isa.operands import (
+    checked_count,
+    report_overlap,
+    require_one_type,
+    require_unified_buffer,
+)
 from npucore.isa.reduce.folds import tree_sums
 from npucore.isa.vector.lanes import REPEAT_BYTES
 from npucore.machine.core import Core
+from npucore.machine.decoder import Decoder
+from npucore.machine.ops import instruction
 from npucore.numerics.dtypes import FLOAT32, Array, DType
 
 _LANES = REPEAT_BYTES // FLOAT32.size
@@ -33,7 +38,45 @@ _NZ_WIDTH = 16
 _BASIC_ROWS, _BASIC_WIDTH_LIMIT = 8, 2048
 
 
-class Matrix(NamedTuple):
+class SoftmaxTiling(NamedTuple):
+    """How `softmax` splits its rows. One made for another shape, such as all zeros, is ignored."""
+
+    src_m: int = 0
+    src_k: int = 0
+    src_size: int = 0
+    out_max_m: int = 0
+    out_max_k: int = 0
+    out_max_size: int = 0
+    split_m: int = 0
+    split_k: int = 0
+    split_size: int = 0
+    reduce_m: int = 0
+    reduce_k: int = 0
+    reduce_size: int = 0
+    range_m: int = 0
+    tail_m: int = 0
+    tail_split_size: int = 0
+    tail_reduce_size: int = 0
+
+
+class RmsNormTiling(NamedTuple):
+    """The shape for `rmsnorm`: `loop_round` rounds of `main_bs_length` rows, and then a tail."""
+
+    b_length: int = 0
+    s_length: int = 0
+    h_length: int = 0
+    original_h_length: int = 0
+    reciprocal_of_h_length: float = 0.0
+    main_bsh_length: int = 0
+    main_bs_length: int = 0
+    main_bs_length_align: int = 0
+    loop_round: int = 0
+    input_tail_pos: int = 0
+    tail_bsh_length: int = 0
+    tail_bs_length: int = 0
+
+
+class _Matrix(NamedTuple):
     """`rows` rows of `width` elements, of which the first `valid` are not padding."""
 
     rows: int
@@ -44,7 +87,7 @@ class Matrix(NamedTuple):
     # How many rows the tiling takes at a time. 0 leaves that to the library.
     split: int = 0
 
-    def part(self, at: Pointer, row: int, start: int, stop: int) -> Access:
+    def part(self, at: Operand, row: int, start: int, stop: int) -> Span:
         """The columns `start:stop` of one row."""
         size = at.element.size
         if not self.strip_rows:
@@ -54,82 +97,53 @@ class Matrix(NamedTuple):
         offsets = (strip * self.strip_rows * _NZ_WIDTH + column) * size
         return at.moved(row * _NZ_WIDTH * size).indexed(offsets)
 
-    def whole(self, at: Pointer) -> Access:
+    def whole(self, at: Operand) -> Span:
         return at.dense((self.strip_rows or self.rows) * self.width)
 
 
-def _checked(core: Core, name: str, matrix: Matrix, element: DType, basic_from: int) -> Matrix:
-    """`basic_from` is the least width of a basic block, or 0 if the caller promised none."""
-    rows, width, valid, strip_rows, _ = matrix
-    unit = _NZ_WIDTH if strip_rows else BLOCK_BYTES // element.size
-    if rows < 1 or not 0 < valid <= width or width % unit:
-        core.fail(
-            Kind.BAD_PARAMETER,
-            f"{name} has {rows} rows of {valid} elements, stored {width} wide",
-            f"pad each row to a multiple of {unit} elements, and give both lengths",
-        )
-    checked_count(core, name, max(rows, strip_rows) * width)
-    if not basic_from:
-        return matrix
-    if rows % _BASIC_ROWS or width % _LANES or not basic_from <= width < _BASIC_WIDTH_LIMIT:
-        core.report(
-            Kind.BAD_PARAMETER,
-            f"{name} has basic_block=True, but {rows} x {width} is no basic block",
-            f"that takes a multiple of {_BASIC_ROWS} rows, and a width that is a multiple of "
-            f"{_LANES}, from {basic_from} and below {_BASIC_WIDTH_LIMIT}",
-        )
-    return matrix._replace(valid=width)  # this path does not mask the padding
-
-
-def _check_in_place(core: Core, name: str, write: Access, read: Access) -> None:
-    if overlaps(write, read) and write.start != read.start:
-        report_overlap(core, name, "parts of dst and src")
-
-
-def _sum_of_repeats(values: Array, clamp: DType | None) -> Array:
-    """Add the repeats lane by lane, and then the lanes."""
-    padded = np.concatenate((values, np.zeros(-values.size % _LANES, values.dtype)))
-    return tree_sums(padded.reshape(-1, _LANES).sum(axis=0), _LANES, clamp)
-
-
-def _sum_of_trees(values: Array, clamp: DType | None) -> Array:
-    while values.size > 1:
-        values = tree_sums(values, _LANES, clamp)
-    return values
-
-
 def softmax(
-    core: Core,
-    dst: Pointer,
-    sums: Pointer,
-    maxima: Pointer,
-    src: Pointer,
-    matrix: Matrix,
-    scratch: Scratch | None,
-    basic_block: bool,
+    dst: Tensor,
+    sums: Tensor,
+    maxima: Tensor,
+    src: Tensor,
+    temp_buffer: Tensor | None,
+    tiling: SoftmaxTiling,
+    basic_block: bool = False,
+    data_format_nz: bool = False,
 ) -> None:
-    """Each row's sum and maximum fill one block of `sums` and of `maxima`."""
-    name, element, fit = "adv.softmax", src.element, Fit(core)
+    """Along the last axis of `src`. Each row's sum and maximum fill one block of their tensors."""
+    temporary = temporary_operands(temp_buffer)
+    _softmax(
+        dst, sums, maxima, src, *temporary, tiling, src.shape_info, basic_block, data_format_nz
+    )
+
+
+@instruction("adv.softmax", Pipe.V)
+def _softmax(
+    core: Decoder, dst: Operand, sums: Operand, maxima: Operand, src: Operand,
+    temp: Operand | None, room: Room, tiling: SoftmaxTiling, shape: ShapeInfo, basic_block: bool,
+    is_nz: bool,
+) -> None:  # fmt: skip
+    name, element, fit = "adv.softmax", src.element, Fit(core.saturating)
+    per_block = BLOCK_BYTES // sums.element.size
+    matrix = _softmax_matrix(core, tiling, shape, per_block, is_nz)
     begin(core, name, dst, src)
     require_unified_buffer(core, name, sums, maxima)
-    kept = same_type(core, name, "sum and max", sums, maxima)
+    kept = require_one_type(core, name, "[[sum]] and [[max]]", sums, maxima)
     if kept is not FLOAT32:
-        same_type(core, name, "src and sum, unless sum is float32", src, sums)
+        require_one_type(core, name, "a float32 [[sum]], or else [[src]] and [[sum]]", src, sums)
     basic_from = REPEAT_BYTES // element.size if basic_block and not matrix.strip_rows else 0
     matrix = _checked(core, name, matrix, element, basic_from)
-    rows, width, valid, strip_rows, _ = matrix
-    per_block = BLOCK_BYTES // kept.size
-    operands = [
-        *map(matrix.whole, (dst, src)),
-        *(t.dense(rows * per_block) for t in (sums, maxima)),
-    ]
-    _check_in_place(core, name, *operands[:2])
-    if any(overlaps(operands[own], other) for own in (2, 3) for other in operands[:2]):
-        report_overlap(core, name, "sum or max, and dst or src,")
-    scratch, used = _softmax_memory(core, matrix, element, per_block, scratch)
-    if valid < core.launch.rules.vector_library.softmax_waits_below and not strip_rows:
-        core.events[Pipe.V, Pipe.S].pulse()
-    by_reciprocal = core.launch.chip.offers(Feature.RECIPROCAL, name)
+    data = [matrix.whole(dst), matrix.whole(src)]
+    totals = [at.dense(matrix.rows * per_block) for at in (sums, maxima)]
+    _check_in_place(core, name, *data)
+    if any(core.distance(total, each) is not None for total in totals for each in data):
+        report_overlap(core, name, "[[sum]] or [[max]], and [[dst]] or [[src]],")
+    temporary = Temporary(temp, room)
+    used = _softmax_memory(core, matrix, element, per_block, temporary)
+    if matrix.valid < core.chip.rules.vector_library.softmax_waits_below and not matrix.strip_rows:
+        pulse(core, Pipe.V, Pipe.S)
+    by_reciprocal = core.chip.offers(Feature.RECIPROCAL, name)
 
     def row_effects() -> tuple[Effect, Effect]:
         peak: Any = None
@@ -150,26 +164,44 @@ def softmax(
             sum_out[...], max_out[...] = fit(total, kept), fit(peak, kept)
 
         def padding(x: Array, out: Array) -> None:
-            out[...] = x if strip_rows else shares(powers(x))
+            out[...] = x if matrix.strip_rows else shares(powers(x))
 
         return body, padding
 
-    for row in range(rows):
-        body, padding = row_effects()
-        read, write = (matrix.part(at, row, 0, valid) for at in (src, dst))
-        totals = (at.moved(row * BLOCK_BYTES).dense(per_block) for at in (sums, maxima))
-        core.issue(name, Pipe.V, Flow.OPAQUE, body, (read,), (write, *totals))
-        if valid < width:
-            read, write = (matrix.part(at, row, valid, width) for at in (src, dst))
-            core.issue(name, Pipe.V, Flow.LANES, padding, (read,), (write,))
-    if scratch and used:
-        overwrite(core, name, scratch, raw_bytes(scratch.at, used), operands)
+    for row in range(matrix.rows):
+        results = [at.moved(row * BLOCK_BYTES).dense(per_block) for at in (sums, maxima)]
+        _issue_row(core, name, matrix, row_effects, (dst, row), [(src, row)], results=results)
+    if used:
+        temporary.overwrite(core, name, temporary.leading(used), data + totals, drains=True)
+
+
+def _softmax_matrix(
+    core: Decoder, tiling: SoftmaxTiling, shape: ShapeInfo, per_block: int, is_nz: bool
+) -> _Matrix:
+    if not (shape.dims and shape.original_dims):
+        core.fail(
+            Kind.BAD_PARAMETER,
+            "[[adv.softmax]] takes its shape from [[src]], which has none",
+            "give [[src]] a ShapeInfo with [[set_shape_info]] first",
+        )
+    stored, width = prod(shape.dims[:-1]), shape.dims[-1]
+    rows, valid = prod(shape.original_dims[:-1]), shape.original_dims[-1]
+    if (tiling.src_m, tiling.src_k) != (rows if is_nz else stored, width):
+        return _Matrix(rows, width, valid, stored * is_nz)
+    split, tail = tiling.split_m, tiling.tail_m if tiling.range_m else 0
+    implied = {"split_size": split * width}
+    if not is_nz:
+        implied |= {"split_k": width, "reduce_k": per_block, "reduce_size": split * per_block}
+        if tail:
+            implied |= {"tail_split_size": tail * width, "tail_reduce_size": tail * per_block}
+    _require_implied(core, "adv.softmax", tiling, implied)
+    return _Matrix(split * (tiling.range_m or 1) + tail, width, valid, tiling.src_m * is_nz, split)
 
 
 def _softmax_memory(
-    core: Core, matrix: Matrix, element: DType, per_block: int, given: Scratch | None
-) -> tuple[Scratch | None, int]:
-    """The temporary buffer, and how many of its bytes are written."""
+    core: Decoder, matrix: _Matrix, element: DType, per_block: int, temporary: Temporary
+) -> int:
+    """How many bytes of the temporary buffer are written."""
     # In float32 elements a row: a copy of the row, its result, and a repeat to fold a long row in.
     copy = matrix.width if matrix.strip_rows or element is not FLOAT32 else 0
     if matrix.strip_rows:
@@ -181,81 +213,183 @@ def _softmax_memory(
     planned, written = planned * FLOAT32.size, written * FLOAT32.size
     advised = (matrix.width + per_block + _LANES) * FLOAT32.size
     least = matrix.split * written if matrix.split else planned
-    scratch = temporary_buffer(core, "adv.softmax", given, least, advised)
-    if scratch is None:
-        return None, 0
-    split = matrix.split or min(scratch.size // planned, matrix.rows)
+    if not temporary.suffices(core, "adv.softmax", least, advised):
+        return 0
+    split = matrix.split or min(temporary.room.size // planned, matrix.rows)
     if not matrix.split and _BASIC_ROWS < split < matrix.rows:
         split -= split % _BASIC_ROWS
-    return scratch, split * written
+    return split * written
 
 
 def rmsnorm(
-    core: Core,
-    dst: Pointer,
-    src: Pointer,
-    gamma: Pointer,
-    epsilon: Any,
-    matrix: Matrix,
-    reciprocal: float,
-    factors: int,
-    scratch: Scratch | None,
-    basic_block: bool,
+    dst: Tensor,
+    src: Tensor,
+    gamma: Tensor,
+    temp_buffer: Tensor | None,
+    epsilon: Immediate,
+    tiling: RmsNormTiling,
+    basic_block: bool = False,
 ) -> None:
-    """`reciprocal` turns a row's sum of squares into their mean.
+    """Each row divided by the root of its mean square plus `epsilon`, times `gamma`."""
+    # The reciprocal is data, so it must not select the plan.
+    scalars = epsilon, np.float32(tiling.reciprocal_of_h_length)
+    sizes = tiling._replace(reciprocal_of_h_length=0)
+    _rmsnorm(dst, src, gamma, *temporary_operands(temp_buffer), *scalars, sizes, basic_block)
 
-    The temporary buffer starts with room for `factors` rows' factors.
-    """
-    name, element, fit = "adv.rmsnorm", src.element, Fit(core)
+
+@instruction("adv.rmsnorm", Pipe.V)
+def _rmsnorm(
+    core: Decoder, dst: Operand, src: Operand, gamma: Operand, temp: Operand | None, room: Room,
+    epsilon: Immediate, reciprocal: Immediate, tiling: RmsNormTiling, basic_block: bool,
+) -> None:  # fmt: skip
+    name, element, fit = "adv.rmsnorm", src.element, Fit(core.saturating)
+    matrix = _rmsnorm_matrix(core, tiling)
     begin(core, name, dst, src, gamma)
     matrix = _checked(core, name, matrix, element, _LANES if basic_block else 0)
-    rows, width, valid, *_ = matrix
-    # A single factor is fetched before anything overwrites it.
+    # The temporary buffer starts with the factors. A single one is fetched in time.
+    factors = tiling.main_bs_length_align
     if max(factors, 1) < matrix.split or factors * FLOAT32.size % BLOCK_BYTES:
         core.report(
             Kind.BAD_PARAMETER,
-            f"{name} has a tiling with main_bs_length_align {factors}, for {matrix.split} rows at "
-            "a time, so the library's temporary values overlap or are misaligned",
-            f"set it to main_bs_length, rounded up to a multiple of {BLOCK_BYTES // FLOAT32.size}",
+            f"[[{name}]] has a tiling with [[main_bs_length_align]] {factors}, for {matrix.split} "
+            "rows at a time, so the library's temporary values overlap or are misaligned",
+            "set it to [[main_bs_length]], rounded up to a multiple of "
+            f"{BLOCK_BYTES // FLOAT32.size}",
         )
-    operands = [matrix.whole(dst), matrix.whole(src), gamma.dense(width)]
-    _check_in_place(core, name, *operands[:2])
-    if overlaps(operands[0], operands[2]):
-        report_overlap(core, name, "dst and gamma")
-    used = (factors + matrix.split * width * (1 if element is FLOAT32 else 2)) * FLOAT32.size
-    scratch = temporary_buffer(core, name, scratch, used, used)
+    write, read, weights = matrix.whole(dst), matrix.whole(src), gamma.dense(matrix.width)
+    _check_in_place(core, name, write, read)
+    if core.distance(write, weights) is not None:
+        report_overlap(core, name, "[[dst]] and [[gamma]]")
+    used = (factors + matrix.split * matrix.width * (1 if element is FLOAT32 else 2)) * FLOAT32.size
+    temporary = Temporary(temp, room)
+    suffices = temporary.suffices(core, name, used, used)
     add_up = _sum_of_repeats if basic_block else _sum_of_trees
     clamp = FLOAT32 if FLOAT32 in core.saturating else None
-    if not basic_block or rows <= max(_BASIC_ROWS, width // _LANES):
+    if not basic_block or matrix.rows <= max(_BASIC_ROWS, matrix.width // _LANES):
         # The scalar unit fetches each row's factor, so it waits for the vector work so far.
-        core.events[Pipe.V, Pipe.S].pulse()
+        pulse(core, Pipe.V, Pipe.S)
 
-    def row_effects() -> tuple[Effect, Effect]:
+    def row_effects(epsilon: Any, reciprocal: Any) -> tuple[Effect, Effect]:
         factor: Any = None
 
-        def body(x: Array, weights: Array, out: Array) -> None:
+        def body(x: Array, gains: Array, out: Array) -> None:
             nonlocal factor
             total = add_up(fit(np.square(x.astype(np.float32)), FLOAT32), clamp)
-            mean = fit(total * np.float32(reciprocal) + np.float32(epsilon), FLOAT32)
+            mean = fit(total * reciprocal + np.float32(epsilon), FLOAT32)
             # The library takes the inverse root by way of a logarithm.
             factor = fit(np.exp(fit(np.log(mean), FLOAT32) * np.float32(-0.5)), FLOAT32)
-            scale(x, weights, out)
+            scale(x, gains, out)
 
-        def scale(x: Array, weights: Array, out: Array) -> None:
-            out[...] = fit(fit(x * factor, FLOAT32) * weights, element)
+        def scale(x: Array, gains: Array, out: Array) -> None:
+            out[...] = fit(fit(x * factor, FLOAT32) * gains, element)
 
         return body, scale
 
-    for row in range(rows):
-        parts = zip(
-            row_effects(), (Flow.OPAQUE, Flow.LANES), (0, valid), (valid, width), strict=True
+    for row in range(matrix.rows):
+        sources = [(src, row), (gamma, 0)]
+        _issue_row(core, name, matrix, row_effects, (dst, row), sources, (epsilon, reciprocal))
+    if suffices:
+        operands = (write, read, weights)
+        temporary.overwrite(core, name, temporary.leading(used), operands, drains=True)
+
+
+def _rmsnorm_matrix(core: Decoder, tiling: RmsNormTiling) -> _Matrix:
+    width, main, tail = tiling.h_length, tiling.main_bs_length, tiling.tail_bs_length
+    body = tiling.loop_round * main
+    implied = {"main_bsh_length": main * width}
+    if tail:
+        implied |= {"input_tail_pos": body * width, "tail_bsh_length": tail * width}
+    _require_implied(core, "adv.rmsnorm", tiling, implied)
+    if not body + tail:
+        core.fail(
+            Kind.BAD_PARAMETER,
+            "[[adv.rmsnorm]] has a tiling that covers no row",
+            "it works on [[loop_round]] * [[main_bs_length]] + [[tail_bs_length]] rows",
         )
-        for effect, flow, start, stop in parts:
-            if start < stop:
-                reads = (matrix.part(src, row, start, stop), matrix.part(gamma, 0, start, stop))
-                core.issue(name, Pipe.V, flow, effect, reads, (matrix.part(dst, row, start, stop),))
-    if scratch:
-        overwrite(core, name, scratch, raw_bytes(scratch.at, used), operands)
+    return _Matrix(body + tail, width, tiling.original_h_length, split=max(main, tail))
 
 
-OPS = (Op("adv.softmax", softmax, Pipe.V), Op("adv.rmsnorm", rmsnorm, Pipe.V))
+def _require_implied(core: Decoder, name: str, tiling: object, implied: dict[str, int]) -> None:
+    """The library trusts every field, so one that contradicts the others corrupts the result."""
+    for field, expected in implied.items():
+        if (given := getattr(tiling, field)) != expected:
+            core.fail(
+                Kind.BAD_PARAMETER,
+                f"[[{name}]] has a tiling with [[{field}]] {given}, but the rest implies "
+                f"{expected}",
+            )
+
+
+def _checked(core: Decoder, name: str, matrix: _Matrix, element: DType, basic_from: int) -> _Matrix:
+    """`basic_from` is the least width of a basic block, or 0 if the caller promised none."""
+    rows, width, valid, strip_rows, _ = matrix
+    unit = _NZ_WIDTH if strip_rows else BLOCK_BYTES // element.size
+    if rows < 1 or not 0 < valid <= width or width % unit:
+        core.fail(
+            Kind.BAD_PARAMETER,
+            f"[[{name}]] has {rows} rows of {valid} elements, stored {width} wide",
+            f"pad each row to a multiple of {unit} elements, and give both lengths",
+        )
+    checked_count(core, name, max(rows, strip_rows) * width)
+    if not basic_from:
+        return matrix
+    if rows % _BASIC_ROWS or width % _LANES or not basic_from <= width < _BASIC_WIDTH_LIMIT:
+        core.report(
+            Kind.BAD_PARAMETER,
+            f"[[{name}]] has [[basic_block]]=True, but {rows} x {width} is not a basic block",
+            f"that takes a multiple of {_BASIC_ROWS} rows, and a width that is a multiple of "
+            f"{_LANES}, from {basic_from} and below {_BASIC_WIDTH_LIMIT}",
+        )
+    return matrix._replace(valid=width)  # this path does not mask the padding
+
+
+def _check_in_place(core: Decoder, name: str, write: Span, read: Span) -> None:
+    if core.distance(write, read):
+        report_overlap(core, name, "parts of [[dst]] and [[src]]")
+
+
+def _sum_of_repeats(values: Array, clamp: DType | None) -> Array:
+    """Add the repeats lane by lane, and then the lanes."""
+    padded = np.concatenate((values, np.zeros(-values.size % _LANES, values.dtype)))
+    return tree_sums(padded.reshape(-1, _LANES).sum(axis=0), _LANES, clamp)
+
+
+def _sum_of_trees(values: Array, clamp: DType | None) -> Array:
+    while values.size > 1:
+        values = tree_sums(values, _LANES, clamp)
+    return values
+
+
+class _LatestRow:
+    """A row's padding takes values from the row's body, so each run makes both effects anew."""
+
+    def __init__(self, core: Core) -> None:
+        self.padding: Effect
+
+
+def _bind_body(effects: Callable[..., tuple[Effect, Effect]], core: Core, *scalars: Any) -> Effect:
+    body, core.state(_LatestRow).padding = effects(*scalars)
+    return body
+
+
+def _bind_padding(core: Core) -> Effect:
+    return core.state(_LatestRow).padding
+
+
+def _issue_row(
+    core: Decoder,
+    name: str,
+    matrix: _Matrix,
+    effects: Callable[..., tuple[Effect, Effect]],
+    dst: tuple[Operand, int],
+    sources: list[tuple[Operand, int]],
+    scalars: Sequence[Immediate] = (),
+    results: Sequence[Span] = (),
+) -> None:
+    """Issue one row and then its padding. Each tensor comes with the row to take from it."""
+    write, *reads = (matrix.part(*each, 0, matrix.valid) for each in (dst, *sources))
+    body = partial(_bind_body, effects)
+    core.issue(name, Pipe.V, Flow.OPAQUE, body, reads, (write, *results), scalars=scalars)
+    if matrix.valid < matrix.width:
+        write, *reads = (matrix.part(*each, matrix.valid, matrix.width) for each in (dst, *sources))
+        core.issue(name, Pipe.V, Flow.LANES, _bind_padding, reads, (write,), scalars=())

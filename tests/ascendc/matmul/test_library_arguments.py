@@ -3,12 +3,13 @@
 import numpy as np
 import pytest
 from kernel_kit import kinds, run_plain
-from matmul_kit import all_at_once, operands, run, tiling
+from matmul_kit import all_at_once, local, operands, run, tiling
 from numpy.testing import assert_array_equal
 
 from npucore import asc
 from npucore.asc import adv
 from npucore.asc.lib import host
+from npucore.ascendc.matmul import config
 from npucore.device import Device
 from npucore.support.errors import NotModelledError, UsageError
 
@@ -30,24 +31,49 @@ def tiler():
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda mm, c: mm.set_tail("8"), "set_tail needs an integer as tail_m, got str"),
-        (lambda mm, c: mm.set_tail(np.inf), "set_tail needs an integer as tail_m, got float"),
-        (lambda mm, c: mm.set_tail(1, 2**31), "set_tail has tail_n 2147483648, which does not fit"),
-        (lambda mm, c: mm.iterate_all(c, 4), r"iterate_all takes en_atomic 0 .* not 4"),
+        (lambda mm, c: mm.set_tail("8"), "set_tail: tail_m must be an integer, not str"),
+        (lambda mm, c: mm.set_tail(np.inf), "set_tail: tail_m must be an integer, not inf"),
+        (lambda mm, c: mm.set_tail(1, 2**31), "set_tail: tail_n is 2147483648, which does not fit"),
         (lambda mm, c: mm.iterate_batch(c, 2, 2), "iterate_batch takes .*'en_sequential_write'"),
-        (lambda mm, c: mm.set_workspace(0), "set_workspace needs a GlobalTensor or .* as addr"),
+        (lambda mm, c: mm.set_workspace(0), "set_workspace: addr must be a GlobalTensor or"),
         (lambda mm, c: mm.set_tensor_a(2, True), "no form of set_tensor_a"),
-        (lambda mm, c: adv.MatmulType(0, 5, asc.half), "has format 5, but a CubeFormat is ND, NZ"),
+        (lambda mm, c: adv.MatmulType(0, 5, asc.half), "format is 5, but a CubeFormat is ND, NZ"),
         # The order of pyasc's stub, which its implementation does not accept.
         (
             lambda mm, c: adv.get_matmul_api_tiling(adv.MatmulConfig(), 4096, *[HALF] * 4),
-            "needs a MatmulType as a_type, got int",
+            "a_type must be a MatmulType, not 4096",
         ),
     ],
 )
 def test_a_wrong_argument_is_named(call, message):
     with pytest.raises((TypeError, UsageError), match=message):
         with_matmul(lambda mm, a, b, c: call(mm, c))
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda mm, c: mm.iterate_all(c, 4), "iterate_all has en_atomic 4"),
+        (lambda mm, c: mm.iterate_all(c, wait_iterate_all=True), "only for asynchronous work"),
+        (lambda mm, c: mm.iterate_all(local(asc.float32, 256), 0, False), "needs a GlobalTensor"),
+        (lambda mm, c: mm.iterate_batch(c, 2, 2, True), "en_sequential_write for UB"),
+        (lambda mm, c: mm.get_batch_tensor_c(local(asc.float32, 8), 1, 1), "only for asynchronous"),
+        (lambda mm, c: mm.set_quant_vector(c), "a tensor of uint64, not of float32"),
+    ],
+)
+def test_misuse_is_a_finding(call, message):
+    (found,) = with_matmul(lambda mm, a, b, c: call(mm, c))
+    assert found.kind == "bad-parameter"
+    assert message in found.message
+
+
+def test_a_ready_made_config_chooses_its_template_except_in_pyasc():
+    assert config.get_mdl_config().template is config.Template.MDL
+    assert config.get_basic_config(16, 16, 16).template is config.Template.BASIC_BLOCK
+    assert config.get_normal_config().iterate_order is asc.IterateOrder.UNDEF
+    made = adv.get_mdl_config(batch_loop=True, en_unit_flag=None)
+    assert made == adv.MatmulConfig(is_n_batch=True, enable_ub_reuse=True)
+    assert adv.get_normal_config().iterate_order is asc.IterateOrder.ORDER_M
 
 
 def test_a_size_may_be_a_float_where_pyasc_casts_it():
@@ -63,16 +89,16 @@ def test_a_size_may_be_a_float_where_pyasc_casts_it():
 
 
 def test_a_config_is_checked_again_when_it_is_used():
-    config = adv.MatmulConfig()
-    config.basic_m = "16"
-    with pytest.raises(TypeError, match="MatmulConfig needs an integer as basic_m, got str"):
-        adv.Matmul(HALF, HALF, HALF, matmul_config=config)
+    changed = adv.MatmulConfig()
+    changed.basic_m = "16"
+    with pytest.raises(TypeError, match="basic_m must be an integer, not str"):
+        adv.Matmul(HALF, HALF, HALF, matmul_config=changed)
 
 
 def test_a_result_that_pyasc_drops_is_not_portable():
     def body():
-        config = adv.get_basic_config(16, 32, 48)
-        assert adv.get_matmul_api_tiling(config, *[HALF] * 4, 4096).base_n == 32
+        fixed = adv.get_basic_config(16, 32, 48)
+        assert adv.get_matmul_api_tiling(fixed, *[HALF] * 4, 4096).base_n == 32
 
     (found,) = run_plain(body)
     assert (found.kind, "returns None" in found.message) == ("not-portable", True)
@@ -110,14 +136,14 @@ def test_a_tiler_takes_the_keywords_of_the_bindings(tiler):
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda tiler: tiler.set_sparse(is_sparse_in=True), r"takes \(is_sparce_in\)"),
+        (lambda tiler: tiler.set_sparse(is_sparse_in=True), r"takes \(is_sparce_in="),
         (lambda tiler: tiler.set_matmul_config_params(mm_config_type_in=1), "no form"),
         (lambda tiler: tiler.set_org_shape(16, 16, org_ka_in=16), "no form"),
-        (lambda tiler: tiler.set_traverse(1), "needs a host.MatrixTraverse as traverse"),
+        (lambda tiler: tiler.set_traverse(1), "traverse must be a MatrixTraverse, not 1"),
         (lambda tiler: tiler.set_a_type(*HOST_HALF), "set_a_type takes .*missing .*is_trans"),
         (
             lambda tiler: tiler.set_c_type(asc.TPosition.GM, host.CubeFormat.ND, asc.half),
-            "set_c_type needs a host.TPosition as pos",
+            "set_c_type: pos must be a TPosition, not another class of that name",
         ),
     ],
 )

@@ -1,6 +1,14 @@
 """Matmul tilings, made on the host. The tiler is npucore's own, so its choices are not CANN's."""
 
-from npucore.asc.lib.host._enums import (
+from npucore.asc.lib.host._tilers import (
+    BatchMatmulTiling,
+    MatmulApiTiling,
+    MatmulConfigParams,
+    MultiCoreMatmulTiling,
+    PlatformAscendCManager,
+    get_ascendc_platform,
+)
+from npucore.ascendc.tiler.enums import (
     CubeFormat,
     DataType,
     DequantType,
@@ -9,17 +17,7 @@ from npucore.asc.lib.host._enums import (
     ScheduleType,
     TPosition,
 )
-from npucore.asc.lib.host._platform import (
-    PlatformAscendC,
-    PlatformAscendCManager,
-    get_ascendc_platform,
-)
-from npucore.asc.lib.host._tilers import (
-    BatchMatmulTiling,
-    MatmulApiTiling,
-    MatmulConfigParams,
-    MultiCoreMatmulTiling,
-)
+from npucore.ascendc.tiler.tilers import PlatformAscendC
 
 __all__ = [
     "BatchMatmulTiling",

@@ -8,16 +8,16 @@ from dataclasses import dataclass
 from itertools import product
 from math import lcm
 
-from npucore.ascendc.matmul.plan import Shape
+from npucore.ascendc.matmul.tiling import Shape
 from npucore.contract.hardware import BLOCK_BYTES, FRACTAL_ROWS
 from npucore.numerics.sizes import ceil_div, round_up
 
 _LARGEST_BASE = 256
-_SUM_BYTES = 4
+SUM_BYTES = 4
 
 
-class NoTilingError(Exception):
-    """The request cannot be met. The message says why."""
+class TilingError(Exception):
+    """A tiler refuses a call, for which Ascend C returns -1. The message says why."""
 
 
 @dataclass
@@ -61,10 +61,10 @@ class Room:
         return (
             depth * m * k * self.a <= self.l0a
             and depth * n * k * self.b <= self.l0b
-            and m * n * _SUM_BYTES <= self.l0c
+            and m * n * SUM_BYTES <= self.l0c
             and self.l1_used(base, depth) <= self.l1
             and (self.ub is None or (ub_tiles + self.own_tiles) * m * n * self.c <= self.ub)
-            and (self.bias_table is None or n * _SUM_BYTES <= self.bias_table)
+            and (self.bias_table is None or n * SUM_BYTES <= self.bias_table)
         )
 
 
@@ -83,7 +83,7 @@ def choose_share(
         for size, limit, unit, wish, tile in zip(shape, limits, units, wishes, base, strict=True)
     ]
     if not all(options):
-        raise NoTilingError("no share of the matrices lies within set_single_range")
+        raise TilingError("no share of the matrices lies within [[set_single_range]]")
 
     def cost(share: Shape) -> tuple[int, ...]:
         return share.m * share.n * share.k, -share.k, share.m + share.n, share.m
@@ -129,7 +129,7 @@ def choose_base(share: Shape, units: Shape, wishes: Sequence[Wish], room: Room) 
     """The largest base tile that fits, with two in UB unless the user fixed its size."""
     heights, widths, depths = map(_bases, share, units, wishes)
     if not (heights and widths and depths):
-        raise NoTilingError("no base block lies within set_split_range")
+        raise TilingError("no base block lies within [[set_split_range]]")
 
     def merit(tile: tuple[int, int]) -> tuple[int, ...]:
         m, n = tile
@@ -141,7 +141,7 @@ def choose_base(share: Shape, units: Shape, wishes: Sequence[Wish], room: Room) 
             for k in reversed(depths):
                 if room.holds(Shape(m, n, k), buffers, ub_tiles):
                     return Shape(m, n, k)
-    raise NoTilingError(
+    raise TilingError(
         f"even a base block of {heights[0]} x {widths[0]} x {depths[0]} does not fit the buffers"
     )
 
