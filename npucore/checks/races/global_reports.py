@@ -5,7 +5,7 @@ from typing import NamedTuple
 from npucore.checks.races.cross_core import Race, UnfencedStore
 from npucore.checks.races.cross_core_clocks import CACHE_LANE, ClockTrees
 from npucore.checks.races.global_log import Role, StorageLog
-from npucore.checks.races.reports import AccessRecord, RaceReports
+from npucore.checks.races.reports import AccessRecord, RaceReports, wait_for_matmul
 from npucore.contract.findings import Kind, Location, Site
 from npucore.contract.hardware import CoreKind, KernelMode, Pipe
 from npucore.contract.instructions import Atomic
@@ -36,6 +36,16 @@ class _Side(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.access.call} on {self.core_name}"
+
+    @property
+    def is_served(self) -> bool:
+        """Whether it is a Matmul's work, which a cube core does for this core."""
+        return self.access.pipe not in self.kind.pipes
+
+    @property
+    def flag_pipe(self) -> str:
+        """The pipe for a flag that orders it. A Matmul's requests go out on MTE3."""
+        return f"PIPE_{(Pipe.MTE3 if self.is_served else self.access.pipe).name}"
 
     @property
     def action(self) -> str:
@@ -185,7 +195,7 @@ class GlobalReports:
             hint = self._barrier_hint(earlier, later)
         else:
             hint = self._flag_hint(earlier, later)
-        if any(side.access.pipe not in side.kind.pipes for side in sides):
+        if any(side.is_served for side in sides):
             hint += "; wait for the Matmul to finish before that"
         if any(side.role.cached for side in sides):
             hint += f"; call {_FLUSH} after a scalar store and before a scalar read"
@@ -214,9 +224,9 @@ class GlobalReports:
         mode = 0 if sender.kind == receiver.kind else 2
         hint = (
             f"with a free id, have every {sender.kind.name} core call [[cross_core_set_flag]](id, "
-            f"{mode}, PIPE_{sender.access.pipe.name}) after {self._step(sender, receiver)}, and "
+            f"{mode}, {sender.flag_pipe}) after {self._step(sender, receiver)}, and "
             f"every {receiver.kind.name} core [[cross_core_wait_flag]](id, {mode}, "
-            f"PIPE_{receiver.access.pipe.name}) once for each set, before "
+            f"{receiver.flag_pipe}) once for each set, before "
             f"{self._step(receiver, sender)}{' runs again' * again}"
         )
         if mode and self._launch.spec.blocks > 1:
@@ -256,19 +266,28 @@ def _around_cache(transfer: _Side, cached: _Side) -> _Wording:
             f"{cached} shares a cache line with {cached.shared_with(transfer)}, which {transfer} "
             "writes past the cache; the write-back can undo that write"
         ),
-        f"call {_DRAIN} and then {_FLUSH} both before and after {cached.line(transfer)}",
+        _flush_after(transfer, cached, f"both before and after {cached.line(transfer)}"),
     )
 
 
 def _stale(write: _Side, load: _Side) -> _Wording:
-    drain = f"{_DRAIN} and then " if write.core == load.core else ""
     return (
         (
             f"{load} may read a stale {load.shared_with(write)}: its line was fetched before "
             f"{write} was known to have written there"
         ),
-        f"call {drain}{_FLUSH} on that address just before {load.line(write)}",
+        _flush_after(write, load, f"on that address just before {load.line(write)}"),
     )
+
+
+def _flush_after(write: _Side, cached: _Side, where: str) -> str:
+    """A core must wait for its own write before it flushes."""
+    if write.core != cached.core:
+        return f"call {_FLUSH} {where}"
+    if write.is_served:
+        wait = wait_for_matmul(write.access, "first")
+        return f"call {_FLUSH} {where}; if the Matmul is asynchronous, {wait}"
+    return f"call {_DRAIN} and then {_FLUSH} {where}"
 
 
 def _unflushed(store: _Side, other: _Side) -> _Wording:

@@ -16,6 +16,11 @@ _INSERTED_HINT = (
     "make each LocalTensorAuto inside the loop, copy it only in or only out, and write it whole; "
     "or use queues, with [[insert_sync]]=False"
 )
+_MATMUL_WAITS = {
+    "iterate_all": "wait_iterate_all",
+    "iterate_batch": "wait_iterate_batch",
+    "iterate_n_batch": "wait_iterate_batch",
+}
 
 
 class AccessRecord(NamedTuple):
@@ -128,6 +133,8 @@ class RaceReports:
     def _order_hint(self, kind: CoreKind, earlier: AccessRecord, later: AccessRecord) -> str:
         region, role, pipes = later.region, later.region.role, (earlier.pipe, later.pipe)
         line = line_beside(later.site, earlier.site)
+        if earlier.pipe not in kind.pipes:
+            return wait_for_matmul(earlier, self._between(earlier, later))
         if earlier.pipe is later.pipe:
             return f"add [[pipe_barrier]](PIPE_{later.pipe.name}) {self._between(earlier, later)}"
         if earlier.writes and region.generation.enqueued_at is not None:
@@ -161,6 +168,15 @@ class RaceReports:
             f"just before line {second.line}: "
             f"it races with line {first.line} of an earlier loop iteration or call"
         )
+
+
+def wait_for_matmul(work: AccessRecord, where: str) -> str:
+    """The fix for work that a cube core does for a vector core. No barrier or flag waits for it."""
+    if wait := _MATMUL_WAITS.get(work.name):
+        return f"call [[{wait}]] {where}, once for each {work.call} that has [[{wait}]]=True"
+    if work.name == "iterate":
+        return f"take every tile with [[get_tensor_c]] {where}"
+    return f"pass [[sync]]=True to {work.call}"
 
 
 def _orders(role: QueueRole) -> str:
