@@ -96,28 +96,15 @@ def fixpipe(
     if layout is CO2Layout.COLUMN_MAJOR:
         core.require("fixpipe", layout.name)
     mode, row_major = params.quant_pre, layout is CO2Layout.ROW_MAJOR
-    if not row_major or params.nd_num <= 1:
-        count = params.nd_num if row_major else 1
-        params = params._replace(nd_num=count, src_nd_stride=0, dst_nd_stride=0)
-    params = params._replace(deq_scalar=params.deq_scalar % 2**64)
+    count = params.nd_num if row_major else 1
+    params = params._replace(nd_num=count, deq_scalar=params.deq_scalar % 2**64)
+    if count <= 1:
+        params = params._replace(src_nd_stride=0, dst_nd_stride=0)
     if row_major:
-        core.write(NdBatch(params.nd_num, params.src_nd_stride, params.dst_nd_stride))
+        core.write(NdBatch(count, params.src_nd_stride, params.dst_nd_stride))
     if mode in _ONE_WORD:
         core.write(QuantWord(params.deq_scalar))
-    if (words is None) == (mode in _WORD_PER_COLUMN):
-        core.fail(
-            Kind.BAD_PARAMETER,
-            f"[[fixpipe]] with {mode.name} {'takes no' if words else 'needs a'} [[cbuf_workspace]]",
-            "a tensor of one word per column goes with "
-            + ", ".join(each.name for each in _WORD_PER_COLUMN),
-        )
-    if words is not None:
-        require_space(core, "fixpipe", "cbuf_workspace", words, Space.L1)
-        if words.element is not UINT64:
-            core.fail(
-                Kind.BAD_PARAMETER,
-                f"[[fixpipe]] needs a uint64 [[cbuf_workspace]], not {words.element}",
-            )
+    _require_words(core, mode, words)
     # Ascend C drains the pipe after it has set the registers, on every route but this one.
     if dst.space is Space.GM or words is not None:
         core.barrier(Pipe.FIX)
@@ -150,9 +137,28 @@ def data_copy_l0c(core: Decoder, dst: Operand, src: Operand, params: DataCopyCO1
             "the kernel has not set; here it moves one",
             "use [[fixpipe]], which sets that register",
         )
-    job = FixpipeParamsV220(n, m, src_stride, dst_stride, mode, word, relu_en=bool(relu))
-    job = job._replace(is_channel_split=split, **({} if batch.nd_num is None else vars(batch)))
+        batch = NdBatch(1)
+    job = FixpipeParamsV220(n, m, src_stride, dst_stride, mode, word, **vars(batch))
+    job = job._replace(relu_en=bool(relu), is_channel_split=split)
     _transfer(core, "data_copy", dst, src, None, job, row_major)
+
+
+def _require_words(core: Decoder, mode: QuantModes, words: Operand | None) -> None:
+    if (words is None) == (mode in _WORD_PER_COLUMN):
+        modes = ", ".join(each.name for each in _WORD_PER_COLUMN)
+        core.fail(
+            Kind.BAD_PARAMETER,
+            f"[[fixpipe]] with {mode.name} {'takes no' if words else 'needs a'} [[cbuf_workspace]]",
+            f"a tensor of one word per column goes with {modes}",
+        )
+    if words is None:
+        return
+    require_space(core, "fixpipe", "cbuf_workspace", words, Space.L1)
+    if words.element is not UINT64:
+        core.fail(
+            Kind.BAD_PARAMETER,
+            f"[[fixpipe]] needs a uint64 [[cbuf_workspace]], not {words.element}",
+        )
 
 
 def _transfer(

@@ -14,8 +14,8 @@ from npucore.machine.decoder import Decoder
 from npucore.machine.ops import instruction
 from npucore.numerics.dtypes import Array
 
-_MAX_FIELD = 32767
 _NAME = "init_const_value"
+_MAX_FIELD = 32767
 _PIPES_AND_UNITS = {
     Space.L1: (Pipe.MTE2, BLOCK_BYTES),
     Space.L0A: (Pipe.MTE1, FRACTAL_BYTES),
