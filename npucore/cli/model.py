@@ -60,7 +60,7 @@ def run_command(
     from npucore.contract.options import known_kinds
     from npucore.device import current_device
     from npucore.graph.batch import SampleJournal, run_samples
-    from npucore.graph.saving import saving
+    from npucore.graph.files import saving
 
     job = Job(**given)
     if output is not None and job.is_om_name(output, (".npz",)):

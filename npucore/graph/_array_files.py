@@ -8,14 +8,13 @@ from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
-from numpy.typing import NDArray
 from onnx import TensorProto, numpy_helper
 
 from npucore.graph._messages import some_names
 from npucore.graph._shapes import InputShapes, completed, find_name, shown
-from npucore.graph._values import ValueInfo
-from npucore.graph._variables import Arrays
+from npucore.graph._values import Arrays, ValueInfo
 from npucore.graph._weights import refuse_lfs_pointer
+from npucore.numerics.dtypes import Array
 from npucore.support.errors import UsageError
 from npucore.support.files import explained
 
@@ -120,12 +119,12 @@ def _reading(what: str) -> Iterator[None]:
         raise UsageError(f"cannot read {what}: {cause}") from None
 
 
-def _read_npy(file: IO[bytes]) -> NDArray[Any]:
-    array: NDArray[Any] = np.lib.format.read_array(file, allow_pickle=False)
+def _read_npy(file: IO[bytes]) -> Array:
+    array: Array = np.lib.format.read_array(file, allow_pickle=False)
     return array
 
 
-def _read_tensor(path: Path) -> NDArray[Any]:
+def _read_tensor(path: Path) -> Array:
     tensor = TensorProto.FromString(path.read_bytes())
     if not tensor.data_type or tensor.data_location == TensorProto.EXTERNAL:
         raise ValueError("it is not an ONNX tensor that holds its own data")
@@ -202,7 +201,7 @@ def _solved(sizes: tuple[range, ...], length: int, itemsize: int) -> tuple[int, 
     return tuple(size.start if len(size) == 1 else length // step for size in sizes)
 
 
-def converted(array: NDArray[Any], info: ValueInfo, tell: Tell) -> NDArray[Any]:
+def converted(array: Array, info: ValueInfo, tell: Tell) -> Array:
     """Floats as the input's float type, and integers as its integer type, if they fit into it."""
     dtype = info.dtype
     if dtype is not None and dtype.type.__module__ != "numpy" and "float" in dtype.name:

@@ -6,18 +6,23 @@ that shows it. The search is a bisection over the nodes in the order of the grap
 """
 
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, auto
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
+from onnx import NodeProto
 
 from npucore.graph._engine import ConstantOutOfRange, NodeTrace, Program, RunError
+from npucore.graph._engine.operators import ELEMENTWISE, POLES, standard_type
 from npucore.graph._engine.rounding import FORMATS, HF32
-from npucore.graph._pair import Pair, SideBySide, errors_of
+from npucore.graph._pair import Case, Pair, SideBySide, errors_of
 from npucore.graph._survey import Survey
-from npucore.numerics.metrics import Difference, comparable
+from npucore.numerics.metrics import Difference, comparable, is_finite, tensors_in
+from npucore.support.onnx_walks import all_graphs, names_read, subgraphs
 
 # Each search costs about as many runs as the count of nodes has bits.
 _SEARCHES = 4
@@ -43,16 +48,16 @@ class Cause(Enum):
         return self in (Cause.LOST_PRECISION, Cause.ACCUMULATION)
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Culprit:
     """`magnitude` is that of the value which overflowed, if it was no constant."""
 
     node: str
+    outputs: Sequence[str]
     cause: Cause
     dtype: str
-    outputs: Sequence[str]
-    magnitude: float | None = None
     constant: ConstantOutOfRange | None = None
+    magnitude: float | None = None
 
 
 def culprits(pair: Pair, survey: Survey) -> Iterator[Culprit]:
@@ -64,9 +69,8 @@ def culprits(pair: Pair, survey: Survey) -> Iterator[Culprit]:
             return
         count = search.first_beyond(limits)
         culprit = search.diagnose(count, search.beyond(count, limits))
-        if culprit.cause is Cause.OVERFLOW and (
-            earlier := search.accomplice(count, culprit.outputs)
-        ):
+        overflowed = culprit.cause is Cause.OVERFLOW
+        if overflowed and (earlier := search.accomplice(count, culprit.outputs)):
             culprit = search.diagnose(earlier, culprit.outputs)
         culprit = search.at_its_source(culprit)
         if not culprit.cause.is_rounding or pair.tolerance in map(limits.get, culprit.outputs):
@@ -104,7 +108,7 @@ class _Search:
         return [name for name, limit in limits.items() if self.errors(count)[name].relative > limit]
 
     def first_beyond(self, limits: Mapping[str, float]) -> int:
-        """A count that puts an output beyond its limit, where one less does not."""
+        """A count that puts an output beyond its limit, where the count before it does not."""
         guesses = (count for suspect in self._suspects for count in (suspect, suspect - 1))
         low, high = 0, len(self._nodes)
         total = high.bit_length()
@@ -145,22 +149,17 @@ class _Search:
         dtype = HF32 if plan.hf32 else plan.dtype_in or plan.dtype_out or "float32"
         if plan.dtype_out in ("float16", "bfloat16"):
             dtype = plan.dtype_out
-
-        def found(cause: Cause, dtype: str = dtype, **more: Any) -> Culprit:
-            return Culprit(node=node, cause=cause, dtype=dtype, outputs=outputs, **more)
-
+        found = partial(Culprit, node, outputs)
         if not self._doubles(count, outputs):
-            return found(Cause.ACCUMULATION)
+            return found(Cause.ACCUMULATION, dtype)
         if not self._range_matters(count, outputs):
-            return found(Cause.LOST_PRECISION)
+            return found(Cause.LOST_PRECISION, dtype)
         constant, cause = self._constant_of(node), Cause.UNDERFLOW
         both = SideBySide(self._program(count), self._program(count - 1), self._case, [node])
         for ours, exact in both:
             if ours.overflows:
                 first = ours.overflows[0]
-                return found(
-                    Cause.OVERFLOW, first.dtype, magnitude=first.magnitude, constant=constant
-                )
+                return found(Cause.OVERFLOW, first.dtype, constant, first.magnitude)
             if any(_underflows(*pair, dtype) for pair in _tensors(ours, exact)):
                 cause = Cause.UNDERFLOW
                 break
@@ -171,8 +170,8 @@ class _Search:
             if not ours.iteration:
                 break
         if constant:
-            return found(Cause.OVERFLOW, constant.dtype, constant=constant)
-        return found(cause)
+            return found(Cause.OVERFLOW, constant.dtype, constant)
+        return found(cause, dtype)
 
     def _range_matters(self, count: int, outputs: Sequence[str]) -> bool:
         """Whether the range of the last node's types, and not their digits, does the harm."""
@@ -189,9 +188,8 @@ class _Search:
 
     def _constant_of(self, node: str) -> ConstantOutOfRange | None:
         program = self._pair.program
-        taken = set(
-            zip(program.source.nodes[node].input, program.plan[node].input_dtypes, strict=True)
-        )
+        inputs = program.source.nodes[node].input
+        taken = set(zip(inputs, program.plan[node].input_dtypes, strict=True))
         for constant in program.constants_out_of_range:
             if constant.node == node or (constant.name, constant.dtype) in taken:
                 return constant
@@ -212,10 +210,50 @@ def _clips_infinity(ours: NodeTrace, exact: NodeTrace) -> bool:
 def _underflows(got: Any, exact: Any, dtype: str) -> bool:
     """A large tensor always has a few subnormal elements. They count if one became 0."""
     sizes = np.abs(exact)
-    small = (sizes > 0) & (sizes < least_normal(dtype)) & (got != exact)
+    small = (sizes > 0) & (sizes < FORMATS[dtype].least_normal) & (got != exact)
     return bool((small & (got == 0)).any() or 10 * small.sum() > np.count_nonzero(sizes))
 
 
-def least_normal(dtype: str) -> float:
-    """Below this magnitude, the type has fewer and fewer digits."""
-    return 2.0 ** (1 - FORMATS[dtype].exponent)
+def origins(pair: Pair, case: Case, outputs: Iterable[str]) -> dict[str, list[str]]:
+    """The nodes in which float32 itself makes an Inf or NaN, with the `outputs` that each reaches.
+
+    A node that only passes on what an input holds is left out.
+    """
+    program, feeds = pair.reference, case.load()
+    checked = program.graph.variables | program.graph._check_with_variables(feeds)
+    # For each value that is not finite, the node to name. It is None for an input's.
+    made_by: dict[str, str | None] = {n: None for n, v in checked.items() if not is_finite(v)}
+    handed = {each.name for graph in all_graphs(program.source.model.graph) for each in graph.input}
+    handed -= program.source.weights.keys()
+    for step in program.trace(feeds, program.plan, case.replay):
+        node = program.source.nodes[step.node]
+        results = [result.name for graph in subgraphs(node) for result in graph.output]
+        reads = [*results, *node.input, *sorted(names_read(node))]
+        causes = [made_by[name] for name in reads if name in made_by]
+        taken = zip(node.input, step.inputs, strict=True)
+        # What a loop hands to its body is traced when the loop itself is shown.
+        carried = any(name in handed and not is_finite(value) for name, value in taken)
+        cause = next(filter(None, causes), None if causes or carried else step.node)
+        if cause is None and not results and _makes_non_finite(node, step):
+            cause = step.node
+        for name, value in zip(node.output, step.outputs, strict=True):
+            if not is_finite(value):
+                made_by[name] = made_by.get(name) or cause
+    found = defaultdict(list)
+    for name in outputs:
+        if node_name := made_by.get(name):
+            found[node_name].append(name)
+    return found
+
+
+def _makes_non_finite(node: NodeProto, step: NodeTrace) -> bool:
+    """Whether a node that takes an Inf or NaN also makes one of its own."""
+    if standard_type(node) in POLES & ELEMENTWISE and not is_finite(step.outputs[0]):
+        usable = reduce(np.logical_and, map(np.isfinite, step.inputs))
+        if (usable & ~np.isfinite(step.outputs[0])).any():
+            return True
+
+    def has_nan(values: Iterable[object]) -> bool:
+        return any(np.isnan(tensor).any() for tensor in tensors_in(list(values)))
+
+    return has_nan(step.outputs) and not has_nan(step.inputs)

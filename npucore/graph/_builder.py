@@ -1,12 +1,12 @@
 """Builds a graph from Python, with the variables that an ONNX file cannot hold."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import onnx
-from numpy.typing import ArrayLike, DTypeLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike
 from onnx import NodeProto, TypeProto, helper, numpy_helper
 
 from npucore.contract.graph import CustomOp
@@ -14,13 +14,23 @@ from npucore.graph._custom import output_dtypes
 from npucore.graph._graph import Graph
 from npucore.graph._load import first_line, newest_opset, normalize
 from npucore.graph._structure import Names
-from npucore.graph._values import Shape, ValueInfo, as_array
+from npucore.graph._values import Shape, ValueInfo, allows, as_array
+from npucore.numerics.dtypes import Array
 from npucore.support.errors import UsageError, did_you_mean
 
 DEFAULT_OPSET = 18
 CUSTOM_DOMAIN = "custom"
 
 _ONNX_ERRORS = (onnx.checker.ValidationError, onnx.shape_inference.InferenceError)
+_Operator = Callable[["Value", "Operand"], "Value"]
+
+
+def _operators(op_type: str) -> tuple[_Operator, _Operator]:
+    """The methods for a value on the left of an operator, and for one on its right."""
+    return (
+        lambda self, other: self._builder.op(op_type, self, other),
+        lambda self, other: self._builder.op(op_type, other, self),
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,49 +47,25 @@ class Value:
     @property
     def dtype(self) -> np.dtype[Any] | None:
         """The element type, if it is known."""
-        return ValueInfo._from_onnx(helper.make_value_info(self.name, self._type)).dtype
+        return ValueInfo._from_onnx(self._to_onnx()).dtype
 
     @property
     def shape(self) -> Shape | None:
         """The shape, as far as it is known."""
-        return ValueInfo._from_onnx(helper.make_value_info(self.name, self._type)).shape
+        return ValueInfo._from_onnx(self._to_onnx()).shape
 
-    def __add__(self, other: "Operand") -> "Value":
-        return self._apply("Add", self, other)
-
-    def __radd__(self, other: "Operand") -> "Value":
-        return self._apply("Add", other, self)
-
-    def __sub__(self, other: "Operand") -> "Value":
-        return self._apply("Sub", self, other)
-
-    def __rsub__(self, other: "Operand") -> "Value":
-        return self._apply("Sub", other, self)
-
-    def __mul__(self, other: "Operand") -> "Value":
-        return self._apply("Mul", self, other)
-
-    def __rmul__(self, other: "Operand") -> "Value":
-        return self._apply("Mul", other, self)
-
-    def __truediv__(self, other: "Operand") -> "Value":
-        return self._apply("Div", self, other)
-
-    def __rtruediv__(self, other: "Operand") -> "Value":
-        return self._apply("Div", other, self)
-
-    def __matmul__(self, other: "Operand") -> "Value":
-        return self._apply("MatMul", self, other)
-
-    def __rmatmul__(self, other: "Operand") -> "Value":
-        return self._apply("MatMul", other, self)
+    __add__, __radd__ = _operators("Add")
+    __sub__, __rsub__ = _operators("Sub")
+    __mul__, __rmul__ = _operators("Mul")
+    __truediv__, __rtruediv__ = _operators("Div")
+    __matmul__, __rmatmul__ = _operators("MatMul")
 
     def __neg__(self) -> "Value":
-        return self._apply("Neg", self)
-
-    def _apply(self, op_type: str, *operands: "Operand") -> "Value":
-        result: Value = self._builder.op(op_type, *operands)
+        result: Value = self._builder.op("Neg", self)
         return result
+
+    def _to_onnx(self) -> onnx.ValueInfoProto:
+        return helper.make_value_info(self.name, self._type)
 
 
 Operand = Value | ArrayLike | None
@@ -99,7 +85,7 @@ class GraphBuilder:
         self._outputs: list[Value] = []
         self._nodes: list[NodeProto] = []
         self._constants: dict[str, onnx.TensorProto] = {}
-        self._variables: dict[str, NDArray[Any]] = {}
+        self._variables: dict[str, Array] = {}
         self._assignments: dict[str, Value] = {}
 
     def input(self, name: str, dtype: DTypeLike, shape: Sequence[int | str | None]) -> Value:
@@ -195,18 +181,13 @@ class GraphBuilder:
             raise UsageError(f"variable {variable.name!r} is assigned twice")
         old, new = self._variables[variable.name], self._value(value, variable.dtype)
         shape = old.shape if new.shape is None else new.shape
-        if (
-            (new.dtype is not None and new.dtype != old.dtype)
-            or len(shape) != old.ndim
-            or any(isinstance(a, int) and a != b for a, b in zip(shape, old.shape, strict=True))
-        ):
+        if (new.dtype is not None and new.dtype != old.dtype) or not allows(shape, old.shape):
             raise UsageError(
                 f"variable {variable.name!r} is {old.dtype} {list(old.shape)}, "
                 f"and cannot be assigned {new.dtype} {list(shape)}"
             )
-        self._assignments[variable.name] = self._alias(
-            new, self._names.fresh(f"{variable.name}:next")
-        )
+        name = self._names.fresh(f"{variable.name}:next")
+        self._assignments[variable.name] = self._alias(new, name)
 
     def output(self, name: str, value: Operand) -> None:
         """Make a value an output of the graph."""
@@ -215,18 +196,14 @@ class GraphBuilder:
 
     def build(self) -> Graph:
         """The graph so far."""
-
-        def infos(values: Sequence[Value]) -> list[onnx.ValueInfoProto]:
-            return [helper.make_value_info(value.name, value._type) for value in values]
-
         if not self._outputs and not self._assignments:
             raise UsageError(f"graph {self._name!r} has no output and assigns no variable")
         read = {name for node in self._nodes for name in node.input}
         graph = helper.make_graph(
             self._nodes,
             self._name,
-            infos(self._inputs),
-            infos([*self._outputs, *self._assignments.values()]),
+            [value._to_onnx() for value in self._inputs],
+            [value._to_onnx() for value in (*self._outputs, *self._assignments.values())],
             [tensor for name, tensor in self._constants.items() if name in read],
         )
         model = helper.make_model_gen_version(graph, opset_imports=self._opsets[:1])
@@ -286,7 +263,7 @@ class GraphBuilder:
         return Value(name, self, value._type)
 
 
-def _array(value: ArrayLike, dtype: np.dtype[Any] | None, what: str) -> NDArray[Any]:
+def _array(value: ArrayLike, dtype: np.dtype[Any] | None, what: str) -> Array:
     array = as_array(value, dtype, what)
     if dtype is None and not hasattr(value, "dtype") and array.dtype == np.float64:
         return as_array(value, np.dtype(np.float32), what)

@@ -1,7 +1,9 @@
 """`check`: the verdict on a model's outputs under a chip's arithmetic, against float32."""
 
+import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from npucore.contract.findings import Finding, Severity
 from npucore.contract.graph import CustomOp
@@ -13,10 +15,18 @@ from npucore.graph._judge import Judge
 from npucore.graph._lacks import review_types
 from npucore.graph._model import Feeds
 from npucore.graph._pair import DEFAULT_TOLERANCE, Pair, Progress, cases_of
-from npucore.graph._plot import draw_errors
 from npucore.graph._survey import NodeError, Survey, survey
 from npucore.numerics.metrics import Difference, worst
 from npucore.support.files import PathName
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+# Below float32's own rounding there is nothing to see.
+FLOOR = 1e-8
+# Up to this many nodes, each has its name on the axis.
+NAMED_NODES = 30
+RED, ORANGE, BLUE, GRAY = "#c1272d", "#e08a00", "#1f6fb2", "#777777"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,10 +60,8 @@ class CheckResult:
 
     def plot(self, path: PathName) -> None:
         """Draw the error along the graph, into a .png, .svg or .pdf file. Needs matplotlib."""
-        title = f"{plain(self.graph)}: {self.mode} on {plain(self.soc)}"
-        blamed = None if self.passed else self.findings[0].node
         with picture(path, ERRORS, 5.5) as figure:
-            draw_errors(figure, title, self.nodes, {it.node for it in self.overflows}, blamed)
+            _draw_errors(figure, self)
 
 
 def check(
@@ -97,3 +105,44 @@ def check(
         tolerance=pair.tolerance,
         samples={one.case.name: one.error for one in surveys if one.case.name is not None} or None,
     )
+
+
+def _draw_errors(figure: "Figure", result: CheckResult) -> None:
+    nodes, overflowed = result.nodes, {each.node for each in result.overflows}
+    blamed = None if result.passed else result.findings[0].node
+    axes = figure.subplots()
+    errors = [row.error.relative for row in nodes]
+    finite = {at: error for at, error in enumerate(errors) if FLOOR < error < math.inf}
+    top = 10 * max([1.0 if math.inf in errors else 1e-3, *finite.values()])
+    bottom = min([1e-4, *finite.values()]) / 10
+    size = 36 if len(errors) <= NAMED_NODES else 10
+
+    def mark(points: dict[int, float], label: str, colour: str, marker: str) -> None:
+        if points:
+            heights = list(points.values())
+            axes.scatter(list(points), heights, size, colour, marker=marker, label=label)
+
+    exact = {at: bottom for at, error in enumerate(errors) if error <= FLOOR}
+    broken = {at: top for at, error in enumerate(errors) if error == math.inf}
+    mark(finite, "error of a node's output", BLUE, "o")
+    mark(exact, "as in float32 (drawn at the bottom)", GRAY, "|")
+    mark(broken, "Inf, NaN or another shape (drawn at the top)", RED, "x")
+    heights = finite | exact | broken
+    rings = [at for at, row in enumerate(nodes) if row.node in overflowed]
+    if rings:
+        ringed = [heights[at] for at in rings]
+        axes.scatter(rings, ringed, 4 * size, "none", edgecolors=ORANGE, label="overflows")
+    for at, row in enumerate(nodes):
+        if row.node == blamed:
+            label = f"first to blame: {plain(row.node)}"
+            axes.axvline(at, color=ORANGE, linestyle="--", linewidth=1, zorder=0, label=label)
+
+    axes.set(yscale="log", ylim=(bottom / 2, top * 2), ylabel="relative error against float32")
+    axes.set_xlabel("node, in the order of the graph")
+    axes.set_title(f"{plain(result.graph)}: {result.mode} on {plain(result.soc)}")
+    axes.grid(axis="y", alpha=0.3)
+    if len(errors) <= NAMED_NODES:
+        names = [plain(row.node, 24) for row in nodes]
+        axes.set_xticks(range(len(names)), names, rotation=40, ha="right")
+    if errors:
+        figure.legend(loc="outside lower center", ncols=2, frameon=False)

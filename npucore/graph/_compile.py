@@ -4,14 +4,13 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from npucore.contract.findings import Finding
-from npucore.contract.graph import CustomOp
+from npucore.contract.graph import CustomOp, GraphRules
 from npucore.contract.options import CheckMode
 from npucore.contract.sessions import GraphBuild, GraphView, ProfilingOptions, SessionListener
 from npucore.device import Device, FindingWarning
 from npucore.diagnostics.report import format_finding
 from npucore.graph import _options as keys
-from npucore.graph._engine import Precision, Program, Replay, graph_rules, resolve_mode
-from npucore.graph._engine.plan import NodePlan
+from npucore.graph._engine import NodePlan, Precision, Program, Replay, graph_rules, resolve_mode
 from npucore.graph._engine.precision import lack_of
 from npucore.graph._graph import Graph
 from npucore.graph._lacks import review_types, warn_of_lacked_kernels
@@ -19,9 +18,12 @@ from npucore.graph._lists import KeepList
 from npucore.graph._messages import MAX_NAMES_SHOWN, some_names, warn
 from npucore.graph._options import Settings
 from npucore.graph._pair import DEFAULT_TOLERANCE
-from npucore.graph._variables import Arrays
+from npucore.graph._tune import tune
+from npucore.graph._values import Arrays
 from npucore.graph._verdicts import Verdicts
 from npucore.support.errors import did_you_mean
+
+ESTIMATED_METRICS = ("PipeUtilization", "ArithmeticUtilization", "Memory")
 
 
 def precision_for(settings: Settings, device: Device) -> Precision:
@@ -36,16 +38,14 @@ def precision_for(settings: Settings, device: Device) -> Precision:
         weight_clip=settings.get(keys.WEIGHT_CLIP, False),
     )
     resolve_mode(precision, device)
-    dump, modes = settings.for_plugins.dump, graph_rules(device).overflow_dump_modes
-    if dump and dump.overflow and modes and dump.overflow not in modes:
-        what = f"this ge.exec.dumpDebugMode, and takes only {', '.join(modes)}"
-        raise lack_of(
-            what,
-            device,
-            lambda rules: (
-                not rules.overflow_dump_modes or dump.overflow in rules.overflow_dump_modes
-            ),
-        )
+    overflow = (dump := settings.for_plugins.dump) and dump.overflow
+
+    def takes_it(rules: GraphRules) -> bool:
+        return not rules.overflow_dump_modes or overflow in rules.overflow_dump_modes
+
+    if overflow and not takes_it(rules := graph_rules(device)):
+        what = f"this ge.exec.dumpDebugMode, and takes only {', '.join(rules.overflow_dump_modes)}"
+        raise lack_of(what, device, takes_it)
     return precision
 
 
@@ -115,9 +115,9 @@ class Compiled:
             result = trace.result
         else:
             result = self.program.run(feeds, replay, detect_overflow=self._detects)
-        findings = (
-            self._verdicts.judge(feeds, replay, result) + self._lacks if self._detects else ()
-        )
+        findings: tuple[Finding, ...] = ()
+        if self._detects:
+            findings = self._verdicts.judge(feeds, replay, result) + self._lacks
         for finding in self._device.record_graph_run(findings):
             if (key := (finding.node, finding.message)) not in self._shown:
                 self._shown.add(key)
@@ -126,8 +126,6 @@ class Compiled:
 
     def search_keep_list(self, feeds: Arrays, variables: Arrays) -> KeepList | None:
         """The list that brings this step within the tolerance, if there is one."""
-        from npucore.graph._tune import tune
-
         graph, nodes = self._graph, None
         if (scope := self._settings.get(keys.TUNING_SCOPE)) is not None and len(scope):
             plan = self.program.plan
@@ -159,12 +157,8 @@ class Compiled:
 
     def _warn_unmatched(self, entries: Iterable[str], source: str) -> None:
         if names := list(entries):
-            warn(
-                f"no node of graph {self._graph.name!r} matches {some_names(names)}, from {source}"
-            )
-
-
-ESTIMATED_METRICS = ("PipeUtilization", "ArithmeticUtilization", "Memory")
+            graph = self._graph.name
+            warn(f"no node of graph {graph!r} matches {some_names(names)}, from {source}")
 
 
 def idle_profiling(options: ProfilingOptions, plan: Mapping[str, NodePlan]) -> Iterator[str]:

@@ -5,14 +5,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from onnx import GraphProto, NodeProto
 
 from npucore.contract.graph import CustomOp
 from npucore.device import Device
-from npucore.graph._structure import attributes_of
+from npucore.graph._structure import attributes_of, inner_nodes
+from npucore.numerics.dtypes import Array
 from npucore.support.errors import NotModelledError, UsageError
-from npucore.support.onnx_walks import all_nodes, subgraphs
 
 # NaN in every float type, so an output that the kernel leaves unwritten shows.
 UNWRITTEN_BYTE = 0xFF
@@ -35,7 +34,7 @@ def by_type(*groups: Iterable[CustomOp]) -> dict[str, CustomOp]:
 def refuse_nested(graph: GraphProto, ops: Mapping[str, CustomOp]) -> None:
     """onnxruntime runs If and Loop as a whole, and cannot call back into Python."""
     for holder in graph.node:
-        for node in (node for inner in subgraphs(holder) for node in all_nodes(inner)):
+        for node in inner_nodes(holder):
             if node.op_type in ops:
                 raise NotModelledError(
                     f"node {node.name!r} is the custom op {node.op_type} inside the "
@@ -62,8 +61,8 @@ def output_dtypes(
 
 
 def run_node(
-    op: CustomOp, node: NodeProto, inputs: Sequence[NDArray[Any] | None], device: Device
-) -> list[NDArray[Any]]:
+    op: CustomOp, node: NodeProto, inputs: Sequence[Array | None], device: Device
+) -> list[Array]:
     """Call a custom op with `device` as the current one."""
     attributes = {key: value for key, value in attributes_of(node).items() if key[:1] != "_"}
     first = inputs[0] if inputs else None
@@ -86,7 +85,7 @@ def run_node(
 
 
 def _output_shapes(
-    op: CustomOp, node: NodeProto, inputs: Sequence[NDArray[Any] | None], attributes: dict[str, Any]
+    op: CustomOp, node: NodeProto, inputs: Sequence[Array | None], attributes: dict[str, Any]
 ) -> list[tuple[int, ...]]:
     if op.shapes is None:
         if not inputs or inputs[0] is None:

@@ -147,11 +147,8 @@ class Dimensions:
         if (past := next(settled, 0) - fresh) > 0:
             for info, axis in self._caches.items():
                 if not self._is_settled((info.shape or ())[axis]):
-                    shapes[info.name] = (
-                        *shapes[info.name][:axis],
-                        past,
-                        *shapes[info.name][axis + 1 :],
-                    )
+                    shape = shapes[info.name]
+                    shapes[info.name] = (*shape[:axis], past, *shape[axis + 1 :])
         for name, dim in masks.items():
             if not isinstance(dim, int) and dim not in exempt:
                 shapes[name] = (*shapes[name][:-1], (self.past(shapes) or 0) + fresh)

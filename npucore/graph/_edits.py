@@ -2,14 +2,16 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
+from copy import deepcopy
 
 import onnx
-from onnx import GraphProto, ModelProto, TensorProto, ValueInfoProto, helper
+from onnx import GraphProto, TensorProto, ValueInfoProto, helper
 
 from npucore.graph._graph import Graph
 from npucore.graph._shapes import entries, find_name
-from npucore.graph._structure import AMOUNT, Names, needed_for, rename_uses
+from npucore.graph._structure import AMOUNT, Names, needed_for, rename_values
 from npucore.graph._values import Shape, ValueInfo
+from npucore.graph._weights import INTEGER_TYPES
 from npucore.support.errors import UsageError, did_you_mean
 from npucore.support.onnx_walks import all_graphs, all_nodes, value_names
 
@@ -17,16 +19,13 @@ _OUTPUT_TYPES = {
     "FP32": TensorProto.FLOAT,
     "FP16": TensorProto.FLOAT16,
     "DOUBLE": TensorProto.DOUBLE,
-    **{
-        name: TensorProto.DataType.Value(name)
-        for name in (f"{sign}INT{bits}" for bits in (8, 16, 32, 64) for sign in ("", "U"))
-    },
+    **{name: TensorProto.DataType.Value(name) for name in INTEGER_TYPES},
 }
 
 
 def with_shapes(graph: Graph, shapes: Mapping[str, Shape]) -> Graph:
     """Other shapes for some inputs. What the model says of its other shapes may be stale then."""
-    model = _copy(graph)
+    model = deepcopy(graph.model)
     for value in model.graph.input:
         if value.name in shapes:
             element_type = value.type.tensor_type.elem_type
@@ -44,7 +43,7 @@ def with_outputs(graph: Graph, out_nodes: str) -> Graph:
     names = dict.fromkeys(_value(graph, entry, "--out_nodes") for entry in entries(out_nodes))
     if not names:
         raise UsageError("--out_nodes names no node")
-    model = _copy(graph)
+    model = deepcopy(graph.model)
     nodes, needed = needed_for(names, graph.model.graph.node)
     weights = {name: array for name, array in graph.weights.items() if name in needed}
     typed = graph.model.graph
@@ -80,7 +79,7 @@ def with_output_types(graph: Graph, output_type: str) -> Graph:
                 raise UsageError(f"--output_type: {place!r} is no output; add it to --out_nodes")
             if wanted.setdefault(name, code) != code:
                 raise UsageError(f"--output_type gives {name!r} two types")
-    model = _copy(graph)
+    model = deepcopy(graph.model)
     made = {name for node in model.graph.node for name in node.output}
     changed = [
         (value, info)
@@ -97,9 +96,8 @@ def with_output_types(graph: Graph, output_type: str) -> Graph:
     names = Names(node.name for node in all_nodes(model.graph))
     for name, source in inner.items():
         node_name = names.fresh(f"{name}_output_type")
-        model.graph.node.append(
-            helper.make_node("Cast", [source], [name], node_name, to=wanted[name])
-        )
+        cast = helper.make_node("Cast", [source], [name], node_name, to=wanted[name])
+        model.graph.node.append(cast)
     return Graph(model, graph.weights)
 
 
@@ -108,26 +106,18 @@ def with_float16_inputs(graph: Graph, chosen: Collection[ValueInfo]) -> Graph:
     for info in chosen:
         if info.dtype is None or "float" not in info.dtype.name or info in graph.outputs:
             raise UsageError(f"--input_fp16_nodes: input {info} cannot become float16")
-    model = _copy(graph)
+    model = deepcopy(graph.model)
     wider = {info.name for info in chosen if info.dtype != "float16"}
     values = [value for value in model.graph.input if value.name in wider]
     inner = _set_apart(model.graph, [value.name for value in values])
     names = Names([*value_names(model.graph), *(node.name for node in all_nodes(model.graph))])
+    nodes = model.graph.node
     for value in values:
         name, own = value.name, value.type.tensor_type.elem_type
         half, back = names.fresh(f"{name}_input_fp16"), names.fresh(f"{name}_from_fp16")
-        for cast in (
-            helper.make_node("Cast", [half], [inner[name]], back, to=own),
-            helper.make_node("Cast", [name], [half], half, to=TensorProto.FLOAT16),
-        ):
-            model.graph.node.insert(0, cast)
+        nodes.insert(0, helper.make_node("Cast", [half], [inner[name]], back, to=own))
+        nodes.insert(0, helper.make_node("Cast", [name], [half], half, to=TensorProto.FLOAT16))
     return Graph(model, graph.weights)
-
-
-def _copy(graph: Graph) -> ModelProto:
-    model = ModelProto()
-    model.CopyFrom(graph.model)
-    return model
 
 
 def _value(graph: Graph, entry: str, flag: str) -> str:
@@ -153,12 +143,8 @@ def _value(graph: Graph, entry: str, flag: str) -> str:
 
 
 def _set_apart(graph: GraphProto, names: Sequence[str]) -> dict[str, str]:
-    """Rename these values wherever a node makes or reads them, but not as inputs or outputs."""
+    """Give these inputs or outputs other names among the nodes."""
     taken = Names(value_names(graph))
     renamed = {name: taken.fresh(f"{name}_inner") for name in names}
-    rename_uses(graph, renamed)
-    for node in graph.node:
-        node.output[:] = [renamed.get(name, name) for name in node.output]
-    for value in graph.value_info:
-        value.name = renamed.get(value.name, value.name)
+    rename_values(graph, renamed)
     return renamed

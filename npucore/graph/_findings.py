@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from npucore.contract.findings import Finding, Kind, ModelKind, Severity
-from npucore.graph._blame import Cause, Culprit, least_normal
+from npucore.graph._blame import Cause, Culprit
 from npucore.graph._engine import ConstantOutOfRange, NodePlan, Overflow
 from npucore.graph._engine.rounding import FORMATS, HF32
 from npucore.graph._pair import HANDED, Case, Pair
@@ -25,32 +25,28 @@ _MASK = "if it is a mask, export the model with one that fits, such as -10000"
 
 def wrong_output(pair: Pair, survey: Survey, culprit: Culprit, later: int) -> Finding:
     """The error for a culprit, after which `later` nodes overflow too."""
-    message = (
-        f"{_fault(pair, survey, culprit)}; {_harm(pair, survey, culprit.outputs)}{_also(later)}"
-    )
-    kind, hint = _KINDS[culprit.cause], _cure(pair, culprit)
-    return _finding(pair, survey.case, kind, Severity.ERROR, culprit.node, message, hint)
+    fault, harm = _fault(pair, survey, culprit), _harm(pair, survey, culprit.outputs)
+    message, hint = _in(survey.case, f"{fault}; {harm}{_also(later)}"), _cure(pair, culprit)
+    return _finding(pair, _KINDS[culprit.cause], culprit.node, message, hint, Severity.ERROR)
 
 
 def harmless(pair: Pair, case: Case, first: Overflow, later: int) -> Finding:
     """The warning for overflows that harm no output."""
     if math.isfinite(first.magnitude):
-        what = (
-            f"{_reaches(pair.program.plan[first.node], first.magnitude)}, and {_range(first.dtype)}"
-        )
+        plan = pair.program.plan[first.node]
+        what = f"{_reaches(plan, first.magnitude)}, and {_range(first.dtype)}"
     else:
         what = f"computes an Inf or NaN in {first.dtype} where float32 has a number"
     message = f"{first.op_type} {what}; alone, that harms no output with these inputs{_also(later)}"
     hint = "other inputs may differ, so try more of the real ones"
-    return _finding(pair, case, Kind.OVERFLOW, Severity.WARNING, first.node, message, hint)
+    return _finding(pair, Kind.OVERFLOW, first.node, _in(case, message), hint, Severity.WARNING)
 
 
 def out_of_range(pair: Pair, constant: ConstantOutOfRange) -> Finding:
     """The warning for a constant that is no culprit's."""
-    message = (
-        f"the constant {constant.name} holds {constant.value:.6g}, and {_range(constant.dtype)}"
-    )
-    return _finding(pair, None, Kind.OVERFLOW, Severity.WARNING, constant.node, message, _MASK)
+    holds = f"the constant {constant.name} holds {constant.value:.6g}"
+    message = f"{holds}, and {_range(constant.dtype)}"
+    return _finding(pair, Kind.OVERFLOW, constant.node, message, _MASK, Severity.WARNING)
 
 
 def non_finite(pair: Pair, case: Case, node: str, outputs: Sequence[str]) -> Finding:
@@ -62,7 +58,7 @@ def non_finite(pair: Pair, case: Case, node: str, outputs: Sequence[str]) -> Fin
     if pair.program.saturates:
         message += "; this SoC may put the largest number or 0 in its place"
     hint = "no precision fixes this, and those elements are not compared; check the model's inputs"
-    return _finding(pair, case, ModelKind.NON_FINITE, Severity.WARNING, node, message, hint)
+    return _finding(pair, ModelKind.NON_FINITE, node, _in(case, message), hint, Severity.WARNING)
 
 
 def unjudged(pair: Pair, overflows: Sequence[Overflow], reason: str) -> Finding:
@@ -70,22 +66,18 @@ def unjudged(pair: Pair, overflows: Sequence[Overflow], reason: str) -> Finding:
     what = f"{overflows[0].op_type} overflows" if overflows else "an output is out of range"
     message = f"{what}, and the harm is not known, since in float32 {reason}"
     node = overflows[0].node if overflows else None
-    return _finding(pair, None, Kind.OVERFLOW, Severity.ERROR, node, message, "")
+    return _finding(pair, Kind.OVERFLOW, node, message, "", Severity.ERROR)
 
 
 def _finding(
-    pair: Pair,
-    case: Case | None,
-    kind: str,
-    severity: Severity,
-    node: str | None,
-    message: str,
-    hint: str,
+    pair: Pair, kind: str, node: str | None, message: str, hint: str, severity: Severity
 ) -> Finding:
-    if case is not None and case.name is not None:
-        message = f"in sample {case.name}, {message}"
     soc = pair.program.device.soc.name
     return Finding(kind=kind, severity=severity, message=message, hint=hint, soc=soc, node=node)
+
+
+def _in(case: Case, message: str) -> str:
+    return message if case.name is None else f"in sample {case.name}, {message}"
 
 
 def _fault(pair: Pair, survey: Survey, culprit: Culprit) -> str:
@@ -106,7 +98,7 @@ def _fault(pair: Pair, survey: Survey, culprit: Culprit) -> str:
         case Cause.CLIPPING:
             return f"{op} takes a constant Inf, which becomes the largest number of {shown}"
         case Cause.UNDERFLOW:
-            least = least_normal(dtype)
+            least = FORMATS[dtype].least_normal
             return f"{op} has values that underflow: {shown} loses digits below {least:.3g}"
         case Cause.LOST_PRECISION:
             return f"{op} rounds to {shown}, and loses digits that the model needs"

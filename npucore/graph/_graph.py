@@ -2,15 +2,18 @@
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
+from copy import deepcopy
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
-from numpy.typing import NDArray
 from onnx import ModelProto
 
 from npucore.graph._load import normalize, read_model
+from npucore.graph._messages import about
 from npucore.graph._model import Feeds, Model
 from npucore.graph._random import random_feeds
+from npucore.graph._tensorflow import convert
+from npucore.numerics.dtypes import Array
 from npucore.support.errors import UsageError
 from npucore.support.files import PathName
 
@@ -24,10 +27,8 @@ class Graph(Model):
     @classmethod
     def load(cls, path: PathName) -> Self:
         """Read an ONNX file, and any external data from the same folder."""
-        try:
+        with about(f"cannot load the model {os.fspath(path)}"):
             return cls(*normalize(read_model(Path(path)), Path(path)))
-        except UsageError as error:
-            raise UsageError(f"cannot load the model {os.fspath(path)}: {error}") from None
 
     @classmethod
     def from_onnx(cls, model: ModelProto) -> Self:
@@ -37,12 +38,8 @@ class Graph(Model):
                 f"from_onnx takes an onnx.ModelProto, not {type(model).__name__}; "
                 "Graph.load reads a file"
             )
-        copy = ModelProto()
-        copy.CopyFrom(model)
-        try:
-            return cls(*normalize(copy, None))
-        except UsageError as error:
-            raise UsageError(f"cannot use the model: {error}") from None
+        with about("cannot use the model"):
+            return cls(*normalize(deepcopy(model), None))
 
     @classmethod
     def from_tensorflow(
@@ -58,17 +55,13 @@ class Graph(Model):
 
         `ranks` gives the number of dimensions of inputs whose shape the model leaves unknown.
         """
-        from npucore.graph._tensorflow import convert
-
-        try:
+        with about(f"cannot convert the model {os.fspath(path)}"):
             model = convert(Path(path), inputs, outputs, signature, ranks or {})
             return cls(*normalize(model, None))
-        except UsageError as error:
-            raise UsageError(f"cannot convert the model {os.fspath(path)}: {error}") from None
 
     def random_feeds(
         self, seed: int = 0, dims: Mapping[str, int] | None = None
-    ) -> dict[str, NDArray[Any]]:
+    ) -> dict[str, Array]:
         """Values that suit the way in which the graph uses each input, such as ids and masks.
 
         `dims` sizes the named dimensions. The graph may run in float32, to try them. A value that

@@ -4,9 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from npucore.contract.findings import Finding
 from npucore.graph import _findings
-from npucore.graph._blame import Culprit, culprits
+from npucore.graph._blame import Culprit, culprits, origins
 from npucore.graph._engine import Overflow
-from npucore.graph._origins import origins
 from npucore.graph._pair import Case, Pair
 from npucore.graph._survey import Survey
 from npucore.numerics.metrics import is_finite
@@ -19,14 +18,14 @@ class Judge:
     """A search for a cause takes many runs, so its answer also serves later runs that are alike."""
 
     def __init__(self, pair: Pair) -> None:
-        self._pair = pair
+        self.pair = pair
         self._position = {name: at for at, name in enumerate(pair.program.plan)}
         self._culprits: dict[object, list[Culprit]] = {}
         self._origins: dict[object, Mapping[str, Sequence[str]]] = {}
 
     def findings(self, surveys: Sequence[Survey], *, of_constants: bool) -> list[Finding]:
         """One verdict over the runs, errors first. `of_constants` adds the harmless ones."""
-        pair, at = self._pair, self._position
+        pair, at = self.pair, self._position
         findings: list[Finding] = []
         blamed: dict[str, Culprit] = {}
         harmless: dict[str, tuple[Case, Overflow]] = {}
@@ -51,22 +50,22 @@ class Judge:
         """The worst of the failed runs stands for those with its overflows and wrong outputs."""
         kinds: dict[object, Survey] = {}
         for one in sorted(surveys, key=lambda each: -each.error):
-            if wrong := self._pair.wrong_outputs(one.errors):
+            if wrong := self.pair.wrong_outputs(one.errors):
                 overflowed = (each.node for each in one.overflows)
                 kinds.setdefault((*wrong, one.is_lost, one.first_sign, *overflowed), one)
         for kind, one in list(kinds.items())[:_SAMPLES_BLAMED]:
             if kind not in self._culprits:
-                self._culprits[kind] = list(culprits(self._pair, one))
+                self._culprits[kind] = list(culprits(self.pair, one))
             yield one, self._culprits[kind]
 
     def _shared_with_float32(self, surveys: Sequence[Survey]) -> Iterator[Finding]:
         named: set[str] = set()
         for one in filter(lambda each: each.non_finite, surveys):
-            feeds = self._pair.program.graph._check_with_variables(one.case.load())
+            feeds = self.pair.program.graph._check_with_variables(one.case.load())
             kind = (*one.non_finite, None, *(n for n, v in feeds.items() if not is_finite(v)))
             if kind not in self._origins:
-                self._origins[kind] = origins(self._pair, one.case, one.non_finite)
+                self._origins[kind] = origins(self.pair, one.case, one.non_finite)
             for node, outputs in self._origins[kind].items():
                 if node not in named:
                     named.add(node)
-                    yield _findings.non_finite(self._pair, one.case, node, outputs)
+                    yield _findings.non_finite(self.pair, one.case, node, outputs)

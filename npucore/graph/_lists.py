@@ -8,6 +8,7 @@ from dataclasses import dataclass, fields
 from typing import NamedTuple, Self
 
 from npucore.graph._json import json_fields, parse_json
+from npucore.graph._messages import about
 from npucore.support.errors import UsageError
 from npucore.support.files import PathName, atomic_write, read_text
 
@@ -90,9 +91,9 @@ class KeepList:
             if not found:
                 unmatched.append(name)
         for op_type in self.op_types:
-            if op_type.casefold() in by_type:
-                kept.update(by_type[op_type.casefold()])
-            else:
+            found = by_type[op_type.casefold()]
+            kept.update(found)
+            if not found:
                 unmatched.append(TYPE_PREFIX + op_type)
         return Selection(frozenset(kept), tuple(unmatched))
 
@@ -143,16 +144,14 @@ class MixList:
     def read(cls, path: PathName) -> Self:
         """Read the JSON file that `modify_mixlist` names."""
         text = read_text(path, "mix list", MAX_MIX_LIST_BYTES)
-        try:
-            found = {}
+        found = {}
+        with about(f"the mix list {os.fspath(path)}"):
             for colour, changes in json_fields(parse_json(text), _MIX_FIELDS, "the file").items():
                 for change, names in json_fields(changes, _MIX_FIELDS[colour], colour).items():
                     if not isinstance(names, list) or not all(isinstance(n, str) for n in names):
                         raise UsageError(f"{change} of {colour} must be a list of operator types")
                     found[_MIX_FIELDS[colour][change]] = tuple(filter(None, map(str.strip, names)))
             return cls(**found)
-        except UsageError as error:
-            raise UsageError(f"the mix list {os.fspath(path)}: {error}") from None
 
     def write(self, path: PathName) -> None:
         """Write a file that `modify_mixlist` takes."""

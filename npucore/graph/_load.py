@@ -3,12 +3,10 @@
 from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 import onnx
 import onnx.inliner
 from google.protobuf.message import DecodeError, EncodeError
-from numpy.typing import NDArray
 from onnx import ModelProto, NodeProto, TensorProto, helper
 
 from npucore.graph._structure import name_nodes, sort_nodes
@@ -18,6 +16,7 @@ from npucore.graph._weights import (
     refuse_lfs_pointer,
     take_weights,
 )
+from npucore.numerics.dtypes import Array
 from npucore.support.errors import NpuError, UsageError
 from npucore.support.onnx_walks import MAX_NESTING, all_graphs, all_nodes, subgraphs
 
@@ -87,7 +86,7 @@ def _refuse_other_format(path: Path) -> None:
             raise UsageError(f"it is not an ONNX model but {what}")
 
 
-def normalize(model: ModelProto, path: Path | None) -> tuple[ModelProto, dict[str, NDArray[Any]]]:
+def normalize(model: ModelProto, path: Path | None) -> tuple[ModelProto, dict[str, Array]]:
     """A model without weights or functions, its nodes named and in order; and the weights.
 
     `model` is used up.

@@ -1,4 +1,4 @@
-"""Each thread's pending error and warning messages."""
+"""Each thread's pending error and warning messages, and the wording that they share."""
 
 import sys
 import threading
@@ -7,10 +7,11 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from npucore.support.errors import NpuError
+from npucore.support.errors import NpuError, UsageError
 
 MAX_MESSAGES = 100
 MAX_NAMES_SHOWN = 10
+_OUR_FRAMES = ("npucore.", "contextlib")
 
 
 class GraphWarning(UserWarning):
@@ -61,9 +62,6 @@ def warn(message: str, category: type[Warning] = GraphWarning) -> None:
     warnings.warn(message, category, stacklevel=level)
 
 
-_OUR_FRAMES = ("npucore.", "contextlib")
-
-
 def _take(messages: deque[str]) -> str:
     text = "\n".join(messages)
     messages.clear()
@@ -75,3 +73,12 @@ def some_names(names: Sequence[str]) -> str:
     shown = ", ".join(repr(name[:200]) for name in names[:MAX_NAMES_SHOWN])
     rest = len(names) - MAX_NAMES_SHOWN
     return f"{shown} and {rest} more" if rest > 0 else shown
+
+
+@contextmanager
+def about(subject: str) -> Iterator[None]:
+    """Start the message of a `UsageError` with its subject."""
+    try:
+        yield
+    except UsageError as error:
+        raise UsageError(f"{subject}: {error}") from None

@@ -6,11 +6,12 @@ from functools import cached_property
 from types import MappingProxyType
 from typing import Any
 
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from onnx import ModelProto, NodeProto
 
 from npucore.graph._structure import attributes_of
 from npucore.graph._values import ValueInfo, checked_feed
+from npucore.numerics.dtypes import Array
 from npucore.support.errors import UsageError, did_you_mean
 from npucore.support.onnx_walks import subgraphs
 
@@ -40,9 +41,9 @@ class Model:
     def __init__(
         self,
         model: ModelProto,
-        weights: Mapping[str, NDArray[Any]],
+        weights: Mapping[str, Array],
         *,
-        variables: Mapping[str, NDArray[Any]] | None = None,
+        variables: Mapping[str, Array] | None = None,
         assignments: Mapping[str, str] | None = None,
         output_count: int | None = None,
     ) -> None:
@@ -91,7 +92,7 @@ class Model:
         """The length of `outputs`."""
         return len(self.outputs)
 
-    def check_feeds(self, feeds: Feeds) -> dict[str, NDArray[Any]]:
+    def check_feeds(self, feeds: Feeds) -> dict[str, Array]:
         """The arrays for a run, from values given by name or in the order of `inputs`."""
         names = [info.name for info in self.inputs]
         takes = f"the model takes {', '.join(map(str, self.inputs)) or 'no input'}"

@@ -11,7 +11,7 @@ from typing import Any
 from npucore.contract.sessions import ProfilingOptions
 from npucore.graph._json import json_fields, parse_json
 from npucore.graph._lists import KeepList, MixList
-from npucore.graph._messages import warn
+from npucore.graph._messages import about, warn
 from npucore.support.errors import UsageError
 from npucore.support.files import read_text
 
@@ -173,8 +173,6 @@ def profiling(value: object) -> ProfilingOptions:
         if key not in _PROFILING_READERS:
             warn(f"the profiling option {str(key)[:80]!r} is unknown here, and has no effect")
         elif setting != "":
-            try:
+            with about(key):
                 found[key] = _PROFILING_READERS[key](setting)
-            except UsageError as error:
-                raise UsageError(f"{key}: {error}") from None
     return ProfilingOptions(**found)

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from numbers import Integral, Real
 from typing import Any, Self
 
@@ -149,12 +150,10 @@ def cases_of(graph: Graph, feeds: Feeds | Samples, seed: int) -> Sequence[Case]:
     if not isinstance(feeds, Samples):
         checked = graph._check_with_variables(feeds)
         return [Case(lambda: checked, Replay(seed=seed))]
-    samples = feeds
-
-    def case(step: int, name: str) -> Case:
-        return Case(lambda: samples[name], Replay(seed=seed, step=step), name or None)
-
-    return [case(step, name) for step, name in enumerate(samples)]
+    return [
+        Case(partial(feeds.__getitem__, name), Replay(seed=seed, step=step), name or None)
+        for step, name in enumerate(feeds)
+    ]
 
 
 def judged(result: RunResult) -> dict[str, Any]:

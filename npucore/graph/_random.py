@@ -16,8 +16,7 @@ from npucore.graph._messages import MAX_NAMES_SHOWN, some_names, warn
 from npucore.graph._model import Model
 from npucore.graph._onnxruntime import RunError
 from npucore.graph._uses import Flow, Role
-from npucore.graph._values import ValueInfo
-from npucore.graph._variables import Arrays
+from npucore.graph._values import Arrays, ValueInfo
 from npucore.support.errors import NpuError, UsageError
 
 MAX_RANDOM_BYTES = 2 << 30
@@ -108,10 +107,8 @@ class _Maker:
                 return generator.integers(0, 256, shape, np.uint8), None
             case Role() as role:
                 value, effect = _GUESSES[role]
-                return (
-                    value,
-                    f"{effect}, and {bool(value) if info.dtype == bool else value} is a guess",
-                )
+                shown = bool(value) if info.dtype == bool else value
+                return value, f"{effect}, and {shown} is a guess"
         if _is_float(info):
             return generator.standard_normal(shape, np.float32), None
         bits = generator.integers(0, 2, shape, np.uint8)
@@ -150,10 +147,8 @@ class _Maker:
 
     def explain(self, failure: RunError, shapes: Shapes, guesses: Mapping[str, str]) -> str:
         """Which inputs or sizes to give, of those that reach the node that failed."""
-        named = [
-            self._flow.nodes.get(name) for name in re.findall(r"Name:'(.*?)' Status", str(failure))
-        ]
-        node = next(filter(None, reversed(named)), None)
+        named = re.findall(r"Name:'(.*?)' Status", str(failure))
+        node = next(filter(None, map(self._flow.nodes.get, reversed(named))), None)
         sources = self._flow.sources(node) if node else set()
         inputs = [info for info in self.uses if info.name in sources] or list(self.uses)
         suspects = [info.name for info in inputs if info.name in guesses]

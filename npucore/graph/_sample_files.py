@@ -92,11 +92,8 @@ class _Finder:
     def assigned(self, entries: Sequence[tuple[str, Path]]) -> dict[str, Path]:
         """A path for each input: by the name given, else by the files' names, else in order."""
         chosen: dict[str, Path] = {}
-        for name, path in entries:
-            if (
-                name
-                and chosen.setdefault(input_named(name, self.inputs, "--inputs").name, path) != path
-            ):
+        for name, path in (entry for entry in entries if entry[0]):
+            if chosen.setdefault(input_named(name, self.inputs, "--inputs").name, path) != path:
                 raise UsageError(f"--inputs gives {name!r} twice")
         paths = [path for name, path in entries if not name]
         left = [name for name in self.names if name not in chosen]

@@ -10,9 +10,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Integral
 from types import MappingProxyType
-from typing import Any, Self
-
-from numpy.typing import NDArray
+from typing import Self
 
 from npucore.contract.graph import CustomOp
 from npucore.contract.hardware import SaturationMode
@@ -21,15 +19,16 @@ from npucore.device import current_device
 from npucore.device.scopes import current_scope
 from npucore.graph._compile import Compiled, precision_for
 from npucore.graph._custom import by_type
-from npucore.graph._debug import file_stem
-from npucore.graph._events import Events
+from npucore.graph._events import Events, file_stem
 from npucore.graph._graph import Graph
 from npucore.graph._messages import note_error, noting_errors, warn
 from npucore.graph._model import Feeds
 from npucore.graph._options import EXCEPTION_DUMP, TUNING_PATH, OptionMap, Settings
 from npucore.graph._queue import RunQueue
 from npucore.graph._runtime import active_runtime
-from npucore.graph._variables import Arrays, Variables
+from npucore.graph._values import Arrays
+from npucore.graph._variables import Variables
+from npucore.numerics.dtypes import Array
 from npucore.support.errors import NpuError, Status, UsageError
 
 Callback = Callable[[int, Arrays], object]
@@ -108,7 +107,7 @@ class Session:
         return self._device.saturation_mode
 
     @property
-    def variables(self) -> Mapping[str, NDArray[Any]]:
+    def variables(self) -> Mapping[str, Array]:
         """The variables of the graphs compiled so far, as the last run left them. Read-only."""
         return MappingProxyType(self._variables.values)
 

@@ -48,23 +48,17 @@ class InputShapes:
         """Refuse arrays that a model converted with these flags would refuse."""
         shapes = {name: value.shape for name, value in feeds.items() if hasattr(value, "shape")}
         misfits = [
-            [
-                name
-                for name, sizes in gear.items()
-                if name in shapes and not fits(shapes[name], sizes)
-            ]
+            [n for n, sizes in gear.items() if n in shapes and not _fits(shapes[n], sizes)]
             for gear in self.gears.values()
         ]
         if all(misfits):
             names = dict.fromkeys(name for misfit in misfits for name in misfit)
-            found = ", ".join(
-                f"input {name!r} has the shape {list(shapes[name])}" for name in names
-            )
+            found = ", ".join(f"input {n!r} has the shape {list(shapes[n])}" for n in names)
             fit = "does not fit" if "" in self.gears else "fits no gear of"
             raise UsageError(f"{found}, which {fit} {self.source}")
 
 
-def fits(shape: Sequence[int], sizes: Sequence[range]) -> bool:
+def _fits(shape: Sequence[int], sizes: Sequence[range]) -> bool:
     return len(shape) == len(sizes) and all(map(range.__contains__, sizes, shape))
 
 

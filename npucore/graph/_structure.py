@@ -2,7 +2,7 @@
 
 import heapq
 from collections import defaultdict
-from collections.abc import Container, Iterable, Mapping, Sequence, Set
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence, Set
 from types import MappingProxyType
 from typing import Any
 
@@ -54,6 +54,11 @@ def _plain(value: Any) -> Any:
     return numpy_helper.to_array(value) if isinstance(value, TensorProto) else value
 
 
+def inner_nodes(node: NodeProto) -> Iterator[NodeProto]:
+    """The nodes in a node's subgraphs, at any depth."""
+    return (each for graph in subgraphs(node) for each in all_nodes(graph))
+
+
 def needed_for(
     wanted: Iterable[str], nodes: Sequence[NodeProto], always: Container[str] = ()
 ) -> tuple[list[NodeProto], set[str]]:
@@ -73,6 +78,15 @@ def rename_uses(graph: GraphProto, renamed: dict[str, str]) -> None:
         for inner in subgraphs(node):
             own = given_names(inner)
             rename_uses(inner, {old: new for old, new in renamed.items() if old not in own})
+
+
+def rename_values(graph: GraphProto, renamed: dict[str, str]) -> None:
+    """Rename values wherever a node makes or reads them, but not as inputs or outputs."""
+    rename_uses(graph, renamed)
+    for node in graph.node:
+        node.output[:] = [renamed.get(name, name) for name in node.output]
+    for value in graph.value_info:
+        value.name = renamed.get(value.name, value.name)
 
 
 def name_nodes(graph: GraphProto) -> None:

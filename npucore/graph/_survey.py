@@ -1,19 +1,23 @@
 """One run beside float32: the error of each node and of each output, and the overflows."""
 
 import math
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from onnx import GraphProto
 
-from npucore.graph._engine import NodeTrace, Overflow, Placement, RunResult
+from npucore.graph._engine import ConstantOutOfRange, NodeTrace, Overflow, Placement, RunResult
 from npucore.graph._engine.rounding import FORMATS
-from npucore.graph._masks import without_constants
 from npucore.graph._pair import Case, Pair, SideBySide, output_errors
+from npucore.graph._structure import inner_nodes
+from npucore.numerics.dtypes import Array
 from npucore.numerics.metrics import Difference, comparable, difference, is_finite, worst
-from npucore.support.onnx_walks import all_nodes, subgraphs
+from npucore.support.onnx_walks import subgraphs
+
+# A value this near to a constant is taken to be that constant still, as a mask plus a score is.
+_STILL_THE_CONSTANT = 0.01
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,12 +64,7 @@ def survey(pair: Pair, case: Case, rows: dict[str, NodeError]) -> Survey:
     shown = set(_outside_loops(source.model.graph))
     first = _Pass(pair, case, rows)
     found = first.run(shown)
-    inner = {
-        node.name
-        for name in first.suspects
-        for graph in subgraphs(source.nodes[name])
-        for node in all_nodes(graph)
-    }
+    inner = {node.name for name in first.suspects for node in inner_nodes(source.nodes[name])}
     return found if inner <= shown else _Pass(pair, case, rows).run(shown | inner)
 
 
@@ -126,15 +125,12 @@ class _Pass:
                 input_error=taken.relative,
             )
         makes_non_finite = bool(made.non_finite) and is_finite(list(ours.inputs))
-        if not (
-            ours.overflows or makes_non_finite or (ours.non_finite and self._program.saturates)
-        ):
+        saturated = ours.non_finite and self._program.saturates
+        if not (ours.overflows or makes_non_finite or saturated):
             return
         if any(subgraphs(node)):
             self.suspects.add(ours.node)
-        elif ours.node not in self._overflows and (
-            found := self._fault(ours, exact, makes_non_finite)
-        ):
+        elif ours.node not in self._overflows and (found := self._fault(ours, exact)):
             self._overflows[ours.node] = found
 
     def _differences(
@@ -151,7 +147,7 @@ class _Pass:
                 self._known[key] = difference(got, without_constants(got, want, self._constants))
         return worst(self._known[key] for key in keys)
 
-    def _fault(self, ours: NodeTrace, exact: NodeTrace, makes_non_finite: bool) -> Overflow | None:
+    def _fault(self, ours: NodeTrace, exact: NodeTrace) -> Overflow | None:
         """The node's overflow, unless it only follows a mask, or an Inf that float32 has too."""
         plan = self._program.plan[ours.node]
         dtype = ours.overflows[0].dtype if ours.overflows else plan.dtype_out or "float32"
@@ -167,3 +163,27 @@ class _Pass:
         if ours.overflows:
             return ours.overflows[0]
         return Overflow(node=ours.node, op_type=plan.op_type, dtype=dtype, magnitude=math.inf)
+
+
+def is_constant(magnitudes: Array | float, constants: Iterable[ConstantOutOfRange]) -> Array:
+    """Which of the magnitudes are those of a constant out of range."""
+    found = np.zeros(np.shape(magnitudes), bool)
+    for size in {abs(constant.value) for constant in constants}:
+        found |= np.abs(magnitudes - size) <= _STILL_THE_CONSTANT * size
+    return found
+
+
+def without_constants(got: Any, exact: Any, constants: Sequence[ConstantOutOfRange]) -> Any:
+    """`exact`, with NaN where it holds a constant out of range and `got` the nearest that it can.
+
+    Those constants are reported apart. Left in, they would hide the error of every other element.
+    """
+    if not constants or not comparable(got, exact):
+        return exact
+    limit = min(FORMATS[constant.dtype].largest for constant in constants)
+    if -limit <= exact.min(initial=0) and exact.max(initial=0) <= limit:
+        return exact
+    with np.errstate(all="ignore"):
+        hidden = is_constant(np.abs(exact), constants)
+        hidden &= got * np.sign(exact) >= limit * (1 - _STILL_THE_CONSTANT)
+    return np.where(hidden, np.nan, exact)

@@ -15,7 +15,7 @@ from onnx import ModelProto
 
 from npucore.graph._load import first_line
 from npucore.graph._messages import MAX_NAMES_SHOWN, warn
-from npucore.graph._structure import rename_uses
+from npucore.graph._structure import rename_values
 from npucore.graph._weights import MAX_PROTO_BYTES, refuse_lfs_pointer
 from npucore.support.errors import (
     BackendError,
@@ -201,12 +201,9 @@ def _rename(graph: onnx.GraphProto, wanted: dict[str, str]) -> None:
         if new not in taken:
             renamed[old] = new
             taken.add(new)
-    rename_uses(graph, renamed)
-    for node in graph.node:
-        node.output[:] = [renamed.get(name, name) for name in node.output]
-    for entries in (graph.input, graph.output, graph.value_info, graph.initializer):
-        for entry in entries:
-            entry.name = renamed.get(entry.name, entry.name)
+    rename_values(graph, renamed)
+    for entry in (*graph.input, *graph.output, *graph.initializer):
+        entry.name = renamed.get(entry.name, entry.name)
 
 
 @contextmanager

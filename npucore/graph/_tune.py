@@ -1,7 +1,7 @@
 """Searches for a small set of nodes whose float32 brings a model within a tolerance."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from npucore.contract.graph import CustomOp
@@ -11,7 +11,6 @@ from npucore.graph._engine.rounding import FORMATS
 from npucore.graph._graph import Graph, Samples
 from npucore.graph._lacks import review_types
 from npucore.graph._lists import KeepList
-from npucore.graph._masks import is_constant
 from npucore.graph._messages import warn
 from npucore.graph._model import Feeds
 from npucore.graph._pair import (
@@ -23,13 +22,15 @@ from npucore.graph._pair import (
     cases_of,
     errors_of,
 )
-from npucore.graph._search import grow, prune
 from npucore.graph._structure import invented_names
+from npucore.graph._survey import is_constant
 from npucore.numerics.metrics import difference, largest_finite, worst
 from npucore.support.errors import UsageError, did_you_mean
 
 # A count and not a time, so that the same call always gives the same list.
 PRUNING_TRIALS = 400
+# Tells whether the model meets the tolerance with these nodes kept.
+Test = Callable[[Sequence[str]], bool]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -205,3 +206,40 @@ def _by_added_error(pair: Pair, case: Case, kept: list[str], candidates: list[st
             added[ours.node] = max(added[ours.node], gain)
         pair.report("Measuring errors", position[ours.node], len(added))
     return sorted(added, key=lambda name: -added[name])
+
+
+def grow(start: Sequence[str], ranked: Sequence[str], passes: Test) -> list[str] | None:
+    """`start` with a prefix of `ranked` that doubles until it passes, or None if none does."""
+    size = 1
+    while True:
+        if passes(chosen := [*start, *ranked[:size]]):
+            return chosen
+        if size >= len(ranked):
+            return None
+        size *= 2
+
+
+def prune(
+    chosen: Sequence[str], passes: Test, trials: int, report: Callable[[int, int], object]
+) -> list[str]:
+    """What is left of `chosen`, which passes, after dropping all that can go, last first.
+
+    The batch that is dropped doubles after a success and halves after a failure, so a long run of
+    needless members costs few trials, and a needed one costs one. The result always passes, even
+    if `trials` runs out. `report` hears how many members are settled, and of how many.
+    """
+    needed: list[str] = []
+    undecided, batch = list(chosen), 1
+    for _ in range(trials):
+        if not undecided:
+            break
+        batch = min(batch, len(undecided))
+        if passes(undecided[:-batch] + needed):
+            del undecided[-batch:]
+            batch *= 2
+        elif batch > 1:
+            batch //= 2
+        else:
+            needed.insert(0, undecided.pop())
+        report(len(chosen) - len(undecided), len(chosen))
+    return undecided + needed

@@ -5,11 +5,12 @@ from typing import Any, Self
 
 import ml_dtypes
 import numpy as np
-from numpy.typing import NDArray
 from onnx import TensorShapeProto, ValueInfoProto, helper
 
+from npucore.numerics.dtypes import Array
 from npucore.support.errors import UsageError
 
+Arrays = dict[str, Array]
 Shape = tuple[int | str | None, ...]
 
 
@@ -54,15 +55,18 @@ def _shown(shape: Shape | None) -> str:
     return f"[{', '.join('?' if size is None else str(size) for size in shape)}]"
 
 
+def allows(shape: Shape, sizes: tuple[int, ...]) -> bool:
+    """Whether the sizes have the shape's rank, and its fixed dimensions."""
+    pairs = zip(shape, sizes, strict=False)
+    return len(shape) == len(sizes) and all(a == b for a, b in pairs if isinstance(a, int))
+
+
 def checked_feed(info: ValueInfo, value: Any) -> Any:
     """The array for an input. Python numbers take the input's dtype; arrays must have it."""
     if info.kind != "tensor":
         return value
     array = as_array(value, info.dtype, f"input {info.name!r}")
-    if info.shape is not None and (
-        array.ndim != len(info.shape)
-        or any(isinstance(a, int) and a != b for a, b in zip(info.shape, array.shape, strict=True))
-    ):
+    if info.shape is not None and not allows(info.shape, array.shape):
         raise UsageError(
             f"input {info.name!r} has the shape {_shown(array.shape)}, "
             f"and the model takes {_shown(info.shape)}"
@@ -70,7 +74,7 @@ def checked_feed(info: ValueInfo, value: Any) -> Any:
     return array
 
 
-def as_array(value: Any, dtype: np.dtype[Any] | None, what: str) -> NDArray[Any]:
+def as_array(value: Any, dtype: np.dtype[Any] | None, what: str) -> Array:
     """`value` as a contiguous array of `dtype`, if that takes no guess."""
     try:
         array = np.asarray(value, order="C")
@@ -93,9 +97,7 @@ def as_array(value: Any, dtype: np.dtype[Any] | None, what: str) -> NDArray[Any]
     raise UsageError(f"{what} is {array.dtype}, and the model takes {dtype}")
 
 
-def _narrowed(
-    array: NDArray[Any], dtype: np.dtype[Any], what: str, *, untyped: bool
-) -> NDArray[Any]:
+def _narrowed(array: Array, dtype: np.dtype[Any], what: str, *, untyped: bool) -> Array:
     """For a type that an .npy file cannot hold, from the wider type that stands in for it."""
     if array.dtype == np.dtype((np.void, dtype.itemsize)):  # What numpy.save makes of the type.
         return array.view(dtype)

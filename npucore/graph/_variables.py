@@ -4,11 +4,10 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from npucore.graph._values import Arrays
+from npucore.numerics.dtypes import Array
 from npucore.support.errors import Status, UsageError
-
-Arrays = dict[str, NDArray[Any]]
 
 
 class Variables:
@@ -23,7 +22,7 @@ class Variables:
         self.values: Arrays = {}
         self._changed: set[str] = set()
 
-    def declare(self, initial: Mapping[str, NDArray[Any]]) -> set[str]:
+    def declare(self, initial: Mapping[str, Array]) -> set[str]:
         """Take in a graph's variables, and name those whose dtype that has changed."""
         declared, changed = {}, set()
         for name, value in initial.items():
@@ -39,18 +38,18 @@ class Variables:
         self._changed |= changed
         return changed
 
-    def read(self, declared: Mapping[str, NDArray[Any]]) -> Arrays:
+    def read(self, declared: Mapping[str, Array]) -> Arrays:
         """The present values, in the dtypes that a graph declares."""
         return {n: self.values[n].astype(value.dtype, copy=False) for n, value in declared.items()}
 
-    def after(self, assigned: Mapping[str, NDArray[Any]]) -> Arrays:
+    def after(self, assigned: Mapping[str, Array]) -> Arrays:
         """What `values` is to become with these assignments."""
         for name, value in assigned.items():
             _require_shape(name, self.values[name], value, "assigns")
         return self.values | {n: _frozen(v, self.values[n].dtype) for n, v in assigned.items()}
 
 
-def _require_shape(name: str, held: NDArray[Any], value: NDArray[Any], verb: str) -> None:
+def _require_shape(name: str, held: Array, value: Array, verb: str) -> None:
     if held.shape != value.shape:
         raise UsageError(
             f"variable {name!r} has the shape {held.shape}, and this graph {verb} {value.shape}",
@@ -58,7 +57,7 @@ def _require_shape(name: str, held: NDArray[Any], value: NDArray[Any], verb: str
         )
 
 
-def _frozen(value: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
+def _frozen(value: Array, dtype: np.dtype[Any]) -> Array:
     copy = np.array(value, dtype)
     copy.flags.writeable = False
     return copy

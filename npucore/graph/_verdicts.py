@@ -32,12 +32,8 @@ class Verdicts:
         self._overflows: dict[object, Sequence[Overflow]] = {}
 
     @cached_property
-    def _pair(self) -> Pair:
-        return Pair(self._program, self._tolerance)
-
-    @cached_property
     def _judge(self) -> Judge:
-        return Judge(self._pair)
+        return Judge(Pair(self._program, self._tolerance))
 
     @cached_property
     def _alters_a_constant(self) -> bool:
@@ -59,17 +55,18 @@ class Verdicts:
             return self._compare(Case(lambda: feeds, replay), result)
         except NpuError as error:
             # The step itself succeeded, and must not fail because float32 cannot run it.
-            return (unjudged(self._pair, result.overflows, str(error)),) if evident else ()
+            return (unjudged(self._judge.pair, result.overflows, str(error)),) if evident else ()
 
     def _compare(self, case: Case, result: RunResult) -> tuple[Finding, ...]:
-        exact = self._pair.reference.run(case.load(), case.replay)
+        pair = self._judge.pair
+        exact = pair.reference.run(case.load(), case.replay)
         errors = output_errors(self._program.graph, result, exact)
         latest = {each.node: each for each in result.overflows}
         # Only the nodes' values tell an overflow from a mask, and that is asked once for each kind.
-        kind = (*self._pair.wrong_outputs(errors), None, *latest, None, *result.non_finite)
+        kind = (*pair.wrong_outputs(errors), None, *latest, None, *result.non_finite)
         if kind not in self._overflows:
             suspect = latest or result.non_finite
-            self._overflows[kind] = survey(self._pair, case, {}).overflows if suspect else ()
+            self._overflows[kind] = survey(pair, case, {}).overflows if suspect else ()
         step = Survey(
             case=case,
             errors=errors,
@@ -89,10 +86,8 @@ def _of_a_step(program: Program, finding: Finding, grave: bool) -> Finding:
     if finding.kind == ModelKind.NON_FINITE:
         message = f"{who} puts Inf or NaN in an output, as it does in float32"
     else:
-        harms = finding.severity is Severity.ERROR
-        message = (
-            f"{who} {_VERBS[finding.kind]}, {'and harms an' if harms else 'but harms no'} output"
-        )
+        harm = "and harms an" if finding.severity is Severity.ERROR else "but harms no"
+        message = f"{who} {_VERBS[finding.kind]}, {harm} output"
     # Other steps may lose as much precision and are not compared, so that is left to `check`.
     excused = finding.kind == ModelKind.TOLERANCE and not grave
     severity = Severity.WARNING if excused else finding.severity

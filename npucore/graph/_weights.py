@@ -9,8 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from onnx import GraphProto, ModelProto, TensorProto, helper, numpy_helper
+from onnx.external_data_helper import uses_external_data
 
 from npucore.graph._structure import Names, rename_uses
+from npucore.numerics.dtypes import Array
 from npucore.support.errors import UsageError
 from npucore.support.onnx_walks import all_graphs, value_names
 
@@ -19,16 +21,14 @@ MIN_WEIGHT_ELEMENTS = 1024
 MAX_PROTO_BYTES = 2**31 - 1  # Protobuf's limit.
 TOO_MUCH_EMBEDDED = "its sparse, 8-bit float and sub-byte weights take more than 2 GiB"
 
-_ARRAY_TYPES = frozenset(
+INTEGER_TYPES = [f"{sign}INT{bits}" for bits in (8, 16, 32, 64) for sign in ("", "U")]
+_ARRAY_TYPES = {
     TensorProto.DataType.Value(name)
-    for name in (
-        *("FLOAT", "FLOAT16", "BFLOAT16", "DOUBLE", "BOOL"),
-        *(f"{sign}INT{bits}" for sign in ("", "U") for bits in (8, 16, 32, 64)),
-    )
-)
+    for name in ("FLOAT", "FLOAT16", "BFLOAT16", "DOUBLE", "BOOL", *INTEGER_TYPES)
+}
 
 
-def take_weights(model: ModelProto, path: Path | None) -> dict[str, NDArray[Any]]:
+def take_weights(model: ModelProto, path: Path | None) -> dict[str, Array]:
     """Turn large constants into inputs of the top graph, and read in all external data.
 
     `path` is the model's file, if it has one.
@@ -64,7 +64,7 @@ def take_weights(model: ModelProto, path: Path | None) -> dict[str, NDArray[Any]
 
 
 def _take_attributes(
-    graph: GraphProto, weights: dict[str, NDArray[Any]], names: Names, path: Path | None
+    graph: GraphProto, weights: dict[str, Array], names: Names, path: Path | None
 ) -> None:
     for node in graph.node:
         for attribute in node.attribute:
@@ -101,8 +101,8 @@ def _is_weight(tensor: TensorProto) -> bool:
     return tensor.data_type in _ARRAY_TYPES and math.prod(tensor.dims) >= MIN_WEIGHT_ELEMENTS
 
 
-def _read(tensor: TensorProto, name: str, path: Path | None) -> NDArray[Any]:
-    data = _external_bytes(tensor, name, path) if _is_external(tensor) else None
+def _read(tensor: TensorProto, name: str, path: Path | None) -> Array:
+    data = _external_bytes(tensor, name, path) if uses_external_data(tensor) else None
     try:
         if data is None:
             array = numpy_helper.to_array(tensor)
@@ -118,7 +118,7 @@ def _read(tensor: TensorProto, name: str, path: Path | None) -> NDArray[Any]:
 
 
 def _embed(tensor: TensorProto, name: str, path: Path | None) -> None:
-    if _is_external(tensor):
+    if uses_external_data(tensor):
         data = _external_bytes(tensor, name, path)
         if data.size > MAX_PROTO_BYTES:
             raise UsageError(TOO_MUCH_EMBEDDED)
@@ -127,10 +127,6 @@ def _embed(tensor: TensorProto, name: str, path: Path | None) -> None:
         tensor.ClearField("external_data")
     if tensor.data_type != TensorProto.STRING:
         _read(tensor, name, path)
-
-
-def _is_external(tensor: TensorProto) -> bool:
-    return tensor.data_location == TensorProto.EXTERNAL
 
 
 def _external_bytes(tensor: TensorProto, name: str, path: Path | None) -> NDArray[np.uint8]:

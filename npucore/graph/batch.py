@@ -1,6 +1,7 @@
 """Runs a model's samples through a `Session`, whose listeners therefore see them."""
 
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any
 
@@ -11,10 +12,9 @@ from npucore.diagnostics.journal import Journal
 from npucore.graph._engine import Precision
 from npucore.graph._graph import Graph
 from npucore.graph._infer import session_options
-from npucore.graph._messages import some_names
+from npucore.graph._messages import about, some_names
 from npucore.graph._runtime import plugin_init
 from npucore.graph._session import Session
-from npucore.support.errors import UsageError
 
 
 class SampleJournal(Journal):
@@ -67,8 +67,6 @@ def run_samples(
             for name in samples:
                 journal.sample = name
                 feeds = samples[name]
-                try:
+                with about(f"sample {name}") if name else nullcontext():
                     outputs = session.run_graph(0, feeds)
-                except UsageError as error:
-                    raise UsageError(f"sample {name}: {error}" if name else str(error)) from None
                 take(name, outputs)

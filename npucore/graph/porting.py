@@ -25,8 +25,7 @@ from npucore.graph._shapes import (
     given_ranks,
     input_named,
 )
-from npucore.graph._values import Shape
-from npucore.graph._variables import Arrays
+from npucore.graph._values import Arrays, Shape
 from npucore.support.errors import UsageError
 
 MAX_HELD_BYTES = 64 << 20

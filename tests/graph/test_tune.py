@@ -4,7 +4,7 @@ import pytest
 from graph.verdict_kit import CANCELS, MASKED, NORM, SOCS, V220, on, samples
 
 from npucore.graph import Precision, check, tune
-from npucore.graph._search import prune
+from npucore.graph._tune import prune
 
 
 def test_pruning_leaves_what_is_needed_in_few_trials():

@@ -1,6 +1,5 @@
 """Leads the overflow probes of subgraphs out through If, Loop, Scan and SequenceMap."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 from onnx import GraphProto, NodeProto, TensorProto, ValueInfoProto, helper
@@ -22,22 +21,19 @@ class Probe(NamedTuple):
     subject: str | None = None
 
 
-def lead_out(
-    node: NodeProto, inner: list[list[Probe]], emitter: Emitter, fresh: Callable[[str], str]
-) -> list[Probe]:
+def lead_out(node: NodeProto, inner: list[list[Probe]], emitter: Emitter) -> list[Probe]:
     """Emit the node with a further output for each probe of each of its subgraphs."""
-    graphs = list(subgraphs(node))
+    graphs, fresh = list(subgraphs(node)), emitter.fresh
     outer = []
     for owner, probes in zip(graphs, inner, strict=True):
         for probe in probes:
             outer.append(probe._replace(value=fresh("probe"), subject=None))
-            zero = emitter.scalar(0)
             if node.op_type in ("Loop", "Scan"):
-                _carry(node, owner, probe.value, outer[-1].value, zero, fresh)
+                _carry(node, owner, probe.value, outer[-1].value, emitter)
                 continue
             node.output.append(outer[-1].value)
             for graph in graphs:
-                given = probe.value if graph is owner else zero
+                given = probe.value if graph is owner else emitter.scalar(0)
                 graph.output.append(_add(graph, "Identity", [given], fresh("probe")))
     emitter.nodes.append(node)
     if node.op_type != "SequenceMap":
@@ -50,23 +46,16 @@ def lead_out(
     return reduced
 
 
-def _carry(
-    node: NodeProto,
-    body: GraphProto,
-    value: str,
-    result: str,
-    zero: str,
-    fresh: Callable[[str], str],
-) -> None:
+def _carry(node: NodeProto, body: GraphProto, value: str, result: str, emitter: Emitter) -> None:
     """Keep the running maximum as the first state variable."""
     # A Loop's inputs start with a count and a condition, and its body's outputs with a condition.
     first_input, first_output = (2, 1) if node.op_type == "Loop" else (0, 0)
-    before = _scalar(fresh("probe"))
+    before, after = _scalar(emitter.fresh("probe")), emitter.fresh("probe")
     node.input.extend([""] * (first_input - len(node.input)))
-    node.input.insert(first_input, zero)
+    node.input.insert(first_input, emitter.scalar(0))
     node.output.insert(0, result)
     body.input.insert(first_input, before)
-    body.output.insert(first_output, _add(body, "Max", [before.name, value], fresh("probe")))
+    body.output.insert(first_output, _add(body, "Max", [before.name, value], after))
 
 
 def _add(graph: GraphProto, operator: str, inputs: list[str], name: str) -> ValueInfoProto:

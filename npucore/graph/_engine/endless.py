@@ -73,7 +73,6 @@ def guard(loop: NodeProto, emitter: Emitter) -> None:
     share = emit("Div", emit("Cast", body.input[0].name, to=TensorProto.FLOAT), limit)
     inputs = [emitter.indices(0), emit("Cast", share, to=TensorProto.INT64)]
     name = f"<guard of {loop.name} ends>"
-    body.node.extend(
-        [*emitter.nodes, helper.make_node("Gather", inputs, [emitter.fresh("")], name)]
-    )
+    body.node.extend(emitter.nodes)
+    body.node.append(helper.make_node("Gather", inputs, [emitter.fresh("")], name))
     emitter.nodes = outside

@@ -1,6 +1,7 @@
 """Finds the types of a graph's values."""
 
-from collections.abc import Iterator, Mapping, MutableMapping
+from collections.abc import Iterator, Mapping
+from copy import deepcopy
 
 import onnx
 from onnx import ModelProto, TensorProto, TypeProto, ValueInfoProto, helper
@@ -77,12 +78,9 @@ def _known_types(model: ModelProto) -> dict[str, TypeProto]:
     return types
 
 
-def _ask_onnxruntime(
-    model: ModelProto, names: list[str], types: MutableMapping[str, TypeProto]
-) -> None:
+def _ask_onnxruntime(model: ModelProto, names: list[str], types: dict[str, TypeProto]) -> None:
     """It knows the operators of its own domains, which onnx does not."""
-    question = ModelProto()
-    question.CopyFrom(model)
+    question = deepcopy(model)
     del question.graph.output[:]
     question.graph.output.extend(map(helper.make_empty_tensor_value_info, names))
     try:

@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 from onnx import NodeProto
 
-from npucore.graph._engine.quantized import CONVOLUTIONS, Groups, Operand
+from npucore.graph._engine.quantized import CONVOLUTIONS, Operand
 from npucore.graph._engine.rounding import Emitter
-from npucore.graph._engine.source import Source
+from npucore.graph._engine.workshop import Workshop
 from npucore.graph._structure import attribute
 
 # Added to a scale, it changes only a scale of zero, by which a bias could not be divided.
@@ -31,11 +31,8 @@ class _Sums(NamedTuple):
 class Integers:
     """Emits the nodes of a graph's groups, in their order. `at` says where a value is now."""
 
-    def __init__(
-        self, source: Source, groups: Groups, emitter: Emitter, at: Callable[[str], str]
-    ) -> None:
-        self._source, self._emitter, self._at = source, emitter, at
-        self._groups = groups
+    def __init__(self, shop: Workshop, emitter: Emitter, at: Callable[[str], str]) -> None:
+        self._source, self._groups, self._emitter, self._at = shop.source, shop.groups, emitter, at
         self._sums: dict[str, _Sums] = {}
 
     def replace(self, node: NodeProto) -> bool:

@@ -70,9 +70,8 @@ class _Matcher:
         nodes = (mean, centre, *casts, square, variance, pad, root, divide)
         try:
             nodes += self._scale_and_shift(divide, len(axes))
-        except (
-            _NoMatchError
-        ):  # the compiler then makes up ones and zeros, for which it needs the shape
+        except _NoMatchError:
+            # The compiler then makes up ones and zeros, for which it needs the shape.
             dims = self._source.declared[x].tensor_type.shape.dim
             _require(dims and all(dim.dim_value > 0 for dim in dims))
         inside = {epsilon, square.input[1], *(node.output[0] for node in nodes[:-1])}

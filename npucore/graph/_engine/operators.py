@@ -144,6 +144,11 @@ def settings_of(node: NodeProto) -> tuple[int, ...]:
     return _SETTINGS.get(standard_type(node), ())
 
 
+def data_of(node: NodeProto) -> list[str]:
+    """The inputs that are no settings."""
+    return [name for position, name in enumerate(node.input) if position not in settings_of(node)]
+
+
 def ascend_type(node: NodeProto, ranks: list[int | None]) -> str:
     """The Ascend op type that stands for the node, given its inputs' ranks where known."""
     operator = standard_type(node)

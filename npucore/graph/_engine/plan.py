@@ -10,18 +10,18 @@ from onnx import GraphProto, NodeProto
 
 from npucore.contract.graph import SMALL_TYPES, GraphRules, OpRule, PrecisionMode
 from npucore.graph._engine import operators
-from npucore.graph._engine.fusions import fused_scope
 from npucore.graph._engine.inner import inner_values
-from npucore.graph._engine.layouts import Layouts
 from npucore.graph._engine.norms import layer_norms
-from npucore.graph._engine.precision import Precision, hf32_families, wishes_of
-from npucore.graph._engine.quantized import Groups
+from npucore.graph._engine.precision import Precision, fused_scope, hf32_families, wishes_of
 from npucore.graph._engine.source import FLOATS, Source
+from npucore.graph._engine.workshop import Workshop
 from npucore.graph._structure import attribute
-from npucore.support.onnx_walks import all_nodes, subgraphs
+from npucore.support.onnx_walks import subgraphs
 
 _HOST_ELEMENTS = 8
 _NORM = "LayerNorm"
+_PLAIN = "ND"
+_FOUR_AXES = ("NC1HWC0", "FRACTAL_Z")
 
 
 class Placement(StrEnum):
@@ -91,27 +91,16 @@ def lacked_types(rules: GraphRules) -> frozenset[str]:
 class Planner:
     """Plans a graph's nodes in order, since a gray node follows its producer."""
 
-    def __init__(
-        self,
-        source: Source,
-        groups: Groups,
-        rules: GraphRules,
-        precision: Precision,
-        mode: PrecisionMode | None,
-        custom_types: Collection[str],
-    ) -> None:
-        self._source = source
-        self._rules = rules
-        self._precision = precision
-        self._mode = mode
-        self._custom_types = custom_types
+    def __init__(self, shop: Workshop, precision: Precision, mode: PrecisionMode | None) -> None:
+        source, rules = shop.source, shop.rules
+        self._source, self._rules, self._groups = source, rules, shop.groups
+        self._precision, self._mode, self._custom_types = precision, mode, shop.custom_ops
         self._hf32 = hf32_families(precision, rules) if mode else {}
         graph = source.model.graph
         self._types = {
             node.name: operators.ascend_type(node, [source.rank(name) for name in node.input])
-            for node in all_nodes(graph)
+            for node in source.nodes.values()
         }
-        self._groups = groups
         self._norms = layer_norms(source) if mode and rules.fuses_layer_norms else {}
         self._lacked = lacked_types(rules) if mode else frozenset()
         types = {
@@ -123,16 +112,14 @@ class Planner:
         self._top = {node.name for node in graph.node}
         self._produced_as: dict[str, str | None] = {}
         self._stored_as: dict[str, str | None] = {}
-        self._layouts = Layouts(source)
+        self._layouts = _Layouts(source)
         self._shapes: set[str] = set()
         self._fusions_used: set[str] = set()
         self.constants = {*source.weights, *source.initializers}
         self.plans: dict[str, NodePlan] = {}
         self._plan_graph(graph)
-        self.unmatched = (
-            *unmatched,
-            *(f for f in precision.fusions if f not in self._fusions_used),
-        )
+        idle = (fusion for fusion in precision.fusions if fusion not in self._fusions_used)
+        self.unmatched = (*unmatched, *idle)
 
     def _plan_graph(self, graph: GraphProto) -> None:
         for node in graph.node:
@@ -203,9 +190,7 @@ class Planner:
 
     def _data(self, node: NodeProto) -> list[str]:
         """The float inputs that are no settings."""
-        settings = operators.settings_of(node)
-        data = (name for position, name in enumerate(node.input) if position not in settings)
-        return [name for name in data if self._source.dtype(name) in FLOATS]
+        return [name for name in operators.data_of(node) if self._source.dtype(name) in FLOATS]
 
     def _own_choice(self, node: NodeProto) -> _Choice:
         op_type = self._types[node.name]
@@ -267,18 +252,14 @@ class Planner:
             ):
                 self._shapes.update(node.output)
                 return _Choice("it is shape arithmetic", Placement.HOST)
-        if operator not in operators.MOVES and self._works_in_float64(node):
+        dtypes = map(self._source.dtype, (*operators.data_of(node), *node.output))
+        if operator not in operators.MOVES and "float64" in dtypes:
             return _Choice("the AI Core has no float64 arithmetic", Placement.AI_CPU)
         if operator not in operators.CASTS:
             return None
         if lacked := self._lacked_type(node, Placement.AI_CORE):
             return _Choice(f"the AI Core has no {lacked}", Placement.AI_CPU)
         return _Choice("a cast keeps its types")
-
-    def _works_in_float64(self, node: NodeProto) -> bool:
-        settings = operators.settings_of(node)
-        data = [name for position, name in enumerate(node.input) if position not in settings]
-        return "float64" in map(self._source.dtype, [*data, *node.output])
 
     def _is_small(self, name: str) -> bool:
         kind = self._source.declared.get(name)
@@ -312,14 +293,41 @@ class Planner:
         if dtype is None:
             return _Choice(why, Placement.AI_CPU, lacked_kernel=lacked)
         forced = self._mode in (PrecisionMode.FORCE_FP16, PrecisionMode.FORCE_FP32) and not kept
-        return _Choice(
-            why, dtype=dtype if forced or dtype != origin else None, lacked_kernel=lacked
-        )
+        chosen = dtype if forced or dtype != origin else None
+        return _Choice(why, dtype=chosen, lacked_kernel=lacked)
 
     def _colour(self, op_type: str) -> str:
-        lists: Mapping[str, Collection[str]] = {
-            "white": self._rules.white_list,
-            "black": self._rules.black_list,
-        }
+        lists = {"white": self._rules.white_list, "black": self._rules.black_list}
         built_in = next((colour for colour, types in lists.items() if op_type in types), "gray")
         return self._precision.mix_list.colour(op_type, built_in)
+
+
+class _Layouts:
+    """Lays out a graph's nodes in order, since an elementwise op follows its inputs."""
+
+    def __init__(self, source: Source) -> None:
+        self._source = source
+        self._layouts: dict[str, str] = {}
+
+    def of(self, node: NodeProto, rule: OpRule | None) -> tuple[tuple[str, ...], tuple[str, ...]]:
+        """Those of the inputs and of the outputs. A node off the AI Core has no `rule`."""
+
+        def fitted(names: Collection[str], layouts: tuple[str, ...]) -> tuple[str, ...]:
+            padded = (*layouts, *[_PLAIN] * len(names))
+            return tuple(map(self._fitting, names, padded))
+
+        inputs, outputs = (rule.inputs, rule.outputs) if rule else ((), ())
+        operator = operators.standard_type(node)
+        if rule and not inputs and operator in operators.ELEMENTWISE:
+            given = [self._layouts.get(name, _PLAIN) for name in node.input]
+            followed = next((layout for layout in given if layout != _PLAIN), _PLAIN)
+            inputs, outputs = (followed,) * len(node.input), (followed,) * len(node.output)
+        laid_out = fitted(node.output, outputs)
+        self._layouts.update(zip(node.output, laid_out, strict=True))
+        return fitted(node.input, inputs), laid_out
+
+    def _fitting(self, name: str, layout: str) -> str:
+        rank = self._source.rank(name)
+        if not name or (rank is not None and (rank != 4 if layout in _FOUR_AXES else rank < 2)):
+            return _PLAIN
+        return layout

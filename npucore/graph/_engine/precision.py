@@ -1,19 +1,22 @@
 """What the user asks of the arithmetic, and what that comes to on one device."""
 
-from collections.abc import Callable, Iterable, Mapping
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
 from npucore.contract.graph import GraphRules, PrecisionMode
-from npucore.graph._engine.fusions import fusion_names
+from npucore.device import Device
 from npucore.graph._lists import KeepList, MixList
+from npucore.machine.chip import Chip, Lack
 from npucore.support.errors import BackendError, NpuError, UsageError, lack_error
 
-if TYPE_CHECKING:
-    from npucore.device import Device
-    from npucore.machine.chip import Chip, Lack
-
 _HF32_FAMILIES = ("Conv", "MatMul")
+_LOWER_TYPE = {
+    PrecisionMode.ALLOW_MIX_PRECISION: "float16",
+    PrecisionMode.ALLOW_MIX_PRECISION_BF16: "bfloat16",
+}
+_PASS = re.compile(r"Scope([a-z0-9]+)Pass", re.IGNORECASE)
 
 
 @dataclass(frozen=True, init=False)
@@ -55,19 +58,19 @@ class Precision:
             mix_list=mix_list or MixList(),
             hf32=None if hf32 is None else _hf32_flags(hf32),
             training=bool(training),
-            fusions=fusion_names(fusions),
+            fusions=_fusion_names(fusions),
             weight_clip=bool(weight_clip),
         )
 
 
-def graph_rules(device: "Device") -> GraphRules:
+def graph_rules(device: Device) -> GraphRules:
     """The rules by which the device's SoC runs graphs."""
     if (rules := _rules_of(device.chip)) is None:
         raise BackendError(f"backend {device.soc.backend} has no rules for running graphs")
     return rules
 
 
-def resolve_mode(precision: Precision, device: "Device") -> PrecisionMode:
+def resolve_mode(precision: Precision, device: Device) -> PrecisionMode:
     """The mode that applies on the device. Refuses what the SoC lacks."""
     rules = graph_rules(device)
     mode = precision.mode or (rules.training_mode if precision.training else rules.inference_mode)
@@ -78,12 +81,12 @@ def resolve_mode(precision: Precision, device: "Device") -> PrecisionMode:
     return mode
 
 
-def lack_of(what: str, device: "Device", has_it: Callable[[GraphRules], bool]) -> NpuError:
+def lack_of(what: str, device: Device, has_it: Callable[[GraphRules], bool]) -> NpuError:
     """The error for something that the SoC's rules for graphs do not offer."""
     return lack_error(*graph_lack(what, device, has_it))
 
 
-def graph_lack(what: str, device: "Device", has_it: Callable[[GraphRules], bool]) -> "Lack":
+def graph_lack(what: str, device: Device, has_it: Callable[[GraphRules], bool]) -> Lack:
     """That the SoC lacks something for graphs, and which SoCs have it."""
     return device.chip.lack(what, lambda chip: bool((rules := _rules_of(chip)) and has_it(rules)))
 
@@ -95,7 +98,7 @@ def hf32_families(precision: Precision, rules: GraphRules) -> Mapping[str, bool]
     return dict(zip(_HF32_FAMILIES, precision.hf32, strict=True))
 
 
-def _rules_of(chip: "Chip") -> GraphRules | None:
+def _rules_of(chip: Chip) -> GraphRules | None:
     rules: GraphRules | None = chip.hooks.npucore_graph_rules(soc=chip.soc)
     return rules
 
@@ -112,12 +115,6 @@ def _hf32_flags(given: object) -> tuple[bool, bool]:
         case (bool() as conv, bool() as matmul):
             return conv, matmul
     raise UsageError(f"hf32 must be true, false, or a flag each for Conv and MatMul, not {given!r}")
-
-
-_LOWER_TYPE = {
-    PrecisionMode.ALLOW_MIX_PRECISION: "float16",
-    PrecisionMode.ALLOW_MIX_PRECISION_BF16: "bfloat16",
-}
 
 
 def wishes_of(
@@ -145,8 +142,38 @@ def wishes_of(
         case "black":
             return "it is on the black list", [origin, low, "float16"]
     if produced:
-        return "it is gray and follows its producer", [
-            low if produced == low else origin,
-            *unlisted,
-        ]
+        followed = low if produced == low else origin
+        return "it is gray and follows its producer", [followed, *unlisted]
     return "it is gray and has no producer", unlisted
+
+
+class Fused(NamedTuple):
+    """The pass that took a node, and the name scope that the node was fused with."""
+
+    fusion: str
+    scope: str
+
+
+def _fusion_names(given: str | Iterable[str]) -> tuple[str, ...]:
+    """The passes in a comma list, or in a sequence."""
+    listed = given.split(",") if isinstance(given, str) else given
+    names = tuple(dict.fromkeys(filter(None, (str(name).strip() for name in listed))))
+    for name in names:
+        if not _PASS.fullmatch(name):
+            raise UsageError(f"{name!r} is no scope fusion pass, such as ScopeLayerNormPass")
+    return names
+
+
+def fused_scope(node_name: str, fusions: Sequence[str]) -> Fused | None:
+    """A fused scope acts as a single op, which rounds once.
+
+    `ScopeLayerNormPass` takes the nodes in scopes such as `LayerNorm` and `out_layer_norm_2`.
+    """
+    scopes = node_name.split("/")[:-1]
+    for fusion in fusions:
+        subject = fusion[len("Scope") : -len("Pass")].casefold()
+        for depth, scope in enumerate(scopes, 1):
+            words = re.sub(r"[_.]\d+$|[_.]", "", scope).casefold()
+            if subject in (words[-len(subject) :], words.rstrip("0123456789")[-len(subject) :]):
+                return Fused(fusion, "/".join(scopes[:depth]))
+    return None

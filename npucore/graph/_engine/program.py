@@ -10,21 +10,19 @@ from typing import Any, Self
 
 from onnx import ModelProto
 
-from npucore.contract.graph import CustomOp, PrecisionMode
+from npucore.contract.graph import CustomOp
 from npucore.device import Device
-from npucore.graph._custom import by_type, refuse_nested
-from npucore.graph._engine.constants import ConstantOutOfRange, Constants, excess
 from npucore.graph._engine.endless import FIRST_LIMIT, EndlessLoopError, Patience
 from npucore.graph._engine.plan import NodePlan, Planner
-from npucore.graph._engine.precision import Precision, graph_rules, resolve_mode
-from npucore.graph._engine.quantized import Groups
+from npucore.graph._engine.precision import Precision, resolve_mode
 from npucore.graph._engine.replay import Replay
 from npucore.graph._engine.results import NodeTrace, RunResult
 from npucore.graph._engine.rewrite import Rewrite
 from npucore.graph._engine.rounding import FORMATS, self_test
-from npucore.graph._engine.source import Source, lift
-from npucore.graph._engine.stages import Pipeline, Run, Stage, Workshop, find
+from npucore.graph._engine.source import lift
+from npucore.graph._engine.stages import Pipeline, Run, Stage, find
 from npucore.graph._engine.tracing import Block, Position, Readings, Setting
+from npucore.graph._engine.workshop import ConstantOutOfRange, Workshop, excess
 from npucore.graph._model import Model
 from npucore.graph._onnxruntime import RunError, release_shared_memory
 from npucore.graph._structure import needed_for
@@ -55,7 +53,9 @@ class Program:
     """A graph with a device's arithmetic, or with no `precision` the plain float32 reference.
 
     The device's saturation mode is read once, here. Runs are safe from several threads.
-    `unmatched` are the keep-list entries and fusion passes that apply to no node.
+    `unmatched` are the keep-list entries and fusion passes that apply to no node. `source` is the
+    graph after the plugins' passes, whose nodes `plan` and the traces name. `saturates` tells
+    whether the device clamps any float type.
     """
 
     def __init__(
@@ -69,18 +69,8 @@ class Program:
     ) -> None:
         self_test()
         self.graph, self.device = graph, device
-        hooks, soc = device.chip.hooks, device.soc
-        ops = by_type(*reversed(hooks.npucore_custom_ops(soc=soc)), custom_ops)
-        passes = [each for group in reversed(hooks.npucore_graph_passes(soc=soc)) for each in group]
-        source = Source(graph, passes, ops)
-        refuse_nested(source.model.graph, ops)
-        self._groups = Groups(source)
-        self._rules = graph_rules(device)
-        self._saturated = device.chip.rules.saturation[device.saturation_mode]
-        constants = Constants(source, self._saturated)
-        self._shop = Workshop(
-            source=source, constants=constants, custom_ops=ops, device=device, threads=threads
-        )
+        self._shop = Workshop(graph, device, custom_ops, threads)
+        self.source, self.saturates = self._shop.source, bool(self._shop.saturated)
         self._adopt(precision)
 
     def with_precision(self, precision: Precision | None) -> Self:
@@ -98,33 +88,12 @@ class Program:
         other._start(nodes, unbounded)
         return other
 
-    @property
-    def source(self) -> Source:
-        """The graph after the plugins' passes, whose nodes `plan` and the traces name."""
-        return self._shop.source
-
-    @property
-    def saturates(self) -> bool:
-        """Whether the device clamps any float type."""
-        return bool(self._saturated)
-
     def _adopt(self, precision: Precision | None) -> None:
         self.precision = precision
-        self.mode: PrecisionMode | None = (
-            resolve_mode(precision, self.device) if precision else None
-        )
-        shop = self._shop
-        planner = Planner(
-            shop.source,
-            self._groups,
-            self._rules,
-            precision or Precision(),
-            self.mode,
-            shop.custom_ops,
-        )
-        self.plan: Mapping[str, NodePlan] = MappingProxyType(planner.plans)
-        self.unmatched = planner.unmatched
-        self._folded = planner.constants
+        self.mode = resolve_mode(precision, self.device) if precision else None
+        self._planner = Planner(self._shop, precision or Precision(), self.mode)
+        self.plan: Mapping[str, NodePlan] = MappingProxyType(self._planner.plans)
+        self.unmatched = self._planner.unmatched
         self._start(() if self.mode else self.plan)
 
     def _start(self, exact: Collection[str], unbounded: str | None = None) -> None:
@@ -149,9 +118,8 @@ class Program:
         rewrite, run = self._rewrite(detect_overflow), self._begin(feeds, replay)
         self._pipeline(detect_overflow).run(run)
         readings = Readings()
-        for step in rewrite.steps:
-            for probe in step.probes:
-                readings.add(probe, float(run.values[probe.value]))
+        for probe in rewrite.probes:
+            readings.add(probe, float(run.values[probe.value]))
         return self._result(rewrite, run, readings)
 
     def trace(
@@ -169,11 +137,8 @@ class Program:
         for name in sorted(shown - self.plan.keys()):
             raise UsageError(f"the graph has no node {name!r}{did_you_mean(name, self.plan)}")
         if (known := self._last_block) is None or known[0] != shown:
-            initializers = self._shop.initializers(rewrite.initializers)
-            setting = Setting(
-                shop=self._shop, plans=self.plan, initializers=initializers, shown=shown
-            )
-            block = Block(setting, rewrite.steps, (), self._results_of(rewrite).values())
+            setting = Setting(shop=self._shop, plans=self.plan, shown=shown)
+            block = Block(setting, rewrite.steps, (), rewrite.results.values())
             known = self._last_block = shown, block
         return Trace(self._traced(known[1], rewrite, self._begin(feeds, replay)))
 
@@ -198,39 +163,21 @@ class Program:
     def rewritten_model(self) -> ModelProto:
         """The model that onnxruntime runs. Weights and converted constants are its inputs."""
         rewrite = self._rewrite(probed=False)
-        nodes = [node for step in rewrite.steps for node in step.nodes]
-        initializers = self._shop.initializers(rewrite.initializers)
-        return Stage(self._shop, nodes, initializers, set(rewrite.results.values())).model
+        return Stage(self._shop, rewrite.nodes, set(rewrite.results.values())).model
 
     def _rewrite(self, probed: bool) -> Rewrite:
         probed = probed and self.mode is not None
         if probed not in self._rewrites:
-            rewrite = Rewrite(
-                self._shop.source,
-                self._shop.constants,
-                self._groups,
-                self.plan,
-                folded=self._folded,
-                saturated=self._saturated,
-                exact=self._exact,
-                unbounded=self._unbounded,
-                probed=probed,
-            )
+            rewrite = Rewrite(self._shop, self._planner, self._exact, self._unbounded, probed)
             self._rewrites.setdefault(probed, rewrite)
         return self._rewrites[probed]
 
     def _pipeline(self, probed: bool) -> Pipeline:
         if probed not in self._pipelines:
             rewrite = self._rewrite(probed)
-            nodes = [node for step in rewrite.steps for node in step.nodes]
-            wanted = set(self._results_of(rewrite).values())
-            wanted.update(probe.value for step in rewrite.steps for probe in step.probes)
-            initializers = self._shop.initializers(rewrite.initializers)
-            self._pipelines[probed] = Pipeline(self._shop, nodes, initializers, wanted)
+            wanted = [*rewrite.results.values(), *(probe.value for probe in rewrite.probes)]
+            self._pipelines[probed] = Pipeline(self._shop, rewrite.nodes, wanted)
         return self._pipelines[probed]
-
-    def _results_of(self, rewrite: Rewrite) -> dict[str, str]:
-        return {name: rewrite.results.get(name, name) for name in self.source.results}
 
     def _begin(self, feeds: Mapping[str, Any], replay: Replay | None) -> Run:
         given = self.graph.variables | self.graph._check_with_variables(feeds)
@@ -253,14 +200,12 @@ class Program:
         return True
 
     def _result(self, rewrite: Rewrite, run: Run, readings: Readings) -> RunResult:
-        shop, outputs = self._shop, {}
-        for name, stored in self._results_of(rewrite).items():
-            value = find(shop, shop.initializers(rewrite.initializers), run, stored)
-            if stored in shop.constants or name not in rewrite.results:
+        outputs, is_altered = {}, self._exact or self._unbounded
+        for name, stored in rewrite.results.items():
+            value = find(self._shop, run, stored)
+            if stored in self._shop.constants or name not in self.source.makers:
                 value = copy(value)  # the caller must not get hold of a weight or a feed
-            outputs[name] = (
-                value if self._exact or self._unbounded else shop.source.lower(name, value)
-            )
+            outputs[name] = value if is_altered else self.source.lower(name, value)
         return RunResult(
             outputs=outputs,
             overflows=readings.overflows(self.plan),
@@ -269,7 +214,7 @@ class Program:
         )
 
     def _find_out_of_range(self) -> Iterator[ConstantOutOfRange]:
-        source = self._shop.source
+        source = self.source
         rewrite = next(iter(self._rewrites.values()), None) or self._rewrite(probed=True)
         narrowed = rewrite.narrowed_constants
         computed = self._fold({name for name, _ in narrowed if name not in source.literals})
@@ -296,16 +241,16 @@ class Program:
 
     def _fold(self, names: set[str]) -> Iterator[tuple[str, Any]]:
         """Compute constants that are not literals. A Fill of open shape stands for its value."""
-        source = self._shop.source
+        source = self.source
         yield from ((name, source.fills[name]) for name in names & source.fills.keys())
         names = names - source.fills.keys()
         nodes, needed = needed_for(names, list(source.nodes.values()))
-        run, initializers = Run({}, Replay()), self._shop.initializers({})
+        run = Run({}, Replay())
         last_read = {name: at for at, node in enumerate(nodes) for name in node.input}
         for start in range(0, len(nodes), _FOLDED_TOGETHER):
             batch = nodes[start : (end := start + _FOLDED_TOGETHER)]
             made = {name for node in batch for name in node.output}
             with suppress(RunError):  # It may lie in a branch that no run takes.
-                Pipeline(self._shop, batch, initializers, made & needed).run(run)
+                Pipeline(self._shop, batch, made & needed).run(run)
             yield from ((name, run.values[name]) for name in made & names & run.values.keys())
             run.values = {n: v for n, v in run.values.items() if last_read.get(n, 0) >= end}

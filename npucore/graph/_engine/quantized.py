@@ -83,9 +83,8 @@ class Groups:
             return 0
         for position in (0, 1) if operator == "Add" else ():
             other = node.input[1 - position]
-            if node.input[position] in sums and (
-                other in self.biases or other in self._source.literals
-            ):
+            is_bias = other in self.biases or other in self._source.literals
+            if is_bias and node.input[position] in sums:
                 return position
         return None
 
@@ -107,9 +106,8 @@ class Groups:
             columns = CONVOLUTIONS.index(operator)
         elif right_rank > 1:
             rows, columns = left_rank - 2, right_rank - 1
-        return (
-            (left, right) if left.axis in (None, rows) and right.axis in (None, columns) else None
-        )
+        fit = left.axis in (None, rows) and right.axis in (None, columns)
+        return (left, right) if fit else None
 
     def _operand(self, name: str) -> Operand | None:
         moves: list[NodeProto] = []
@@ -171,9 +169,8 @@ class Groups:
 
     def _close(self) -> None:
         """From the back, take in each member whose readers are all in the group."""
+        readers = self._source.readers
         for node in reversed(self._source.nodes.values()):
-            if node.name in self._members and self.wide.issuperset(
-                self._source.readers.get(node.output[0], ())
-            ):
+            if node.name in self._members and self.wide.issuperset(readers.get(node.output[0], ())):
                 self.unrounded.add(node.output[0])
                 self.wide.add(node.name)

@@ -1,7 +1,6 @@
 """What makes the runs of one step agree: the same noise, and each custom op called once."""
 
 import zlib
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +8,8 @@ import numpy as np
 from onnx import GraphProto, NodeProto, helper
 
 from npucore.graph._engine.operators import RANDOM, standard_type
-from npucore.support.onnx_walks import all_nodes, subgraphs
+from npucore.graph._structure import inner_nodes
+from npucore.support.onnx_walks import all_nodes
 
 # Most operators take their seed as a float32, which holds whole numbers up to this.
 _SEEDS = 1 << 24
@@ -45,13 +45,7 @@ class Replay:
 
 def draws_noise(node: NodeProto) -> bool:
     """Whether the node is random, or holds one that is."""
-    return any(map(_is_random, _with_inner(node)))
-
-
-def _with_inner(node: NodeProto) -> Iterator[NodeProto]:
-    yield node
-    for graph in subgraphs(node):
-        yield from all_nodes(graph)
+    return _is_random(node) or any(map(_is_random, inner_nodes(node)))
 
 
 def _is_random(node: NodeProto) -> bool:

@@ -1,24 +1,24 @@
 """Surrounds each node with the conversions and roundings that its plan calls for."""
 
 from collections import ChainMap
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Container, Iterator
 from contextlib import contextmanager
+from copy import deepcopy
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from onnx import GraphProto, NodeProto
 
 from npucore.graph._engine import operators
-from npucore.graph._engine.constants import Constants
 from npucore.graph._engine.control import Probe, lead_out
 from npucore.graph._engine.endless import computes_its_end, guard
 from npucore.graph._engine.inner import Inner
 from npucore.graph._engine.integers import Integers
-from npucore.graph._engine.plan import NodePlan, Placement
+from npucore.graph._engine.plan import NodePlan, Placement, Planner
 from npucore.graph._engine.products import gains_by_swapping, swapped_product
-from npucore.graph._engine.quantized import Groups
 from npucore.graph._engine.rounding import HF32, Emitter
-from npucore.graph._engine.source import FLOATS, Source
+from npucore.graph._engine.source import FLOATS
+from npucore.graph._engine.workshop import Workshop
 from npucore.support.onnx_walks import subgraphs
 
 _NARROW = ("float16", "bfloat16")
@@ -62,36 +62,27 @@ class Rewrite:
 
     def __init__(
         self,
-        source: Source,
-        constants: Constants,
-        groups: Groups,
-        plans: Mapping[str, NodePlan],
-        *,
-        folded: Collection[str],
-        saturated: frozenset[str],
-        exact: Collection[str],
+        shop: Workshop,
+        plan: Planner,
+        exact: Container[str],
         unbounded: str | None,
         probed: bool,
     ) -> None:
-        self._source = source
-        self._constants = constants
-        self._plans = plans
-        self._folded = folded
-        self._saturated = saturated
-        self._exact = exact
-        self._unbounded = unbounded
-        self._probed = probed
-        self._emitter = Emitter(source.opset, source.fresh)
-        self._integers = Integers(
-            source, groups, self._emitter, lambda name: self._value(name).name
-        )
+        self._source = source = shop.source
+        self._constants, self._saturated = shop.constants, shop.saturated
+        self._plans, self._folded = plan.plans, plan.constants
+        self._exact, self._unbounded, self._probed = exact, unbounded, probed
+        self._emitter = Emitter(source.opset, source.fresh, source.initializers)
+        self._integers = Integers(shop, self._emitter, lambda name: self._value(name).name)
         self._values: dict[str, _Value] = {}
         self._conversions: ChainMap[tuple[str, str], _Value] = ChainMap()
         self._probes: list[Probe] = []
         self.narrowed_constants: dict[tuple[str, str], str] = {}
-        self.initializers = self._emitter.initializers
-        self.results: dict[str, str] = {}
+        # Where each output of the graph is, in its declared type.
+        self.results = {name: name for name in source.results}
         self.steps = [self._step(node) for node in source.model.graph.node]
+        self.nodes = [node for step in self.steps for node in step.nodes]
+        self.probes = [probe for step in self.steps for probe in step.probes]
 
     def _step(self, node: NodeProto) -> Step:
         step = Step(node, guarded=computes_its_end(node, self._source, self._folded))
@@ -114,15 +105,14 @@ class Rewrite:
         plan = self._plans[original.name]
         operator = operators.standard_type(original)
         taken = [self._input(original, plan, position) for position in range(len(original.input))]
-        node = NodeProto()
-        node.CopyFrom(original)
+        node = deepcopy(original)
         node.input[:] = [value.name for value in taken]
         if operator in operators.CONTROL_FLOW:
             bodies += (self._rewrite_graph(graph, node.name) for graph in subgraphs(node))
             inner = [[probe for step in body.steps for probe in step.probes] for body in bodies]
             if step.guarded:
                 guard(node, self._emitter)
-            self._probes += lead_out(node, inner, self._emitter, self._source.fresh)
+            self._probes += lead_out(node, inner, self._emitter)
             for name in node.output[len(original.output) :] if operator == "SequenceMap" else ():
                 self._source.declare_sequence(name)
         else:
@@ -216,14 +206,9 @@ class Rewrite:
         if dtype == "float32" and not saturates:
             return _Value(name, dtype)
         bounded = finite and all(value.fits == "float16" for value in data)
-        return self._round(
-            name,
-            name,
-            dtype,
-            node.name,
-            may_be_nan=not (bounded and operator in operators.NAN_FREE),
-            constant=name in self._folded or operator == "ConstantOfShape",
-        )
+        may_be_nan = not (bounded and operator in operators.NAN_FREE)
+        folded = name in self._folded or operator == "ConstantOfShape"
+        return self._round(name, name, dtype, node.name, constant=folded, may_be_nan=may_be_nan)
 
     def _convert(self, name: str, dtype: str, node: str) -> _Value:
         value = self._value(name)
@@ -295,9 +280,8 @@ class Rewrite:
         """Whether a fused op holds the value inside itself, as a temporary or an attribute."""
         if name in self._source.literals:
             return self._source.literals[name].size == 1
-        return (
-            name in self._source.makers and self._scope_of(self._source.makers[name].name) == scope
-        )
+        maker = self._source.makers.get(name)
+        return maker is not None and self._scope_of(maker.name) == scope
 
     def _scopes_reading(self, name: str) -> set[str | None]:
         return set(map(self._scope_of, self._source.readers.get(name, ())))

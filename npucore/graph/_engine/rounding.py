@@ -29,6 +29,11 @@ class Format(NamedTuple):
         return (2 - 2.0 ** (1 - self.bits)) * 2.0**self.exponent
 
     @property
+    def least_normal(self) -> float:
+        """Below this magnitude, the type has fewer and fewer digits."""
+        return 2.0 ** (1 - self.exponent)
+
+    @property
     def overflow(self) -> float:
         """The least magnitude that rounds to infinity."""
         return (2 - 2.0**-self.bits) * 2.0**self.exponent
@@ -45,14 +50,13 @@ _WEIGHT_LIMITS = {name: each.largest for name, each in FORMATS.items()} | {"bflo
 
 
 class Emitter:
-    """Appends nodes to `nodes`, and the constants that they need to `initializers`."""
+    """Appends nodes to `nodes`, and adds the constants that they need to `initializers`."""
 
-    def __init__(self, opset: int, fresh: Callable[[str], str]) -> None:
-        self._opset = opset
-        self.fresh = fresh
-        self._scalars: dict[tuple[float, type], str] = {}
+    def __init__(
+        self, opset: int, fresh: Callable[[str], str], initializers: dict[str, TensorProto]
+    ) -> None:
+        self._opset, self.fresh, self._initializers = opset, fresh, initializers
         self.nodes: list[NodeProto] = []
-        self.initializers: dict[str, TensorProto] = {}
 
     def emit(self, operator: str, *inputs: str, **attributes: Any) -> str:
         """Add a node with one result, and name that."""
@@ -87,15 +91,16 @@ class Emitter:
 
     def scalar(self, value: float, dtype: type = np.float32) -> str:
         """The name of a constant."""
-        if (value, dtype) not in self._scalars:
-            name = self._scalars[value, dtype] = self.fresh("scalar")
-            self.initializers[name] = numpy_helper.from_array(np.array(value, dtype), name)
-        return self._scalars[value, dtype]
+        return self._constant(np.array(value, dtype))
 
     def indices(self, *values: int) -> str:
         """The name of a constant list of integers."""
-        name = self.fresh("indices")
-        self.initializers[name] = numpy_helper.from_array(np.array(values, np.int64), name)
+        return self._constant(np.array(values, np.int64))
+
+    def _constant(self, array: Array) -> str:
+        # It is named after its value, so all the programs of a graph share it.
+        if (name := f"{array.tolist()}~{array.dtype.char}") not in self._initializers:
+            self._initializers[name] = numpy_helper.from_array(array, name)
         return name
 
     def saturate(self, value: str, dtype: str, *, may_be_nan: bool = True) -> str:
@@ -180,14 +185,14 @@ def self_test() -> None:
 @cache
 def _rounder(dtype: str, saturate: bool, *, clip: bool = False, between_ops: bool = False) -> Any:
     numbers = count()
-    emitter = Emitter(13, lambda stem: f"{stem}{next(numbers)}")
+    constants: dict[str, TensorProto] = {}
+    emitter = Emitter(13, lambda stem: f"{stem}{next(numbers)}", constants)
     given = emitter.emit("Mul", "x", emitter.scalar(1)) if between_ops else "x"
     given = emitter.clip_weight(given, dtype) if clip else given
     results = [emitter.round(emitter.saturate(given, dtype) if saturate else given, dtype)]
     if between_ops:
         results = [emitter.emit("Mul", results[0], emitter.scalar(1)), emitter.probe(given, dtype)]
     values = [helper.make_tensor_value_info(n, TensorProto.FLOAT, None) for n in ("x", *results)]
-    constants = list(emitter.initializers.values())
-    graph = helper.make_graph(emitter.nodes, "round", values[:1], values[1:], constants)
+    graph = helper.make_graph(emitter.nodes, "round", values[:1], values[1:], [*constants.values()])
     opsets = [helper.make_opsetid("", 13)]
     return open_session(helper.make_model(graph, ir_version=7, opset_imports=opsets), 1)

@@ -6,21 +6,14 @@ float16 and bfloat16 values are carried in float32, and their declared types are
 
 from collections import ChainMap, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
+from copy import deepcopy
 from functools import cached_property
 from itertools import count
 from typing import Any
 
 import numpy as np
 import onnx
-from onnx import (
-    GraphProto,
-    ModelProto,
-    NodeProto,
-    TensorProto,
-    TypeProto,
-    helper,
-    numpy_helper,
-)
+from onnx import GraphProto, ModelProto, NodeProto, TensorProto, TypeProto, helper, numpy_helper
 
 from npucore.contract.graph import CustomOp, GraphPass
 from npucore.graph._engine.inference import infer_types, tensor_of
@@ -39,16 +32,14 @@ _OLDEST_OPSET = 9
 
 
 class Source:
-    """What all the programs of one graph share. Value names are unique across subgraphs."""
+    """Value names are unique across subgraphs. `initializers` gains those that rewrites add."""
 
     def __init__(
         self, graph: Model, passes: Iterable[GraphPass], ops: Mapping[str, CustomOp]
     ) -> None:
         self.fed = [*(value.name for value in graph.inputs), *graph.variables]
         self.results = dict.fromkeys(value.name for value in graph.model.graph.output)
-        model = ModelProto()
-        model.CopyFrom(graph.model)
-        model.ir_version = max(model.ir_version, 4)  # before it, initializers had to be inputs too
+        model = deepcopy(graph.model)
         for graph_pass in passes:
             _apply(graph_pass, model)
         refuse_unconverted(model.graph, ops)
@@ -69,15 +60,15 @@ class Source:
         self.weights = {n: w for n, w in graph.weights.items() if n not in self.fed}
         self.literals: dict[str, Array] = {}
         self.fills: dict[str, Array] = {}
-        self._collect_literals()
-        self._rank_scan_results()
-        self._lift()
         self.initializers = {
             tensor.name: tensor
             for inner in all_graphs(self.model.graph)
             for tensor in inner.initializer
             if tensor.name not in self.fed
         }
+        self._collect_literals()
+        self._rank_scan_results()
+        self._lift()
 
     @cached_property
     def makers(self) -> Mapping[str, NodeProto]:
@@ -118,11 +109,9 @@ class Source:
 
     def carrier(self, name: str) -> TypeProto:
         """The type in which a value travels. Those that the engine adds are float32 tensors."""
-        kind = TypeProto()
         if name not in self.declared:
-            kind.tensor_type.elem_type = TensorProto.FLOAT
-            return kind
-        kind.CopyFrom(self.declared[name])
+            return helper.make_tensor_type_proto(TensorProto.FLOAT, None)
+        kind = deepcopy(self.declared[name])
         _lift_type(kind)
         # Only the shapes of inputs have been checked; models often declare others wrongly.
         if name not in self.fed and name not in self.weights and (tensor := tensor_of(kind)):
@@ -160,19 +149,16 @@ class Source:
                 renamed = {name: self.fresh(name) for name in sorted(own & seen)}
                 seen |= own
                 self._separate(inner, names.new_child(renamed), seen)
-        for value in (*graph.input, *graph.output, *graph.value_info):
-            value.name = names.get(value.name, value.name)
-        for tensor in graph.initializer:
-            tensor.name = names.get(tensor.name, tensor.name)
+        for entry in (*graph.input, *graph.output, *graph.value_info, *graph.initializer):
+            entry.name = names.get(entry.name, entry.name)
 
     def _collect_literals(self) -> None:
         found = self.literals
         found.update((n, w) for n, w in self.weights.items() if self.dtype(n) in FLOATS)
-        for graph in all_graphs(self.model.graph):
-            for tensor in graph.initializer:
-                if self.dtype(tensor.name) in FLOATS and tensor.name not in self.fed:
-                    found[tensor.name] = numpy_helper.to_array(tensor)
-        for node in all_nodes(self.model.graph):
+        for name, tensor in self.initializers.items():
+            if self.dtype(name) in FLOATS:
+                found[name] = numpy_helper.to_array(tensor)
+        for node in self.nodes.values():
             if standard_type(node) == "Identity" and node.input[0] in found:
                 found[node.output[0]] = found[node.input[0]]
             elif standard_type(node) == "ConstantOfShape":

@@ -1,9 +1,9 @@
 """Runs a rewritten graph: in one session if it can, and otherwise a stretch of nodes at a time."""
 
-from collections import ChainMap, defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache, partial
+from functools import cached_property
 from itertools import count, groupby
 from typing import Any
 
@@ -11,39 +11,15 @@ import numpy as np
 from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
 
 from npucore.contract.graph import CustomOp
-from npucore.device import Device
 from npucore.graph._custom import run_node
-from npucore.graph._engine.constants import Constants
 from npucore.graph._engine.endless import LIMIT, Patience, stopped_loop
 from npucore.graph._engine.replay import Replay, draws_noise
-from npucore.graph._engine.source import Source, lift
+from npucore.graph._engine.source import lift
+from npucore.graph._engine.workshop import Workshop
 from npucore.graph._onnxruntime import RunError, explained, feedable, open_session
 from npucore.graph._structure import needed_for
 from npucore.support.errors import UsageError
 from npucore.support.onnx_walks import names_read, subgraphs
-
-_SHARED_SESSIONS = 128
-
-
-@dataclass(frozen=True, kw_only=True)
-class Workshop:
-    """What every stage of a graph runs with."""
-
-    source: Source
-    constants: Constants
-    custom_ops: Mapping[str, CustomOp]
-    device: Device
-    threads: int | None
-    shared_session: Callable[[bytes, int | None], Any] = field(
-        default_factory=lambda: lru_cache(_SHARED_SESSIONS)(partial(open_session, shared=True))
-    )
-
-    def custom_op(self, node: NodeProto) -> CustomOp | None:
-        """What runs the node, if not onnxruntime. The engine's own nodes are never replaced."""
-        return self.custom_ops.get(node.op_type) if node.name in self.source.nodes else None
-
-    def initializers(self, added: dict[str, TensorProto]) -> Mapping[str, TensorProto]:
-        return ChainMap(added, self.source.initializers)
 
 
 @dataclass
@@ -67,12 +43,10 @@ class Stage:
         self,
         shop: Workshop,
         nodes: Sequence[NodeProto],
-        initializers: Mapping[str, TensorProto],
         wanted: Collection[str],
-        *,
         shared: bool = False,
     ) -> None:
-        self._shop, self._nodes = shop, nodes
+        self._shop, self._nodes, initializers = shop, nodes, shop.source.initializers
         made = [name for node in nodes for name in node.output if name]
         self.results = [name for name in made if name in wanted]
         self.reads = sorted(set().union(*map(names_read, nodes)).difference(made))
@@ -99,9 +73,8 @@ class Stage:
         )
         for result in graph.output:
             if wide := self._int4.get(result.name):
-                graph.node.append(
-                    helper.make_node("Cast", [result.name], [wide], to=TensorProto.INT8)
-                )
+                cast = helper.make_node("Cast", [result.name], [wide], to=TensorProto.INT8)
+                graph.node.append(cast)
                 result.name, result.type.tensor_type.elem_type = wide, TensorProto.INT8
         return helper.make_model(
             graph, ir_version=source.model.ir_version, opset_imports=source.model.opset_import
@@ -202,19 +175,16 @@ class Pipeline:
         self,
         shop: Workshop,
         nodes: Sequence[NodeProto],
-        initializers: Mapping[str, TensorProto],
         wanted: Iterable[str],
-        *,
         shared: bool = False,
     ) -> None:
         stages, live = [], set(wanted)
         needed, _ = needed_for(live, nodes, always=shop.source.nodes)
         for stretch in reversed(_stretches(shop, needed)):
-            stage = Stage(shop, stretch, initializers, live, shared=shared)
+            stage = Stage(shop, stretch, live, shared)
             stages.append((stage, set(stage.reads) - live))
             live.difference_update(stage.results)
             live.update(stage.reads)
-        self.reads = live
         self._stages = [(stage, last_read - live) for stage, last_read in reversed(stages)]
 
     def compile(self) -> None:
@@ -230,12 +200,12 @@ class Pipeline:
                 run.values.pop(name, None)
 
 
-def find(shop: Workshop, initializers: Mapping[str, TensorProto], run: Run, name: str) -> Any:
+def find(shop: Workshop, run: Run, name: str) -> Any:
     """A constant, or a value of the run. What is absent is None."""
     if name in shop.constants:
         return shop.constants.shown(name)
-    if name in initializers:
-        return numpy_helper.to_array(initializers[name])
+    if name in shop.source.initializers:
+        return numpy_helper.to_array(shop.source.initializers[name])
     return run.values.get(name)
 
 

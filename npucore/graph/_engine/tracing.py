@@ -8,9 +8,7 @@ from itertools import groupby
 from typing import Any
 
 import numpy as np
-from onnx import NodeProto, TensorProto
 
-from npucore.graph._engine.constants import excess
 from npucore.graph._engine.control import Probe
 from npucore.graph._engine.endless import LARGEST_COUNT
 from npucore.graph._engine.iterations import iterate
@@ -18,7 +16,8 @@ from npucore.graph._engine.plan import NodePlan
 from npucore.graph._engine.results import NodeTrace, Overflow
 from npucore.graph._engine.rewrite import Step
 from npucore.graph._engine.rounding import FORMATS
-from npucore.graph._engine.stages import Pipeline, Run, Workshop, find
+from npucore.graph._engine.stages import Pipeline, Run, find
+from npucore.graph._engine.workshop import Workshop, excess
 from npucore.support.onnx_walks import names_read, subgraphs
 
 Traces = Generator[NodeTrace, None, None]
@@ -53,14 +52,10 @@ class Setting:
 
     shop: Workshop
     plans: Mapping[str, NodePlan]
-    initializers: Mapping[str, TensorProto]
     shown: Collection[str]
 
-    def pipeline(self, nodes: Sequence[NodeProto], wanted: Iterable[str]) -> Pipeline:
-        return Pipeline(self.shop, nodes, self.initializers, wanted, shared=True)
-
     def find(self, run: Run, names: Iterable[str]) -> tuple[Any, ...]:
-        return tuple(find(self.shop, self.initializers, run, name) for name in names)
+        return tuple(find(self.shop, run, name) for name in names)
 
     def opens(self, step: Step) -> bool:
         """Whether a node in the step's subgraphs is shown, or onnxruntime needs the whole graph."""
@@ -119,11 +114,11 @@ class _Part:
         self._nodes = [node for step in steps for node in step.nodes]
         probes = [probe for step in steps for probe in step.probes]
         if number is None:
-            self._probes = [probe._replace(subject=None) for probe in probes]
+            probes = [probe._replace(subject=None) for probe in probes]
         else:
             # Its tensors are at hand anyway, and NumPy clears them faster than the probes would.
-            self._probes = probes
             wanted = wanted | {*self._step.inputs, *self._step.outputs} - {""}
+        self._probes = probes
         self._wanted = wanted | {probe.subject or probe.value for probe in self._probes}
         self.reads = self._wanted.union(*map(names_read, self._nodes))
         self._bodies = [
@@ -133,15 +128,15 @@ class _Part:
 
     @cached_property
     def _whole(self) -> Pipeline:
-        return self._setting.pipeline(self._nodes, self._wanted)
+        return Pipeline(self._setting.shop, self._nodes, self._wanted, shared=True)
 
     @cached_property
     def _around(self) -> tuple[Pipeline, Pipeline]:
         """The conversions before a node with subgraphs, and those after it."""
         at = [node.name for node in self._nodes].index(self._step.node.name)
         wanted = self._wanted - {probe.value for probe in self._probes}
-        before = self._setting.pipeline(self._nodes[:at], wanted)
-        return before, self._setting.pipeline(self._nodes[at + 1 :], wanted)
+        before = Pipeline(self._setting.shop, self._nodes[:at], wanted, shared=True)
+        return before, Pipeline(self._setting.shop, self._nodes[at + 1 :], wanted, shared=True)
 
     def run(
         self, run: Run, readings: Readings, position: Position
@@ -193,12 +188,11 @@ class _Part:
         count = inputs[0] if inputs else None
         is_open = step.guarded and (count is None or (count > LARGEST_COUNT).all())
         outputs = yield from iterate(step.node, inputs, run_body, setting.shop.source)
-        if outputs is not None:
-            run.values.update(
-                pair for pair in zip(step.node.output, outputs, strict=False) if pair[0]
-            )
-            after.run(run)
-        return outputs is not None
+        if outputs is None:
+            return False
+        run.values.update(pair for pair in zip(step.node.output, outputs, strict=False) if pair[0])
+        after.run(run)
+        return True
 
     def _read(self, probes: Iterable[Probe], run: Run) -> Iterator[tuple[Probe, float]]:
         bounds: dict[str, float] = {}

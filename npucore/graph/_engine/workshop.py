@@ -1,13 +1,47 @@
-"""Constants in each float type that a node wants them in, converted once for all programs."""
+"""What all the programs of one graph share, such as its constants in each float type."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import lru_cache, partial
 
 import numpy as np
-from onnx import TensorProto, TypeProto, helper
+from onnx import NodeProto, TensorProto, TypeProto, helper
 
+from npucore.contract.graph import CustomOp
+from npucore.device import Device
+from npucore.graph._custom import by_type, refuse_nested
+from npucore.graph._engine.precision import graph_rules
+from npucore.graph._engine.quantized import Groups
 from npucore.graph._engine.rounding import FORMATS, round_array
 from npucore.graph._engine.source import Source, lift
+from npucore.graph._model import Model
+from npucore.graph._onnxruntime import open_session
 from npucore.numerics.dtypes import Array
+
+_SHARED_SESSIONS = 128
+
+
+class Workshop:
+    """A graph on one device, before any precision is chosen."""
+
+    def __init__(
+        self, graph: Model, device: Device, custom_ops: Iterable[CustomOp], threads: int | None
+    ) -> None:
+        self.device, self.threads = device, threads
+        hooks, soc = device.chip.hooks, device.soc
+        self.custom_ops = by_type(*reversed(hooks.npucore_custom_ops(soc=soc)), custom_ops)
+        passes = [each for group in reversed(hooks.npucore_graph_passes(soc=soc)) for each in group]
+        self.source = Source(graph, passes, self.custom_ops)
+        refuse_nested(self.source.model.graph, self.custom_ops)
+        self.groups = Groups(self.source)
+        self.rules = graph_rules(device)
+        self.saturated = device.chip.rules.saturation[device.saturation_mode]
+        self.constants = Constants(self.source, self.saturated)
+        self.shared_session = lru_cache(_SHARED_SESSIONS)(partial(open_session, shared=True))
+
+    def custom_op(self, node: NodeProto) -> CustomOp | None:
+        """What runs the node, if not onnxruntime. The engine's own nodes are never replaced."""
+        return self.custom_ops.get(node.op_type) if node.name in self.source.nodes else None
 
 
 @dataclass(frozen=True, kw_only=True)
