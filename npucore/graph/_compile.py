@@ -13,6 +13,7 @@ from npucore.graph import _options as keys
 from npucore.graph._engine import NodePlan, Precision, Program, Replay, graph_rules, resolve_mode
 from npucore.graph._engine.precision import lack_of
 from npucore.graph._graph import Graph
+from npucore.graph._judge import Verdicts
 from npucore.graph._lacks import review_types, warn_of_lacked_kernels
 from npucore.graph._lists import KeepList
 from npucore.graph._messages import MAX_NAMES_SHOWN, some_names, warn
@@ -20,7 +21,6 @@ from npucore.graph._options import Settings
 from npucore.graph._pair import DEFAULT_TOLERANCE
 from npucore.graph._tune import tune
 from npucore.graph._values import Arrays
-from npucore.graph._verdicts import Verdicts
 from npucore.support.errors import did_you_mean
 
 ESTIMATED_METRICS = ("PipeUtilization", "ArithmeticUtilization", "Memory")

@@ -248,7 +248,7 @@ class Session:
     def _on_cancel(
         self, entry: _Entry, callback: Callback | None
     ) -> Callable[[Future[Arrays]], None]:
-        # A future keeps its callbacks for good, and must not keep the graph's weights with them.
+        # A future never drops its callbacks, and must not keep the graph's weights with them.
         waiting = [(entry, callback)]
 
         def done(future: Future[Arrays]) -> None:

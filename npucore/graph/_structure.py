@@ -90,7 +90,7 @@ def rename_values(graph: GraphProto, renamed: dict[str, str]) -> None:
 
 
 def name_nodes(graph: GraphProto) -> None:
-    """Give each node a name that is unique and fits on a line. The first bearer keeps its own."""
+    """Give each node a name that is unique and fits on a line. The first to have one keeps it."""
     nodes = list(all_nodes(graph))
     names = Names(node.name for node in nodes)
     seen = set()

@@ -1,6 +1,7 @@
 """A model, its precision and its samples, as ATC's flags and the user's files describe them."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -140,7 +141,7 @@ def _load(model: str, flags: Mapping[str, Any], signature: str | None) -> Graph:
 
 def _framework_of(path: Path) -> str | None:
     """By the first field: ONNX starts with its version, and a GraphDef with a node."""
-    try:
+    with suppress(OSError):  # loading it will say so
         if path.name == "saved_model.pb" or (path / "saved_model.pb").is_file():
             return "tensorflow"
         if path.is_file():
@@ -149,8 +150,6 @@ def _framework_of(path: Path) -> str | None:
             if first == b"\n" and path.suffix.lower() == ".pb":
                 return "tensorflow"
             return "onnx" if first == b"\x08" else None
-    except OSError:  # loading it will say so
-        pass
     return None
 
 

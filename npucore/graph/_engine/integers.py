@@ -79,7 +79,7 @@ class Integers:
         emitter.give(emit("Mul", emit("Add", sums.upper, sums.lower), sums.scale), node)
 
     def _codes(self, operand: Operand) -> str:
-        """The codes less their zero point."""
+        """The codes minus their zero point."""
         emitter = self._emitter
         codes, scale, *zero = map(self._at, operand.dequantize.input)
         ones = emitter.emit("Expand", emitter.scalar(1), emitter.emit("Shape", scale))

@@ -12,7 +12,7 @@ from npucore.contract.graph import SMALL_TYPES, GraphRules, OpRule, PrecisionMod
 from npucore.graph._engine import operators
 from npucore.graph._engine.inner import inner_values
 from npucore.graph._engine.norms import layer_norms
-from npucore.graph._engine.precision import Precision, fused_scope, hf32_families, wishes_of
+from npucore.graph._engine.precision import Precision, fused_scope, wishes_of
 from npucore.graph._engine.source import FLOATS, Source
 from npucore.graph._engine.workshop import Workshop
 from npucore.graph._structure import attribute
@@ -95,7 +95,9 @@ class Planner:
         source, rules = shop.source, shop.rules
         self._source, self._rules, self._groups = source, rules, shop.groups
         self._precision, self._mode, self._custom_types = precision, mode, shop.custom_ops
-        self._hf32 = hf32_families(precision, rules) if mode else {}
+        self._hf32 = rules.hf32 if mode else {}
+        if precision.hf32:
+            self._hf32 = dict(zip(("Conv", "MatMul"), precision.hf32, strict=True))
         graph = source.model.graph
         self._types = {
             node.name: operators.ascend_type(node, [source.rank(name) for name in node.input])
@@ -211,7 +213,7 @@ class Planner:
         return choice._replace(why=f"it is fused into a {_NORM}: {choice.why}", apart=apart)
 
     def _within_group(self, node: NodeProto, choice: _Choice) -> _Choice:
-        """The choice, less the roundings that a quantized product leaves out."""
+        """The choice without the roundings that a quantized product leaves out."""
         groups = self._groups
         wide = [name for name in node.output if name in groups.unrounded]
         if node.name in groups.wide:

@@ -1,7 +1,7 @@
 """What the user asks of the arithmetic, and what that comes to on one device."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -11,7 +11,6 @@ from npucore.graph._lists import KeepList, MixList
 from npucore.machine.chip import Chip, Lack
 from npucore.support.errors import BackendError, NpuError, UsageError, lack_error
 
-_HF32_FAMILIES = ("Conv", "MatMul")
 _LOWER_TYPE = {
     PrecisionMode.ALLOW_MIX_PRECISION: "float16",
     PrecisionMode.ALLOW_MIX_PRECISION_BF16: "bfloat16",
@@ -89,13 +88,6 @@ def lack_of(what: str, device: Device, has_it: Callable[[GraphRules], bool]) -> 
 def graph_lack(what: str, device: Device, has_it: Callable[[GraphRules], bool]) -> Lack:
     """That the SoC lacks something for graphs, and which SoCs have it."""
     return device.chip.lack(what, lambda chip: bool((rules := _rules_of(chip)) and has_it(rules)))
-
-
-def hf32_families(precision: Precision, rules: GraphRules) -> Mapping[str, bool]:
-    """Whether float32 convolutions, and matrix products, round their inputs to HF32."""
-    if precision.hf32 is None:
-        return rules.hf32
-    return dict(zip(_HF32_FAMILIES, precision.hf32, strict=True))
 
 
 def _rules_of(chip: Chip) -> GraphRules | None:

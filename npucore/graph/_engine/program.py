@@ -12,7 +12,7 @@ from onnx import ModelProto
 
 from npucore.contract.graph import CustomOp
 from npucore.device import Device
-from npucore.graph._engine.endless import FIRST_LIMIT, EndlessLoopError, Patience
+from npucore.graph._engine.control import FIRST_LIMIT, EndlessLoopError, Patience
 from npucore.graph._engine.plan import NodePlan, Planner
 from npucore.graph._engine.precision import Precision, resolve_mode
 from npucore.graph._engine.replay import Replay

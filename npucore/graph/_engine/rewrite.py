@@ -10,8 +10,7 @@ from typing import NamedTuple
 from onnx import GraphProto, NodeProto
 
 from npucore.graph._engine import operators
-from npucore.graph._engine.control import Probe, lead_out
-from npucore.graph._engine.endless import computes_its_end, guard
+from npucore.graph._engine.control import Probe, computes_its_end, guard, lead_out
 from npucore.graph._engine.inner import Inner
 from npucore.graph._engine.integers import Integers
 from npucore.graph._engine.plan import NodePlan, Placement, Planner

@@ -12,7 +12,7 @@ from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
 
 from npucore.contract.graph import CustomOp
 from npucore.graph._custom import run_node
-from npucore.graph._engine.endless import LIMIT, Patience, stopped_loop
+from npucore.graph._engine.control import LIMIT, Patience, stopped_loop
 from npucore.graph._engine.replay import Replay, draws_noise
 from npucore.graph._engine.source import lift
 from npucore.graph._engine.workshop import Workshop

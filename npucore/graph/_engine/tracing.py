@@ -9,8 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from npucore.graph._engine.control import Probe
-from npucore.graph._engine.endless import LARGEST_COUNT
+from npucore.graph._engine.control import LARGEST_COUNT, Probe
 from npucore.graph._engine.iterations import iterate
 from npucore.graph._engine.plan import NodePlan
 from npucore.graph._engine.results import NodeTrace, Overflow
