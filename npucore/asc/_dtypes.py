@@ -111,10 +111,3 @@ half = float16 = _stored("float16")
 bfloat16 = _stored("bfloat16")
 float_ = float32 = _stored("float32")
 double = float64 = _stored("float64")
-
-
-def element_of(dtype: DataType) -> DType:
-    """The stored type behind a `dtype` argument."""
-    if type(dtype) is not DataType:
-        raise TypeError(f"expected a data type such as asc.float32, got {dtype!r}")
-    return dtype.element

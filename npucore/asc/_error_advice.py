@@ -64,7 +64,8 @@ def _offer_nearest(error: AttributeError, name: str, owner: Any) -> None:
     else:
         kind = owner if isinstance(owner, type) else type(owner)
         module, label = kind.__module__, kind.__name__
-    if not f"{module}.".startswith(("npucore.asc.", "npucore.ascendc.")):
+    # The enumerations come from the layers below.
+    if not f"{module}.".startswith("npucore." if isinstance(owner, EnumType) else "npucore.asc."):
         return
     names = owner.__members__ if isinstance(owner, EnumType) else dir(owner)
     known = {each: f"{label}.{each}" for each in names if not each.startswith("_")}

@@ -78,6 +78,7 @@ def attempt(x, mistake: asc.ConstExpr):
         (lambda x, tile: asc.tanh, r"did you mean asc\.adv\.tanh\?"),
         (lambda x, tile: asc.adv.muls, r"did you mean asc\.muls\?"),
         (lambda x, tile: asc.TPosition.VEC_IN, r"did you mean TPosition\.VECIN\?"),
+        (lambda x, tile: asc.RoundMode.CAST_RNT, r"did you mean RoundMode\.CAST_RINT\?"),
         (lambda x, tile: tile.getvalue, r"did you mean LocalTensor\.get_value\?"),
         (lambda x, tile: x.shape, "pass its sizes"),
         (lambda x, tile: len(x), "pass its sizes"),

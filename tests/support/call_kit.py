@@ -259,9 +259,7 @@ def _optional_parameters(name):
             key
             for callee in callees
             for form in getattr(callee, "forms", [callee])
-            for key, parameter in (
-                getattr(form, "signature", None) or inspect.signature(form)
-            ).parameters.items()
+            for key, parameter in signature_of(form).parameters.items()
             if parameter.default is not parameter.empty
         }
     )

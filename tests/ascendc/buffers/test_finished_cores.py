@@ -3,8 +3,10 @@
 import gc
 import weakref
 
+import numpy as np
 import pytest
 from kernel_kit import run_plain
+from matmul_kit import CUBE, operands, run, tiling
 
 from npucore import asc
 from npucore.ascendc.kernel import current_core
@@ -44,21 +46,43 @@ def around_a_reset(pipe):
     through_a_queue(pipe)
 
 
+class Census:
+    """For each block, how many earlier blocks still hold one of their memories."""
+
+    def __init__(self):
+        self.alive = []
+        self._memories = []
+
+    def take(self, space):
+        self.alive.append(sum(memory() is not None for memory in self._memories))
+        self._memories.append(weakref.ref(current_core().storage(space)))
+
+
+@pytest.fixture
+def census():
+    gc.disable()
+    yield Census()
+    gc.enable()
+
+
 @pytest.mark.parametrize(
     "work",
     [through_a_queue, lambda pipe: through_a_queue(pipe, 0), in_a_tbuf, in_a_pool, around_a_reset],
 )
-def test_earlier_blocks_hold_no_memory(work):
-    memories, alive = [], []
-
+def test_earlier_blocks_hold_no_memory(work, census):
     def body():
-        alive.append(sum(memory() is not None for memory in memories))
-        memories.append(weakref.ref(current_core().storage(Space.UB)))
+        census.take(Space.UB)
         work(asc.TPipe())
 
-    gc.disable()
-    try:
-        assert run_plain(body, blocks=12) == []
-    finally:
-        gc.enable()
-    assert alive == [0] * 12
+    assert run_plain(body, blocks=12) == []
+    assert census.alive == [0] * 12
+
+
+def test_nor_do_those_that_had_a_matmul(census):
+    def body(matmul, a, b, c):
+        census.take(Space.L1)
+        matmul.iterate_all(c[int(asc.get_block_idx()) * 256 :])
+
+    a, b, c, _ = operands(16, 16, 16)
+    assert run(body, tiling(16, 16, 16), a, b, np.tile(c, (6, 1)), mode=CUBE, blocks=6) == []
+    assert census.alive == [0] * 6
