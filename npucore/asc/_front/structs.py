@@ -62,8 +62,8 @@ class Field(BaseField):
             raise UsageError(f"field {self.attribute} is {self.dtype.name} and cannot hold {value}")
         try:
             setattr(struct.ctypes_struct, self.attribute, self._scalar.of(value))
-        except TypeError as error:
-            raise TypeError(f"{type(struct).__name__}.{self.attribute}: {error}") from None
+        except UsageError as error:
+            raise UsageError(f"{type(struct).__name__}.{self.attribute}: {error}") from None
 
 
 class StructField(BaseField):
