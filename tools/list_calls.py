@@ -46,7 +46,7 @@ def public_calls() -> list[str]:
     return sorted(
         prefix + name
         for prefix, module in (("", asc), ("adv.", asc.adv))
-        for name, value in vars(module).items()
+        for name, value in inspect.getmembers(module)
         if not name.startswith("_") and callable(value) and not inspect.isclass(value)
     )
 

@@ -6,6 +6,7 @@ from importlib import import_module
 from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec
 from importlib.util import find_spec
+from inspect import getmembers
 from types import ModuleType, SimpleNamespace
 from typing import Any
 
@@ -130,7 +131,7 @@ class _LanguageModule(ModuleType):
         if name == "__all__":
             return [
                 public
-                for public, value in vars(self._source()).items()
+                for public, value in getmembers(self._source())
                 if not public.startswith("_") and not isinstance(value, ModuleType)
             ]
         if name in _LANGUAGE_EXTRAS and _within(self.__name__, f"{LANGUAGE}.core"):

@@ -20,6 +20,9 @@ def names_in_stub(
     def find(name: str) -> object:
         if name not in home_of:
             raise AttributeError(f"module {package!r} has no attribute {name!r}")
-        return getattr(import_module(home_of[name]), name)
+        value = getattr(import_module(home_of[name]), name)
+        # The next use then finds it directly.
+        setattr(import_module(package), name, value)
+        return value
 
     return find, lambda: list(home_of), sorted(home_of)

@@ -23,7 +23,7 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="limits memory a
 
 
 def public(*modules):
-    return {name: value for each in modules for name, value in vars(each).items() if name[0] != "_"}
+    return {name: getattr(each, name) for each in modules for name in dir(each) if name[0] != "_"}
 
 
 UNARY = """acos acosh asin asinh atan atanh ceil cos cosh digamma erf erfc floor frac lgamma log

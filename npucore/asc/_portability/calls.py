@@ -38,17 +38,17 @@ _TRAITS: dict[str, dict[str, object]] = {
 
 @cache
 def _names() -> dict[int, str]:
-    modules = {"": "npucore.asc", "adv.": "npucore.asc.adv"}
-    return {
-        id(value): prefix + name
-        for prefix, module in modules.items()
-        for name, value in vars(sys.modules[module]).items()
-    }
+    return {id(value): name for name, value in vars(sys.modules["npucore.asc"]).items()}
 
 
 def name_of(function: Any) -> str:
     """How signatures.txt spells one of asc's functions or classes."""
-    return _names().get(id(function)) or getattr(function, "__qualname__", "this call")
+    # asc.adv gains each name at its first use.
+    in_adv = vars(sys.modules["npucore.asc.adv"]).items()
+    return _names().get(id(function)) or next(
+        (f"adv.{name}" for name, value in in_adv if value is function),
+        getattr(function, "__qualname__", "this call"),
+    )
 
 
 def fields_of(kind: str) -> Collection[str]:

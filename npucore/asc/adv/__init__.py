@@ -1,7 +1,6 @@
 """pyasc's high-level API."""
 
-from npucore.asc._order import concat as concat
-from npucore.asc._order import extract as extract
-from npucore.asc.adv._configs import *
-from npucore.asc.adv._matmul import *
-from npucore.asc.adv._routines import *
+from npucore.support.lazy import names_in_stub
+
+# Most kernels use none of it, so it loads on first use.
+__getattr__, __dir__, __all__ = names_in_stub(__name__, __file__)

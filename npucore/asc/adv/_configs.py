@@ -22,25 +22,6 @@ from npucore.ascendc.enums import (
 from npucore.ascendc.kernel import not_portable
 from npucore.ascendc.matmul import config, tiling
 
-__all__ = [
-    "MatmulApiStaticTiling",
-    "MatmulBatchParams",
-    "MatmulConfig",
-    "MatmulFuncParams",
-    "MatmulQuantParams",
-    "MatmulShapeParams",
-    "MatmulType",
-    "TCubeTiling",
-    "get_basic_config",
-    "get_ib_share_norm_config",
-    "get_matmul_api_tiling",
-    "get_mdl_config",
-    "get_mm_config",
-    "get_normal_config",
-    "get_special_basic_config",
-    "get_special_mdl_config",
-]
-
 MatmulConfig = library.struct(mutable(config.MatmulConfig))
 TCubeTiling = tiling_struct(tiling.TCubeTiling)
 MatmulApiStaticTiling = struct_of(

@@ -19,8 +19,6 @@ from npucore.ascendc.matmul.tiling import TCubeTiling
 from npucore.contract.operands import Pointer
 from npucore.support.errors import NotModelledError
 
-__all__ = ["Matmul", "MatmulIterator", "register_matmul"]
-
 
 @library
 def register_matmul(

@@ -10,42 +10,6 @@ from npucore.asc.adv._binding import casting, library, tiling_struct
 from npucore.ascendc.routines import elementwise, rows
 from npucore.contract.operands import Immediate
 
-__all__ = [
-    "QuantConfig",
-    "RmsNormTiling",
-    "SoftmaxTiling",
-    "acos",
-    "acosh",
-    "asin",
-    "asinh",
-    "atan",
-    "atanh",
-    "axpy",
-    "ceil",
-    "cos",
-    "cosh",
-    "digamma",
-    "erf",
-    "erfc",
-    "exp",
-    "floor",
-    "frac",
-    "lgamma",
-    "log",
-    "power",
-    "quant",
-    "rmsnorm",
-    "round",
-    "sign",
-    "sin",
-    "sinh",
-    "softmax",
-    "tan",
-    "tanh",
-    "trunc",
-    "xor",
-]
-
 QuantConfig = library.struct(mutable(elementwise.QuantConfig))
 SoftmaxTiling = tiling_struct(rows.SoftmaxTiling)
 RmsNormTiling = tiling_struct(rows.RmsNormTiling)

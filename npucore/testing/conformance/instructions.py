@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 
 from npucore import asc
+from npucore.ascendc.matmul import calls  # noqa: F401  # these add to DEFINED
+from npucore.ascendc.routines import elementwise, rows  # noqa: F401
 from npucore.contract.findings import Kind
 from npucore.contract.hardware import Pipe, Position, Soc, Space
 from npucore.contract.instruction_set import InstructionSet, meant_type

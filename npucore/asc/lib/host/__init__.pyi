@@ -1,0 +1,14 @@
+from npucore.asc.lib.host._tilers import BatchMatmulTiling as BatchMatmulTiling
+from npucore.asc.lib.host._tilers import MatmulApiTiling as MatmulApiTiling
+from npucore.asc.lib.host._tilers import MatmulConfigParams as MatmulConfigParams
+from npucore.asc.lib.host._tilers import MultiCoreMatmulTiling as MultiCoreMatmulTiling
+from npucore.asc.lib.host._tilers import PlatformAscendCManager as PlatformAscendCManager
+from npucore.asc.lib.host._tilers import get_ascendc_platform as get_ascendc_platform
+from npucore.ascendc.tiler.enums import CubeFormat as CubeFormat
+from npucore.ascendc.tiler.enums import DataType as DataType
+from npucore.ascendc.tiler.enums import DequantType as DequantType
+from npucore.ascendc.tiler.enums import MatrixMadType as MatrixMadType
+from npucore.ascendc.tiler.enums import MatrixTraverse as MatrixTraverse
+from npucore.ascendc.tiler.enums import ScheduleType as ScheduleType
+from npucore.ascendc.tiler.enums import TPosition as TPosition
+from npucore.ascendc.tiler.tilers import PlatformAscendC as PlatformAscendC
