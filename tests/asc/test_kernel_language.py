@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import npucore.asc as asc
-from npucore.asc._source.call_graph import reached_names
+from npucore.asc._source import reached_names
 from npucore.contract.findings import KernelError
 from npucore.device import Device
 from npucore.machine.core import current_core

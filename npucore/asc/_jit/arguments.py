@@ -11,20 +11,21 @@ import numpy as np
 from npucore.asc._dtypes import DataType
 from npucore.asc._front.constants import ConstExpr, require_constant
 from npucore.asc._front.structs import Struct
+from npucore.asc._jit.fresh_arrays import is_fresh
 from npucore.asc._jit.options import OPTION_NAMES
 from npucore.asc._scalars import Float32, Int8, Int32, Scalar, scalar_type, to_element
-from npucore.asc._source.fresh_arrays import is_fresh
-from npucore.asc._source.functions import Source
+from npucore.asc._source import Source
 from npucore.asc._tensor_lists import TensorList
 from npucore.asc._tensors import GlobalAddress
 from npucore.contract.launch import ArgKind, ArgRole, Argument
+from npucore.contract.operands import Region
 from npucore.memory.allocation import element_named
 from npucore.memory.global_memory import GlobalMemory
 from npucore.memory.host import HostBuffer, host_buffer
 from npucore.support.errors import UsageError, did_you_mean
 
 _WORDS: dict[str, ArgKind | ArgRole] = {word.value: word for word in (*ArgKind, *ArgRole)}
-_MEMORY_KINDS = (ArgKind.TENSOR, ArgKind.WORKSPACE, ArgKind.TILING)
+_MEMORY_KINDS = [ArgKind.TENSOR, ArgKind.WORKSPACE, ArgKind.TILING]
 
 
 @dataclass
@@ -63,7 +64,22 @@ class Declaration:
                 raise UsageError(f"argument {name} cannot be both {said[aspect]} and {meant}")
         return cls(**said)
 
-    def describe(self, name: str, possible: tuple[ArgKind, ...], **details: Any) -> Argument:
+    def describe(self, name: str, value: Any, regions: Mapping[str, Region]) -> Argument:
+        """The machine's account of an argument. `regions` has each array that is mapped."""
+        if isinstance(value, Struct):
+            return self._argument(name, [ArgKind.TILING], value=value.pack())
+        if isinstance(value, Scalar):
+            raw = to_element(value, value.element).tobytes()
+            return self._argument(name, [ArgKind.SCALAR], element=value.element, value=raw)
+        kinds, members = _MEMORY_KINDS, []
+        if isinstance(value, TensorList):
+            member = Declaration(role=self.role)
+            members = [member.describe(*each, regions) for each in value.members.items()]
+            kinds, value = [ArgKind.TENSOR_LIST], value.table
+        array = {"element": value.element, "shape": value.shape, "region": regions[name]}
+        return self._argument(name, kinds, members=tuple(members), **array)
+
+    def _argument(self, name: str, possible: list[ArgKind], **details: Any) -> Argument:
         """The argument, as the first of its `possible` kinds unless another is declared."""
         if self.kind not in (None, *possible):
             raise UsageError(f"argument {name} is declared {self.kind}, but is a {possible[0]}")
@@ -75,8 +91,8 @@ _UNDECLARED = Declaration()
 
 def bind(source: Source, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
     """Each parameter's value, in the order of the signature."""
-    parameters = source.signature.parameters
-    if any(p.kind in (p.VAR_POSITIONAL, p.VAR_KEYWORD) for p in parameters.values()):
+    parameters = source.parameters
+    if source.is_variadic:
         raise UsageError(f"kernel {source.name} cannot take *args or **kwargs")
     for name in kwargs.keys() - parameters.keys():
         nearest = did_you_mean(name, [*parameters, *OPTION_NAMES])
@@ -112,36 +128,11 @@ def on_device(
         for name, value in values.items():
             if name in source.constants:
                 continue
-            describe = declared.get(name, _UNDECLARED).describe
-            if isinstance(value, HostBuffer):
-                region, element = regions[name], value.element
-                values[name] = GlobalAddress(region, region.start, element)
-                made = describe(
-                    name, _MEMORY_KINDS, element=element, shape=value.shape, region=region
-                )
-            elif isinstance(value, TensorList):
+            arguments.append(declared.get(name, _UNDECLARED).describe(name, value, regions))
+            if isinstance(value, TensorList):
                 value.link(regions)
-                region, element = regions[name], value.table.element
-                values[name] = GlobalAddress(region, region.start, element)
-                member = Declaration(role=declared.get(name, _UNDECLARED).role).describe
-                members = tuple(
-                    member(n, _MEMORY_KINDS, element=m.element, shape=m.shape, region=regions[n])
-                    for n, m in value.members.items()
-                )
-                made = describe(
-                    name,
-                    (ArgKind.TENSOR_LIST,),
-                    element=element,
-                    shape=value.table.shape,
-                    region=region,
-                    members=members,
-                )
-            elif isinstance(value, Struct):
-                made = describe(name, (ArgKind.TILING,), value=value.pack())
-            else:
-                raw = to_element(value, value.element).tobytes()
-                made = describe(name, (ArgKind.SCALAR,), element=value.element, value=raw)
-            arguments.append(made)
+            if region := regions.get(name):
+                values[name] = GlobalAddress(region, region.start, buffers[name].element)
         yield values, tuple(arguments)
 
 

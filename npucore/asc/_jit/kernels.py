@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable, Iterator
 from copy import copy
+from dataclasses import dataclass
 from functools import cache, partial, update_wrapper
 from inspect import BoundArguments
 from pathlib import Path
@@ -32,8 +33,7 @@ from npucore.asc._jit.support import returned
 from npucore.asc._polling.finder import Waiting
 from npucore.asc._portability import Portability, Request, Trap, Verdict
 from npucore.asc._sites import site_of
-from npucore.asc._source.call_graph import reached_names, reached_sources
-from npucore.asc._source.functions import Source
+from npucore.asc._source import Source, reached_names, reached_sources
 from npucore.asc._streams import check_stream
 from npucore.ascendc.kernel import Core, OutsideKernelError, running_core
 from npucore.ascendc.printing import Transcript
@@ -58,7 +58,7 @@ class JITFunction:
         self.source = source
         self.fn = source.function
         compile_options(options)
-        if clashes := sorted(OPTION_NAMES & source.signature.parameters.keys()):
+        if clashes := sorted(OPTION_NAMES & source.parameters.keys()):
             raise UsageError(
                 f"{source.name} has parameters named like options of asc.jit: {', '.join(clashes)}"
             )
@@ -76,8 +76,7 @@ class JITFunction:
 
     def __get__(self, instance: object, owner: type | None = None) -> "JITFunction":
         # pyasc never binds, so a function in a class is a method only if it asks to be one.
-        first = next(iter(self.source.signature.parameters), None)
-        if instance is None or self._instance or first not in ("self", "cls"):
+        if instance is None or self._instance or not self.source.is_method:
             return self
         bound = copy(self)
         bound._instance = (instance,)
@@ -105,7 +104,7 @@ class JITFunction:
         Kinds: tensor, tensor-list, workspace, tiling, scalar. Roles: input, output, inout.
         """
         source = self.source
-        known = source.signature.parameters.keys() - source.constants.keys()
+        known = source.parameters.keys() - source.constants.keys()
         for name in declarations.keys() - known:
             nearest = did_you_mean(name, known)
             raise UsageError(f"kernel {source.name} has no run-time parameter {name}{nearest}")
@@ -147,7 +146,7 @@ class JITFunction:
         chosen = self.default_options | overrides
         options = compile_options(chosen)
         # A kernel's own parameter of this name comes first.
-        if "tiling_key" in kwargs and "tiling_key" not in source.signature.parameters:
+        if "tiling_key" in kwargs and "tiling_key" not in source.parameters:
             chosen["tiling_key"] = kwargs.pop("tiling_key")
         args = (*self._instance, *args)
         given = bind(source, args, kwargs)
@@ -181,7 +180,7 @@ class JITFunction:
             verdict = self._portability.verdict(request) if checked else Verdict([], [])
             shared = overlapping(arguments, given) if checked else []
             bound = BoundArguments(source.signature, passed)
-            body = _Body(self._rewritten(), bound, verdict, shared)
+            body = _Body(self._rewritten(), bound.args, bound.kwargs, verdict, shared)
             try:
                 device.launch(spec, body, body.observers)
             except (TypeError, AttributeError) as error:
@@ -192,36 +191,31 @@ class JITFunction:
                     body.transcript.show()
 
 
+@dataclass
 class _Body:
     """What each core of one launch runs."""
 
-    def __init__(
-        self,
-        function: Callable[..., Any],
-        bound: BoundArguments,
-        verdict: Verdict,
-        shared: list[Region],
-    ) -> None:
-        self._verdict = verdict
-        self._shared = shared
-        self._function = function
-        self._args, self._kwargs = bound.args, bound.kwargs
-        self.transcript: Transcript | None = None
+    function: Callable[..., Any]
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+    verdict: Verdict
+    shared: list[Region]
+    transcript: Transcript | None = None
 
     def observers(self, launch: LaunchView) -> Iterator[Observer]:
         """pyasc's own checks."""
-        if self._verdict.traps:
-            yield _Warnings(launch, self._verdict.traps)
-        if self._shared:
-            yield SeparateCopies(launch, self._shared)
+        if self.verdict.traps:
+            yield _Warnings(launch, self.verdict.traps)
+        if self.shared:
+            yield SeparateCopies(launch, self.shared)
 
     def __call__(self, core: Core) -> None:
         self.transcript = core.launch.state(Transcript)
         if core.spec.sequential:
-            core.state(InsertedSync).follow(self._verdict.sync)
-        kwargs = {name: _own(value) for name, value in self._kwargs.items()}
+            core.state(InsertedSync).follow(self.verdict.sync)
+        kwargs = {name: _own(value) for name, value in self.kwargs.items()}
         try:
-            result = self._function(*map(_own, self._args), **kwargs)
+            result = self.function(*map(_own, self.args), **kwargs)
         except KeyboardInterrupt as interrupt:
             sites = (site_of(frame, line) for frame, line in walk_tb(interrupt.__traceback__))
             core.site = [core.site, *filter(None, sites)][-1]
@@ -237,25 +231,20 @@ class _Body:
             raise UsageError(f"kernel {name} returns a value; write results to global memory")
 
 
+@dataclass(eq=False)
 class _Warnings(Observer):
     """Reports a kernel's traps at the end, but not for a call that the SoC refuses too."""
 
-    def __init__(self, launch: LaunchView, traps: list[Trap]) -> None:
-        self._launch = launch
-        self._traps = traps
+    launch: LaunchView
+    traps: list[Trap]
 
     def finish(self, error: BaseException | None) -> None:
-        refused = {
-            (place.file, place.line)
-            for found in self._launch.findings
-            if found.kind in (Kind.BAD_PARAMETER, Kind.UNSUPPORTED)
-            for place in found.locations[:1]
-        }
-        for trap in self._traps:
-            if (trap.locations[0].file, trap.locations[0].line) not in refused:
-                self._launch.report(
-                    Kind.NOT_PORTABLE, trap.message, trap.hint, locations=trap.locations
-                )
+        refusals = (Kind.BAD_PARAMETER, Kind.UNSUPPORTED)
+        findings = (found for found in self.launch.findings if found.kind in refusals)
+        refused = {(place.file, place.line) for found in findings for place in found.locations[:1]}
+        for message, hint, locations in self.traps:
+            if (locations[0].file, locations[0].line) not in refused:
+                self.launch.report(Kind.NOT_PORTABLE, message, hint, locations=locations)
 
 
 def _own(value: Any) -> Any:

@@ -7,6 +7,7 @@ cells whose names start with `@`, which no user's name can.
 import ast
 import operator
 from collections.abc import Iterable
+from copy import deepcopy
 from functools import reduce
 from types import CellType, CodeType, FunctionType
 from typing import Any
@@ -14,38 +15,20 @@ from typing import Any
 from npucore.asc._front.constants import ConstExpr, require_constant
 from npucore.asc._jit import support
 from npucore.asc._polling.finder import REWRITTEN, Loops
-from npucore.asc._polling.steering import LoopState
+from npucore.asc._polling.loop_tests import LoopTest
 from npucore.asc._sites import SITES, Sites
-from npucore.asc._source.functions import Source, assigned, nested_code
+from npucore.asc._source import OPERATORS, Source, assigned, nested_code
 from npucore.ascendc.kernel import LoopWatch, current_core
 from npucore.support import syntax
 
 _CORE = "@core"
-_ARITHMETIC: dict[type, str] = {
-    ast.Add: "add",
-    ast.Sub: "sub",
-    ast.Mult: "mul",
-    ast.Div: "truediv",
-    ast.FloorDiv: "floordiv",
-    ast.Mod: "mod",
-    ast.Pow: "pow",
-    ast.BitAnd: "and",
-    ast.BitOr: "or",
-    ast.BitXor: "xor",
-}
-_COMPARISONS: dict[type, str] = {
-    ast.Eq: "eq",
-    ast.NotEq: "ne",
-    ast.Lt: "lt",
-    ast.LtE: "le",
-    ast.Gt: "gt",
-    ast.GtE: "ge",
-}
+# The special method of each operator that may go through `support.apply`.
+_APPLIED = {op: word for op, (sign, word) in OPERATORS.items() if sign not in ("<<", ">>")}
 
 
 def rewrite(source: Source) -> FunctionType:
     """The function that a core runs in place of `source`."""
-    tree = source.copy_tree()
+    tree = deepcopy(source.undecorated())
     rewriter = _Rewriter(source)
     tree.body = rewriter.function_body(tree)
     original = source.function
@@ -60,7 +43,7 @@ def rewrite(source: Source) -> FunctionType:
 
 def _compile(tree: ast.FunctionDef, source: Source, free: Iterable[str]) -> CodeType:
     """Compile `tree` inside a function that binds its free names. Neither definition is run."""
-    tree.name, tree.decorator_list = "@kernel", []
+    tree.name = "@kernel"
     qualified = source.function.__qualname__
     owner = qualified.rpartition(".")[0].rpartition(".")[2]
     module: Any = syntax.parse("def outer():\n class Owner: pass")
@@ -82,7 +65,7 @@ class _Rewriter(ast.NodeTransformer):
     def __init__(self, source: Source) -> None:
         self.hidden: dict[str, Any] = {}
         self._source = source
-        self._bound = set(source.signature.parameters)
+        self._bound = set(source.parameters)
         self._temporaries = 0
         self._sites = Sites(source.site)
 
@@ -92,13 +75,11 @@ class _Rewriter(ast.NodeTransformer):
         prologue = [_assign(_CORE, self._call(current_core)), _assign(SITES, sites)]
         for parameter in (*tree.args.posonlyargs, *tree.args.args, *tree.args.kwonlyargs):
             name = parameter.arg
-            types = self._source.constants.get(name)
-            if types is None:
+            if (types := self._source.constants.get(name)) is None:
                 value = self._call(support.passed, _load(name))
             else:
-                value = self._call(
-                    require_constant, _load(name), self._hide(types), ast.Constant(name)
-                )
+                declared = self._hide(types), ast.Constant(name)
+                value = self._call(require_constant, _load(name), *declared)
             prologue.append(_assign(name, value))
         return [_at_line_of(tree, statement) for statement in prologue] + self._block(tree.body)
 
@@ -121,16 +102,16 @@ class _Rewriter(ast.NodeTransformer):
 
     def visit_BinOp(self, node: ast.BinOp) -> ast.expr:
         self.generic_visit(node)
-        return self._apply(_ARITHMETIC.get(type(node.op)), node.left, node.right) or node
+        return self._apply(_APPLIED.get(type(node.op)), node.left, node.right) or node
 
     def visit_Compare(self, node: ast.Compare) -> ast.expr:
         self.generic_visit(node)
-        name = _COMPARISONS.get(type(node.ops[0])) if len(node.ops) == 1 else None
+        name = _APPLIED.get(type(node.ops[0])) if len(node.ops) == 1 else None
         return self._apply(name, node.left, node.comparators[0]) or node
 
     def visit_AugAssign(self, node: ast.AugAssign) -> ast.stmt:
         self.generic_visit(node)
-        name = _ARITHMETIC.get(type(node.op))
+        name = _APPLIED.get(type(node.op))
         if name and isinstance(node.target, ast.Name):
             value = self._apply(f"i{name}", _load(node.target.id), node.value)
             if value:
@@ -169,18 +150,16 @@ class _Rewriter(ast.NodeTransformer):
             ast.copy_location(node.iter.func, node.iter)
         self.generic_visit(node)
         node.iter, after = self._settle_if_run_time(node.iter, rebound)
-        test = self._source.state(Loops).test_of(node)
-        if not test.is_watched:
+        if not self._test_of(node).is_watched:
             return [node, *after]
-        loop, again = self._watched(node, test.begin)
+        loop, again = self._watched(node)
         node.body.insert(0, _at_line_of(node, ast.Expr(again)))
         return [loop, *after]
 
     def visit_While(self, node: ast.While) -> list[ast.stmt]:
         rebound = self._rebound_in(node)
-        state = LoopState(self._source, node, self._source.state(Loops).test_of(node))
         self.generic_visit(node)
-        loop, again = self._watched(node, state.begin)
+        loop, again = self._watched(node)
         node.test = ast.copy_location(ast.BoolOp(ast.And(), [again, node.test]), node.test)
         return [loop, *self._settle(rebound)]
 
@@ -195,9 +174,13 @@ class _Rewriter(ast.NodeTransformer):
                 return [ast.copy_location(loop, node), *self._settle(rebound)]
         return [node]
 
-    def _watched(self, loop: ast.stmt, begin: object) -> tuple[ast.stmt, ast.expr]:
+    def _test_of(self, loop: ast.stmt) -> LoopTest:
+        return self._source.state(Loops).tests[loop.lineno, loop.col_offset]
+
+    def _watched(self, loop: ast.stmt) -> tuple[ast.stmt, ast.expr]:
         """The loop under a `LoopWatch`, and the call that each of its turns must make."""
-        watch, known = self._temporary(), ast.Starred(self._call(begin), ast.Load())
+        watch = self._temporary()
+        known = ast.Starred(self._call(self._test_of(loop).begin), ast.Load())
         start = self._call(LoopWatch, _load(_CORE), self._site(loop), known)
         again = ast.Call(ast.Attribute(_load(watch), "again", ast.Load()), [], [])
         return ast.With([ast.withitem(start, ast.Name(watch, ast.Store()))], [loop]), again
@@ -217,16 +200,9 @@ class _Rewriter(ast.NodeTransformer):
 
     def _settle(self, names: list[str]) -> list[ast.stmt]:
         """Make run-time values of the variables that a run-time block may have rebound."""
-        unbound = self._hide(NameError)
-        return [
-            ast.Try(
-                [_assign(name, self._call(support.passed, _load(name)))],
-                [ast.ExceptHandler(unbound, None, [ast.Pass()])],
-                [],
-                [],
-            )
-            for name in names
-        ]
+        unbound = ast.ExceptHandler(self._hide(NameError), None, [ast.Pass()])
+        settled = (_assign(name, self._call(support.passed, _load(name))) for name in names)
+        return [ast.Try([statement], [unbound], [], []) for statement in settled]
 
     def _settle_if_run_time(
         self, header: ast.expr, names: list[str]

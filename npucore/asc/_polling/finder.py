@@ -9,12 +9,13 @@ from weakref import WeakValueDictionary
 
 from npucore.asc._polling.loop_tests import LoopTest
 from npucore.asc._polling.slicing import Slice, Steps
-from npucore.asc._source.call_graph import reached_sources
-from npucore.asc._source.functions import Source
+from npucore.asc._polling.steering import WhileLoop
+from npucore.asc._source import Source, reached_sources
 from npucore.contract.loops import PollFinder
 
 # The source of each rewritten function, by the identity of its code.
 REWRITTEN: WeakValueDictionary[int, Source] = WeakValueDictionary()
+_TESTS: dict[type, type[LoopTest]] = {ast.For: LoopTest, ast.While: WhileLoop}
 
 
 class Loops:
@@ -22,12 +23,13 @@ class Loops:
 
     def __init__(self, source: Source) -> None:
         self._steps = source.state(Steps).all
-        loops = (step for step in self._steps if isinstance(step.node, ast.While | ast.For))
-        self.tests = {_position(step.node): LoopTest(step) for step in loops}
+        # By line and column, which the rewriter's copy of a loop has too.
+        self.tests = {
+            (step.node.lineno, step.node.col_offset): _TESTS[type(step.node)](step)
+            for step in self._steps
+            if type(step.node) in _TESTS
+        }
         self._preludes: list[tuple[LoopTest, Slice]] | None = None
-
-    def test_of(self, loop: ast.stmt) -> LoopTest:
-        return self.tests[_position(loop)]
 
     def preludes(self) -> list[tuple[LoopTest, Slice]]:
         if self._preludes is None:
@@ -102,7 +104,3 @@ class Waiting(NamedTuple):
             for call in step.calls
         )
         return cls(_Finder() if polls else None, counts)
-
-
-def _position(loop: ast.stmt) -> tuple[int, int]:
-    return loop.lineno, loop.col_offset

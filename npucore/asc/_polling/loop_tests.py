@@ -7,7 +7,7 @@ from contextlib import suppress
 from enum import Enum
 from functools import cached_property
 from types import CodeType, FrameType
-from typing import Any, cast
+from typing import Any, Self, cast
 
 from npucore.asc._polling.progress import Progress, is_remainder
 from npucore.asc._polling.slicing import (
@@ -21,7 +21,8 @@ from npucore.asc._polling.slicing import (
     overlap,
     with_helpers,
 )
-from npucore.asc._source.functions import assigned, mentioned
+from npucore.asc._source import assigned, mentioned
+from npucore.contract.loops import Steering
 from npucore.support.errors import UsageError
 
 _SHORT_PERIOD = 4096
@@ -33,7 +34,7 @@ class LoopTest:
     """One loop. `fixed` has the outcome of each `if` in it that is the same in every turn."""
 
     def __init__(
-        self, loop: Step, fixed: Mapping[Step, bool] = {}, general: "LoopTest | None" = None
+        self, loop: Step, fixed: Mapping[Step, bool] = {}, general: Self | None = None
     ) -> None:
         self.source = loop.source
         # The same loop with nothing fixed.
@@ -41,7 +42,7 @@ class LoopTest:
         self._loop = loop
         self._fixed = fixed
         self._is_while = isinstance(loop.node, ast.While)
-        self._variants: dict[tuple[bool | None, ...], LoopTest] = {}
+        self._variants: dict[tuple[bool | None, ...], Self] = {}
         dead = {
             node
             for step, taken in fixed.items()
@@ -52,7 +53,7 @@ class LoopTest:
         turn = {node for each in cast("ast.While", loop.node).body for node in ast.walk(each)}
         self._body = [step for step in self._steps if step.node in turn]
 
-    def variant(self, frame: FrameType) -> "LoopTest":
+    def variant(self, frame: FrameType) -> Self:
         """The loop as this frame is about to run it, without the branches that it never takes."""
         if not self._switches:
             return self
@@ -61,13 +62,17 @@ class LoopTest:
         if key not in self._variants:
             outcomes = zip(self._switches, key, strict=True)
             fixed = {step: taken for step, taken in outcomes if taken is not None}
-            self._variants[key] = LoopTest(self._loop, fixed, self)
+            self._variants[key] = type(self)(self._loop, fixed, self)
         return self._variants[key]
 
-    def begin(self) -> tuple[None, "LoopTest | None"]:
-        """Called by the frame of a loop that is sure to end: its test, if it may poll."""
+    def begin(self) -> tuple[Steering | None, Self | None]:
+        """Called by the loop's frame: what steers this run of it, and its test if it may poll."""
         test = self.variant(sys._getframe(1))
-        return None, test if test.may_poll else None
+        return test.steering(), test if test.may_poll else None
+
+    def steering(self) -> Steering | None:
+        """A `for` loop is sure to end, so it needs none."""
+        return None
 
     @cached_property
     def is_watched(self) -> bool:
@@ -101,10 +106,7 @@ class LoopTest:
 
     @cached_property
     def loads(self) -> bool:
-        steps = self.slice.all_steps()
-        return any(
-            LOAD in step.names or any(map(step.is_unknown_helper, step.calls)) for step in steps
-        )
+        return any(LOAD in step.names or step.calls_unknown for step in self.slice.all_steps())
 
     @cached_property
     def primed(self) -> bool:
@@ -171,7 +173,7 @@ class LoopTest:
 
     def _is_checked(self) -> bool:
         """Whether anything but the loop itself depends on how it ended."""
-        parameters = [(name,) for name in self.source.signature.parameters]
+        parameters = [(name,) for name in self.source.parameters]
         if overlap(self.slice.defined(), parameters):
             return True
         outcome = set(self.slice.places)

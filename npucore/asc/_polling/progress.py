@@ -5,12 +5,11 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import TypeGuard, cast
 
-from npucore.asc._polling.slicing import LOAD, Place, Slice, Step, may_call, overlap
-from npucore.asc._source.functions import assigned, mentioned
+from npucore.asc._polling.slicing import DEEPEST_CALL, LOAD, Place, Slice, Step, may_call, overlap
+from npucore.asc._source import assigned, mentioned
 
 _POINTS = "set_global_buffer"
 _WRAPPING = (ast.Mod, ast.BitAnd, ast.BitXor)
-_DEEPEST_CALL = 8
 
 
 class Progress:
@@ -196,7 +195,7 @@ def _unwrapped(step: Step, *trees: ast.AST) -> Iterator[Place]:
             yield from _unwrapped(step, *ast.iter_child_nodes(tree))
 
 
-def _offsets(part: Slice, depth: int = _DEEPEST_CALL) -> set[Place]:
+def _offsets(part: Slice, depth: int = DEEPEST_CALL) -> set[Place]:
     """What says where in a tensor the steps of a slice read."""
     found: set[Place] = set()
     for step, helpers in part.steps.items():

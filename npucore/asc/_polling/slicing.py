@@ -9,13 +9,12 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from types import FunctionType
 
-from npucore.asc._source.call_graph import is_api, reached_sources, source_of
-from npucore.asc._source.functions import UNKNOWN, Source
+from npucore.asc._source import NOT_FOUND, Source, is_api, reachable, reached_sources, source_of
 
 # A variable, then attributes, then perhaps a constant index: `self.flags`, element 0.
 Place = tuple[str | int, ...]
 _LONGEST_PLACE = 4
-_DEEPEST_CALL = 8
+DEEPEST_CALL = 8
 LOAD, COPY, FLUSH = "get_value", "data_copy", "data_cache_clean_and_invalid"
 
 
@@ -80,6 +79,10 @@ class Step:
         given = (each for call in self.calls for each in (*call.args, *call.keywords))
         return self.uses | {place for each in given for place in self.places(each)}
 
+    @property
+    def calls_unknown(self) -> bool:
+        return any(map(self.is_unknown_helper, self.calls))
+
     def leaves(self, loop: "Step") -> bool:
         ends = isinstance(self.node, ast.Break) and self.loop is loop
         return ends or isinstance(self.node, ast.Return)
@@ -101,7 +104,7 @@ class Step:
     def path(self, node: ast.expr) -> Place | None:
         """The place that an expression names, unless it is from outside the function."""
         if isinstance(node, ast.Name):
-            return (node.id,) if self.source.resolve(node) is UNKNOWN else None
+            return (node.id,) if self.source.resolve(node) is NOT_FOUND else None
         if isinstance(node, ast.Attribute) and (owner := self.path(node.value)):
             return (*owner, node.attr)
         match node:
@@ -131,11 +134,11 @@ class Step:
             yield from self.places(child)
 
     def arguments(self, call: ast.Call, callee: Source) -> dict[str, ast.expr]:
-        parameters, given = list(callee.signature.parameters), call.args
-        if parameters[:1] in (["self"], ["cls"]) and isinstance(call.func, ast.Attribute):
+        given = call.args
+        if callee.is_method and isinstance(call.func, ast.Attribute):
             given = [call.func.value] * (not self.helper(call)) + given
         named = {keyword.arg: keyword.value for keyword in call.keywords if keyword.arg}
-        return dict(zip(parameters, given, strict=False)) | named
+        return dict(zip(callee.parameters, given, strict=False)) | named
 
     def passes(self, call: ast.Call, callee: Source, places: Iterable[Place]) -> Iterator[Place]:
         """What the call gives for these places of its helper."""
@@ -151,7 +154,7 @@ class Step:
         if not isinstance(self.node, ast.Expr) or not isinstance(call := self.node.value, ast.Call):
             return None
         function = self.source.resolve(call.func)
-        if function is UNKNOWN and isinstance(call.func, ast.Attribute):
+        if function is NOT_FOUND and isinstance(call.func, ast.Attribute):
             return call.func.value
         if self.helper(call) or not is_api(function):
             return None
@@ -237,13 +240,7 @@ class Slice:
         return self
 
     def all_steps(self) -> set[Step]:
-        parts, pending = {self}, [self]
-        while pending:
-            helpers = pending.pop().steps.values()
-            fresh = {part for by_call in helpers for part in by_call.values()} - parts
-            parts |= fresh
-            pending.extend(fresh)
-        return {step for part in parts for step in part.steps}
+        return {step for part in reachable([self], Slice._of_helpers) for step in part.steps}
 
     def holds(self, stack: Sequence[tuple[Source, int]]) -> bool:
         """Whether it has the statement that these nested calls have come to, outermost first."""
@@ -258,7 +255,7 @@ class Slice:
                     return True
         return False
 
-    def defined(self, depth: int = _DEEPEST_CALL) -> set[Place]:
+    def defined(self, depth: int = DEEPEST_CALL) -> set[Place]:
         """The places that its steps change, also through their helpers."""
         found: set[Place] = set()
         for step, helpers in self.steps.items():
@@ -266,6 +263,9 @@ class Slice:
             for call, part in helpers.items() if depth else ():
                 found.update(step.passes(call, part.source, part.defined(depth - 1)))
         return found
+
+    def _of_helpers(self) -> list["Slice"]:
+        return [part for by_call in self.steps.values() for part in by_call.values()]
 
     def _consider(self, step: Step) -> None:
         # A flush decides what a later load gives, whichever tensor it names.
@@ -315,8 +315,7 @@ def with_helpers(steps: Collection[Step]) -> list[Step]:
 def may_call(steps: Collection[Step], *prefixes: str) -> bool:
     """Whether the steps or their helpers may call a function whose name starts so."""
     return any(
-        any(map(step.is_unknown_helper, step.calls))
-        or any(name.startswith(prefixes) for name in step.names)
+        step.calls_unknown or any(name.startswith(prefixes) for name in step.names)
         for step in with_helpers(steps)
     )
 

@@ -4,19 +4,27 @@ import ast
 import sys
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from copy import copy, deepcopy
 from enum import Enum
+from functools import cached_property
 from traceback import walk_stack
 from types import FunctionType
-from typing import Any
+from typing import Any, cast
 
 from npucore.asc._front.constants import ConstExpr
 from npucore.asc._front.structs import Struct
 from npucore.asc._polling.loop_tests import LoopTest
-from npucore.asc._polling.slicing import Place
+from npucore.asc._polling.slicing import Place, Steps
 from npucore.asc._printing import printf
-from npucore.asc._source.call_graph import is_api, names_in, reached_sources, source_of
-from npucore.asc._source.functions import Source, mentioned
+from npucore.asc._source import (
+    Source,
+    is_api,
+    mentioned,
+    names_in,
+    reachable,
+    reached_sources,
+    source_of,
+)
+from npucore.contract.loops import Steering
 from npucore.contract.operands import Pointer
 
 # Calls whose outcome, or whose effect on other cores, shows in neither variables nor memory.
@@ -74,105 +82,85 @@ class _Snapshots:
         self._outside = [(source, n) for source, nodes in parts for n in source.outside(nodes)]
 
 
-class LoopState:
-    """The variables that can change what a loop does. A mere count of its turns is not one."""
+class WhileLoop(LoopTest):
+    """A loop that may never end, with the variables that can change what it does."""
 
-    def __init__(self, source: Source, loop: ast.While, test: LoopTest) -> None:
-        self._source = source
-        self._test = test
-        self._variants: dict[LoopTest, LoopState] = {}
-        self._of_test: _Snapshots | None = None
-        self._steering: set[str] = set()
-        self._inputs: defaultdict[str, set[str]] = defaultdict(set)
-        self.may_write = any(self._acts(node) for node in ast.walk(loop))
-        self._scan([loop], set())
-        pending = list(self._steering)
-        while pending:
-            fresh = self._inputs[pending.pop()] - self._steering
-            self._steering |= fresh
-            pending.extend(fresh)
-        self._whole = _Snapshots(source, [deepcopy(loop)], ((name,) for name in self._steering))
+    def steering(self) -> Steering:
+        # mypy takes a cached property for one that cannot be set.
+        return cast("Steering", self)
 
-    def begin(self) -> tuple["LoopState", LoopTest | None]:
-        """Called by the loop's frame: what steers this run of it, and its test if it may poll."""
-        test = self._test.variant(sys._getframe(1))
-        if test not in self._variants:
-            self._variants[test] = variant = copy(self)
-            variant._test, variant._of_test = test, None
-        return self._variants[test], test if test.may_poll else None
-
-    @property
-    def branches(self) -> bool:
-        return self._test.branches
+    @cached_property
+    def may_write(self) -> bool:
+        return self._acts(self._loop.node)
 
     def snapshot(self) -> object:
-        return self._whole.take(self._variables())
+        return self._of_loop.take(self._variables())
 
     def test_snapshot(self) -> object:
         # Only the loads of a polling loop are followed.
-        if self._test.loads and not self._test.may_poll:
+        if self.loads and not self.may_poll:
             return None
-        if self._of_test is None:
-            part = self._test.slice
-            nodes: list[ast.stmt] = [ast.Expr(each) for step in part.steps for each in step.parts]
-            self._of_test = _Snapshots(self._source, nodes, part.places)
         variables = dict(self._variables())
-        for (name, *_), cuts in self._test.progress.remainders.items():
+        for (name, *_), cuts in self.progress.remainders.items():
             variables[str(name)] = [self._remainder(cut, variables) for cut in cuts]
         return self._of_test.take(variables)
+
+    @cached_property
+    def _of_test(self) -> _Snapshots:
+        parts = (part for step in self.slice.steps for part in step.parts)
+        return _Snapshots(self.source, [*map(ast.Expr, parts)], self.slice.places)
+
+    @cached_property
+    def _of_loop(self) -> _Snapshots:
+        """The variables that reach a test or an action. A mere count of turns is not one."""
+        loop, steering = self._loop, set[str]()
+        inputs: defaultdict[str, set[str]] = defaultdict(set)
+        for step in self.source.state(Steps).all:
+            if loop not in (step, *step.guards):
+                continue
+            # The last part of a statement is its value, or what its block depends on.
+            value = step.parts[-1:]
+            guards = [each for each in step.guards if loop in each.guards]
+            used = mentioned(*value, *(part for guard in guards for part in guard.parts[-1:]))
+            match step.node:
+                case ast.For(to) | ast.Assign([to]) | ast.AugAssign(to) if isinstance(to, ast.Name):
+                    inputs[to.id] |= used
+                case ast.While():
+                    steering |= used
+                case ast.If() | ast.Expr() | ast.Pass():
+                    pass
+                case other:
+                    steering |= mentioned(other) | used
+            if any(map(self._acts, value)):
+                steering |= used
+        names = reachable(steering, inputs.__getitem__)
+        return _Snapshots(self.source, [loop.node], [(name,) for name in names])
 
     def _variables(self) -> Mapping[str, Any]:
         """Those of the loop's frame, which is the kernel code that has called the machine."""
         frames = (frame for frame, _ in walk_stack(sys._getframe()))
-        return next(f for f in frames if f.f_code.co_filename == self._source.file).f_locals
+        return next(f for f in frames if f.f_code.co_filename == self.source.file).f_locals
 
     def _remainder(self, cut: ast.BinOp, variables: Mapping[str, Any]) -> Any:
         code = compile(ast.Expression(cut), "", "eval")
-        outside = {name: self._source.look_up(name) for name in mentioned(cut)}
+        outside = {name: self.source.look_up(name) for name in mentioned(cut)}
         try:
             return eval(code, outside | dict(variables))
         except (TypeError, ArithmeticError):
             # The kernel has not come to it yet. This cannot be compared.
             return object()
 
-    def _scan(self, statements: list[ast.stmt], guards: set[str]) -> None:
-        """Note what each statement depends on. `guards` decide whether it runs at all."""
-        for statement in statements:
-            match statement:
-                case ast.While(test, body, orelse):
-                    self._steering |= mentioned(test) | guards
-                    self._scan(body + orelse, guards)
-                case ast.If(test, body, orelse):
-                    self._flow(test, [], guards)
-                    self._scan(body + orelse, guards | mentioned(test))
-                case ast.For(ast.Name() as target, values, body, orelse):
-                    self._flow(values, [target], guards)
-                    self._scan(body + orelse, guards | mentioned(values))
-                case ast.Assign([ast.Name() as target], value) | ast.AugAssign(
-                    ast.Name() as target, _, value
-                ):
-                    self._flow(value, [target], guards)
-                case ast.Expr(value):
-                    self._flow(value, [], guards)
-                case ast.Pass():
+    def _acts(self, tree: ast.AST) -> bool:
+        """Whether the code may do more than give a value or print."""
+        for node in ast.walk(tree):
+            match node:
+                case ast.Call(ast.Attribute(attr="get_value" | "cast")):
                     pass
-                case _:
-                    self._steering |= mentioned(statement) | guards
-
-    def _flow(self, value: ast.expr, targets: list[ast.Name], guards: set[str]) -> None:
-        inputs = mentioned(value) | guards
-        if any(self._acts(node) for node in ast.walk(value)):
-            self._steering |= inputs
-        for target in targets:
-            self._inputs[target.id] |= inputs
-
-    def _acts(self, node: ast.AST) -> bool:
-        """Whether the node may do more than give a value or print."""
-        if not isinstance(node, ast.Call):
-            return isinstance(node, ast.NamedExpr | ast.Subscript)
-        if isinstance(node.func, ast.Attribute) and node.func.attr in ("get_value", "cast"):
-            return False
-        return not _harmless(self._source.resolve(node.func))
+                case ast.Call(function) if not _harmless(self.source.resolve(function)):
+                    return True
+                case ast.NamedExpr() | ast.Subscript():
+                    return True
+        return False
 
 
 def _value_at(place: Place, variables: Mapping[str, Any]) -> Any:

@@ -11,14 +11,13 @@ from typing import Any
 from npucore.asc._front.constants import ConstExpr
 from npucore.asc._front.structs import Struct
 from npucore.asc._portability import objects, scalars, structs
-from npucore.asc._portability.fingerprints import fingerprint
 from npucore.asc._portability.functions import FunctionReader
 from npucore.asc._portability.inserted_sync import SyncPlan
 from npucore.asc._portability.reading import ON_HOST, Build, Reading, TooLongError, Trap
 from npucore.asc._portability.references import check_names, check_signature
 from npucore.asc._portability.values import UNKNOWN, Value
 from npucore.asc._scalars import Scalar
-from npucore.asc._source.functions import Source
+from npucore.asc._source import Source
 from npucore.asc._tensors import GlobalAddress
 from npucore.contract.findings import Location
 
@@ -117,25 +116,25 @@ def _read_kernel(reading: Reading, source: Source, request: Request) -> None:
 
 def _plan_sync(reading: Reading) -> SyncPlan | None:
     for site in reading.sync.orphans():
-        reading.site = site
         reading.reject(
             "this deque under insert_sync, which puts the queue's last alloc_tensor in its place",
             "call alloc_tensor once for each queue, before the deque and in its block",
+            at=site,
         )
     for site in reading.sync.strays():
-        reading.site = site
         reading.reject(
             "this use under insert_sync, since the tensor was written in another run-time block",
             "write and use the tensor in one block, or use it directly after that block",
+            at=site,
         )
     if any(trap.rejects for trap in reading.traps.values()):
         return None
     if reading.sync.unknown:
-        reading.site = min(reading.sync.unknown)
         reading.warn(
             "npucore cannot tell which queue this call's tensor comes from, so it has not checked "
             "the synchronisation that insert_sync puts around it",
             "use the LocalTensorAuto or alloc_tensor itself, not a variable that a block rebinds",
+            at=min(reading.sync.unknown),
         )
     return reading.sync.plan()
 
@@ -160,12 +159,10 @@ def _check_launch(reading: Reading, source: Source, request: Request) -> None:
 
 
 def _argument(reading: Reading, value: Any, *, constant: bool) -> Value:
-    if constant:
+    if constant or not isinstance(value, Struct | Scalar | GlobalAddress):
         return objects.outside(value)
     if isinstance(value, Struct):
         return structs.instance(reading, type(value))
-    if not isinstance(value, Scalar | GlobalAddress):
-        return objects.outside(value)
     if not scalars.has_type(reading, value.dtype):
         return UNKNOWN
     if isinstance(value, Scalar):
@@ -180,5 +177,5 @@ def _form(given: Any) -> tuple[type, Any]:
 def _key(value: Any, constant: bool) -> object:
     """Equal for two arguments that pyasc would compile alike."""
     if constant:
-        return fingerprint(value)
+        return objects.fingerprint(value)
     return type(value), value.element if isinstance(value, GlobalAddress) else None

@@ -8,8 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from npucore.asc._dtypes import DataType
-from npucore.asc._portability import operands, scalars
-from npucore.asc._portability.operands import dtype_in
+from npucore.asc._portability import scalars
 from npucore.asc._portability.reading import Reading
 from npucore.asc._portability.signatures import forms_of
 from npucore.asc._portability.values import (
@@ -22,9 +21,9 @@ from npucore.asc._portability.values import (
     Record,
     RunTime,
     Scope,
-    Unusable,
     Value,
     class_of,
+    dtype_in,
     items_of,
     plain,
 )
@@ -126,9 +125,8 @@ def _current_pipe(reading: Reading, given: Scope, result: Value) -> Value:
 def _tensor_desc(reading: Reading, given: Scope, result: Value) -> Value:
     if "unnamed" in given and dtype_in(given["unnamed"]) is not FLOAT32:
         reading.warn("pyasc makes a TensorDesc float32 unless its type is named", "write dtype=")
-    return reading.instance(
-        "TensorDesc", dtype_in(given.get("dtype", given.get("unnamed"))) or FLOAT32
-    )
+    dtype = dtype_in(given.get("dtype", given.get("unnamed")))
+    return reading.instance("TensorDesc", dtype or FLOAT32)
 
 
 @_rule("ListTensorDesc")
@@ -143,20 +141,17 @@ def _list_desc(reading: Reading, given: Scope, result: Value) -> None:
     "ListTensorDesc.get_size",
     "TensorDesc.set_shape_addr",
 )
-def _spoils(reading: Reading, given: Scope, result: Value) -> None:
+def _overwrites(reading: Reading, given: Scope, result: Value) -> None:
     if isinstance(desc := given["self"], Instance):
-        desc.broken = Unusable(
-            f"this {desc.kind} after that call, which overwrites it",
-            f"make a new {desc.kind} for each call",
-            reading.site,
-        )
+        what = f"this {desc.kind} after that call, which overwrites it"
+        desc.broken = reading.unusable(what, f"make a new {desc.kind} for each call")
 
 
 @_rule("AippParams")
 def _aipp(reading: Reading, given: Scope, result: Value) -> None:
     for part in given.values():
         if isinstance(part, Instance):
-            operands.check(reading, part.kind, forms_of(part.kind)[0], part.fields)
+            forms_of(part.kind)[0].check(reading, part.kind, part.fields)
 
 
 @_rule("LocalTensor.get_phy_addr")
@@ -284,9 +279,8 @@ def _operand_types(reading: Reading, given: Scope, call: str) -> tuple[Any, ...]
 def _bias(reading: Reading, given: Scope, result: Value) -> None:
     types, bias = _operand_types(reading, given, "set_bias"), dtype_in(given["tensor"])
     if types and bias and (bias is INT32) != (set(types) == {DataType("int8")}):
-        reading.reject(
-            f"a bias of {bias} here", "use int32 for int8 operands, and a float for others"
-        )
+        hint = "use int32 for int8 operands, and a float for others"
+        reading.reject(f"a bias of {bias} here", hint)
 
 
 @_rule("Matmul.set_tensor_a", "Matmul.set_tensor_b")

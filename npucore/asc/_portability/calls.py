@@ -6,9 +6,8 @@ from functools import cache
 from typing import Any
 
 from npucore.asc._dtypes import DataType
-from npucore.asc._portability import operands, scalars
+from npucore.asc._portability import scalars
 from npucore.asc._portability.call_rules import RULES
-from npucore.asc._portability.operands import dtype_in
 from npucore.asc._portability.reading import Reading
 from npucore.asc._portability.signatures import Form, forms_of
 from npucore.asc._portability.values import (
@@ -20,13 +19,13 @@ from npucore.asc._portability.values import (
     Scope,
     Value,
     class_of,
+    dtype_in,
     items_of,
     plain,
 )
 
 BASES = {"LocalTensorAuto": "LocalTensor", "TQue": "TQueBind", "TBuf": "TQueBind"}
 _RESULTS = {"local": "LocalTensor", "global": "GlobalTensor", "address": "GlobalAddress"}
-_SCALARS = {"bit": "int1"}
 # The arguments that become part of an object's C++ type.
 _TRAITS: dict[str, dict[str, object]] = {
     "TQue": {"pos": "VECIN", "depth": None},
@@ -74,11 +73,12 @@ def call(
     bound = [(form, given) for form in forms if (given := form.bind(args, keywords)) is not None]
     if not bound:
         return _no_form(reading, short, forms, keywords)
-    fitting = [(form, given) for form, given in bound if not operands.misfit(form, given)]
+    fitting = [(form, given) for form, given in bound if not form.misfit(given)]
     if not fitting:
-        what, hint = operands.misfit(*bound[0]) or ("", "")
+        form, given = bound[0]
+        what, hint = form.misfit(given) or ("", "")
         # Arguments in another order show as one of the wrong class.
-        order = f"; it takes {short}{bound[0][0]}" * (len(args) > 1)
+        order = f"; it takes {short}{form}" * (len(args) > 1)
         return reading.reject(f"{what} of {short}", hint + order)
     (form, given), *others = fitting
     if others and any(class_of(value) is None for value in given.values()):
@@ -88,9 +88,7 @@ def call(
         return UNKNOWN
     if not is_deferred(name) and not (name == "MmadParams" and _is_dropped(given)):
         with reading.sync.overlooking(short in ("enque", "free_tensor")):
-            operands.check(
-                reading, short, form, given if owner is None else given | {"self": owner}
-            )
+            form.check(reading, short, given if owner is None else given | {"self": owner})
     if owner is not None:
         given["self"] = owner if short == "set_global_buffer" else reading.use(owner)
     result = _result(reading, name, form, given)
@@ -142,7 +140,7 @@ def _result(reading: Reading, name: str, form: Form, given: Scope) -> Value:
             if word[0] == "=":
                 dtype = dtype_in(given.get(word[1:]))
             else:
-                dtype = None if word in _RESULTS else DataType(_SCALARS.get(word, word))
+                dtype = None if word in _RESULTS else DataType("int1" if word == "bit" else word)
             made = _RESULTS.get(head)
             values.append(reading.instance(made, dtype) if made else reading.scalar(dtype))
     return Group(values) if values[1:] else values[0] if values else Constant(None)

@@ -3,14 +3,13 @@
 import ast
 import builtins
 import operator
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from npucore.asc._dtypes import DataType
 from npucore.asc._portability import objects, scalars
-from npucore.asc._portability.callees import CallReader
+from npucore.asc._portability.members import MemberReader
 from npucore.asc._portability.reading import ON_HOST, Reading
 from npucore.asc._portability.references import BUILTINS
 from npucore.asc._portability.values import (
@@ -34,9 +33,8 @@ from npucore.asc._portability.values import (
     plain,
     type_of,
 )
-from npucore.asc._source.functions import UNKNOWN as NOT_BOUND
-from npucore.asc._source.functions import Source
-from npucore.contract.findings import Location, Site
+from npucore.asc._source import FUNCTIONS, NOT_FOUND, OPERATORS, Source
+from npucore.contract.findings import Location
 
 _BUILTIN_HINTS = {
     "min": "write `a if a < b else b`",
@@ -45,15 +43,7 @@ _BUILTIN_HINTS = {
     "print": "use asc.printf",
     "breakpoint": "remove it before you run on a card",
 }
-OPERATORS: dict[type, tuple[str, str]] = {
-    ast.Add: ("+", "add"), ast.Sub: ("-", "sub"), ast.Mult: ("*", "mul"),
-    ast.Div: ("/", "truediv"), ast.FloorDiv: ("//", "floordiv"), ast.Mod: ("%", "mod"),
-    ast.Pow: ("**", "pow"), ast.LShift: ("<<", "lshift"), ast.RShift: (">>", "rshift"),
-    ast.BitAnd: ("&", "and"), ast.BitOr: ("|", "or"), ast.BitXor: ("^", "xor"),
-    ast.Eq: ("==", "eq"), ast.NotEq: ("!=", "ne"), ast.Lt: ("<", "lt"),
-    ast.LtE: ("<=", "le"), ast.Gt: (">", "gt"), ast.GtE: (">=", "ge"),
-    ast.USub: ("-", "neg"), ast.UAdd: ("+", "pos"), ast.Invert: ("~", "invert"),
-}  # fmt: skip
+_UNARY = {ast.USub: ("-", "neg"), ast.UAdd: ("+", "pos"), ast.Invert: ("~", "invert")}
 _SYNTAX_NAMES: dict[type, str] = {
     ast.Dict: "a dict display",
     ast.Set: "a set display",
@@ -64,7 +54,7 @@ _SYNTAX_NAMES: dict[type, str] = {
 }
 
 
-class ExpressionReader(CallReader):
+class ExpressionReader(MemberReader):
     def __init__(self, source: Source, arguments: Scope, reading: Reading) -> None:
         super().__init__(reading)
         self.source = source
@@ -72,25 +62,25 @@ class ExpressionReader(CallReader):
         self.constants = {name: v for name, v in arguments.items() if name in source.constants}
         self.scope = {name: v for name, v in arguments.items() if name not in source.constants}
         self.reads: list[tuple[ast.Name, Value]] = []
+        # The names that the innermost block has bound.
+        self.bound: set[str] = set()
 
     def at(self, node: ast.stmt | ast.expr) -> Reading:
         """The reading, at a node's line."""
-        self.reading.site = Site(self.source.file, node.lineno)
+        self.reading.site = self.source.site_of(node)
         return self.reading
 
     def bind(self, name: str, value: Value) -> None:
         self.scope[name] = value
+        self.bound.add(name)
 
     def forget(self, *nodes: ast.AST) -> None:
         """Pass over code, which may bind names."""
         for node in (inner for outer in nodes for inner in ast.walk(outer)):
             match node:
-                case (
-                    ast.Name(name, ast.Store())
-                    | ast.FunctionDef(name)
-                    | ast.ClassDef(name)
-                    | ast.MatchAs(name=str(name))
-                ):
+                case ast.Name(name, ast.Store()) | ast.MatchAs(name=str(name)):
+                    self.bind(name, PERHAPS)
+                case ast.FunctionDef(name) | ast.ClassDef(name):
                     self.bind(name, PERHAPS)
                 case ast.alias(name, alias):
                     self.bind(alias or name.partition(".")[0], PERHAPS)
@@ -154,14 +144,10 @@ class ExpressionReader(CallReader):
                 return value
             case RunTime() | Unusable():
                 return scalars.truth(reading, value)
-        if found := class_of(value):
-            reading.reject(
-                f"{found} as a condition", "write a comparison, or use bool() on the host"
-            )
-            return (
-                Constant(bool(value.items)) if isinstance(value, Group) else self.fold(bool, value)
-            )
-        return UNKNOWN
+        if not (found := class_of(value)):
+            return UNKNOWN
+        reading.reject(f"{found} as a condition", "write a comparison, or use bool() on the host")
+        return Constant(bool(value.items)) if isinstance(value, Group) else self.fold(bool, value)
 
     def name(self, node: ast.Name) -> Value:
         name = node.id
@@ -172,21 +158,20 @@ class ExpressionReader(CallReader):
             self.reads.append((node, value))
             return UNKNOWN if value is PERHAPS else value
         reading, source = self.at(node), self.source
-        local = name in source.function.__code__.co_varnames + source.function.__code__.co_cellvars
         what, hint = "", "make it a global or a ConstExpr parameter"
-        if name in source.signature.parameters:
+        if name in source.parameters:
             what, hint = "which the launch leaves to its default", "pass it in the launch"
-        elif local:
+        elif name in source.locals:
             what, hint = "which no earlier line has bound", f"bind {name} before the loop or branch"
         elif name in source.cells:
             what = "a variable of the enclosing function"
-        if name in source.function.__globals__:
-            if what and source.look_up(name) is not source.function.__globals__[name]:
+        if name in source.globals:
+            if what and source.look_up(name) is not source.globals[name]:
                 reading.warn(f"pyasc reads the global {name} in place of {name}, {what}", hint)
             return self.global_value(name)
         if what:
             reading.reject(f"{name}, {what}", hint)
-            known = name in source.cells and source.look_up(name) is not NOT_BOUND
+            known = name in source.cells and source.look_up(name) is not NOT_FOUND
             return objects.outside(source.look_up(name)) if known else UNKNOWN
         if name in BUILTINS:
             return Constant(getattr(builtins, name))
@@ -195,7 +180,7 @@ class ExpressionReader(CallReader):
         return reading.reject(f"{name}, which is not defined", "define it, or correct the name")
 
     def global_value(self, name: str) -> Value:
-        names = self.source.function.__globals__
+        names = self.source.globals
         self.reading.globals[id(names), name] = names, name, names[name]
         return objects.outside(names[name])
 
@@ -205,7 +190,7 @@ class ExpressionReader(CallReader):
         hint = (
             f"bind {name} to a run-time value before the block; a `with` block passes nothing out"
         )
-        if lost.earlier or name in self.constants or name in self.source.function.__globals__:
+        if lost.earlier or name in self.constants or name in self.source.globals:
             message = f"pyasc reads the value that {name} had before an earlier block rebound it"
             reading.warn(message, hint, ended)
             return lost.earlier or self.constants.get(name) or self.global_value(name)
@@ -216,10 +201,10 @@ class ExpressionReader(CallReader):
         keywords = {keyword.arg or "": self.value(keyword.value) for keyword in node.keywords}
         self.at(node)
         if "" in keywords:
-            return self.unpacked_keywords(callee, args, keywords)
+            return self.unpacked_keywords()
         return UNKNOWN if args is None else self.call(callee, args, keywords)
 
-    def unpacked_keywords(self, callee: Value, args: list[Value] | None, keywords: Scope) -> Value:
+    def unpacked_keywords(self) -> Value:
         return self.reading.reject("unpacking with `**` in a kernel", "name each argument")
 
     def binary(self, node: ast.expr, op: ast.AST, left: Value, right: Value) -> Value:
@@ -261,14 +246,10 @@ class ExpressionReader(CallReader):
         if grouped := objects.on_groups(sign, left, right):
             return grouped
         pair = class_of(left), class_of(right)
-        if (
-            Group in (type(left), type(right))
-            and all(pair)
-            and not isinstance(op, ast.cmpop)
-            and sign != "%"
-        ):
+        computes = not isinstance(op, ast.cmpop) and sign != "%"
+        if computes and all(pair) and Group in (type(left), type(right)):
             return reading.reject(f"`{sign}` between {pair[0]} and {pair[1]}", "index it first")
-        return self.fold(getattr(operator, f"__{word}__"), left, right)
+        return self.fold(FUNCTIONS[sign], left, right)
 
     def comparison(self, node: ast.Compare) -> Value:
         left, right, *more = map(self.value, (node.left, *node.comparators))
@@ -329,8 +310,8 @@ class ExpressionReader(CallReader):
             case ast.USub(), RunTime():
                 return scalars.operate(reading, "*", operand, Constant(-1))
             case _, Built() | Group():
-                return reading.reject(f"`{OPERATORS[type(op)][0]}` on {class_of(operand)}", ON_HOST)
-        return self.fold(getattr(operator, OPERATORS[type(op)][1]), operand)
+                return reading.reject(f"`{_UNARY[type(op)][0]}` on {class_of(operand)}", ON_HOST)
+        return self.fold(getattr(operator, _UNARY[type(op)][1]), operand)
 
     def choice(self, node: ast.IfExp) -> Value:
         # Both arms are compiled, even under a constant condition.
@@ -349,10 +330,9 @@ class ExpressionReader(CallReader):
             what = f"`a if c else b` with arms of {first.dtype} and {second.dtype}"
             return self.at(node).reject(what, "give both one type, with .cast or asc.number")
         decided = test.known if isinstance(test, RunTime) else plain(test)
-        known = (
-            None if decided is UNKNOWN or decided is None else (first if decided else second).known
-        )
-        return self.reading.scalar(first.dtype, known=known)
+        if decided is UNKNOWN or decided is None:
+            return self.reading.scalar(first.dtype)
+        return self.reading.scalar(first.dtype, known=(first if decided else second).known)
 
     def _item(self, node: ast.expr, owner: Value, index: Value) -> Value:
         reading = self.at(node)
@@ -418,8 +398,7 @@ def _declines(word: str, left: Value, right: Value) -> bool:
         return False
     if not isinstance(first, (*SIMPLE, tuple, list, type)) or not objects.is_data([first, second]):
         return False
-    compare: Callable[[Any, Any], Any] = getattr(type(first), f"__{word}__")
-    return compare(first, second) is NotImplemented
+    return getattr(type(first), f"__{word}__")(first, second) is NotImplemented
 
 
 def _formatted(conversion: int, value: Any, spec: str | None) -> str:

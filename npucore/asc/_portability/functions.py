@@ -25,7 +25,7 @@ from npucore.asc._portability.values import (
     plain,
     type_of,
 )
-from npucore.asc._source.functions import Source, mentioned
+from npucore.asc._source import Source, mentioned
 from npucore.contract.findings import Location
 
 _RENAME = "give each variant a function with a name of its own"
@@ -54,9 +54,8 @@ class FunctionReader(StatementReader):
         items = items_of(value)
         if items is None and class_of(value) is None:
             return reading.use(value)
-        passed = [
-            self._passed(item, " as a result") for item in ([value] if items is None else items)
-        ]
+        results = [value] if items is None else items
+        passed = [self._passed(result, " as a result") for result in results]
         if items is not None and len(items) < 2:
             what = f"the result of {self.source.name}, since it unpacks a tuple of under two items"
             return reading.unusable(what, "return the value itself")
@@ -70,10 +69,8 @@ class FunctionReader(StatementReader):
         if build is None:
             build = reading.builds[helper.name] = Build(helper, arguments, reading.site)
         elif not build.done:
-            return reading.reject(
-                f"{helper.name}, which calls itself or a function of its own name",
-                "write a loop, or rename one",
-            )
+            what = f"{helper.name}, which calls itself or a function of its own name"
+            return reading.reject(what, "write a loop, or rename one")
         elif not self._fits(build, helper, arguments):
             return UNKNOWN
         # Its passes put a copy of the function in the place of each call.
@@ -84,8 +81,7 @@ class FunctionReader(StatementReader):
             }
             again = reading.repeating
             reading.repeating |= build.done
-            reader = FunctionReader(helper, inside, reading, self._called)
-            result = reader.read()
+            result = FunctionReader(helper, inside, reading, self._called).read()
             reading.repeating = again
         build.done = True
         if not reading.repeating:
@@ -95,8 +91,8 @@ class FunctionReader(StatementReader):
         return _moved(reading, result)
 
     def _arguments(self, helper: Source, args: list[Value], keywords: Scope) -> Scope | None:
-        reading, parameters = self.reading, helper.signature.parameters
-        if any(p.kind in (p.VAR_POSITIONAL, p.VAR_KEYWORD) for p in parameters.values()):
+        reading, parameters = self.reading, helper.parameters
+        if helper.is_variadic:
             reading.reject(f"*args and **kwargs in {helper.name}", "name each parameter")
             return None
         try:
@@ -118,9 +114,8 @@ class FunctionReader(StatementReader):
         return arguments
 
     def _passed(self, value: Value, role: str) -> Value:
-        if isinstance(value, Instance) and (
-            value.kind in _BOUND_TO_A_FUNCTION or is_deferred(value.kind)
-        ):
+        kind = value.kind if isinstance(value, Instance) else ""
+        if kind in _BOUND_TO_A_FUNCTION or is_deferred(kind):
             return self.reading.reject(f"{class_of(value)}{role}", "make it where it is used")
         return scalars.built(self.reading, value, role)
 
@@ -142,18 +137,15 @@ class FunctionReader(StatementReader):
                 what = f"{new} as argument {key} of {name}, which it has built for {old}"
                 reading.reject(what, _RENAME, first)
                 return False
+        once = f"pyasc builds {name} only once, so this call runs"
         if helper is not build.source and helper.text != build.source.text:
-            message = (
-                f"pyasc builds {name} only once, so this call runs another function of that name"
-            )
-            reading.warn(message, _RENAME, first)
+            reading.warn(f"{once} another function of that name", _RENAME, first)
             return False
         for key in helper.constants.keys() & mentioned(*helper.body):
             before, now = build.arguments[key], arguments[key]
             if objects.differ(before, now):
                 values = f"{key}={plain(before)!r}, not {plain(now)!r}"
-                message = f"pyasc builds {name} only once, so this call runs with {values}"
-                reading.warn(message, _RENAME, first)
+                reading.warn(f"{once} with {values}", _RENAME, first)
                 return False
         return True
 

@@ -6,7 +6,7 @@ from types import FunctionType
 
 from npucore.asc._front import loops
 from npucore.asc._portability import objects
-from npucore.asc._portability.callees import ALWAYS_TRUE, UNDER_JIT
+from npucore.asc._portability.members import ALWAYS_TRUE, UNDER_JIT
 from npucore.asc._portability.reading import Reading
 from npucore.asc._portability.statements import StatementReader
 from npucore.asc._portability.values import (
@@ -25,12 +25,11 @@ from npucore.asc._portability.values import (
     items_of,
     plain,
 )
-from npucore.asc._source.call_graph import is_api
-from npucore.asc._source.functions import UNKNOWN as NOT_BOUND
-from npucore.asc._source.functions import Source
+from npucore.asc._source import NOT_FOUND, Source, is_api
 from npucore.support.errors import UsageError
 
 _DEEPEST = 30
+_WITHOUT_JIT = "in a function without asc.jit"
 
 
 class _UnreadableError(Exception):
@@ -78,7 +77,7 @@ def _arguments(source: Source, args: list[Value], keywords: Scope) -> Scope:
     bound.apply_defaults()
     arguments: Scope = {}
     for name, value in bound.arguments.items():
-        parameter = source.signature.parameters[name]
+        parameter = source.parameters[name]
         if parameter.kind is parameter.VAR_POSITIONAL:
             arguments[name] = Group(list(value))
         elif parameter.kind is parameter.VAR_KEYWORD:
@@ -116,12 +115,12 @@ class _NativeReader(StatementReader):
     def name(self, node: ast.Name) -> Value:
         if value := self.scope.get(node.id):
             return UNKNOWN if value is PERHAPS or isinstance(value, Lost) else value
-        if node.id in self.source.function.__globals__ and node.id not in self.source.cells:
+        if node.id in self.source.globals and node.id not in self.source.cells:
             return self.global_value(node.id)
         found = self.source.look_up(node.id)
         if found is super:
             raise _UnreadableError
-        return UNKNOWN if found is NOT_BOUND else constant(found)
+        return UNKNOWN if found is NOT_FOUND else constant(found)
 
     def unsupported(self, node: ast.expr) -> Value:
         match node:
@@ -130,7 +129,7 @@ class _NativeReader(StatementReader):
                 for each in self._turns(loop.iter):
                     self.reading.spend()
                     self.assign(loop.target, each)
-                    if all(self._decided(test) for test in loop.ifs):
+                    if all(self._holds(test) for test in loop.ifs):
                         made.append(self.value(item))
                 self.scope = outer
                 return Group(made, list)
@@ -148,15 +147,15 @@ class _NativeReader(StatementReader):
                 raise _UnreadableError
 
     def listed(self, nodes: list[ast.expr]) -> list[Value] | None:
-        return [
-            each
-            for node in nodes
-            for each in (
-                self._turns(node.value) if isinstance(node, ast.Starred) else [self.value(node)]
-            )
-        ]
+        values = []
+        for node in nodes:
+            if isinstance(node, ast.Starred):
+                values += self._turns(node.value)
+            else:
+                values.append(self.value(node))
+        return values
 
-    def unpacked_keywords(self, callee: Value, args: list[Value] | None, keywords: Scope) -> Value:
+    def unpacked_keywords(self) -> Value:
         raise _UnreadableError
 
     def check_assertion(self, test: Value) -> None:
@@ -180,11 +179,9 @@ class _NativeReader(StatementReader):
                 return UNKNOWN if hooks else Constant(True)
         return self.fold(bool, value)
 
-    def _decided(self, node: ast.expr) -> bool:
-        return self._known(self.condition(node))
-
-    @staticmethod
-    def _known(truth: Value) -> bool:
+    def _holds(self, node: ast.expr, value: Value | None = None) -> bool:
+        """The outcome of a test, which has this value if it has been read already."""
+        truth = self._truth(node, value or self.value(node))
         if not isinstance(truth, Constant):
             raise _UnreadableError
         return bool(truth.value)
@@ -192,7 +189,7 @@ class _NativeReader(StatementReader):
     def comparison(self, node: ast.Compare) -> Value:
         left, result = self.value(node.left), UNKNOWN
         for place, (op, other) in enumerate(zip(node.ops, node.comparators, strict=True)):
-            if place and not self._known(self._truth(node, result)):
+            if place and not self._holds(node, result):
                 break
             right = self.value(other)
             if isinstance(op, ast.In | ast.NotIn):
@@ -207,7 +204,7 @@ class _NativeReader(StatementReader):
     def logic(self, node: ast.BoolOp) -> Value:
         for operand in node.values[:-1]:
             value = self.value(operand)
-            if self._known(self._truth(operand, value)) == isinstance(node.op, ast.Or):
+            if self._holds(operand, value) == isinstance(node.op, ast.Or):
                 return value
         return self.value(node.values[-1])
 
@@ -217,7 +214,7 @@ class _NativeReader(StatementReader):
         return super().unary(node, op, operand)
 
     def choice(self, node: ast.IfExp) -> Value:
-        return self.value(node.body if self._decided(node.test) else node.orelse)
+        return self.value(node.body if self._holds(node.test) else node.orelse)
 
     def loop(self, node: ast.For | ast.While) -> None:
         turns = iter(self._turns(node.iter)) if isinstance(node, ast.For) else None
@@ -225,11 +222,9 @@ class _NativeReader(StatementReader):
             if isinstance(node, ast.While):
                 test = self.value(node.test)
                 if isinstance(test, RunTime):
-                    self.at(node).reject(
-                        "a run-time `while` in a function without asc.jit", UNDER_JIT
-                    )
+                    self.at(node).reject(f"a run-time `while` {_WITHOUT_JIT}", UNDER_JIT)
                     return self.forget(node)
-                if not self._known(self._truth(node.test, test)):
+                if not self._holds(node.test, test):
                     break
             elif turns is not None and (turn := next(turns, None)):
                 self.assign(node.target, turn)
@@ -247,9 +242,7 @@ class _NativeReader(StatementReader):
         if isinstance(node, ast.Call):
             maker = plain(self.value(node.func))
             if maker is loops.range or maker is loops.static_range:
-                self.at(node).reject(
-                    f"asc.{maker.__name__} in a function without asc.jit", UNDER_JIT
-                )
+                self.at(node).reject(f"asc.{maker.__name__} {_WITHOUT_JIT}", UNDER_JIT)
                 return []
             if any(maker is each for each in (enumerate, zip, reversed)):
                 rows = [self._turns(argument) for argument in node.args]

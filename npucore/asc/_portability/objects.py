@@ -6,11 +6,12 @@ Only code that cannot be the user's is run here, and only if it changes nothing.
 import inspect
 import math
 import operator
-import sys
+from collections import deque
 from collections.abc import Callable
 from dataclasses import is_dataclass
 from enum import Enum
 from functools import cached_property
+from itertools import islice
 from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -29,9 +30,8 @@ from npucore.asc._portability.values import (
     constant,
     plain,
 )
-from npucore.asc._source.call_graph import is_api
+from npucore.asc._source import NOT_FOUND, is_api, is_users, source_of
 
-MISSING: Any = object()
 _PURE_BUILTINS = (
     abs, all, any, bool, dict, divmod, float, int, isinstance, issubclass, len, list, max, min,
     range, repr, round, sorted, str, sum, tuple, type,
@@ -39,12 +39,6 @@ _PURE_BUILTINS = (
 _PURE_NUMPY = (np.dtype, np.finfo, np.iinfo, np.prod)
 _DATA = (*SIMPLE, complex, bytes, range, slice, type, np.generic, np.ndarray, np.dtype)
 _PURE_METHODS = frozenset({"count", "get", "index", "item", "keys", "values", "items", "tolist"})
-
-
-def is_users(value: Any) -> bool:
-    """Whether a function or class comes from neither Python, NumPy nor npucore."""
-    package = (getattr(value, "__module__", None) or "builtins").partition(".")[0]
-    return package not in sys.stdlib_module_names and package not in ("numpy", "npucore")
 
 
 def is_data(held: Any) -> bool:
@@ -90,21 +84,20 @@ def _has_no_hooks(held: Any) -> bool:
 
 
 def member(holder: Any, name: str) -> Any:
-    """An attribute, `MISSING` or `UNKNOWN`. A method or property of the user's comes unbound."""
-    found = inspect.getattr_static(holder, name, MISSING)
-    if isinstance(holder, ModuleType | Enum) or not is_users(
-        holder if isinstance(holder, type) else type(holder)
-    ):
-        return getattr(holder, name, MISSING)
-    if found is MISSING:
-        return UNKNOWN if hasattr(type(holder), "__getattr__") else MISSING
+    """An attribute, `NOT_FOUND` or `UNKNOWN`. A method or property of the user's comes unbound."""
+    found = inspect.getattr_static(holder, name, NOT_FOUND)
+    cls = holder if isinstance(holder, type) else type(holder)
+    if isinstance(holder, ModuleType | Enum) or not is_users(cls):
+        return getattr(holder, name, NOT_FOUND)
+    if found is NOT_FOUND:
+        return UNKNOWN if hasattr(type(holder), "__getattr__") else NOT_FOUND
     if isinstance(found, FunctionType | property | cached_property | staticmethod | classmethod):
         return found
     if is_users(type(found)) and hasattr(type(found), "__get__"):
         return UNKNOWN
     if is_api(found) and not hasattr(type(found), "__set__"):
         return found
-    return getattr(holder, name, MISSING)
+    return getattr(holder, name, NOT_FOUND)
 
 
 def outside(value: Any) -> Value:
@@ -126,12 +119,10 @@ def on_groups(sign: str, left: Value, right: Value) -> Value | None:
     match sign, left, right:
         case "+", Group(first, cls), Group(second, other) if cls is other:
             return Group(first + second, cls)
-        case ("*", Group(items, cls), Constant(int(times))) | (
-            "*",
-            Constant(int(times)),
-            Group(items, cls),
-        ):
+        case "*", Group(items, cls), Constant(int(times)):
             return Group(items * times, cls) if len(items) * times <= LONGEST else UNKNOWN
+        case "*", Constant(), Group():
+            return on_groups(sign, right, left)
         case "**" | "<<", _, Constant(int(power)) if power > LONGEST:
             return UNKNOWN
     return None
@@ -146,3 +137,40 @@ def differ(first: Value, second: Value) -> bool:
         return True
     comparable = all(is_data(each) or is_dataclass(each) for each in (a, b))
     return comparable and repr(a) != repr(b)
+
+
+def fingerprint(value: Any) -> object:
+    """Equal for values with equal contents, as far as the first `LONG` parts go.
+
+    Each launch pays for this, and it runs none of the user's code, such as a `__repr__`.
+    """
+    if isinstance(value, SIMPLE):
+        return type(value), value
+    parts: list[object] = []
+    pending = deque([value])
+    while pending and len(parts) < LONG:
+        item = pending.popleft()
+        own, inner = _split(item)
+        parts.append((type(item), own))
+        pending.extend(islice(inner, max(LONG - len(parts) - len(pending), 0)))
+    return tuple(parts)
+
+
+def _split(item: Any) -> tuple[object, Any]:
+    """What an object is by itself, and the objects that it holds."""
+    if isinstance(item, SIMPLE):
+        return item, ()
+    if isinstance(item, dict):
+        return len(item), (part for pair in dict.items(item) for part in pair)
+    if isinstance(item, tuple | list | set | frozenset):
+        return len(item), item
+    if isinstance(item, np.ndarray):
+        return (item.dtype, item.shape, item.flat[:LONG].tobytes()), ()
+    if isinstance(item, type):
+        return id(item), vars(item).values() if is_users(item) else ()
+    if isinstance(item, FunctionType | ModuleType) or source_of(item):
+        return id(item), ()
+    if state := object.__getstate__(item):
+        return None, [state]
+    is_value = isinstance(item, np.generic | np.dtype | range | bytes | bytearray | complex)
+    return repr(item) if is_value else id(item), ()

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from npucore.asc._dtypes import DataType
 from npucore.asc._portability.inserted_sync import SyncPlanner
@@ -18,7 +18,7 @@ from npucore.asc._portability.values import (
     Unusable,
     Value,
 )
-from npucore.asc._source.functions import Source
+from npucore.asc._source import Source
 from npucore.contract.findings import Location, Site
 
 ON_HOST = "work it out on the host, and pass the result in"
@@ -27,8 +27,7 @@ _REJECTS = "pyasc rejects "
 _STEPS = 100_000
 
 
-@dataclass(frozen=True)
-class Trap:
+class Trap(NamedTuple):
     message: str
     hint: str
     locations: tuple[Location, ...]
@@ -95,18 +94,19 @@ class Reading:
         unchecked = "npucore has not checked whether pyasc compiles it from here on"
         self.warn(f"this kernel {cause}; {unchecked}", hint)
 
-    def warn(self, message: str, hint: str, *also: Location) -> Value:
-        """Note a trap at the current line. A line keeps one, and a rejection comes first."""
+    def warn(self, message: str, hint: str, *also: Location, at: Site | None = None) -> Value:
+        """Note a trap, by default at the current line. A line keeps one, a rejection if any."""
+        site = at or self.site
         if self.unknown_test is not None:
             message = f"npucore cannot tell whether pyasc compiles this line; if so, {message}"
             also = (*also, Location(*self.unknown_test, note="this decides it"))
-        old, new = self.traps.get(self.site), Trap(message, hint, (Location(*self.site), *also))
+        old, new = self.traps.get(site), Trap(message, hint, (Location(*site), *also))
         if old is None or new.rejects > old.rejects:
-            self.traps[self.site] = new
+            self.traps[site] = new
         return UNKNOWN
 
-    def reject(self, what: str, hint: str, *also: Location) -> Value:
-        return self.warn(_REJECTS + what, hint, *also)
+    def reject(self, what: str, hint: str, *also: Location, at: Site | None = None) -> Value:
+        return self.warn(_REJECTS + what, hint, *also, at=at)
 
     def scalar(self, dtype: DataType | None, **details: Any) -> RunTime:
         return RunTime(self.blocks[-1], dtype, **details)

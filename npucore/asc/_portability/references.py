@@ -15,9 +15,7 @@ from npucore.asc._front.constants import ConstExpr
 from npucore.asc._portability import objects
 from npucore.asc._portability.reading import ON_HOST, Reading
 from npucore.asc._portability.values import UNKNOWN
-from npucore.asc._source.call_graph import is_api, source_of
-from npucore.asc._source.functions import Source
-from npucore.contract.findings import Site
+from npucore.asc._source import NOT_FOUND, Source, is_api, is_users, source_of
 
 BUILTINS = frozenset(
     {"dict", "float", "int", "isinstance", "issubclass", "len", "list", "range", "repr", "str"}
@@ -47,7 +45,7 @@ def imports_asc(file: str) -> bool:
 def check_signature(reading: Reading, source: Source, given: list[str]) -> None:
     """pyasc asks whether the annotation of each given argument is a subclass of ConstExpr."""
     for name in given:
-        parameter = source.signature.parameters[name]
+        parameter = source.parameters[name]
         annotation = parameter.annotation
         origin = get_origin(annotation) or annotation
         if isinstance(annotation, str):
@@ -61,9 +59,7 @@ def check_signature(reading: Reading, source: Source, given: list[str]) -> None:
             hint = "put a plain class in the brackets, as in asc.ConstExpr[tuple]"
         else:
             continue
-        here, reading.site = reading.site, source.site
-        reading.reject(what, hint)
-        reading.site = here
+        reading.reject(what, hint, at=source.site)
 
 
 def check_names(reading: Reading, kernel: Source) -> None:
@@ -74,7 +70,7 @@ class _Names(ast.NodeVisitor):
     def __init__(self, reading: Reading, source: Source, seen: dict[Source, "_Names"]) -> None:
         self._reading, self._source, self._seen = reading, source, seen
         seen[source] = self
-        self._locals = set(source.signature.parameters)
+        self._locals = set(source.parameters)
         # The globals that pyasc has copied, each with the function that it copied it for.
         self._copies: dict[tuple[int, str], Source] = {}
 
@@ -93,13 +89,10 @@ class _Names(ast.NodeVisitor):
                 parts = target.elts if isinstance(target, ast.Tuple) else [target]
                 self._locals |= {part.id for part in parts if isinstance(part, ast.Name)}
             case ast.Name(name, ast.Load()) if name not in self._locals and name not in BUILTINS:
-                names = self._source.function.__globals__
+                names = self._source.globals
                 found = names.get(name)
-                found = (
-                    self._source.look_up(name)
-                    if found is None and name in self._source.cells
-                    else found
-                )
+                if found is None and name in self._source.cells:
+                    found = self._source.look_up(name)
                 return self._check(node, found, key=(id(names), name))
             case ast.Attribute(owner, name):
                 holder = self.visit(owner)
@@ -115,7 +108,7 @@ class _Names(ast.NodeVisitor):
             self._reject(node, f"{ast.unparse(node)}, which version 1.1.1 does not have", hint)
             return None
         found = objects.member(holder, name)
-        if found is objects.MISSING:
+        if found is NOT_FOUND:
             self._reject(node, f"{ast.unparse(node)}, which does not exist", "correct the name")
             return None
         if isinstance(found, staticmethod | classmethod):
@@ -129,7 +122,7 @@ class _Names(ast.NodeVisitor):
         elif is_api(found) and not module.startswith(("npucore.asc.lib", "npucore.asc.runtime")):
             pass
         elif callable(found) and not isinstance(found, type) and module != "typing":
-            hint = "put it under asc.jit, or " * objects.is_users(found) + ON_HOST
+            hint = "put it under asc.jit, or " * is_users(found) + ON_HOST
             self._reject(node, f"the plain Python function {ast.unparse(node)} in a kernel", hint)
         elif key and found is not None and not isinstance(found, ModuleType | type):
             self._copies[key] = self._source
@@ -141,7 +134,7 @@ class _Names(ast.NodeVisitor):
             return
         theirs = self._seen[helper]._copies
         for key in self._copies.keys() & theirs.keys():
-            held = helper.function.__globals__.get(key[1])
+            held = helper.globals.get(key[1])
             if _never_equal(held, copied=self._copies[key] is not theirs[key]):
                 self._reject(
                     node,
@@ -152,7 +145,7 @@ class _Names(ast.NodeVisitor):
         self._copies |= theirs
 
     def _reject(self, node: ast.stmt | ast.expr, what: str, hint: str) -> None:
-        self._reading.site = Site(self._source.file, node.lineno)
+        self._reading.site = self._source.site_of(node)
         self._reading.reject(what, hint)
 
 
@@ -163,7 +156,7 @@ def _never_equal(held: Any, *, copied: bool) -> bool:
         return held != held
     return (
         copied
-        and objects.is_users(type(held))
+        and is_users(type(held))
         and not any("__eq__" in vars(cls) for cls in type(held).__mro__[:-1])
         and not objects.is_data(held)
     )

@@ -1,9 +1,7 @@
 """How pyasc converts numbers, and computes with run-time ones."""
 
 import math
-from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 from npucore.asc._dtypes import DataType
 from npucore.asc._portability.reading import ON_HOST, Reading
@@ -19,16 +17,12 @@ from npucore.asc._portability.values import (
     class_of,
 )
 from npucore.asc._scalars import number
+from npucore.asc._source import FUNCTIONS
 from npucore.contract.findings import Location
 
 _CAST_FIRST = "convert that operand first, with .cast(asc.float32)"
-_COMPARISONS: dict[str, Callable[[Any, Any], bool]] = {
-    "==": int.__eq__, "!=": int.__ne__, "<": int.__lt__,
-    "<=": int.__le__, ">": int.__gt__, ">=": int.__ge__,
-}  # fmt: skip
-_FOLDED: dict[str, Callable[[Any, Any], Any]] = {
-    **_COMPARISONS, "+": int.__add__, "-": int.__sub__, "*": int.__mul__, "&": int.__and__,
-}  # fmt: skip
+_COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
+_FOLDED = ("+", "-", "*", "&", *_COMPARISONS)
 _ON_FLOATS = frozenset({"+", "-", "*", "/", "//", *_COMPARISONS})
 
 
@@ -48,9 +42,9 @@ def has_type(reading: Reading, dtype: DataType | None) -> bool:
 
 def built(reading: Reading, value: Value, role: str) -> Value:
     """A value as it passes into or out of a function or a run-time block."""
-    return (
-        reading.use(value) if isinstance(value, Instance) else convert(reading, value, None, role)
-    )
+    if isinstance(value, Instance):
+        return reading.use(value)
+    return convert(reading, value, None, role)
 
 
 def convert(reading: Reading, value: Value, target: DataType | None, role: str = "") -> Value:
@@ -126,7 +120,7 @@ def operate(reading: Reading, sign: str, left: Value, right: Value) -> Value:
             result.divided = reading.site if sign == "/" else next(divided, None)
         pair = [lead.known, converted.known if isinstance(converted, RunTime) else None]
         if sign in _FOLDED and None not in pair:
-            exact = _FOLDED[sign](*(pair if lead is left else pair[::-1]))
+            exact = FUNCTIONS[sign](*(pair if lead is left else pair[::-1]))
             result.known = int(exact if compares else number(exact, dtype))
     return result
 

@@ -5,6 +5,7 @@ import builtins
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 
 from npucore.asc._front import loops
 from npucore.asc._portability import scalars
@@ -28,8 +29,7 @@ from npucore.asc._portability.values import (
     plain,
     type_of,
 )
-from npucore.asc._source.functions import Source, assigned
-from npucore.contract.findings import Site
+from npucore.asc._source import Source, assigned
 
 _GUARD = "put the rest of the work under an `if`"
 _REJECTED: dict[type, tuple[str, str]] = {
@@ -46,8 +46,6 @@ class StatementReader(ExpressionReader):
         self.ended = False
         self._depth = 0
         self._indices: list[Value] = []
-        # The names that the innermost block has bound.
-        self._bound: set[str] = set()
 
     def read(self) -> Value:
         """Note the function's traps, and give what it returns."""
@@ -56,14 +54,10 @@ class StatementReader(ExpressionReader):
         self.reading.unknown_test = unknown_test
         return self.result
 
-    def bind(self, name: str, value: Value) -> None:
-        self.scope[name] = value
-        self._bound.add(name)
-
     def statements(self, statements: list[ast.stmt]) -> None:
         for statement in statements:
             if not self.ended:
-                self.reading.step(Site(self.source.file, statement.lineno))
+                self.reading.step(self.source.site_of(statement))
                 self.statement(statement)
 
     def statement(self, node: ast.stmt) -> None:
@@ -124,11 +118,8 @@ class StatementReader(ExpressionReader):
             case ast.Subscript():
                 self.set_item(target, value)
             case ast.Tuple([ast.Name(name)]) if not self.native:
-                self.bind(name, Unusable(
-                    f"{name}, since it does not unpack a tuple of one",
-                    f"write `{name} = values[0]`",
-                    self.at(target).site,
-                ))  # fmt: skip
+                what = f"{name}, since it does not unpack a tuple of one"
+                self.bind(name, self.at(target).unusable(what, f"write `{name} = values[0]`"))
             case ast.Tuple(parts) if self.native or all(isinstance(p, ast.Name) for p in parts):
                 items = items_of(value)
                 if class_of(value) and (items is None or len(items) != len(parts)):
@@ -141,16 +132,14 @@ class StatementReader(ExpressionReader):
                 self.at(target).reject("this assignment", "unpack into a flat tuple of names")
                 self.forget(target)
 
-    def in_doubt(self, node: ast.stmt, *bodies: list[ast.stmt]) -> None:
+    def maybe_compiled(self, node: ast.stmt, *bodies: list[ast.stmt]) -> None:
         """Read code that pyasc may or may not compile."""
         reading, outer, depth = self.reading, self.scope, self._depth
         unknown_test, ends = reading.unknown_test, []
         for body in bodies:
             builds, pipe, result = dict(reading.builds), reading.pipe, self.result
-            reading.unknown_test, self.scope = (
-                unknown_test or Site(self.source.file, node.lineno),
-                dict(outer),
-            )
+            reading.unknown_test = unknown_test or self.source.site_of(node)
+            self.scope = dict(outer)
             self.statements(body)
             ends.append(self.ended)
             if self.ended:
@@ -166,12 +155,10 @@ class StatementReader(ExpressionReader):
             case Constant(held):
                 self.statements(node.body if held else node.orelse)
             case RunTime(known=known):
-                arms = (node.body, node.orelse)
-                self._leave(
-                    node, *(self._block(node, arm, inlined=known is not None) for arm in arms)
-                )
+                block = partial(self._block, node, inlined=known is not None)
+                self._leave(node, block(node.body), block(node.orelse))
             case _:
-                self.in_doubt(node, node.body, node.orelse)
+                self.maybe_compiled(node, node.body, node.orelse)
 
     def loop(self, node: ast.For | ast.While) -> None:
         if node.orelse:
@@ -193,7 +180,7 @@ class StatementReader(ExpressionReader):
                 hint = "loop over the indices, with asc.static_range for a Python sequence"
                 self.at(node).reject("a loop over anything but range or static_range", hint)
             self.forget(node.target)
-            return self.in_doubt(node, node.body)
+            return self.maybe_compiled(node, node.body)
         bounds, index = [self.value(bound) for bound in call.args], node.target.id
         reading = self.at(node)
         if call.keywords or not 1 <= len(bounds) <= 3:
@@ -203,11 +190,8 @@ class StatementReader(ExpressionReader):
         for bound in bounds:
             scalars.convert(reading, bound, INT32, " as a bound of a loop")
         turns = [plain(bound) for bound in bounds]
-        once = (
-            all(type(n) is int for n in turns)
-            and turns[2:] != [0]
-            and not range(*turns[:3] or [0])[1:]
-        )
+        known = all(type(n) is int for n in turns) and turns[2:] != [0]
+        once = known and not range(*turns[:3] or [0])[1:]
         return self._loop_body(node, index, repeats=not once)
 
     def _unroll(self, node: ast.For, index: str, bounds: list[Value]) -> None:
@@ -220,7 +204,7 @@ class StatementReader(ExpressionReader):
                     self.statements(node.body)
             return
         self.bind(index, UNKNOWN)
-        self.in_doubt(node, node.body)
+        self.maybe_compiled(node, node.body)
 
     def _while(self, node: ast.While) -> None:
         changing, first = assigned(*node.body), len(self.reads)
@@ -255,7 +239,7 @@ class StatementReader(ExpressionReader):
         (item, *more), reading = node.items, self.reading
         if more:
             reading.reject("`with` on several items", "nest them")
-            return self.in_doubt(node, node.body)
+            return self.maybe_compiled(node, node.body)
         manager, index = self.value(item.context_expr), getattr(item.optional_vars, "id", None)
         repeats = isinstance(manager, Instance) and manager.kind == "MatmulIterator"
         if not repeats and class_of(manager) and not self.users_method(manager, "__enter__"):
@@ -280,12 +264,12 @@ class StatementReader(ExpressionReader):
     @contextmanager
     def _nested(self) -> Iterator[Scope]:
         """Read in a scope of its own. What that binds is then in the dictionary."""
-        outer, names, bound = self.scope, self._bound, Scope()
-        self.scope, self._bound = dict(outer), set()
+        outer, names, bound = self.scope, self.bound, Scope()
+        self.scope, self.bound = dict(outer), set()
         yield bound
         inner = self.scope
-        bound |= {n: v for n, v in inner.items() if n in self._bound or v is not outer.get(n)}
-        self.scope, self._bound = outer, names
+        bound |= {n: v for n, v in inner.items() if n in self.bound or v is not outer.get(n)}
+        self.scope, self.bound = outer, names
 
     def _block(
         self,
@@ -312,12 +296,9 @@ class StatementReader(ExpressionReader):
                     self.at(node).use(value)
                     # It gets away with this in a loop that only reuses the outer loop's index.
                     if value is counter and outer[name] not in self._indices:
-                        self.reading.reject(
-                            f"a loop that rebinds {name} to its index, which crashes it",
-                            f"write `{name} = {index} + 0`"
-                            if name != index
-                            else "rename the index",
-                        )
+                        what = f"a loop that rebinds {name} to its index, which crashes it"
+                        copy = f"write `{name} = {index} + 0`"
+                        self.reading.reject(what, "rename the index" if name == index else copy)
         return bound
 
     def _leave(self, node: ast.stmt, *paths: Scope) -> None:
@@ -374,15 +355,9 @@ class StatementReader(ExpressionReader):
 
     def _check_copies(self, bound: Scope, first_read: int) -> None:
         """A loop's variable takes the place of its first value in the body, under any name."""
-        starts = {
-            id(self.scope.get(name)): name for name, new in bound.items() if new is not PERHAPS
-        }
+        starts = {self.scope.get(name) for name, new in bound.items() if new is not PERHAPS}
         for read, value in self.reads[first_read:]:
-            if (
-                isinstance(value, Built)
-                and id(value) in starts
-                and self.scope.get(read.id) is value
-            ):
+            if isinstance(value, Built) and value in starts and self.scope.get(read.id) is value:
                 sharing = (n for n in bound if n != read.id and self.scope.get(n) is value)
                 if name := next(sharing, None):
                     self.at(read).warn(

@@ -5,10 +5,10 @@ import re
 
 from npucore.asc._front.structs import REQUIRED, Field, Struct, StructField
 from npucore.asc._portability import scalars
-from npucore.asc._portability.objects import is_users
 from npucore.asc._portability.reading import Reading
 from npucore.asc._portability.references import imports_asc
 from npucore.asc._portability.values import UNKNOWN, Instance, Scope, Value
+from npucore.asc._source import is_users
 from npucore.contract.findings import Location, Site
 
 _TOP_LEVEL = re.compile(r"^[^#]*(\basc\.|^from asc import .*\b)(Struct|Field|StructField)\b")
@@ -25,9 +25,7 @@ def instance(reading: Reading, cls: type[Struct]) -> Instance:
 def make(reading: Reading, cls: type[Struct], fields: Scope) -> Value:
     made = instance(reading, cls)
     if is_users(cls):
-        made.unset = {
-            name for name, field in cls.struct_fields.items() if field.default is not REQUIRED
-        }
+        made.unset = cls.struct_fields.keys() - _required(cls)
     for name, value in fields.items():
         set_field(reading, made, name, value, native=False)
     return made
@@ -72,33 +70,25 @@ def _field(reading: Reading, owner: Instance, name: str, *, native: bool) -> obj
 
 
 def _check_class(reading: Reading, cls: type[Struct]) -> None:
-    lines = linecache.getlines(cls._file)
-    line = next(
-        (
-            n
-            for n, text in enumerate(lines, 1)
-            if "Field" in text or "Struct" in text
-            if _TOP_LEVEL.match(text)
-        ),
-        None,
-    )
+    lines = enumerate(linecache.getlines(cls._file), 1)
+    # Looking for the words first is far quicker than the pattern.
+    likely = ((number, text) for number, text in lines if "Field" in text or "Struct" in text)
+    line = next((number for number, text in likely if _TOP_LEVEL.match(text)), None)
     if line and imports_asc(cls._file):
-        here, reading.site = reading.site, Site(cls._file, line)
         reading.reject(
             "asc.Struct and asc.Field, which version 1.1.1 has only in a module of their own",
             "write `from asc.language.core.struct import Field, Struct, StructField`",
+            at=Site(cls._file, line),
         )
-        reading.site = here
-    inherited = [field for name, field in cls.struct_fields.items() if name not in vars(cls)]
-    if any(field.default is REQUIRED for field in inherited) or len(inherited) == len(
-        cls.struct_fields
-    ):
+    inherited = cls.struct_fields.keys() - vars(cls).keys()
+    if inherited & _required(cls) or inherited == cls.struct_fields.keys():
         reading.reject(f"the fields that {cls.__name__} inherits", "declare them in it again")
     for field in cls.struct_fields.values():
-        if isinstance(field, StructField):
-            inner = field.struct_cls
-            if field.default is None and any(
-                f.default is REQUIRED for f in inner.struct_fields.values()
-            ):
-                hint = f"give each field of {inner.__name__} a default"
-                reading.reject(f"a StructField of {inner.__name__} that has no default", hint)
+        if isinstance(field, StructField) and field.default is None and _required(field.struct_cls):
+            inner = field.struct_cls.__name__
+            hint = f"give each field of {inner} a default"
+            reading.reject(f"a StructField of {inner} that has no default", hint)
+
+
+def _required(cls: type[Struct]) -> set[str]:
+    return {name for name, field in cls.struct_fields.items() if field.default is REQUIRED}

@@ -178,6 +178,14 @@ def items_of(value: Value) -> list[Value] | None:
     return None
 
 
+def dtype_in(value: Value | None) -> DataType | None:
+    """The type that an argument is, or holds."""
+    match value:
+        case Constant(DataType() as dtype) | Instance(dtype=dtype):
+            return dtype
+    return None
+
+
 def class_of(value: Value) -> str | None:
     """What pyasc tells values apart by when a block rebinds a name, in words."""
     match value:

@@ -11,7 +11,7 @@ from types import CodeType
 
 import numpy as np
 
-from npucore.asc._source.functions import nested_code
+from npucore.asc._source import nested_code
 from npucore.memory.holes import host_frame
 from npucore.numerics.dtypes import Array
 from npucore.support import syntax
