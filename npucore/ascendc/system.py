@@ -5,10 +5,10 @@ from functools import lru_cache
 from inspect import signature
 from typing import Any
 
+from npucore.ascendc.catalog import built_in_calls
 from npucore.contract.findings import Kind
 from npucore.contract.hardware import Pipe
 from npucore.machine.core import Definition, current_core
-from npucore.machine.ops import DEFINED
 from npucore.support.errors import did_you_mean
 
 # If an `if` tests the running call: whether a no, and a yes, can lead to any other call.
@@ -59,13 +59,12 @@ def call_extension(name: str, operands: tuple[Any, ...], named: Mapping[str, Any
     """Issue the instruction that a backend added under this name."""
     core = current_core()
     chip = core.chip
-    # Part of the library loads on first use, so the SoC's table may know more names.
-    if name in DEFINED or (chip.has(name) and name not in chip.ops):
+    if name in built_in_calls() or (chip.has(name) and name not in chip.ops):
         core.fail(Kind.BAD_PARAMETER, f"{name} is built in, so [[ext]] does not reach it")
     if name not in chip.ops:
         # A name that another SoC has is no typo, and its neighbour here does something else.
         elsewhere = chip.socs_where(lambda other: other.has(name))
-        hint = "" if elsewhere else did_you_mean(name, chip.ops.keys() - DEFINED)
+        hint = "" if elsewhere else did_you_mean(name, chip.ops.keys() - built_in_calls())
         core.unsupported(name, lambda other: other.has(name), hint.removeprefix("; "))
     op = chip.ops[name]
     if misfit := _misfit(op.run, len(operands), tuple(named)):

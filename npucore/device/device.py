@@ -12,7 +12,6 @@ from functools import partial
 from typing import Any, Self
 from weakref import WeakKeyDictionary, ref
 
-from npucore import isa
 from npucore.contract.dump_config import DumpConfig, with_environment
 from npucore.contract.findings import Finding, KernelError, Severity, Site
 from npucore.contract.frontend import Frontend, spelled_finding
@@ -72,7 +71,7 @@ class Device:
         changed["dump"] = with_environment(dump or scope.options.dump)
         ignored = scope.options.ignore | known_kinds(ignore)
         self.options: Options = replace(scope.options, ignore=ignored, **changed)
-        self.chip = Chip(self.soc, registry(), isa.BUILTIN_OPS)
+        self.chip = Chip(self.soc, registry())
         self.memory = GlobalMemory(
             int(self.soc.device.get("MEMORY_SIZE") or 0) or None,
             self.chip.hooks,

@@ -1,6 +1,6 @@
 """What the hooks say about one SoC, gathered once per device."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from npucore.contract.features import Feature
@@ -21,21 +21,22 @@ class Lack(NamedTuple):
 class Chip:
     """A SoC with its rules, its memory map and its table of instructions."""
 
-    def __init__(self, soc: Soc, registry: Registry, builtin_ops: Iterable[Op] = ()) -> None:
+    def __init__(self, soc: Soc, registry: Registry) -> None:
         self.soc = soc
         self.registry = registry
         self.hooks: Any = registry.hooks(soc)
         self.rules: CoreRules = self._answer("npucore_core_rules")
         self.memory_map: MemoryMap = self._answer("npucore_memory_map")
         # pluggy lists the latest plugin's answer first, and that one should win.
-        added = {op.name: op for ops in reversed(self.hooks.npucore_ops(soc=soc)) for op in ops}
+        answers = reversed(self.hooks.npucore_ops(soc=soc))
+        # The ops that the backend and the plugins add, or put in the place of built-in ones.
+        self.ops: dict[str, Op] = {op.name: op for ops in answers for op in ops}
         self.instructions = InstructionSet(
             self.hooks.npucore_instruction_set(soc=soc),
-            added,
+            self.ops,
             [kind.name for kind in self.rules.kinds],
         )
         self.variants = self.instructions.variants
-        self.ops = {op.name: op for op in builtin_ops if op.name in self.variants} | added
 
     def has(self, name: str, variant: str | None = None) -> bool:
         """Whether the SoC has this instruction, or this variant of it."""

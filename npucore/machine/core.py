@@ -4,14 +4,14 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any, NoReturn, TypeVar, cast
+from typing import Any, NoReturn, TypeVar, cast
 
 import numpy as np
 
 from npucore.contract.findings import Location, Site
 from npucore.contract.hardware import CoreSlot, Pipe, Space, core_name
 from npucore.contract.instructions import Atomic, Effect, Flow, Instruction
-from npucore.contract.operands import POISON, Access, Operand, Pointer, Region, Span, Storage
+from npucore.contract.operands import POISON, Access, Operand, Pointer, Span, Storage
 from npucore.contract.products import Product
 from npucore.machine.chip import Chip
 from npucore.machine.context import Context, RegisterValue, Value
@@ -19,25 +19,20 @@ from npucore.machine.decoder import DATA, Decoder
 from npucore.machine.events import Events
 from npucore.machine.faults import (
     apply_carefully,
-    beyond_addresses,
     refuse_wild_addresses,
     report_faults,
 )
+from npucore.machine.launch import Launch
 from npucore.machine.plan_cache import MOST_ENTRIES, PlanCache
 from npucore.machine.plans import Operands, Plan, Step, Work
 from npucore.machine.registers import RegisterFile, interned
-from npucore.machine.skips import does_work
 from npucore.machine.stalls import Stalls
 from npucore.machine.watchers import Watchers
-from npucore.support.errors import UsageError, did_you_mean
-
-if TYPE_CHECKING:
-    from npucore.machine.launch import Launch
+from npucore.support.errors import UsageError
 
 State = TypeVar("State")
 # A plan, and its steps with the addresses of one call.
 _Placed = tuple[Plan, list[Step | Instruction]]
-LIBRARY_OPS: dict[str, Any] = {}
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -54,7 +49,7 @@ class Definition:
 class Core(Context):
     """Its memories, registers and flags, and the one door through which calls reach them."""
 
-    def __init__(self, launch: "Launch", block: int, slot: CoreSlot) -> None:
+    def __init__(self, launch: Launch, block: int, slot: CoreSlot) -> None:
         self.launch = launch
         self.chip, self.spec, self.core_plan = launch.chip, launch.spec, launch.plan
         self.kind = slot.kind
@@ -64,8 +59,6 @@ class Core(Context):
         self.block_index = block * slot.task_ratio + slot.sub_block
         self.name = core_name(slot, block)
         self.site: Site = launch.spec.site
-        # Call an instruction as `core.ops[name](core, *operands)`.
-        self.ops = _Ops(launch.chip, self)
         self.saturating = launch.saturating
         self.stalls = Stalls(self)
         # Run when the kernel returns, latest first.
@@ -211,7 +204,7 @@ class Core(Context):
         for parts in (self._states, self._storages, self._placed, self.events):
             parts.clear()
         del self.watchers, self._screens, self._before, self._after
-        del self.ops, self.events, self.stalls
+        del self.events, self.stalls
 
     def state(self, factory: Callable[["Core"], State]) -> State:
         """This core's one object from `factory`, such as a set of registers."""
@@ -263,10 +256,6 @@ class Core(Context):
         self, site: Site | None = None, pipe: Pipe | None = None, note: str = ""
     ) -> Location:
         return Location.at(site or self.site, self.name, None if pipe is None else pipe.name, note)
-
-    def beyond_addresses(self, name: str, region: Region, offset: int) -> NoReturn:
-        """End the launch over an access too far from its region to be followed."""
-        beyond_addresses(self, name, region, offset)
 
     def _admit(self, call: Definition) -> Callable[..., Any]:
         """What does the call on this core: its own function, the backend's, or a skip."""
@@ -339,29 +328,6 @@ class Core(Context):
     def _drain(self, pipe: Pipe | None) -> None:
         for barrier in self.watchers.barrier:
             barrier(pipe)
-
-
-class _Ops(dict[str, Callable[..., Any]]):
-    """The instructions as one core runs them, looked up on first use."""
-
-    def __init__(self, chip: Chip, core: Core) -> None:
-        self._chip = chip
-        self._core = core
-
-    def __missing__(self, name: str) -> Callable[..., Any]:
-        op = self._chip.ops.get(name) or (LIBRARY_OPS.get(name) if self._chip.has(name) else None)
-        if op is None:
-            # A name that another SoC has is no typo, and its neighbour here does something else.
-            spelt_right = self._chip.socs_where(lambda chip: chip.has(name))
-            hint = "" if spelt_right else did_you_mean(name, self._chip.ops).removeprefix("; ")
-            self._core.unsupported(name, lambda chip: chip.has(name), hint)
-        kind, skips = self._core.kind, self._core.launch.skips
-        skips.busy |= does_work(name)
-        if op.pipe is not None and op.pipe not in kind.pipes:
-            self[name] = partial(_skip, name)
-        else:
-            self[name] = skips.noting(kind, op.run) if skips.mixed else op.run
-        return self[name]
 
 
 def _hand_over(run: Callable[..., Any], core: Decoder, *operands: object) -> None:

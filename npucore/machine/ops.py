@@ -12,7 +12,7 @@ from npucore.machine.decoder import Decoder
 Operands = ParamSpec("Operands")
 Result = TypeVar("Result")
 
-# The names of all that has been defined, which are the rows that a backend's tables may have.
+# The names of the calls that have been defined so far.
 DEFINED: set[str] = set()
 
 

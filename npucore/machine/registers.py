@@ -1,8 +1,6 @@
 """A core's registers, which hold what the last kernel left until this one initialises them."""
 
-from collections.abc import Callable
 from functools import lru_cache
-from typing import Any
 
 from npucore.contract.findings import Kind
 from npucore.contract.hardware import Register
@@ -61,31 +59,3 @@ def report_assumed(core: Context, name: str, register: Register) -> None:
             "default, but on a card it is what the last kernel left",
             _INITIALIZE,
         )
-
-
-class Registers:
-    """Ascend C's InitSocState, and the findings for a kernel that does without it."""
-
-    def __init__(self, core: Any) -> None:
-        self._core = core
-        self._resets: list[Callable[[], None]] = []
-        self._initialized = False
-
-    def add(self, register: Register, reset: Callable[[], None]) -> None:
-        """Have `reset` called for each InitSocState that covers the register, past ones too."""
-        if register in self._core.kind.initialized:
-            self._resets.append(reset)
-            if self._initialized:
-                reset()
-
-    def initialize(self) -> None:
-        self._initialized = True
-        self._core.init_soc_state()
-        for reset in self._resets:
-            reset()
-
-    def report_unset(self, name: str, register: Register, setter: str) -> None:
-        report_unset(self._core, name, register, setter)
-
-    def report_assumed(self, name: str, register: Register) -> None:
-        report_assumed(self._core, name, register)

@@ -1,17 +1,11 @@
 """Work that a core skips since it lacks the pipe or memory, and that no other core does."""
 
 from collections import defaultdict
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from npucore.contract.findings import Kind, Location, Site
 from npucore.contract.hardware import CoreKind
 from npucore.contract.launch import CoreView, LaunchView
-
-
-def does_work(name: str) -> bool:
-    """Whether an instruction does more than read a value or set a register."""
-    return name == "set_value" or not name.startswith(("get_", "set_", "reset_"))
 
 
 class _Skip(NamedTuple):
@@ -39,18 +33,9 @@ class Skips:
 
     def note(self, core: CoreView, name: str) -> None:
         """A core makes a call, which it may yet skip."""
-        self.busy |= does_work(name)
+        # To read a value or set a register is no work.
+        self.busy |= name == "set_value" or not name.startswith(("get_", "set_", "reset_"))
         self._reached[core.kind].add(core.site.bare)
-
-    def noting(self, kind: CoreKind, run: Callable[..., Any]) -> Callable[..., Any]:
-        """An instruction that also notes the lines from which it is called."""
-        note = self._reached[kind].add
-
-        def noted(core: CoreView, *operands: Any, **named: Any) -> Any:
-            note(core.site.bare)
-            return run(core, *operands, **named)
-
-        return noted
 
     def skip(self, core: CoreView, what: str, *, harmless: bool) -> None:
         if not self.mixed:

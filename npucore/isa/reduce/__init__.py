@@ -1,5 +1,1 @@
 """Folding many elements into few."""
-
-from npucore.isa.reduce import groups, totals
-
-__all__ = ["groups", "totals"]

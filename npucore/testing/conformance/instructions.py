@@ -10,8 +10,7 @@ from typing import Any
 import numpy as np
 
 from npucore import asc
-from npucore.ascendc.matmul import calls  # noqa: F401  # these add to DEFINED
-from npucore.ascendc.routines import elementwise, rows  # noqa: F401
+from npucore.ascendc.catalog import built_in_calls
 from npucore.contract.findings import Kind
 from npucore.contract.hardware import Pipe, Position, Soc, Space
 from npucore.contract.instruction_set import InstructionSet, meant_type
@@ -21,7 +20,6 @@ from npucore.contract.observer import CoreObserver, Observer
 from npucore.contract.operands import Pointer
 from npucore.hookspecs import hookimpl
 from npucore.machine.core import Core
-from npucore.machine.ops import DEFINED
 from npucore.numerics.dtypes import DTYPES, ELEMENT_TYPES, Array
 from npucore.plugins import registry
 from npucore.support.errors import did_you_mean
@@ -41,7 +39,7 @@ def table(soc: Soc) -> Problems:
     ops: list[Op] = list(ask(soc, "npucore_ops") or ())
     rules = ask(soc, "npucore_core_rules")
     own = {op.name for op in ops}
-    known = {*DEFINED, *_FRONT_END_ROWS, *own}
+    known = {*built_in_calls(), *_FRONT_END_ROWS, *own}
     for name in sorted(variants.keys() - known):
         yield f"{name} is listed, but is neither built in nor added{did_you_mean(name, known)}"
     InstructionSet([variants], own, [kind.name for kind in rules.kinds])
@@ -57,7 +55,7 @@ def table(soc: Soc) -> Problems:
     for name, count in Counter(op.name for op in ops).items():
         if count > 1:
             yield f"{count} instructions are called {name}"
-        if name not in DEFINED and (not name.isidentifier() or name.startswith("_")):
+        if name not in built_in_calls() and (not name.isidentifier() or name.startswith("_")):
             yield f"asc.ext cannot reach an instruction called {name!r}"
     for op in ops:
         if op.pipe is not None and all(op.pipe not in kind.pipes for kind in rules.kinds):
@@ -127,7 +125,7 @@ class _Recorder(Observer, CoreObserver):
 
 def added(soc: Soc) -> Problems:
     """Races are found from what an instruction declares, so that must be all that it touches."""
-    ops = [op for op in ask(soc, "npucore_ops") or () if op.name not in DEFINED]
+    ops = [op for op in ask(soc, "npucore_ops") or () if op.name not in built_in_calls()]
     if not ops:
         raise Inapplicable("the backend adds no instruction")
     variants = ask(soc, "npucore_instruction_set")
