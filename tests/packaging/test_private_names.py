@@ -10,8 +10,6 @@ from pathlib import Path
 
 import npucore
 
-# Packages whose breaches are still to be fixed.
-EXEMPT_PACKAGES = ("asc",)
 # Public names of the standard library.
 STANDARD = {"_asdict", "_exit", "_fields", "_replace", "_value_"}
 
@@ -63,11 +61,7 @@ def test_no_package_uses_the_private_names_of_another():
         ".".join(path.relative_to(root.parent).with_suffix("").parts): path.read_bytes()
         for path in root.rglob("*.py")
     }
-    assert not {
-        (module, name)
-        for module, name in breaches(sources)
-        if module.split(".")[1] not in EXEMPT_PACKAGES
-    }
+    assert not set(breaches(sources))
 
 
 def test_each_kind_of_breach_is_found():
