@@ -8,7 +8,11 @@ from npucore.asc._copy import *
 from npucore.asc._cores import *
 from npucore.asc._cube import *
 from npucore.asc._dtypes import *
-from npucore.asc._front import *
+from npucore.asc._front.arrays import *
+from npucore.asc._front.constants import *
+from npucore.asc._front.loops import *
+from npucore.asc._front.properties import *
+from npucore.asc._front.structs import *
 from npucore.asc._jit.kernels import jit as jit
 from npucore.asc._jit.options import *
 from npucore.asc._load import *

@@ -50,10 +50,8 @@ def note_misfit_arguments(error: Exception, signature: Signature, given: Mapping
         elif isinstance(value, Integral):
             got, misfit = "an integer", declared == "GlobalAddress"
         else:
-            got, misfit = (
-                "a float",
-                isinstance(value, Real) and declared in ("GlobalAddress", "int"),
-            )
+            got = "a float"
+            misfit = isinstance(value, Real) and declared in ("GlobalAddress", "int")
         if misfit:
             error.add_note(f"{name} is annotated {declared}, but the launch gave it {got}")
 

@@ -368,6 +368,13 @@ FALSE, TRUE = Bit(0), Bit(1)
 _OF_PLAIN: dict[type, type[Scalar]] = {bool: Bit, int: Int32, float: Float32}
 
 
+# pyasc's annotations for a number that may be a constant or a run-time scalar.
+RuntimeBool = Scalar | bool
+RuntimeInt = Scalar | int
+RuntimeFloat = Scalar | float
+RuntimeNumeric = Scalar | int | float
+
+
 def scalar_type(element: DType) -> type[Any]:
     """The class of run-time scalars of this element type."""
     return _BY_NAME[element.name]

@@ -5,7 +5,7 @@ from operator import index
 from typing import Any
 
 from npucore.asc._binder import bound, refuse
-from npucore.asc._guards import tested_branches
+from npucore.asc._callers import tested_branches
 from npucore.asc._scalars import Bit, Int32, Int64, UInt64
 from npucore.ascendc import sync, system
 from npucore.ascendc.enums import HardEvent, PipeID

@@ -1,7 +1,6 @@
 """Which reads of global memory the bytes on a core come from."""
 
 from collections import defaultdict
-from collections.abc import Iterator
 from itertools import pairwise
 from typing import Generic, NamedTuple, TypeVar
 
@@ -34,32 +33,25 @@ class _Copied(NamedTuple, Generic[Read]):
 _Origin = _Copied[Read] | list[Source[Read]] | None
 
 
-class _Stretches(IntervalMap[_Origin[Read]]):
-    """The origins of one memory's bytes."""
-
-    def __init__(self) -> None:
-        super().__init__(None)
-
-    def sources(self, start: int, stop: int) -> Iterator[Source[Read]]:
-        edges = self.edges
-        for place in range(*self.places(start, stop)):
-            origin = self.values[place]
-            if isinstance(origin, _Copied):
-                low, high = max(start, edges[place]), min(stop, edges[place + 1])
-                yield Source(origin.read, low + origin.shift, high + origin.shift, False)
-            elif origin:
-                yield from origin
-
-
 class Origins(Generic[Read]):
     """Exact through a copy from global memory. Any other result stems from all of its inputs."""
 
     def __init__(self) -> None:
-        self._memories: defaultdict[Storage, _Stretches[Read]] = defaultdict(_Stretches)
+        self._memories: dict[Storage, IntervalMap[_Origin[Read]]] = defaultdict(
+            lambda: IntervalMap(None)
+        )
 
     def sources(self, access: Access) -> list[Source[Read]]:
-        memory = self._memories.get(access.storage)
-        return list(memory.sources(access.start, access.stop)) if memory else []
+        if (memory := self._memories.get(access.storage)) is None:
+            return []
+        start, stop, edges, found = access.start, access.stop, memory.edges, []
+        for place in range(*memory.places(start, stop)):
+            if isinstance(origin := memory.values[place], _Copied):
+                low, high = max(start, edges[place]), min(stop, edges[place + 1])
+                found.append(Source(origin.read, low + origin.shift, high + origin.shift, False))
+            elif origin:
+                found += origin
+        return found
 
     def copy(self, read: Read, source: Access, destination: Access) -> None:
         """The two accesses are sound and not empty, and hold the same bytes in the same order."""

@@ -13,6 +13,8 @@ from npucore.ascendc.kernel import current_core
 from npucore.contract.findings import Kind
 from npucore.support.errors import UsageError
 
+__all__ = ["array"]
+
 # Far more than a core's stack holds.
 MAX_LENGTH = 1 << 16
 

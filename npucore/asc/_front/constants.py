@@ -2,10 +2,13 @@
 
 from typing import Any, Generic, TypeVar
 
+from npucore.asc import _scalars
 from npucore.asc._binder import bound
 from npucore.asc._scalars import Scalar
 from npucore.ascendc.kernel import running_core
 from npucore.support.errors import UsageError
+
+__all__ = ["ConstExpr", "ceildiv", "number", "static_assert"]
 
 Value = TypeVar("Value", covariant=True)
 
@@ -71,3 +74,6 @@ def ceildiv(x: int, y: int) -> int:
     if not (raised.of(y) if isinstance(raised, Scalar) else y):
         raise UsageError(f"asc.ceildiv: y is {y}, which is 0 in the type of x")
     return raised // y
+
+
+number = bound.unwrapped(_scalars.number)

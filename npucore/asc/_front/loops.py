@@ -11,6 +11,8 @@ from npucore.ascendc.kernel import Core, current_core, running_core
 from npucore.contract.findings import Kind
 from npucore.support.errors import UsageError
 
+__all__ = ["range", "static_range"]
+
 
 class _Bounds:
     def __init__(self, *bounds: Any) -> None:

@@ -10,6 +10,15 @@ from npucore.ascendc.kernel import current_core
 from npucore.contract.hardware import BLOCK_BYTES, Space
 from npucore.support.errors import NotModelledError, UsageError
 
+__all__ = [
+    "DEFAULT_C0_SIZE",
+    "ONE_BLK_SIZE",
+    "TOTAL_L0C_SIZE",
+    "TOTAL_L1_SIZE",
+    "inline",
+    "property",
+]
+
 # Where cube cores have no UB, the library keeps the end of L1 for messages to the vector cores.
 _MESSAGE_BYTES = 128
 

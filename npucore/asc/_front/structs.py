@@ -11,6 +11,8 @@ from npucore.asc._front.constants import ConstExpr, in_kernel
 from npucore.asc._scalars import number
 from npucore.support.errors import UsageError, did_you_mean
 
+__all__ = ["Field", "Struct", "StructField"]
+
 REQUIRED: Any = object()
 
 

@@ -10,7 +10,7 @@ from textwrap import dedent
 from types import ModuleType
 from typing import Any, get_args, get_origin
 
-from npucore.asc._front import annotations
+from npucore.asc import _scalars
 from npucore.asc._front.constants import ConstExpr
 from npucore.asc._portability import objects
 from npucore.asc._portability.reading import ON_HOST, Reading
@@ -33,7 +33,7 @@ NOT_IN_PYASC = {
     "npucore.asc.adv": {"MatmulIterator": "asc.language.adv.matmul"},
 }  # fmt: skip
 # pyasc makes these with typing.Union.
-_UNIONS = [value for name, value in vars(annotations).items() if name.startswith("Runtime")]
+_UNIONS = [value for name, value in vars(_scalars).items() if name.startswith("Runtime")]
 
 
 def imports_asc(file: str) -> bool:

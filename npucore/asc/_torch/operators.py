@@ -12,8 +12,7 @@ import numpy as np
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from npucore.asc._torch.places import storage_of, storages_in, tensors_in
-from npucore.asc._torch.refusals import refuse_mixing
+from npucore.asc._torch.places import refuse_mixing, storage_of, storages_in, tensors_in
 from npucore.asc._torch.unwritten import USES, Holes, codes_of, shadow_of
 from npucore.contract.findings import Severity
 from npucore.memory.shadow import SHADOWS, Visit, forget
@@ -203,9 +202,9 @@ class _Call:
         self, target: Any, holes: dict[int, Holes], *, is_copy: bool = False
     ) -> int | None:
         first = next(iter(holes.values()))
-        code = first.pass_to(target, self._spelt, is_copy=is_copy)
+        code = first.pass_to(target, self._spelled, is_copy=is_copy)
         if code is None:
-            first.report(f"{self._spelt} reads", Severity.WARNING)
+            first.report(f"{self._spelled} reads", Severity.WARNING)
         for other in holes.values():
             if other is not first:
                 other.drop()
@@ -213,7 +212,7 @@ class _Call:
 
     def _give_up(self, holes: dict[int, Holes]) -> Any:
         for each in holes.values():
-            each.report(f"{self._spelt} reads", Severity.WARNING)
+            each.report(f"{self._spelled} reads", Severity.WARNING)
         result = self._apply()
         for target in self.written:
             self._settle(target, None, {})
@@ -273,5 +272,5 @@ class _Call:
         return self._func.overloadpacket(**operands, **ready)
 
     @property
-    def _spelt(self) -> str:
+    def _spelled(self) -> str:
         return "a copy" if self._name in _COPIES else f"torch's {self._name}"

@@ -5,9 +5,12 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import wraps
+from multiprocessing.reduction import ForkingPickler
 from typing import Any
+from unittest.mock import patch
 
 import torch
+from torch.multiprocessing.reductions import reduce_storage
 from torch.overrides import _get_current_function_mode_stack, _pop_mode, _push_mode
 from torch.utils._pytree import tree_leaves
 
@@ -16,20 +19,20 @@ from npucore.asc._torch.placement import CardMode
 from npucore.asc._torch.places import (
     NPU,
     ON_HOST,
+    PLACES,
     UNSURE,
     card_id,
     mark,
     names_card,
     place_of,
+    refuse_mixing,
     storage_of,
     tensors_in,
 )
-from npucore.asc._torch.refusals import refuse_mixing
-from npucore.asc._torch.sending import sending_places
 from npucore.asc._torch.unwritten import USES, report_read
 from npucore.contract.findings import Severity
+from npucore.memory.shadow import forget
 
-_ABSENT = object()
 _CpuGenerator = torch.Generator
 # These act on where a tensor really is, so they must not be told "npu".
 _INSIDERS = ("torch", "npucore")
@@ -53,7 +56,8 @@ def patch_torch(changes: ExitStack) -> None:
         (torch.Tensor, "is_npu", property(lambda tensor: place_of(tensor) is not None)),
         (torch.Tensor, "is_cpu", _as_scripts_see("is_cpu", lambda place: False)),
         (torch.Tensor, "device", _as_scripts_see("device", lambda place: torch.device(NPU, place))),
-        (torch.autograd, "_engine_run_backward", _in_mode(torch.autograd._engine_run_backward)),
+        # torch leaves our mode while it runs a call, and `backward` calls the program's own code.
+        (torch.autograd, "_engine_run_backward", _card_mode()(torch.autograd._engine_run_backward)),
         (torch.Tensor, "get_device", _get_device),
         (torch.nn.Module, "npu", lambda module, device=None: module.to(f"{NPU}:{card_id(device)}")),
         (threading.Thread, "start", _starting_in_mode(threading.Thread.start)),
@@ -62,22 +66,10 @@ def patch_torch(changes: ExitStack) -> None:
         # Renaming makes torch think that it has an accelerator, whose C++ hooks it would call.
         replacements.append((torch._C, "_accelerator_getAccelerator", lambda: None))
     for owner, name, value in replacements:
-        changes.enter_context(_replaced(owner, name, value))
-    changes.enter_context(sending_places())
+        changes.enter_context(patch.object(owner, name, value, create=True))
+    ForkingPickler.register(torch.UntypedStorage, _send)
+    changes.callback(ForkingPickler.register, torch.UntypedStorage, reduce_storage)
     changes.enter_context(_card_mode())
-
-
-@contextmanager
-def _replaced(owner: Any, name: str, value: object) -> Iterator[None]:
-    before = vars(owner).get(name, _ABSENT)
-    setattr(owner, name, value)
-    try:
-        yield
-    finally:
-        if before is _ABSENT:
-            delattr(owner, name)
-        else:
-            setattr(owner, name, before)
 
 
 @contextmanager
@@ -92,16 +84,6 @@ def _card_mode() -> Iterator[None]:
         for other in reversed(stack):
             if other is not mode:
                 _push_mode(other)
-
-
-def _in_mode(backward: Callable[..., Any]) -> Callable[..., Any]:
-    """torch leaves our mode while it runs a call, and `backward` calls the program's own code."""
-
-    def run(*args: Any, **kwargs: Any) -> Any:
-        with _card_mode():
-            return backward(*args, **kwargs)
-
-    return run
 
 
 def _starting_in_mode(start: Callable[[Any], None]) -> Callable[[Any], None]:
@@ -120,6 +102,17 @@ def _starting_in_mode(start: Callable[[Any], None]) -> Callable[[Any], None]:
         start(thread)
 
     return start_in_mode
+
+
+def _send(storage: Any) -> Any:
+    """Let a tensor on the card arrive on the card of another process, in shared memory."""
+    forget(storage)  # the other process may write it unseen
+    reduced = reduce_storage(storage)
+    return (_receive, (*reduced, PLACES[storage])) if storage in PLACES else reduced
+
+
+def _receive(rebuild: Callable[..., Any], arguments: tuple[Any, ...], place: int) -> Any:
+    return mark(rebuild(*arguments), place)
 
 
 def _tensor_to_card(

@@ -15,13 +15,14 @@ from npucore.asc._torch.places import (
     UNORDERED,
     UNSURE,
     card_id,
+    devices_of,
     mark,
     names_card,
     place_of,
+    refuse_numpy,
     storage_of,
     storages_in,
 )
-from npucore.asc._torch.refusals import devices_of, refuse_numpy
 from npucore.asc._torch.unwritten import (
     follow_growth,
     has_holes,

@@ -1,10 +1,10 @@
-"""Which CPU tensors stand for tensors on a card.
+"""Which CPU tensors stand for tensors on a card, and what a card refuses for that reason.
 
 The mark is on the storage, so views share it. A place is a device id, or None for the host.
 """
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Any, NoReturn
 from weakref import WeakKeyDictionary, WeakSet
 
 import torch
@@ -25,6 +25,22 @@ PLACES: WeakKeyDictionary[Any, int] = WeakKeyDictionary()
 ON_HOST: WeakSet[Any] = WeakSet()
 # The `device` of any other CPU tensor. What is made on this very object is not surely the host's.
 UNSURE = torch.device("cpu")
+# These copy between devices, or take indices, lengths or shapes from the host.
+_ACROSS_DEVICES = frozenset(
+    """
+    copy_ _foreach_copy_ index index_put index_put_ _index_put_impl_ repeat_interleave set_
+    resize_as_ is_same_size is_set_to _has_compatible_shallow_copy_type _pack_padded_sequence
+    _ctc_loss _foreach_addcdiv _foreach_addcdiv_ _foreach_addcmul _foreach_addcmul_
+    """.split()  # noqa: SIM905
+)
+
+
+class MixedDevicesError(UsageError, RuntimeError):
+    """torch raises a `RuntimeError` for this."""
+
+
+class NotOnHostError(UsageError, TypeError):
+    """torch raises a `TypeError` for this."""
 
 
 def names_card(device: object) -> bool:
@@ -74,3 +90,33 @@ def tensors_in(value: Any) -> Iterator[Any]:
 
 def storages_in(value: Any) -> list[Any]:
     return [storage for storage in map(storage_of, tensors_in(value)) if storage is not None]
+
+
+def devices_of(storages: Sequence[Any]) -> list[str]:
+    """The devices that some of the storages are surely on."""
+    cards = {f"{NPU}:{PLACES[storage]}" for storage in storages if storage in PLACES}
+    return sorted(cards) + ["cpu"] * any(storage in ON_HOST for storage in storages)
+
+
+def refuse_mixing(name: str, operands: Any, written: Sequence[Any]) -> None:
+    """Check the operands of an aten operator. A host tensor with no axes is just a number."""
+    if name in _ACROSS_DEVICES:
+        return
+    storages = [
+        storage
+        for tensor in tensors_in(operands)
+        if (storage := storage_of(tensor)) is not None
+        and (tensor.dim() or storage in PLACES or any(tensor is each for each in written))
+        and (tensor.numel() or name != "cat")
+    ]
+    if len(devices := devices_of(storages)) > 1:
+        raise MixedDevicesError(
+            f"torch's {name} has tensors on {' and '.join(devices)}, which a card refuses; "
+            "move them to one device, with .npu() or .cpu()"
+        )
+
+
+def refuse_numpy(place: int) -> NoReturn:
+    raise NotOnHostError(
+        f"a tensor on {NPU}:{place} cannot become a NumPy array, as on a card; call .cpu() first"
+    )
