@@ -82,7 +82,8 @@ def _report_pipe(core: Core, pipe: Pipe | None, offered: Container[str]) -> None
     usable = ", ".join(f"PIPE_{own.name}" for own in sorted(core.kind.pipes) if own.name in offered)
     hint = f"name the pipe whose work the other core waits for: {usable}"
     if pipe is not None and pipe.name in offered:
-        hint += "; or keep the call from this type of core, with [[ascend_is_aic]]() or [[ascend_is_aiv]]()"
+        hint += "; or keep the call from this type of core, with [[ascend_is_aic]]()"
+        hint += " or [[ascend_is_aiv]]()"
     core.report(
         Kind.BAD_PARAMETER,
         f"an {core.kind.name} core cannot set a cross-core flag on "
