@@ -129,6 +129,9 @@ class _Call:
         unread = self._outs | ({"self"} if ignores_self else set())
         holes = self._holes_in(lambda parameter: parameter not in unread)
         if holes and name in _TO_PYTHON:
+            # One error speaks for all operands, so no copy among them is warned of later.
+            for each in holes.values():
+                each.drop()
             next(iter(holes.values())).report(USES, Severity.ERROR)
             return self._apply()
         mask = self._spread(holes, unread) if holes else None
