@@ -1,5 +1,7 @@
 """Hand-made flags. Each kernel gets one verdict, whichever core runs first."""
 
+import runpy
+
 import pytest
 from kernel_kit import V100, V220, marked
 from order_kit import verdict
@@ -312,6 +314,23 @@ def test_a_poll_orders_what_was_finished_before_its_flag(wait):
     assert handed_over(wait) == set()
     data = frozenset(marked(put, "# put") | marked(get, "# get"))
     assert handed_over(wait, data_first=False) == {(RACE, data)}
+
+
+def test_a_plain_function_is_followed_though_another_module_uses_its_name(tmp_path):
+    module = tmp_path / "other.py"
+    module.write_text("def plain_load(): return 0\ndef zero(): return plain_load()\n")
+    zero = runpy.run_path(str(module))["zero"]
+
+    def flag(gm):
+        return plain_load(gm)
+
+    @asc.jit
+    def wait(gm):
+        while flag(gm) == zero():
+            pass
+        return True
+
+    assert handed_over(wait) == set()
 
 
 def test_without_a_cache_a_poll_needs_no_flush():

@@ -322,13 +322,16 @@ def may_call(steps: Collection[Step], *prefixes: str) -> bool:
 
 def _names_behind(values: list[object]) -> set[str]:
     """The names in the user's plain functions among `values`, and in those that they name."""
-    found: set[str] = set()
-    while values:
-        if isinstance(function := values.pop(), FunctionType) and not is_api(function):
-            names = set(function.__code__.co_names) - found
-            found |= names
-            values += map(function.__globals__.get, names)
-    return found
+    functions = reachable(_plain_functions(values), _functions_named_in)
+    return {name for function in functions for name in function.__code__.co_names}
+
+
+def _functions_named_in(function: FunctionType) -> list[FunctionType]:
+    return _plain_functions(map(function.__globals__.get, function.__code__.co_names))
+
+
+def _plain_functions(values: Iterable[object]) -> list[FunctionType]:
+    return [value for value in values if isinstance(value, FunctionType) and not is_api(value)]
 
 
 def _is_target(node: ast.AST) -> bool:
