@@ -8,13 +8,13 @@ from npucore.asc._copy import *
 from npucore.asc._cores import *
 from npucore.asc._cube import *
 from npucore.asc._dtypes import *
-from npucore.asc._front.arrays import *
-from npucore.asc._front.constants import *
-from npucore.asc._front.loops import *
-from npucore.asc._front.properties import *
-from npucore.asc._front.structs import *
 from npucore.asc._jit.kernels import jit as jit
 from npucore.asc._jit.options import *
+from npucore.asc._language.arrays import *
+from npucore.asc._language.constants import *
+from npucore.asc._language.loops import *
+from npucore.asc._language.properties import *
+from npucore.asc._language.structs import *
 from npucore.asc._load import *
 from npucore.asc._order import *
 from npucore.asc._pipe import *

@@ -6,7 +6,7 @@ from operator import index
 
 from npucore.asc._binder import Binder, bound
 from npucore.asc._dtypes import DataType
-from npucore.asc._front.arrays import Array
+from npucore.asc._language.arrays import Array
 from npucore.asc._scalars import UInt16, UInt32
 from npucore.asc._tensors import LocalTensor
 from npucore.ascendc import vector

@@ -5,8 +5,8 @@ from typing import Any
 
 from npucore.asc._binder import bound
 from npucore.asc._callers import argument_name, call_path, result_name
-from npucore.asc._front.loops import Unrolling
 from npucore.asc._jit.inserted_sync import InsertedSync
+from npucore.asc._language.loops import Unrolling
 from npucore.asc._queues import TBuf, TQueBind
 from npucore.asc._scalars import Int32, UInt32
 from npucore.asc._shapes import dimensions

@@ -12,7 +12,7 @@ from functools import cached_property
 from types import CodeType, FunctionType, ModuleType
 from typing import Any, TypeVar, cast, get_args, get_origin
 
-from npucore.asc._front.constants import ConstExpr
+from npucore.asc._language.constants import ConstExpr
 from npucore.contract.findings import Site
 from npucore.support import syntax
 from npucore.support.errors import UsageError

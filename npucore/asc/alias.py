@@ -43,17 +43,17 @@ _LANGUAGE_MODULES = frozenset(
 )
 # Names that pyasc offers only below asc.language: each with our module and our name.
 _LANGUAGE_EXTRAS = {
-    "Array": ("_front.arrays", "Array"),
-    "BaseField": ("_front.structs", "BaseField"),
+    "Array": ("_language.arrays", "Array"),
+    "BaseField": ("_language.structs", "BaseField"),
     "BaseTensor": ("_tensors", "BaseTensor"),
     "PlainValue": ("_scalars", "Scalar"),
-    "Property": ("_front.properties", "Property"),
+    "Property": ("_language.properties", "Property"),
     "RuntimeBool": ("_scalars", "RuntimeBool"),
     "RuntimeFloat": ("_scalars", "RuntimeFloat"),
     "RuntimeInt": ("_scalars", "RuntimeInt"),
     "RuntimeNumeric": ("_scalars", "RuntimeNumeric"),
     "TensorShape": ("_shapes", "TensorShape"),
-    "require_constexpr": ("_front.constants", "require_constexpr"),
+    "require_constexpr": ("_language.constants", "require_constexpr"),
 }
 # `import asc` alone makes these attributes in pyasc.
 _LOADED_WITH_ASC = ("runtime.compiler", "runtime.jit", "runtime.launcher", "lib.runtime.interface")

@@ -1,7 +1,7 @@
 import pytest
 
 from npucore import asc
-from npucore.asc._front.constants import require_constexpr
+from npucore.asc._language.constants import require_constexpr
 from npucore.asc._shapes import TensorShape
 from npucore.support.errors import UsageError
 

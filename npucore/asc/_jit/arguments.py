@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from npucore.asc._dtypes import DataType
-from npucore.asc._front.constants import ConstExpr, require_constant
-from npucore.asc._front.structs import Struct
 from npucore.asc._jit.fresh_arrays import is_fresh
 from npucore.asc._jit.options import OPTION_NAMES
+from npucore.asc._language.constants import ConstExpr, require_constant
+from npucore.asc._language.structs import Struct
 from npucore.asc._scalars import Float32, Int8, Int32, Scalar, scalar_type, to_element
 from npucore.asc._source import Source
 from npucore.asc._tensor_lists import TensorList

@@ -14,8 +14,6 @@ from typing import Any, overload
 import npucore
 from npucore.asc._binder import explain
 from npucore.asc._error_advice import advise, note_misfit_arguments
-from npucore.asc._front.constants import in_kernel
-from npucore.asc._front.structs import Struct
 from npucore.asc._jit.arguments import Declaration, bind, on_device
 from npucore.asc._jit.copies import SeparateCopies, overlapping
 from npucore.asc._jit.frontend import PYASC
@@ -30,6 +28,8 @@ from npucore.asc._jit.options import (
 )
 from npucore.asc._jit.rewrite import rewrite
 from npucore.asc._jit.support import returned
+from npucore.asc._language.constants import in_kernel
+from npucore.asc._language.structs import Struct
 from npucore.asc._polling.finder import Waiting
 from npucore.asc._portability import Portability, Request, Trap, Verdict
 from npucore.asc._sites import site_of

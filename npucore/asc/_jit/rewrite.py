@@ -12,8 +12,8 @@ from functools import reduce
 from types import CellType, CodeType, FunctionType
 from typing import Any
 
-from npucore.asc._front.constants import ConstExpr, require_constant
 from npucore.asc._jit import support
+from npucore.asc._language.constants import ConstExpr, require_constant
 from npucore.asc._polling.finder import REWRITTEN, Loops
 from npucore.asc._polling.loop_tests import LoopTest
 from npucore.asc._sites import SITES, Sites

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from npucore.asc._front import loops
-from npucore.asc._front.constants import ConstExpr
+from npucore.asc._language import loops
+from npucore.asc._language.constants import ConstExpr
 from npucore.asc._scalars import FALSE, TRUE, Scalar, to_run_time
 
 # These would compute with a run-time right operand as if it were a Python number.

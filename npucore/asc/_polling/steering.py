@@ -10,8 +10,8 @@ from traceback import walk_stack
 from types import FunctionType
 from typing import Any, cast
 
-from npucore.asc._front.constants import ConstExpr
-from npucore.asc._front.structs import Struct
+from npucore.asc._language.constants import ConstExpr
+from npucore.asc._language.structs import Struct
 from npucore.asc._polling.loop_tests import LoopTest
 from npucore.asc._polling.slicing import Place, Steps
 from npucore.asc._printing import printf

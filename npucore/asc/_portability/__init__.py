@@ -8,8 +8,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from npucore.asc._front.constants import ConstExpr
-from npucore.asc._front.structs import Struct
+from npucore.asc._language.constants import ConstExpr
+from npucore.asc._language.structs import Struct
 from npucore.asc._portability import objects, scalars, structs
 from npucore.asc._portability.functions import FunctionReader
 from npucore.asc._portability.inserted_sync import SyncPlan

@@ -10,7 +10,7 @@ from types import FunctionType, MethodType
 from typing import Any
 
 from npucore.asc._dtypes import DataType
-from npucore.asc._front.structs import Struct
+from npucore.asc._language.structs import Struct
 from npucore.asc._portability import calls, objects, scalars, structs
 from npucore.asc._portability.reading import ON_HOST, Reading
 from npucore.asc._portability.values import (

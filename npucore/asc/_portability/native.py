@@ -4,7 +4,7 @@ import ast
 import operator
 from types import FunctionType
 
-from npucore.asc._front import loops
+from npucore.asc._language import loops
 from npucore.asc._portability import objects
 from npucore.asc._portability.members import ALWAYS_TRUE, UNDER_JIT
 from npucore.asc._portability.reading import Reading

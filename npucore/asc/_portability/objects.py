@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 
 from npucore.asc._dtypes import DataType
-from npucore.asc._front.constants import ConstExpr
+from npucore.asc._language.constants import ConstExpr
 from npucore.asc._portability.values import (
     LONG,
     LONGEST,

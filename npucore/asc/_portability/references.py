@@ -11,7 +11,7 @@ from types import ModuleType
 from typing import Any, get_args, get_origin
 
 from npucore.asc import _scalars
-from npucore.asc._front.constants import ConstExpr
+from npucore.asc._language.constants import ConstExpr
 from npucore.asc._portability import objects
 from npucore.asc._portability.reading import ON_HOST, Reading
 from npucore.asc._portability.values import UNKNOWN

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 
-from npucore.asc._front import loops
+from npucore.asc._language import loops
 from npucore.asc._portability import scalars
 from npucore.asc._portability.expressions import ExpressionReader
 from npucore.asc._portability.reading import Reading

@@ -3,7 +3,7 @@
 import linecache
 import re
 
-from npucore.asc._front.structs import REQUIRED, Field, Struct, StructField
+from npucore.asc._language.structs import REQUIRED, Field, Struct, StructField
 from npucore.asc._portability import scalars
 from npucore.asc._portability.reading import Reading
 from npucore.asc._portability.references import imports_asc

@@ -5,7 +5,7 @@ from typing import Any
 from npucore.asc._binder import Binder
 from npucore.asc._conversions import Rules, stands_for
 from npucore.asc._dtypes import float32, int32
-from npucore.asc._front.structs import Field, Struct
+from npucore.asc._language.structs import Field, Struct
 
 library = Binder("asc.adv.", Rules(bits=32, loose_enums=True))
 # For a call whose integers pyasc casts, so that `set_tail(M / 2)` works.

@@ -9,7 +9,7 @@ from typing import Any
 from npucore.asc._binder import Call
 from npucore.asc._conversions import mutable, stands_for
 from npucore.asc._dtypes import DataType
-from npucore.asc._front.constants import in_kernel
+from npucore.asc._language.constants import in_kernel
 from npucore.asc.adv._binding import library, struct_of, tiling_struct
 from npucore.ascendc.enums import (
     BatchMode,

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from npucore.asc._dtypes import DataType
-from npucore.asc._front.constants import ConstExpr, in_kernel
+from npucore.asc._language.constants import ConstExpr, in_kernel
 from npucore.asc._scalars import number
 from npucore.support.errors import UsageError, did_you_mean
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from npucore.asc._binder import bound
-from npucore.asc._front.constants import ConstExpr
+from npucore.asc._language.constants import ConstExpr
 from npucore.asc._scalars import Int32, Scalar
 from npucore.ascendc.kernel import Core, current_core, running_core
 from npucore.contract.findings import Kind
