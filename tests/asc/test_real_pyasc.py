@@ -117,8 +117,9 @@ def test_the_names_that_pyasc_lacks_are_known(pyasc):
         pyasc.run("-c", "import asc, json; print(json.dumps([dir(asc), dir(asc.adv)]))")
     )
     for module, names in zip((asc, asc.adv), theirs, strict=True):
-        # `ext` is for the instructions of SoCs that pyasc does not compile for.
-        extra = {name for name in dir(module) if name[0] != "_"} - {*names, "ext"}
+        # `ext` is for the instructions of SoCs that pyasc does not compile for. `alias` is the
+        # module that lets `import asc` find npucore.
+        extra = {name for name in dir(module) if name[0] != "_"} - {*names, "ext", "alias"}
         assert extra == NOT_IN_PYASC[module.__name__].keys()
 
 
