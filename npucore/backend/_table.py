@@ -58,10 +58,10 @@ class Table:
         return {self._parsed(key, key, parse): key for key in self}
 
     def get(self, key: str, kind: type[Value], default: Value = _REQUIRED) -> Value:
-        if key not in self.rows:
-            return self._default(key, default)
-        value = self.rows[key]
-        if type(value) is not kind:
+        value: Value = self.rows.get(key, default)
+        if value is _REQUIRED:
+            self.refuse(key, "is missing")
+        if key in self.rows and type(value) is not kind:
             self.refuse(key, f"must be {_TYPE_NAMES[kind]}, not {value!r:.60}")
         return value
 
@@ -90,20 +90,13 @@ class Table:
         for field in fields(kind):  # type: ignore[arg-type]
             wanted = field.name in self.rows or field.default is MISSING
             if wanted and field.name not in given and field.type in (bool, int, str):
-                number = field.type is int
-                given[field.name] = (
-                    self.number(field.name) if number else self.get(field.name, field.type)
-                )
+                name, of_type = field.name, field.type
+                given[name] = self.number(name) if of_type is int else self.get(name, of_type)
         return kind(**given)
 
     def record(self, kind: type[Value], /, **given: object) -> Value:
         """As `build`, for a table that has no other keys than the dataclass's fields."""
         return self.only(field_names(kind)).build(kind, **given)
-
-    def _default(self, key: str, default: Value) -> Value:
-        if default is _REQUIRED:
-            self.refuse(key, "is missing")
-        return default
 
     def _parsed(self, key: str, word: str, parse: Parser[Value]) -> Value:
         try:

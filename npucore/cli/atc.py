@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from itertools import islice
 from pathlib import PurePath
 from typing import Any
 
@@ -26,7 +27,11 @@ _OURS = {
     "allow_hf32": ("hf32", "--hf32 or --no-hf32"),
 }
 _SWITCH_VALUES = {"true": True, "1": True, "false": False, "0": False}
-_FRAMEWORKS = {"3": "tensorflow", "5": "onnx"}
+_VALUES: dict[str, Mapping[str, object]] = {
+    "framework": {"3": "tensorflow", "5": "onnx"},
+    "allow_hf32": _SWITCH_VALUES,
+    "is_weight_clip": _SWITCH_VALUES,
+}
 _OTHER_FRAMEWORKS = {"0": "Caffe", "1": "MindSpore"}
 
 
@@ -75,7 +80,7 @@ class AtcCommand(click.Command):
             elif option := own.get(f"--{match['name']}"):
                 others.append(f"--{match[0].lstrip('-')}")
                 if match["value"] is None and not option.is_flag:
-                    others += [value for value in [next(words, None)] if value is not None]
+                    others += islice(words, 1)
             else:
                 name, value = _full_name(ctx, match["name"], list(own)), match["value"]
                 if value is None:
@@ -129,17 +134,12 @@ def _read(name: str, value: str) -> Any:
             f"cannot honour --framework={value}: npucore reads no {_OTHER_FRAMEWORKS[value]} "
             "model; export it to ONNX, and give --framework=5"
         )
-    tables: dict[str, Mapping[str, object]] = {
-        "framework": _FRAMEWORKS,
-        "allow_hf32": _SWITCH_VALUES,
-        "is_weight_clip": _SWITCH_VALUES,
-    }
-    if name not in tables:
+    if name not in _VALUES:
         return value
-    if value.lower() not in tables[name]:
+    if value.lower() not in _VALUES[name]:
         choices = HONOURED[name][0].replace("|", " or ")
         raise UsageError(f"--{name} takes {choices}, not {value[:80]!r}")
-    return tables[name][value.lower()]
+    return _VALUES[name][value.lower()]
 
 
 def _merge(flags: dict[str, Any], params: dict[str, Any]) -> None:

@@ -5,8 +5,8 @@ from dataclasses import asdict
 
 import click
 
+from npucore.cli.console import json_option, print_json, print_table
 from npucore.cli.status import fail_if
-from npucore.cli.tables import json_option, print_json, print_table
 from npucore.diagnostics.report import printable
 from npucore.platform import installed_socs
 from npucore.plugins import registry

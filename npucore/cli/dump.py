@@ -8,10 +8,9 @@ from typing import Any
 
 import click
 
-from npucore.cli.console import say
-from npucore.cli.dumping import read_and_warn
+from npucore.cli.console import json_option, print_json, say
+from npucore.cli.options import read_and_warn
 from npucore.cli.status import USAGE_STATUS, fail_if
-from npucore.cli.tables import json_option, print_json
 from npucore.diagnostics.outputs import FileKind, chosen_output, require_unread
 from npucore.diagnostics.report import printable
 from npucore.support.errors import UsageError
@@ -52,16 +51,15 @@ def show(file: Path, as_json: bool) -> None:
 def export(dumps: Path, output: Path, stored: bool, original_format: str | None) -> None:
     """Save the tensors of a dump, or of a folder of them, as .npy files."""
     from npucore.dump import export
-    from npucore.dump.describe import earlier_runs
+    from npucore.dump.describe import latest_run
 
     for path, note in export(dumps, output, stored=stored, original_format=original_format).items():
         click.echo(printable(str(path)))
         if note:
             say(f"{path.name}: {note}")
-    earlier, run = earlier_runs(dumps)
-    if earlier:
+    if (run := latest_run(dumps)).earlier:
         latest = ", ".join(run.paths)
-        say(f"all {earlier + 1} runs in {dumps} are exported; the latest is {latest}")
+        say(f"all {run.earlier + 1} runs in {dumps} are exported; the latest is {latest}")
 
 
 @command.command()
@@ -117,11 +115,8 @@ def compare(
     if failed:
         return
     if all(row.verdict in ("skipped", "unmatched") for row in result.tensors):
-        advice = (
-            "; name a golden array after its op, as OP or OP.INDEX, or after its argument"
-            * unmatched
-        )
-        raise UsageError(f"no tensor could be compared{advice}")
+        advice = "; name a golden array after its op, as OP or OP.INDEX, or after its argument"
+        raise UsageError(f"no tensor could be compared{advice if unmatched else ''}")
     if not result.passed:
         say("the comparison is incomplete")
         context.exit(USAGE_STATUS)

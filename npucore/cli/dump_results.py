@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from npucore.cli.tables import print_table
+from npucore.cli.console import print_table
 from npucore.diagnostics.report import printable
 from npucore.dump import ComparedRun, Comparison, TensorComparison
 
@@ -72,10 +72,8 @@ def print_description(described: dict[str, Any]) -> None:
         if key == "overflow":
             for record in value:
                 click.echo()
-                print_description(
-                    record
-                    | {"status": hex(record["status"]), "more_status": list(record["more_status"])}
-                )
+                status, more = hex(record["status"]), list(record["more_status"])
+                print_description(record | {"status": status, "more_status": more})
         elif isinstance(value, list) and isinstance(value[0], dict):
             click.echo()
             rows = (

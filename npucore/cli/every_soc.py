@@ -11,10 +11,7 @@ from pathlib import Path
 import click
 
 from npucore.cli.console import escape_unencodable, say
-from npucore.cli.dumping import chosen_dump
-from npucore.cli.options import chosen_outputs
-from npucore.cli.profiling import profile_outputs
-from npucore.cli.recording import REPORT_OPTION
+from npucore.cli.options import REPORT_OPTION, chosen_dump, chosen_outputs, profile_outputs
 from npucore.cli.signals import unclaimed_signals
 from npucore.cli.soc_process import Outcome, Verdict, run_on
 from npucore.cli.status import FINDINGS_STATUS, INTERRUPT_STATUS, fail_if
@@ -55,7 +52,10 @@ def run_on_each(entries: Sequence[str], job: Job, options: Options) -> int:
         raise UsageError(f"each SoC reads the script anew, so {job.script} must be a file")
     inputs = [*job.inputs, *entries]
     outputs = chosen_outputs(job.report, {}, inputs, job.dump)
-    files = [_own_files(soc, job, inputs) for soc in socs]
+    files = [
+        profile_outputs(_own("--trace", job.trace, soc), _own("--plot", job.plot, soc), inputs)
+        for soc in socs
+    ]
     require_distinct([item for each in (outputs, *files) for item in each.items()])
     chosen_dump(job.dump, None)
     escape_unencodable()
@@ -104,17 +104,12 @@ def _has_errors(run: Run, outcomes: Sequence[Outcome]) -> bool:
     return in_a_run or run.journal.has_lost_errors or bool(faults_in(run.journal.findings))
 
 
-def _own_files(soc: Choice, job: Job, inputs: Sequence[str | None]) -> dict[str, Output]:
-    """The files that differ by SoC, refused now if one of them cannot work."""
-    trace, plot = _labelled("--trace", job.trace, soc), _labelled("--plot", job.plot, soc)
-    return profile_outputs(trace, plot, inputs)
-
-
 def _label(soc: Choice) -> str:
     return "".join(char if char.isalnum() or char in "-_" else "_" for char in soc.name)
 
 
-def _labelled(option: str, file: str | None, soc: Choice) -> str | None:
+def _own(option: str, file: str | None, soc: Choice) -> str | None:
+    """The file's name for one SoC."""
     if not file:
         return file
     require_writable(file)

@@ -1,14 +1,15 @@
 """A script's whole life under `npucore run`: itself, its threads, exit handlers and children."""
 
+import atexit
 import os
 import sys
+import threading
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
 from npucore.asc.alias import install_alias
 from npucore.cli.ending import Ending
-from npucore.cli.exiting import run_exit_handlers, wait_for_threads
 from npucore.cli.recording import Recording
 from npucore.cli.status import (
     EXCEPTION_STATUS,
@@ -52,7 +53,7 @@ def execute(
                 end_launches()
             ending.signals.deliver()
             status = _explain(error, recording, full_traceback=full_traceback)
-        for step in (wait_for_threads, run_exit_handlers, end_daemon_launches):
+        for step in (_wait_for_threads, _run_exit_handlers, end_daemon_launches):
             try:
                 step()
             except KeyboardInterrupt:
@@ -94,7 +95,10 @@ def _explain(error: BaseException, recording: Recording, *, full_traceback: bool
     elif isinstance(error, NpuError):
         recording.console.problem(one_line_cause(error))
     elif sys.excepthook is not sys.__excepthook__:
-        _call_own_hook(error, recording)
+        try:
+            sys.excepthook(type(error), error, error.__traceback__)
+        except Exception as failure:  # the exit handlers must still run
+            recording.console.traceback(user_traceback(failure))
     elif cause := shortage(error):
         recording.console.problem(one_line_cause(error, cause))
     else:
@@ -108,8 +112,34 @@ def _explain(error: BaseException, recording: Recording, *, full_traceback: bool
     return INTERRUPT_STATUS if isinstance(error, KeyboardInterrupt) else EXCEPTION_STATUS
 
 
-def _call_own_hook(error: BaseException, recording: Recording) -> None:
+def _wait_for_threads() -> None:
+    # Joining them would hang on an idle thread pool, which only this call tells to stop.
+    _take_step(threading._shutdown)  # type: ignore[attr-defined]
+
+
+def _run_exit_handlers() -> None:
+    """Among them is the one that waits for the children of `multiprocessing`."""
+    _take_step(atexit._run_exitfuncs)
+
+
+def _take_step(step: Callable[[], None]) -> None:
+    """A step of Python's exit can still launch kernels, so it is taken while the run listens."""
+    interrupted = False
+    usual_hook = sys.unraisablehook
+
+    # A step may hand a Ctrl-C to this hook, and return as if all were well.
+    def catch(unraisable: "sys.UnraisableHookArgs") -> None:
+        nonlocal interrupted
+        on_main = threading.current_thread() is threading.main_thread()
+        if on_main and isinstance(unraisable.exc_value, KeyboardInterrupt):
+            interrupted = True
+        elif not isinstance(unraisable.exc_value, KernelError):  # its findings are on record
+            usual_hook(unraisable)
+
+    sys.unraisablehook = catch
     try:
-        sys.excepthook(type(error), error, error.__traceback__)
-    except Exception as failure:  # the exit handlers must still run
-        recording.console.traceback(user_traceback(failure))
+        step()
+    finally:
+        sys.unraisablehook = usual_hook
+    if interrupted:
+        raise KeyboardInterrupt

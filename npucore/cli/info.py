@@ -2,7 +2,7 @@
 
 import click
 
-from npucore.cli.tables import json_option, print_json, print_table
+from npucore.cli.console import json_option, print_json, print_table
 from npucore.platform import query
 
 
@@ -21,12 +21,11 @@ def command(soc: str, key: str | None, as_json: bool) -> None:
     intrinsics = [(core, *row) for core, table in tables.items() for row in table.items()]
     if as_json:
         print_json(answers)
-    elif key is None:
-        print_table(("Query", "Value"), device.items())
-        click.echo()
-        print_table(("Core type", "Intrinsic", "Types"), intrinsics)
-    elif device:
+    elif device and key is not None:
         (value,) = device.values()
         click.echo(value or "-")
     else:
+        if key is None:
+            print_table(("Query", "Value"), device.items())
+            click.echo()
         print_table(("Core type", "Intrinsic", "Types"), intrinsics)

@@ -9,12 +9,20 @@ import click
 
 from npucore.cli.atc import AtcCommand
 from npucore.cli.console import progress_bar, say
-from npucore.cli.dumping import chosen_dump, dump_options
 from npucore.cli.model_job import Job, job_options
 from npucore.cli.model_results import achieved, listing, missed, print_errors
-from npucore.cli.options import FILE, ignore_option
-from npucore.cli.profiling import profile_options, profile_outputs, profiling
-from npucore.contract.options import CheckMode, Options
+from npucore.cli.options import (
+    FILE,
+    chosen_dump,
+    dump_options,
+    ignore_option,
+    profile_options,
+    profile_outputs,
+    profiling,
+)
+from npucore.contract.options import CheckMode, Options, known_kinds
+from npucore.diagnostics.outputs import chosen_output
+from npucore.support.files import make_folder
 
 
 @click.group("model")
@@ -57,7 +65,6 @@ def run_command(
     output beyond the tolerance then gives exit status 3, and is still written. An overflow that
     harms no output is a warning. Only `check` finds an error that has no such sign.
     """
-    from npucore.contract.options import known_kinds
     from npucore.device import current_device
     from npucore.graph.batch import SampleJournal, run_samples
     from npucore.graph.files import saving
@@ -77,11 +84,10 @@ def run_command(
     with job.started(options, files, sources, output) as recording:
         precision, limit = job.arithmetic(), job.limit
         graph, samples = job.load()
-        sink = (
-            listing()
-            if output is None
-            else saving(output, samples, sources, recording.outputs, say)
-        )
+        if output is None:
+            sink = listing()
+        else:
+            sink = saving(output, samples, sources, recording.outputs, say)
         found, done = SampleJournal(), count(1)  # the findings are printed once the bar has gone
         with profiling(recording.outputs, profile), sink as write:
             try:
@@ -115,7 +121,6 @@ def check_command(*, top: int, plot: str | None, ignore: tuple[str, ...], **give
     An output beyond the tolerance, of another shape, or with Inf or NaN gives exit status 3, and
     names the first node to blame. An overflow that harms no output is a warning.
     """
-    from npucore.contract.options import known_kinds
     from npucore.graph import check
 
     job, ignored = Job(**given), known_kinds(ignore)
@@ -145,10 +150,8 @@ def tune_command(*, output: str, **given: Any) -> None:
     nothing is written and the exit status is 3.
     """
     from npucore.device import current_device
-    from npucore.diagnostics.outputs import chosen_output
     from npucore.graph import tune
     from npucore.graph.files import keep_list_kind
-    from npucore.support.files import make_folder
 
     job = Job(**given)
     if job.is_om_name(output, (".cfg", ".conf", ".txt", ".list")):

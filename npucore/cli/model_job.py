@@ -21,11 +21,11 @@ from npucore.cli.options import (
 )
 from npucore.contract.hardware import SATURATION_NAMES
 from npucore.contract.options import Options
+from npucore.diagnostics.outputs import Output, require_distinct
 from npucore.support.errors import UsageError
 
 if TYPE_CHECKING:
     from npucore.cli.recording import Recording
-    from npucore.diagnostics.outputs import Output
     from npucore.graph import Graph, Precision
     from npucore.graph.files import Sources
 
@@ -125,7 +125,7 @@ class Job:
     def started(
         self,
         options: Options,
-        outputs: Mapping[str, "Output"],
+        outputs: Mapping[str, Output],
         sources: "Sources",
         later: str | None = None,
     ) -> Iterator["Recording"]:
@@ -135,7 +135,6 @@ class Job:
         """
         from npucore.cli.recording import record
         from npucore.device import current_device
-        from npucore.diagnostics.outputs import require_distinct
 
         soc = chosen_soc(self.soc, self.backend)
         dump = options.dump.path if options.dump else None

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from npucore.cli.tables import print_table
+from npucore.cli.console import print_table
 from npucore.contract.findings import Finding, ModelKind, Severity
 from npucore.diagnostics.report import printable
 
@@ -64,11 +64,8 @@ def _verdict(result: "CheckResult") -> str:
     limit = f"the tolerance {result.tolerance:g}"
     errors = list((result.samples or {}).values())
     if result.passed:
-        return (
-            f"Every output is within {limit}"
-            + f", in all {len(errors)} samples" * bool(errors)
-            + "."
-        )
+        scope = f", in all {len(errors)} samples" if errors else ""
+        return f"Every output is within {limit}{scope}."
     what = "samples" if errors else "outputs"
     errors = errors or [error.relative for error in result.outputs.values()]
     return f"Beyond {limit}: {sum(e > result.tolerance for e in errors)} of {len(errors)} {what}."

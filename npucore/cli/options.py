@@ -1,18 +1,22 @@
 """The options that every command which runs something shares."""
 
 import os
+import warnings
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
+from npucore.cli.console import say
+from npucore.contract.dump_config import DumpConfig, with_environment
 from npucore.contract.options import CheckMode
+from npucore.diagnostics.outputs import REPORT, Output, chosen_output, require_distinct
 from npucore.support.errors import UsageError
 
 if TYPE_CHECKING:
     from npucore.contract.hardware import Soc
-    from npucore.diagnostics.outputs import Output
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -58,8 +62,9 @@ ignore_option = click.option(
     help="Silence this kind of finding. Repeat it, or give a comma list.",
 )
 
+REPORT_OPTION = "--report"
 report_option = click.option(
-    "--report",
+    REPORT_OPTION,
     metavar="FILE",
     type=FILE,
     help="Write the findings as JSON, however the run ends.",
@@ -68,17 +73,15 @@ report_option = click.option(
 
 def chosen_outputs(
     report: str | None,
-    others: Mapping[str, "Output"],
+    others: Mapping[str, Output],
     inputs: Iterable[str | None],
     dump: str | Path | None = None,
-) -> dict[str, "Output"]:
+) -> dict[str, Output]:
     """The report and a command's other outputs, by their options. No two may name one file."""
-    from npucore.diagnostics.outputs import REPORT, chosen_output, require_distinct
 
-    first = (
-        {} if report is None else {"--report": chosen_output("--report", report, REPORT, inputs)}
-    )
-    outputs = {**first, **others}
+    outputs = dict(others)
+    if report is not None:
+        outputs = {REPORT_OPTION: chosen_output(REPORT_OPTION, report, REPORT, inputs), **others}
     require_distinct([*outputs.items(), *([("--dump", dump)] if dump else [])])
     return outputs
 
@@ -110,3 +113,106 @@ def chosen_soc(soc: str | None, backend: str | None) -> "Soc | None":
         except UsageError as error:
             raise UsageError(f"{SOC_VARIABLE}: {error}", error.status) from error
     return None
+
+
+# Adds the parameters `dump` and `acl_config`; `chosen_dump` resolves them.
+dump_options = stacked(
+    click.option(
+        "--dump",
+        metavar="DIR",
+        type=FILE,
+        help="Dump the inputs and outputs of every kernel and node into this folder.",
+    ),
+    click.option("--acl-config", metavar="FILE", type=FILE, help="Dump as this acl.json says."),
+)
+
+
+def chosen_dump(dump: str | None, acl_config: str | None) -> DumpConfig | None:
+    """The dumps that the options and the environment ask for, refused now if they cannot work."""
+    if dump is not None and acl_config is not None:
+        raise UsageError("give either --dump or --acl-config, not both")
+    config = None
+    if dump is not None:
+        config = DumpConfig.everything(dump)
+        _require_folder(dump)
+    elif acl_config is not None:
+        config, warned = read_and_warn(acl_config)
+        if not (config.is_on or warned):
+            say(
+                f"warning: {acl_config} switches no dump on; that takes dump_list, "
+                "dump_op_switch, dump_debug or dump_scene"
+            )
+    return with_environment(config)
+
+
+def read_and_warn(path: str | Path) -> tuple[DumpConfig, bool]:
+    """An acl.json's dumps, and whether a part of it that has no effect was named."""
+    from npucore.dump import read_acl_config
+
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        config = read_acl_config(path)
+    for warning in caught:
+        say(f"warning: {warning.message}")
+    return config, bool(caught)
+
+
+def _require_folder(folder: str) -> None:
+    try:
+        Path(folder).mkdir(parents=True, exist_ok=True)
+    except FileExistsError:
+        raise UsageError(f"--dump needs a folder, and {folder} is a file") from None
+    except OSError as error:
+        raise UsageError(f"cannot make the folder {folder}: {error.strerror}") from None
+    if not os.access(folder, os.W_OK):
+        raise UsageError(f"cannot dump into {folder}: it is read-only")
+
+
+# Adds the parameters `trace`, `plot` and `profile`.
+profile_options = stacked(
+    click.option(
+        "--trace",
+        metavar="FILE",
+        type=FILE,
+        help="Write the estimated timeline as Chrome trace JSON, which Perfetto opens.",
+    ),
+    click.option(
+        "--plot",
+        metavar="FILE",
+        type=FILE,
+        help="Draw the estimated timeline, as .png, .svg or .pdf.",
+    ),
+    click.option(
+        "--profile", is_flag=True, help="Print where the estimated time and the memory go."
+    ),
+)
+
+
+def profile_outputs(
+    trace: str | None, plot: str | None, inputs: Iterable[str | None]
+) -> dict[str, Output]:
+    """The files that the options ask for, refused now if one cannot work or would cost a file."""
+
+    outputs = {}
+    if trace is not None:
+        from npucore.profile.outputs import TRACE
+
+        outputs["--trace"] = chosen_output("--trace", trace, TRACE, inputs)
+    if plot is not None:
+        from npucore.diagnostics.pictures import PLOT, plot_format
+
+        outputs["--plot"] = chosen_output("--plot", plot, PLOT, inputs)
+        plot_format(plot)
+    return outputs
+
+
+def profiling(
+    outputs: Mapping[str, Output], summary: bool, is_whole: Callable[[], bool] = lambda: True
+) -> AbstractContextManager[None]:
+    """Time the block's launches and graph runs, and hand them out however it ends."""
+    trace, plot = outputs.get("--trace"), outputs.get("--plot")
+    if not (trace or plot or summary):
+        return nullcontext()
+    from npucore.profile.outputs import recorded
+
+    return recorded(trace, plot, summary=summary, is_whole=is_whole)

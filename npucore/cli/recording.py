@@ -3,14 +3,13 @@
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 
+from npucore.cli.options import REPORT_OPTION
 from npucore.cli.status import FINDINGS_STATUS, fail_if
 from npucore.contract.hardware import Soc
 from npucore.contract.options import Options
 from npucore.device.scopes import configure, current_scope
 from npucore.diagnostics.outputs import Output
 from npucore.runs.run import Run
-
-REPORT_OPTION = "--report"
 
 
 class Recording:

@@ -14,19 +14,23 @@ import click
 from click.core import ParameterSource
 
 from npucore.cli.console import say
-from npucore.cli.dumping import chosen_dump, dump_options
 from npucore.cli.options import (
     check_option,
+    chosen_dump,
     chosen_outputs,
     chosen_soc,
     device_options,
+    dump_options,
     ignore_option,
+    profile_options,
+    profile_outputs,
+    profiling,
     report_option,
     several_socs,
 )
-from npucore.cli.profiling import profile_options, profile_outputs, profiling
 from npucore.cli.script import Module, Script, Text
 from npucore.contract.options import CheckMode, Options, known_kinds
+from npucore.diagnostics.outputs import files_named_in
 from npucore.support.errors import UsageError
 
 # Far below what any platform's timers can hold.
@@ -110,7 +114,6 @@ def command(
         from npucore.cli.ending import Ending
         from npucore.cli.execution import execute, prepare_process
         from npucore.cli.recording import record
-        from npucore.diagnostics.outputs import files_named_in
 
         several = several_socs(soc, backend)
         chosen = None if several else chosen_soc(soc, backend)

@@ -86,27 +86,21 @@ def tell_parent(error: BaseException, known: Sequence[Finding] = ()) -> None:
 def run_on(soc: str, arguments: Sequence[str]) -> Outcome:
     """`npucore run ARGUMENTS`."""
     with scratch_folder() as folder:
-        return _run_in(folder, soc, arguments)
-
-
-def _run_in(folder: Path, soc: str, arguments: Sequence[str]) -> Outcome:
-    notes = Notes(folder)
-    flags = subprocess._args_from_interpreter_flags()  # type: ignore[attr-defined]
-    python = [sys.executable, *flags, "-u", "-c", _LAUNCHER, str(folder)]
-    command = [*python, "run", f"--report={notes.report}", *arguments]
-    with notes.output.open("wb") as output:
-        child = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=output, stderr=output)
-    interrupted = _wait(child)
-    report = Report.from_json(notes.report.read_bytes()) if notes.report.exists() else Report()
-    if interrupted:
-        faults = faults_in(report.findings)
-        verdict, cause = Verdict.INTERRUPTED, _kinds(faults)
-    else:
-        verdict, cause = _judge(soc, child.returncode, report, notes)
+        notes = Notes(folder)
+        flags = subprocess._args_from_interpreter_flags()  # type: ignore[attr-defined]
+        python = [sys.executable, *flags, "-u", "-c", _LAUNCHER, str(folder)]
+        command = [*python, "run", f"--report={notes.report}", *arguments]
+        with notes.output.open("wb") as log:
+            child = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+        interrupted = _wait(child)
+        report = Report.from_json(notes.report.read_bytes()) if notes.report.exists() else Report()
+        status = None if interrupted else child.returncode
+        verdict, cause = _judge(soc, status, report, notes)
+        output = notes.output.read_bytes()
     cause = " ".join(cause.removeprefix(f"{soc} ").split())
     if len(cause) > LONGEST_CAUSE:
         cause = f"{cause[: LONGEST_CAUSE - 4]} ..."
-    return Outcome(soc, verdict, cause, child.returncode, report, notes.output.read_bytes())
+    return Outcome(soc, verdict, cause, child.returncode, report, output)
 
 
 def _wait(child: "subprocess.Popen[bytes]") -> bool:
@@ -124,9 +118,10 @@ def _wait(child: "subprocess.Popen[bytes]") -> bool:
     return False
 
 
-def _judge(soc: str, status: int, report: Report, notes: Notes) -> tuple[Verdict, str]:
+def _judge(soc: str, status: int | None, report: Report, notes: Notes) -> tuple[Verdict, str]:
+    """`status` is None if the wait for the child was interrupted."""
     told, cause = json.loads(notes.ending.read_bytes()) if notes.ending.exists() else (None, "")
-    if told == Verdict.INTERRUPTED:
+    if status is None or told == Verdict.INTERRUPTED:
         return Verdict.INTERRUPTED, _kinds(faults_in(report.findings))
     if faults := faults_in(report.findings):
         return Verdict.ERRORS, _kinds(faults)

@@ -2,7 +2,7 @@
 
 import click
 
-from npucore.cli.tables import json_option, print_json, print_table
+from npucore.cli.console import json_option, print_json, print_table
 from npucore.platform import installed_socs
 
 _COLUMNS = {

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -12,16 +12,11 @@ from npucore.contract.hardware import Space
 from npucore.contract.instructions import Instruction
 from npucore.contract.launch import ArgKind, ArgRole, Argument
 from npucore.contract.operands import Access, Region
-from npucore.dump._dtypes import DataType, from_ge
+from npucore.dump._dtypes import from_ge
 from npucore.dump._header import split_format_word
 from npucore.dump._tensor import DumpTensor, Role
 from npucore.numerics.dtypes import Array
 
-_ROLES: dict[TensorType, Role] = {
-    TensorType.INPUT: "input",
-    TensorType.OUTPUT: "output",
-    TensorType.WORKSPACE: "workspace",
-}
 # The values of a header's `input_type`.
 _INPUT, _TILING = 2, 7
 _WORD = 8
@@ -130,12 +125,16 @@ def packed(arguments: Sequence[Argument]) -> bytes:
     return block
 
 
+def role_of(info: TensorInfo) -> Role:
+    return cast(Role, TensorType(info.type).name.lower())
+
+
 def typed(info: TensorInfo) -> DumpTensor:
     """The tensor with all that is known of it."""
     layout, groups, c0 = split_format_word(info.format)
     tensor = DumpTensor.from_array(
         np.asarray(info.data),
-        _ROLES[TensorType(info.type)],
+        role_of(info),
         original_shape=info.origin_shape,
         format=layout,
         sub_format=groups,
@@ -158,7 +157,6 @@ def untyped(info: TensorInfo) -> DumpTensor:
     return DumpTensor(
         role=tensor.role,
         payload=tensor.payload,
-        dtype=DataType.DT_UNDEFINED,
         format=0,
         shape=() if info.is_tiling else tensor.shape,
         arg_index=info.arg_index,

@@ -16,9 +16,9 @@ from npucore.dump._masks import Mask, Masks
 from npucore.dump._metrics import Metrics
 from npucore.dump._names import safe_cell, safe_name
 from npucore.dump._pairing import Pairing, comparable, pair
-from npucore.dump._runs import ComparedRun, Record, Side, Slot, grouped
+from npucore.dump._runs import ComparedRun, Record, Side, grouped
 from npucore.dump._tensor import DumpTensor
-from npucore.dump._tree import golden_arrays
+from npucore.dump._tree import Slot, golden_arrays
 from npucore.numerics.layouts import as_format
 from npucore.support.errors import UsageError
 from npucore.support.files import PathName, atomic_write
@@ -92,12 +92,8 @@ class Comparison:
             row = asdict(tensor)
             row |= row.pop("metrics") or {}
             row["iteration"] = " ".join(map(str, tensor.iteration))
-            writer.writerow(
-                {
-                    key: safe_cell(printable(cell)) if isinstance(cell, str) else cell
-                    for key, cell in row.items()
-                }
-            )
+            texts = {key: cell for key, cell in row.items() if isinstance(cell, str)}
+            writer.writerow(row | {key: safe_cell(printable(it)) for key, it in texts.items()})
         with atomic_write(path) as file:
             file.write(text.getvalue().encode(errors="backslashreplace"))
 
@@ -124,16 +120,14 @@ def compare(
     if not (ours or unreadable) and golden_arrays(mine.root, mine.files):
         raise UsageError(f"{dumps} holds arrays; name the dumps first and the arrays second")
     if not ours:
-        raise UsageError(unreadable[0]) if unreadable else mine.lacks("no tensor dump")
+        raise mine.lacks("no tensor dump", unreadable)
     other = Side(Path(golden))
     arrays = golden_arrays(other.root, other.files)
     theirs, problems = ([], []) if arrays and other.root.is_file() else other.dumps()
     if theirs and arrays:
         raise UsageError(f"{golden} holds both dumps and .npy files; name a folder with one kind")
     if not (theirs or arrays):
-        raise (
-            UsageError(problems[0]) if problems else other.lacks("no tensor dump and no .npy file")
-        )
+        raise other.lacks("no tensor dump and no .npy file", problems)
     theirs = mine.same_part(theirs or array_records(other, arrays, ours))
     if not comparable(ours, theirs, "branch"):
         ours, theirs = mine.latest_branch(ours), other.latest_branch(theirs)

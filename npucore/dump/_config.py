@@ -122,7 +122,10 @@ def _convert(document: Any, remarks: list[str]) -> DumpConfig:
     if "dump_kernel_data" in dump:
         remarks.append("dump_kernel_data has no effect: what a kernel prints is not saved to files")
     if scene := _SCENES.get(dump.get("dump_scene")):
-        return _for_faults(scene, dump.get("dump_path", ""))
+        text = dump.get("dump_path", "")  # the vendor does not look at it until there is a fault
+        if remote := _remote(text):
+            return DumpConfig(scene=scene, host=remote[1])
+        return DumpConfig(scene=scene, scene_path=Path(text).absolute())
     host, folder = _destination(dump)
     level, data = dump.get("dump_level", "all"), dump.get("dump_data", "tensor")
     if dump.get("dump_debug") == "on":
@@ -215,13 +218,6 @@ def _required(section: Section, key: str, where: str = "") -> Any:
 def _remote(text: str) -> re.Match[str] | None:
     match = _REMOTE.fullmatch(text)
     return match if match and max(map(int, match[1].split("."))) <= 255 else None
-
-
-def _for_faults(scene: Scene, text: str) -> DumpConfig:
-    """The vendor does not look at this scene's path until there is a fault."""
-    if remote := _remote(text):
-        return DumpConfig(scene=scene, host=remote[1])
-    return DumpConfig(scene=scene, scene_path=Path(text).absolute())
 
 
 def _destination(dump: Section) -> tuple[str | None, Path | None]:

@@ -15,7 +15,7 @@ from npucore.dump._metrics import is_integral
 from npucore.dump._names import file_name, safe_name, short_name
 from npucore.dump._reader import DumpFile
 from npucore.dump._tensor import DumpTensor
-from npucore.dump._tree import op_name_of, read_tree
+from npucore.dump._tree import files_under, op_name_of, read_files
 from npucore.dump._values import Values, logical_values, stored_values
 from npucore.numerics.layouts import as_format
 from npucore.support.errors import NpuError, UsageError
@@ -49,7 +49,7 @@ def export(
     if stored and order is not None:
         raise UsageError("an original format has no effect on the stored layout")
     root = Path(dumps)
-    files, problems = read_tree(root)
+    files, problems = read_files(root, files_under(root))
     if problems or not files:
         raise UsageError(next(iter(problems), f"{root} holds no tensor dump"))
     exports: list[_Export] = []

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -15,10 +16,9 @@ from npucore.contract.dump import (
     ExceptionDumpMode,
     KernelFault,
     TensorInfo,
-    TensorType,
 )
 from npucore.contract.launch import LaunchView
-from npucore.dump._arguments import typed, untyped
+from npucore.dump._arguments import role_of, typed, untyped
 from npucore.dump._callbacks import consult
 from npucore.dump._core_file import CoreFile, GlobalBlock, write_core
 from npucore.dump._names import dump_path, millisecond_stamp
@@ -94,7 +94,7 @@ class FaultWriter:
         )
         path = self._path(fault.kernel_name, fault.stream_id, fault.task_id, suffix=".core")
         write_core(path, core)
-        self._announce(DumpType.AIC_ERR_DETAIL_DUMP, path)
+        announce(self._launch, DumpType.AIC_ERR_DETAIL_DUMP, path, fault.kernel_name)
 
     def _record(self, record: ExceptionDumpInfo) -> None:
         extras = record.extra_tensors
@@ -113,20 +113,16 @@ class FaultWriter:
         self._save_source(record.kernel_name, record.source)
 
     def _path(self, *parts: str | int, suffix: str = "") -> Path:
-        now = time.time_ns() // 1000
         # Two records, or two processes, may ask for one name within a millisecond.
-        while (
-            path := dump_path(self._folder, *parts, millisecond_stamp(now), suffix=suffix)
-        ).exists():
-            now += 1000
+        for moment in count(time.time_ns() // 1000, 1000):
+            path = dump_path(self._folder, *parts, millisecond_stamp(moment), suffix=suffix)
+            if not path.exists():
+                break
         return path
 
     def _write(self, kind: DumpType, path: Path, name: str, tensors: Iterable[DumpTensor]) -> None:
         write_dump(path, name, tensors, dfx_message=self._fault.message, whole_format_words=True)
-        self._announce(kind, path)
-
-    def _announce(self, kind: DumpType, path: Path) -> None:
-        announce(self._launch.hooks, self._launch.soc, kind, path, self._fault.kernel_name)
+        announce(self._launch, kind, path, self._fault.kernel_name)
 
     def _save_source(self, kernel: str, source: str) -> None:
         if kernel and source:
@@ -137,7 +133,7 @@ class FaultWriter:
 def _block(info: TensorInfo) -> GlobalBlock:
     data = np.asarray(info.data)
     return GlobalBlock(
-        kind="tiling" if info.is_tiling else TensorType(info.type).name.lower(),
+        kind="tiling" if info.is_tiling else role_of(info),
         address=info.address,
         shape=data.shape,
         data=data.reshape(-1).view(np.uint8),

@@ -11,7 +11,8 @@ from dataclasses import dataclass, field
 from npucore.dump._header import OUTSIDE, Links
 from npucore.dump._judge import Outcome
 from npucore.dump._masks import Mask
-from npucore.dump._runs import Record, Slot
+from npucore.dump._runs import Record
+from npucore.dump._tree import Slot
 
 
 @dataclass(eq=False)

@@ -3,8 +3,8 @@
 from collections import defaultdict
 
 from npucore.dump._names import safe_name, short_name
-from npucore.dump._runs import Place, Record, Side, Slot, grouped
-from npucore.dump._tree import GoldenArray
+from npucore.dump._runs import Place, Record, Side, grouped
+from npucore.dump._tree import GoldenArray, Slot
 
 _Target = tuple[Place, str, Slot]
 
@@ -15,12 +15,11 @@ def array_records(side: Side, arrays: list[GoldenArray], ours: list[Record]) -> 
     by_name, shortened = _targets_by_name(ours), {short_name(op): op for op in ops}
     timed: dict[_Target, list[tuple[int, GoldenArray]]] = defaultdict(list)
     for array in arrays:
-        (op, role, index), time = array.target(ops)
+        op, slot, time = array.target(ops)
         op = shortened.get(op, op)
-        slot = role, index
         if op not in ops:
             op, slot = by_name.get(array.name, (op, slot))
-        timed[side.place(array.path), op, slot].append((time, array))
+        timed[side.place_of(array.path.parent), op, slot].append((time, array))
     for series in timed.values():
         series.sort(key=lambda entry: entry[0])
     side.earlier += _drop_earlier(timed, ours)

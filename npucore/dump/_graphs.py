@@ -1,12 +1,10 @@
 """Operator and overflow dumps of one graph."""
 
 import time
-from collections import Counter
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +13,7 @@ import numpy as np
 from npucore.contract.dump import DumpType
 from npucore.contract.dump_config import DumpConfig
 from npucore.contract.sessions import GraphBuild, NodeValues, SessionView
-from npucore.dump._header import Links, Origin
-from npucore.dump._links import links_in
+from npucore.dump._header import OUTSIDE, Links, Origin
 from npucore.dump._names import dump_path, safe_name
 from npucore.dump._overflow_record import OverflowRecord, OverflowStatus, write_overflow
 from npucore.dump._selection import MAX_REMARKS, Selection, remark
@@ -26,7 +23,8 @@ from npucore.dump._tensor import DumpTensor, Role
 from npucore.dump._writer import write_dump
 from npucore.numerics.formats import Format
 from npucore.numerics.layouts import as_format, to_stored
-from npucore.support.files import explained, make_folder
+from npucore.support.files import claim_numbered, explained, make_folder
+from npucore.support.onnx_walks import names_read, subgraphs
 
 # Of one node in one step. A long loop must not fill the disk with small files.
 MAX_ITERATIONS = 10_000
@@ -59,13 +57,15 @@ class GraphDumps:
         self, config: DumpConfig, selection: Selection, build: GraphBuild, session: SessionView
     ) -> None:
         kind = DumpType.OP_OVERFLOW if config.overflow else DumpType.OPERATOR
-        self._announce = partial(announce, session.hooks, session.soc, kind)
+        self._announce = partial(announce, session, kind)
         self._config, self._selection, self._plan = config, selection, build.plan
         model = safe_name(build.graph.name).encode()[:_MAX_FOLDER_BYTES].decode(errors="ignore")
         self._model_folder = config.device_folder(session.device_id) / model
         self._model_id = 0
         self._watches = any(entry.watched for entry in config.entries)
-        self._links = links_in(build.source_model().graph, build.plan.keys(), selection.tasks)
+        links = dict(_links(build.source_model().graph, selection.tasks, OUTSIDE))
+        # They are of no use if a graph pass has changed the nodes.
+        self._links = links if links.keys() == build.plan.keys() else {}
         self._complete = selection.is_complete and "output" in config.roles
         self._remarks: set[str] = set()
         self._time = 0
@@ -161,25 +161,21 @@ class GraphDumps:
 
     def _folder(self) -> Path:
         if not self._model_id:
-            self._model_id = _claim_model_id(self._model_folder)
+            with explained(f"cannot create {self._model_folder}"):
+                self._model_id = int(claim_numbered(self._model_folder, "{}", Path.mkdir).name)
         return self._model_folder / str(self._model_id) / str(self._step.number)
 
     def _tensors(self, values: NodeValues) -> list[DumpTensor]:
-        plan = self._plan[values.node]
-        sides: dict[Role, tuple[Any, ...]] = {
-            "input": (values.inputs, plan.input_dtypes, plan.input_layouts),
-            "output": (values.outputs, plan.output_dtypes, plan.output_layouts),
-        }
-        return [
-            tensor
-            for role, side in sides.items()
-            if role in self._config.roles
-            for tensor in self._side(values.node, role, zip(*side, strict=False))
-        ]
+        node, plan = values.node, self._plan[values.node]
+        inputs = zip(values.inputs, plan.input_dtypes, plan.input_layouts, strict=False)
+        outputs = zip(values.outputs, plan.output_dtypes, plan.output_layouts, strict=False)
+        return [*self._side(node, "input", inputs), *self._side(node, "output", outputs)]
 
     def _side(
         self, node: str, role: Role, described: Iterable[tuple[Any, str | None, str]]
     ) -> Iterator[DumpTensor]:
+        if role not in self._config.roles:
+            return
         plan = self._plan[node]
         first = len(plan.input_dtypes) if role == "output" else 0
         for index, (value, dtype, layout) in enumerate(described):
@@ -190,6 +186,22 @@ class GraphDumps:
                 yield replace(tensor, arg_index=first + index)
             else:
                 self._remark(f"the dump of {node[:200]!r} leaves out what is no tensor of numbers")
+
+
+def _links(graph: Any, tasks: Mapping[str, int], holder: int) -> Iterator[tuple[str, Links]]:
+    """For each node, the tasks that read its outputs."""
+    readers: dict[str, set[int]] = defaultdict(set)
+    for value in graph.output:
+        readers[value.name].add(holder)
+    for node in graph.node:
+        for name in names_read(node) if node.name in tasks else ():  # others read only shapes
+            readers[name].add(tasks[node.name])
+    for node in graph.node:
+        task = tasks.get(node.name, OUTSIDE)
+        by_output = tuple(tuple(sorted(readers[name])) if name else () for name in node.output)
+        yield node.name, Links(task, holder, by_output)
+        for inner in subgraphs(node):
+            yield from _links(inner, tasks, task)
 
 
 def _as_stored(
@@ -211,14 +223,3 @@ def _as_stored(
         original_shape=array.shape,
         original_format=axes,
     )
-
-
-def _claim_model_id(folder: Path) -> int:
-    """The first number that no other graph or process has taken in `folder`."""
-    with explained(f"cannot create {folder}"):
-        folder.mkdir(parents=True, exist_ok=True)
-        for model_id in count(1):
-            with suppress(FileExistsError):
-                (folder / str(model_id)).mkdir()
-                break
-    return model_id

@@ -4,7 +4,6 @@ import itertools
 import time
 from contextlib import nullcontext
 from dataclasses import dataclass
-from pathlib import Path
 
 from npucore.contract.dump import DumpType, FaultingCore, KernelFault, TensorType
 from npucore.contract.dump_config import DumpConfig, Scene
@@ -158,22 +157,25 @@ class LaunchDumper(Observer):
             writer.exception()
 
     def _dump_operator(self) -> None:
-        config, overflow, name = self._config, self._overflow, self._launch.spec.kernel
+        config, overflow, launch = self._config, self._overflow, self._launch
         if not (config.launches or overflow):
             return
         infos = self.arguments.tensors(self.arguments.contents(), self._before)
         if not overflow and config.mode != "all":
             inputs = config.mode == "input"
             infos = [info for info in infos if (info.type is TensorType.INPUT) == inputs]
-        now = time.time_ns() // 1000
+        name, now = launch.spec.kernel, time.time_ns() // 1000
+        folder = config.device_folder(launch.device_id)
+        parts = (name, name, self._task, _STREAM, now)
         if config.data == "stats" and not overflow:
-            path = self._path(now, ".csv")
+            path = dump_path(folder, *parts, suffix=".csv")
             write_stats(path, map(typed, infos), config.stats)
         else:
-            complete = not overflow and "output" in config.roles
-            path, attrs = self._path(now), Origin(config.run_id, complete=complete).as_attrs()
-            write_dump(path, name, map(typed, infos), dump_time=now, attrs=attrs)
-        self._announce(DumpType.OP_OVERFLOW if overflow else DumpType.OPERATOR, path)
+            path = dump_path(folder, *parts)
+            origin = Origin(config.run_id, complete=not overflow and "output" in config.roles)
+            write_dump(path, name, map(typed, infos), dump_time=now, attrs=origin.as_attrs())
+        kind = DumpType.OP_OVERFLOW if overflow else DumpType.OPERATOR
+        announce(launch, kind, path, name)
         if overflow:
             core = self._identify(overflow.core_name)
             record = OverflowRecord(
@@ -184,16 +186,7 @@ class LaunchDumper(Observer):
                 core_id=core.core_id,
                 block_id=overflow.block,
             )
-            self._announce(DumpType.OP_OVERFLOW, write_overflow(path.parent, record, now))
-
-    def _path(self, now: int, suffix: str = "") -> Path:
-        name = self._launch.spec.kernel
-        folder = self._config.device_folder(self._launch.device_id)
-        return dump_path(folder, name, name, self._task, _STREAM, now, suffix=suffix)
-
-    def _announce(self, kind: DumpType, path: Path) -> None:
-        launch = self._launch
-        announce(launch.hooks, launch.soc, kind, path, launch.spec.kernel)
+            announce(launch, kind, write_overflow(folder, record, now), name)
 
 
 def _buffers(core: CoreView) -> dict[str, Array]:

@@ -173,9 +173,8 @@ def _count(heights: Array, levels: dict[float, tuple[int, float, float]]) -> Non
 def _masked(ranked: list[tuple[int, float, float]], near: float) -> list[tuple[int, float, float]]:
     """The leading levels that are masks. Below the first mask, only a well-known number is one."""
     taken = 0
-    lows = [low for _, low, _ in ranked]
     below = [*(high for _, _, high in ranked[1:]), near]
-    for at, (low, following) in enumerate(zip(lows, below, strict=True)):
+    for at, ((_, low, _), following) in enumerate(zip(ranked, below, strict=True)):
         if low < _GAP * following:
             continue
         group = ranked[taken : at + 1]

@@ -65,10 +65,8 @@ class _Side:
         self.low, self.high = inf, -inf
 
     def include(self, values: Array) -> None:
-        self.low, self.high = (
-            min(self.low, float(values.min())),
-            max(self.high, float(values.max())),
-        )
+        self.low = min(self.low, float(values.min()))
+        self.high = max(self.high, float(values.max()))
 
     @property
     def scale(self) -> float:

@@ -66,11 +66,7 @@ def _add_mapping(path: Path, number: str, name: str) -> None:
     row = io.StringIO()
     csv.writer(row, lineterminator="\n").writerow([number, safe_cell(name)])
     with _mapping_lock:
-        earlier = b"".join(line + b"\n" for line in _mapping_bytes(path).splitlines())
+        with explained(f"cannot read {path}"):
+            earlier = path.read_bytes().splitlines() if path.is_file() else []
         with atomic_write(path) as file:
-            file.write(earlier + row.getvalue().encode())
-
-
-def _mapping_bytes(path: Path) -> bytes:
-    with explained(f"cannot read {path}"):
-        return path.read_bytes() if path.is_file() else b""
+            file.write(b"\n".join([*earlier, row.getvalue().encode()]))

@@ -5,13 +5,14 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Set
 from dataclasses import dataclass, field
+from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from npucore.dump._header import Origin
 from npucore.dump._reader import DumpFile
 from npucore.dump._tensor import DumpTensor
-from npucore.dump._tree import GoldenArray, files_under, op_name_of, read_files
+from npucore.dump._tree import GoldenArray, Slot, files_under, op_name_of, read_files
 from npucore.support.errors import UsageError
 
 _TIME = re.compile(r"[0-9]{14}")
@@ -24,7 +25,6 @@ _INSIDE = re.compile(
 )
 _FAULTS = ("extra-info", "data-dump")
 
-Slot = tuple[str, int]
 _Key = TypeVar("_Key", bound=Hashable)
 _Item = TypeVar("_Item")
 
@@ -82,27 +82,24 @@ class Side:
     def __init__(self, root: Path) -> None:
         self.root = root
         self.earlier = 0
+        self.place_of = cache(partial(_place, root=root))
         self._chosen: list[Path] = []
         self._folders: set[Path] = set()
         self.files = sorted(self._walk(root)) if root.is_dir() else files_under(root)
-        self._places: dict[Path, Place] = {}
 
     @property
     def run(self) -> ComparedRun:
         paths = tuple(map(str, self._chosen or [self.root]))
         return ComparedRun(paths=paths, earlier=self.earlier)
 
-    def lacks(self, what: str) -> UsageError:
+    def lacks(self, what: str, problems: list[str]) -> UsageError:
         """The error for a side that has nothing to compare."""
+        if problems:
+            return UsageError(problems[0])
         if self.earlier:
             latest = ", ".join(self.run.paths)
             return UsageError(f"the latest run, {latest}, holds {what}; name an earlier one")
         return UsageError(f"{self.root} holds {what}")
-
-    def place(self, file: Path) -> Place:
-        if file.parent not in self._places:
-            self._places[file.parent] = _place(file.parent, self.root)
-        return self._places[file.parent]
 
     def dumps(self) -> tuple[list[Record], list[str]]:
         """The run's dumps in the order of execution, and what keeps them from being all of it."""
@@ -144,12 +141,8 @@ class Side:
         if not (stale and kept):
             return records
         self.earlier += len(stale)
-        folders = {
-            folder
-            for parent in {it.path.parent for it in kept}
-            for folder in (parent, *parent.parents)
-        }
-        self._chosen = [folder for folder in self._chosen if folder in folders]
+        folders = {record.path.parent for record in kept}
+        self._chosen = [it for it in self._chosen if any(f.is_relative_to(it) for f in folders)]
         return kept
 
     def same_part(self, golden: list[Record]) -> list[Record]:
@@ -184,7 +177,7 @@ class Side:
     def _record(self, dump: DumpFile) -> Record:
         return Record(
             op=op_name_of(dump),
-            place=self.place(dump.path),
+            place=self.place_of(dump.path.parent),
             path=dump.path,
             time=dump.dump_time,
             tensors={(it.role, it.index): it for it in (*dump.inputs, *dump.outputs)},

@@ -68,10 +68,9 @@ class Selection:
             return 0, 0
         stop = self._places[end] + 1
         # The plan lists the nodes inside an If or a loop after it, but they run before it ends.
-        while not self._plan[end].nested and stop < len(self._order):
-            if not self._plan[self._order[stop]].nested:
-                break
-            stop += 1
+        if not self._plan[end].nested:
+            while stop < len(self._order) and self._plan[self._order[stop]].nested:
+                stop += 1
         return self._places[begin], stop
 
     def _named(self, names: Iterable[str]) -> set[str]:
@@ -79,9 +78,8 @@ class Selection:
         for name in dict.fromkeys(names):
             if name in self.tasks:
                 found.add(name)
-            elif name not in self._plan:
-                if self._remarks_on_unknown:
-                    self.remarks.append(f"there is no node {name[:200]!r}")
-            else:
+            elif name in self._plan:
                 self.remarks.append(f"{name[:200]!r} is no task: {self._plan[name].why}")
+            elif self._remarks_on_unknown:
+                self.remarks.append(f"there is no node {name[:200]!r}")
         return found

@@ -5,17 +5,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-import pluggy
-
 from npucore.contract.dump import DumpType, WrittenDump
-from npucore.contract.hardware import Soc
+from npucore.contract.launch import LaunchView
+from npucore.contract.sessions import SessionView
 from npucore.support.errors import NpuError
 
 
-def announce(hooks: pluggy.HookRelay, soc: Soc, kind: DumpType, path: Path, op_name: str) -> None:
+def announce(run: LaunchView | SessionView, kind: DumpType, path: Path, op_name: str) -> None:
     """Hand a complete file to each sink. One that fails stops neither the others nor the run."""
     with only_logged(f"no dump sink heard of {path}"):
-        for sink in reversed(hooks.npucore_dump_sink(soc=soc)):
+        for sink in reversed(run.hooks.npucore_dump_sink(soc=run.soc)):
             with only_logged(f"a dump sink failed on {path}"):
                 sink(WrittenDump(type=kind, path=path, op_name=op_name))
 

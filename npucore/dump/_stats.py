@@ -35,7 +35,7 @@ def write_stats(path: PathName, tensors: Iterable[DumpTensor], columns: Iterable
             shape = "x".join(map(str, tensor.shape)) or "-"
             described = (role.title(), index, tensor.size, tensor.dtype_name, tensor.format_name)
             values = statistics(tensor)
-            rows.append([*map(str, described), shape, *(_cell(values.get(n)) for n in names)])
+            rows.append([*map(str, described), shape, *(_cell(values.get(n, "")) for n in names)])
     with atomic_write(path) as file:
         file.write("".join(",".join(row) + "\n" for row in rows).encode())
 
@@ -90,7 +90,5 @@ def _column_order(chosen: set[str]) -> tuple[str, ...]:
     return ("Count", *(name for name in HEADINGS if name in chosen))
 
 
-def _cell(value: int | float | None) -> str:
-    if value is None:
-        return ""
-    return str(value) if isinstance(value, int) else f"{value:g}"
+def _cell(value: int | float | str) -> str:
+    return f"{value:g}" if isinstance(value, float) else str(value)

@@ -20,6 +20,7 @@ Role = Literal["input", "output", "buffer", "workspace"]
 
 # A multiple of every element's size, the 6-bit ones included.
 CHUNK_BYTES = 3 << 18
+_MAX_AXES = 64  # NumPy's limit
 
 _FORMAT_NAMES = {each.value: each.name for each in Format} | {
     45: "NYUV",
@@ -112,7 +113,8 @@ class DumpTensor:
     def from_bytes(cls, data: bytes | bytearray | memoryview, role: Role, **fields: Any) -> Self:
         """A tensor of raw bytes, which are not copied."""
         view = memoryview(data)
-        return cls(role=role, payload=_InMemory(view.cast("B") if view.nbytes else _NONE), **fields)
+        octets = view.cast("B") if view.nbytes else memoryview(b"")
+        return cls(role=role, payload=_InMemory(octets), **fields)
 
     @property
     def size(self) -> int:
@@ -130,7 +132,7 @@ class DumpTensor:
     @property
     def decodable(self) -> bool:
         """Whether an array type can hold the elements."""
-        return _dtypes.is_decodable(self.dtype)
+        return self.dtype in _dtypes.ARRAY_TYPES
 
     def chunks(self) -> Iterator[bytes | memoryview]:
         """The bytes, in pieces of under a megabyte that split no element."""
@@ -183,7 +185,3 @@ class DumpTensor:
     @property
     def _label(self) -> str:
         return f"{self.role} {self.index}"
-
-
-_NONE = memoryview(b"")
-_MAX_AXES = 64  # NumPy's limit

@@ -11,6 +11,9 @@ from npucore.dump._names import safe_name
 from npucore.dump._reader import DumpFile, read_dump
 from npucore.support.errors import NpuError, UsageError
 
+# A tensor's role and index.
+Slot = tuple[str, int]
+
 _EXPORTED = re.compile(
     r"[^.]+\.(?P<op>[^.]+)\.\d+\.(\d+\.)?(?P<time>\d{1,20})"
     r"(\.4(\.\d+){3})?"  # an FFTS+ task's context, thread and device
@@ -29,13 +32,8 @@ def files_under(path: Path) -> list[Path]:
     return sorted(each for each in path.rglob("*") if each.is_file() and each.name[0] != ".")
 
 
-def read_tree(path: Path) -> tuple[list[DumpFile], list[str]]:
-    """The tensor dumps in execution order, and why any file named like one is unreadable."""
-    return read_files(path, files_under(path))
-
-
 def read_files(root: Path, files: list[Path]) -> tuple[list[DumpFile], list[str]]:
-    """Like `read_tree`, for some of the files under `root`."""
+    """The tensor dumps in execution order, and why any file named like one is unreadable."""
     if root.is_file():
         return [read_dump(root)], []
     dumps, problems = [], []
@@ -53,11 +51,8 @@ def _moment(dump: DumpFile) -> tuple[int, ...]:
     """The time, and for dumps of the same time the step and the task."""
     folder = dump.path.parent.name
     numbers = [int(part) for part in dump.path.name.split(".")[2:5] if part.isdecimal()]
-    return (
-        dump.dump_time or (numbers or [0])[-1],
-        int(folder) if folder.isdecimal() else 0,
-        *numbers,
-    )
+    step = int(folder) if folder.isdecimal() else 0
+    return dump.dump_time or (numbers or [0])[-1], step, *numbers
 
 
 def op_name_of(dump: DumpFile) -> str:
@@ -92,14 +87,13 @@ class GoldenArray:
             raise UsageError(f"cannot read {self.member} in {self.path}: {error}") from None
         return scratch
 
-    def target(self, ops: Collection[str]) -> tuple[tuple[str, str, int], int]:
-        """The operator's safe name, the role and the index that the name means, and its time."""
+    def target(self, ops: Collection[str]) -> tuple[str, Slot, int]:
+        """The operator's safe name and the tensor that the name means, and its time."""
         match = _EXPORTED.fullmatch(self.name) or _INDEXED.fullmatch(self.name)
         if match is None or safe_name(self.name) in ops:
-            return (safe_name(self.name), "output", 0), 0
-        return (safe_name(match["op"]), match["role"] or "output", int(match["index"])), int(
-            match["time"] or 0
-        )
+            return safe_name(self.name), ("output", 0), 0
+        slot = match["role"] or "output", int(match["index"])
+        return safe_name(match["op"]), slot, int(match["time"] or 0)
 
 
 def golden_arrays(path: Path, files: list[Path]) -> list[GoldenArray]:

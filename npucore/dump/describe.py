@@ -9,6 +9,7 @@ from npucore.dump._core_file import read_core, window_sha256
 from npucore.dump._overflow_record import RECORD_BYTES, OverflowStatus, decode_overflow
 from npucore.dump._reader import read_dump
 from npucore.dump._runs import ComparedRun, Side
+from npucore.dump._tensor import DumpTensor
 from npucore.numerics.layouts import has_definition
 from npucore.support.errors import UsageError
 from npucore.support.files import explained
@@ -38,10 +39,10 @@ def describe(path: Path) -> Description:
     return _statistics(path) if b"Input/Output" in start else _dump(path)
 
 
-def earlier_runs(folder: Path) -> tuple[int, ComparedRun]:
-    """How many runs came before the latest one in a folder of dumps, and that run."""
+def latest_run(folder: Path) -> ComparedRun:
+    """The latest run in a folder of dumps."""
     (side := Side(folder)).dumps()
-    return side.earlier, side.run
+    return side.run
 
 
 def _dump(path: Path) -> Description:
@@ -52,24 +53,8 @@ def _dump(path: Path) -> Description:
         "iteration": list(dump.iteration),
         "dfx_message": dump.dfx_message,
         "attrs": dict(dump.attrs),
-        "tensors": [],
+        "tensors": list(map(_tensor, dump.tensors)),
     }
-    for tensor in dump.tensors:
-        typed = tensor.role in ("input", "output")
-        described["tensors"].append(
-            {
-                "role": tensor.role,
-                "index": tensor.index,
-                "name": tensor.name or None,
-                "dtype": tensor.dtype_name if typed else None,
-                "format": tensor.format_name if typed else None,
-                "shape": list(tensor.shape) if typed else None,
-                "original_shape": list(tensor.original_shape) or None,
-                "size": tensor.size,
-                "sha256": tensor.sha256(),
-                "note": "" if has_definition(tensor.format) else "the format has no definition",
-            }
-        )
     if "Node_OpDebug" in dump.op_name or path.name.startswith("Opdebug."):
         described["overflow"] = [
             {"causes": _causes(record.unit, record.status), **asdict(record)}
@@ -79,6 +64,22 @@ def _dump(path: Path) -> Description:
             )
         ]
     return described
+
+
+def _tensor(tensor: DumpTensor) -> Description:
+    typed = tensor.role in ("input", "output")
+    return {
+        "role": tensor.role,
+        "index": tensor.index,
+        "name": tensor.name or None,
+        "dtype": tensor.dtype_name if typed else None,
+        "format": tensor.format_name if typed else None,
+        "shape": list(tensor.shape) if typed else None,
+        "original_shape": list(tensor.original_shape) or None,
+        "size": tensor.size,
+        "sha256": tensor.sha256(),
+        "note": "" if has_definition(tensor.format) else "the format has no definition",
+    }
 
 
 def _causes(unit: str, status: int) -> list[str | None]:

@@ -1,6 +1,6 @@
 """Giving host arrays that overlap one storage, so that checks see that they alias."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from npucore.contract.hardware import Space
@@ -35,11 +35,11 @@ def place(buffers: Mapping[str, HostBuffer]) -> tuple[dict[str, Placement], int]
         if buffer.data is not None
     )
     placements, total = {}, 0
-    for group, stop in _overlapping(spans):
+    for group in _overlapping(spans):
         base, data = group[0].start, group[0].data
         if len(group) > 1:
             writable = any(span.data.flags.writeable for span in group)
-            data = window(base, stop - base, group, writable=writable)
+            data = window(base, max(span.stop for span in group) - base, group, writable=writable)
         storage = Storage(Space.GM, data)
         # Tensors that overlap are views of one torch storage, so the first speaks for them all.
         if (home := buffers[group[0].name].home) and data.size:
@@ -52,15 +52,13 @@ def place(buffers: Mapping[str, HostBuffer]) -> tuple[dict[str, Placement], int]
     return placements, total
 
 
-def _overlapping(spans: list[_Span]) -> Iterator[tuple[list[_Span], int]]:
-    """The runs of sorted spans that chain together, each with its end."""
-    group: list[_Span] = []
+def _overlapping(spans: list[_Span]) -> list[list[_Span]]:
+    """The runs of sorted spans that chain together."""
+    groups: list[list[_Span]] = []
     stop = 0
     for span in spans:
-        if group and span.start >= stop:
-            yield group, stop
-            group = []
-        group.append(span)
+        if span.start >= stop:
+            groups.append([])
+        groups[-1].append(span)
         stop = max(stop, span.stop)
-    if group:
-        yield group, stop
+    return groups

@@ -4,6 +4,7 @@ import threading
 from bisect import bisect_left, bisect_right, insort
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ from npucore.memory.host import HostBuffer, bytes_to_write
 from npucore.memory.poison import poisoned
 from npucore.memory.shadow import FROM_HOST, HOMES, SHADOWS, WRITTEN, Shadow
 from npucore.numerics.dtypes import UINT8, Array
+from npucore.numerics.sizes import round_up
 from npucore.support.errors import NpuError, Status, UsageError
 
 if TYPE_CHECKING:
@@ -42,7 +44,7 @@ class _Addresses:
     def take(self, size: int) -> int:
         with self._lock:
             address = self._next
-            self._next += size + -size % ALIGNMENT + GUARD_BYTES
+            self._next += round_up(size, ALIGNMENT) + GUARD_BYTES
         return address
 
 
@@ -58,23 +60,16 @@ class Loan(NamedTuple):
     shadow: Shadow | None = None
 
 
+@dataclass(eq=False)
 class _Block:
     """An allocation. A private one takes no host memory until it is first used."""
 
-    def __init__(
-        self,
-        allocation: Allocation,
-        charged: int,
-        segment: "Segment | None",
-        hooks: Any,
-        loan: Loan | None = None,
-    ) -> None:
-        self._hooks = hooks
-        self.allocation = allocation
-        self.charged = charged
-        self.segment = segment
-        self.loan = loan
-        self._region: Region | None = None
+    allocation: Allocation
+    charged: int = 0
+    segment: "Segment | None" = None
+    hooks: Any = None
+    loan: Loan | None = None
+    _region: Region | None = None
 
     @property
     def region(self) -> Region:
@@ -85,8 +80,8 @@ class _Block:
             if shadow is not None:
                 SHADOWS[storage] = shadow
             self._region = Region(storage, 0, own.size, own.name, address=own.address)
-            if self._hooks is not None and not (self.segment or self.loan):
-                self._hooks.npucore_allocated(region=self._region)
+            if self.hooks is not None and not self.segment:
+                self.hooks.npucore_allocated(region=self._region)
         return self._region
 
     def _contents(self) -> tuple[Array, Shadow | None]:
@@ -179,8 +174,7 @@ class GlobalMemory:
                     f"{block.allocation.name} did not come from allocate; {block.loan.advice}",
                     Status.RUNTIME_INVALID_PARAMETER,
                 )
-            del self._blocks[block.allocation.address]
-            self._forget(block.allocation.address)
+            self._take_back(block.allocation.address)
             self._used -= block.charged
         if block.segment is not None:
             block.segment.release()
@@ -200,7 +194,7 @@ class GlobalMemory:
     def _lend(self, allocation: Allocation, loan: Loan) -> None:
         """Make part of a reserved range an allocation, with bounds of its own."""
         with self._lock:
-            self._blocks[allocation.address] = _Block(allocation, 0, None, None, loan)
+            self._blocks[allocation.address] = _Block(allocation, loan=loan)
             insort(self._starts, allocation.address)
 
     def _take_back(self, address: int) -> None:
@@ -266,9 +260,7 @@ class GlobalMemory:
     def _locate(self, address: Address, size: int | None) -> tuple[Region, slice]:
         first = plain_address(address)
         with self._lock:
-            block = self._block_around(first)
-            if block is None:
-                raise _not_allocated(f"{first:#x}")
+            block = self._live_block(first)
             room = _bytes_from(block, first)
             size = room if size is None else whole_number(size, "a size in bytes")
             own = block.allocation
@@ -286,10 +278,8 @@ class GlobalMemory:
         shadow = SHADOWS.get(region.storage)
         if shadow is None or self._report is None:
             return
-        codes = shadow.codes[span]
-        if codes.min(initial=WRITTEN) < FROM_HOST and shadow.confirm(
-            codes, region.storage.data[span]
-        ):
+        codes, data = shadow.codes[span], region.storage.data[span]
+        if codes.min(initial=WRITTEN) < FROM_HOST and shadow.confirm(codes, data):
             origin = trace(shadow, span.start, codes, region.name, size)
             self._report(host_finding(f"{call} copies", origin, Severity.WARNING, host_site()))
 
@@ -347,10 +337,7 @@ class GlobalMemory:
         return region
 
     def _resident(self, name: str, address: int) -> Region:
-        block = self._block_around(address)
-        if block is None:
-            raise _not_allocated(f"argument {name}")
-        whole = block.region
+        whole = self._live_block(address, f"argument {name}").region
         return Region(whole.storage, address - whole.address, whole.stop, name, address=address)
 
     def _add(
@@ -386,11 +373,18 @@ class GlobalMemory:
             block = self._blocks.get(self._start_before(address))
         return block if block and _bytes_from(block, address) > 0 else None
 
+    def _live_block(self, address: int, what: str = "") -> _Block:
+        if block := self._block_around(address):
+            return block
+        raise UsageError(
+            f"{what or f'{address:#x}'} is not allocated on this device: "
+            "it was already freed, or came from elsewhere",
+            Status.RUNTIME_INVALID_PARAMETER,
+        )
+
     def _block_at(self, address: Address) -> _Block:
         first = plain_address(address)
-        block = self._block_around(first)
-        if block is None:
-            raise _not_allocated(f"{first:#x}")
+        block = self._live_block(first)
         if offset := first - block.allocation.address:
             raise UsageError(
                 f"{first:#x} is {offset} bytes into {block.allocation.name}; pass its start",
@@ -401,10 +395,3 @@ class GlobalMemory:
 
 def _bytes_from(block: _Block, address: int) -> int:
     return block.allocation.address + block.allocation.size - address
-
-
-def _not_allocated(what: str) -> UsageError:
-    return UsageError(
-        f"{what} is not allocated on this device: it was already freed, or came from elsewhere",
-        Status.RUNTIME_INVALID_PARAMETER,
-    )

@@ -1,18 +1,17 @@
 """Regions that one process registers, and another reads and writes."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from npucore.memory.allocation import Address, plain_address, whole_number
 from npucore.memory.host import bytes_to_write
-from npucore.memory.named import unknown_name
 from npucore.memory.shadow import WRITTEN
 from npucore.memory.sharing import Segment
 from npucore.numerics.dtypes import Array
-from npucore.support.errors import Status, UsageError
+from npucore.support.errors import Status, UsageError, did_you_mean
 
 _KEY_PREFIX = "rdma:"
 
@@ -103,3 +102,8 @@ def _bytes_of(segment_key: str) -> Array:
             "the remote memory is gone: its owner has finalized or ended, or the key is mistyped",
             Status.GE_FAILED,
         ) from None
+
+
+def unknown_name(name: str, known: Iterable[str], state: str) -> UsageError:
+    advice = did_you_mean(str(name), known)
+    return UsageError(f"no shared memory named {name!r} {state}{advice}", Status.GE_FAILED)

@@ -6,7 +6,6 @@ from typing import Any, Literal
 import numpy as np
 import numpy.typing as npt
 
-from npucore.numerics.packing import pack_codes, unpack_codes
 from npucore.support.errors import NotModelledError
 
 Array = npt.NDArray[Any]
@@ -73,6 +72,18 @@ class PackedType(DType):
         elements = self.unpack(memory)
         elements[: values.size] = values.ravel()
         memory[:] = pack_codes(elements.view(np.uint8), self.bits)
+
+
+def unpack_codes(memory: Array, bits: int, count: int) -> Array:
+    """The first `count` codes of `bits` bits, from the lowest bit up, each in a byte of its own."""
+    digits = np.unpackbits(memory, count=count * bits, bitorder="little")
+    return np.packbits(digits.reshape(count, bits), axis=1, bitorder="little").reshape(count)
+
+
+def pack_codes(codes: Array, bits: int) -> Array:
+    """The low `bits` bits of each byte, with no gaps. Zeros fill the last byte."""
+    digits = np.unpackbits(codes[:, None], axis=1, count=bits, bitorder="little")
+    return np.packbits(digits, bitorder="little")
 
 
 INT8 = DType("int8", "int", 1)

@@ -7,16 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from npucore.numerics.formats import Format
-from npucore.numerics.layouts_table import (
-    PLAIN,
-    TILED,
-    Placement,
-    Tiling,
-    place,
-)
+from npucore.numerics.layouts_table import PLAIN, TILED, Placement, Tiling, place
 from npucore.support.errors import NotModelledError, UsageError
-
-__all__ = ["as_format", "has_definition", "locate", "to_logical", "to_stored"]
 
 _BY_NAME = {each.name.upper(): each for each in Format} | {"DHWCH": Format.DHWCN}
 _SUB_BYTE_C0 = {
@@ -93,8 +85,8 @@ def to_logical(
     Without `logical_format`, the order of the axes in `shape` must follow from the two shapes.
     """
     shape, target = tuple(shape), _defined(format)
-    tiling = _tiling(target, stored.shape, groups, input_size, hidden_size)
-    source, placement = _resolve(stored.shape, target, shape, logical_format, tiling)
+    sizes = groups, input_size, hidden_size
+    source, placement = locate(stored.shape, target, shape, logical_format, *sizes)
     if target in PLAIN:
         return _reordered(stored, target, source)
     if 0 in shape:
@@ -107,13 +99,34 @@ def locate(
     format: int | str,
     shape: tuple[int, ...],
     logical_format: int | str | None = None,
-    *,
     groups: int = 1,
+    input_size: int | None = None,
+    hidden_size: int | None = None,
 ) -> tuple[Format, Placement]:
-    """The axis order and the index map that `to_logical` would use, for reading in pieces."""
+    """The axis order and the index map that `to_logical` uses, also for reading in pieces."""
     target = _defined(format)
-    tiling = _tiling(target, stored_shape, groups, None, None)
-    return _resolve(stored_shape, target, shape, logical_format, tiling)
+    shows_c0 = target in TILED and target is not Format.ND_RNN_BIAS and stored_shape
+    tiling = Tiling(stored_shape[-1] if shows_c0 else 16, groups, input_size, hidden_size)
+    if logical_format is None:
+        fitting = _fitting(stored_shape, target, shape, tiling)
+    else:
+        placement = place(shape, _defined(logical_format), target, tiling)
+        fitting = {as_format(logical_format): placement} if placement.shape == stored_shape else {}
+    if not fitting:
+        raise UsageError(
+            f"{target.name} with shape {stored_shape} does not hold a tensor of shape {shape}"
+        )
+    # Orders that differ only in where axes of length 1 stand give the same array.
+    orders = {
+        tuple(axis for axis, size in zip(enumerate(source.name), shape, strict=False) if size > 1)
+        for source in fitting
+    }
+    if len(orders) > 1:
+        names = " or ".join(source.name for source in fitting)
+        raise UsageError(
+            f"shape {shape}, stored as {target.name}, may be {names}; name the logical format"
+        )
+    return next(iter(fitting.items()))
 
 
 def _defined(format: int | str) -> Format:
@@ -129,17 +142,6 @@ def _reordered(array: NDArray[Any], source: Format, target: Format) -> NDArray[A
     if source is target or Format.ND in (source, target):
         return array
     return array.transpose([source.name.index(axis) for axis in target.name])
-
-
-def _tiling(
-    target: Format,
-    stored_shape: tuple[int, ...],
-    groups: int,
-    input_size: int | None,
-    hidden_size: int | None,
-) -> Tiling:
-    shows_c0 = target in TILED and target is not Format.ND_RNN_BIAS and stored_shape
-    return Tiling(stored_shape[-1] if shows_c0 else 16, groups, input_size, hidden_size)
 
 
 def _fitting(
@@ -161,36 +163,3 @@ def _fitting(
     if len(refusals) == len(sources):
         raise refusals[0]
     return fitting
-
-
-def _resolve(
-    stored_shape: tuple[int, ...],
-    target: Format,
-    shape: tuple[int, ...],
-    given: int | str | None,
-    tiling: Tiling,
-) -> tuple[Format, Placement]:
-    if given is None:
-        fitting = _fitting(stored_shape, target, shape, tiling)
-    else:
-        placement = place(shape, _defined(given), target, tiling)
-        fitting = {as_format(given): placement} if placement.shape == stored_shape else {}
-    if not fitting:
-        raise UsageError(
-            f"{target.name} with shape {stored_shape} does not hold a tensor of shape {shape}"
-        )
-    # Orders that differ only in where axes of length 1 stand give the same array.
-    orders = {
-        tuple(
-            (axis, at)
-            for at, (axis, size) in enumerate(zip(source.name, shape, strict=False))
-            if size > 1
-        )
-        for source in fitting
-    }
-    if len(orders) > 1:
-        names = " or ".join(source.name for source in fitting)
-        raise UsageError(
-            f"shape {shape}, stored as {target.name}, may be {names}; name the logical format"
-        )
-    return next(iter(fitting.items()))

@@ -104,12 +104,8 @@ def _fractal_z_3d(shape: Shape, tiling: Tiling) -> Placement:
         group = n // per_group
         c = group % merged * channels + c
         n = group % merged * per_group + n % per_group
-        return (
-            (((group // merged * depth + d) * c1 + c // c0) * height + h) * width + w,
-            n // _ROWS,
-            n % _ROWS,
-            c % c0,
-        )
+        fractal = (((group // merged * depth + d) * c1 + c // c0) * height + h) * width + w
+        return (fractal, n // _ROWS, n % _ROWS, c % c0)
 
     outer = ceil_div(groups, merged) * depth * c1 * height * width
     return Placement((outer, ceil_div(merged * per_group, _ROWS), _ROWS, c0), index)
@@ -226,10 +222,8 @@ def place(shape: Shape, source: Format, target: Format, tiling: Tiling) -> Place
         raise UsageError(f"{source.name} is not a logical format; convert it with to_logical first")
     if tiling.groups > 1 and target not in (Format.FRACTAL_Z, Format.FRACTAL_Z_3D):
         raise NotModelledError(f"{target.name} has no known layout for groups")
-    if (tiling.input_size or tiling.hidden_size) and target not in (
-        Format.ND_RNN_BIAS,
-        Format.FRACTAL_ZN_RNN,
-    ):
+    recurrent = target in (Format.ND_RNN_BIAS, Format.FRACTAL_ZN_RNN)
+    if (tiling.input_size or tiling.hidden_size) and not recurrent:
         raise UsageError(f"{target.name} takes neither input_size nor hidden_size")
     if target in PLAIN:
         if source is target or Format.ND in (source, target):

@@ -45,7 +45,8 @@ def choose_socs(entries: Iterable[str]) -> list[Choice]:
             choices = [Choice(soc, entry if is_path(entry) else soc.name)]
         for choice in choices:
             known = chosen.setdefault(choice.name.casefold(), choice)
-            if not _same_tables(known.soc, choice.soc):
+            one, other = known.soc, choice.soc
+            if one.device != other.device or one.instructions != other.instructions:
                 raise UsageError(
                     f"{known.source} and {choice.source} are different SoCs with one name, "
                     f"{choice.name}; change SoC_version in the file"
@@ -81,7 +82,3 @@ def _entries(text: str, folder: Path) -> Iterator[str]:
         names = {ALL, *(soc.name.casefold() for soc in registry().socs())}
         apart = all(word.casefold() in names or word.lower().endswith(".ini") for word in words)
         yield from words if apart or not is_path(part) else [part]
-
-
-def _same_tables(one: Soc, other: Soc) -> bool:
-    return one.device == other.device and one.instructions == other.instructions

@@ -1,7 +1,5 @@
 """Who is collecting now. Every launch asks, so this module loads nothing else."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TYPE_CHECKING
 
@@ -12,12 +10,3 @@ if TYPE_CHECKING:
 collectors: list["Collector"] = []
 # Set while a graph's step is profiled, to time its custom ops.
 node_kernels: ContextVar["NodeKernels | None"] = ContextVar("npucore_node_kernels", default=None)
-
-
-@contextmanager
-def collecting(collector: "Collector") -> Iterator[None]:
-    collectors.append(collector)
-    try:
-        yield
-    finally:
-        collectors.remove(collector)

@@ -11,8 +11,8 @@ from npucore.contract.observer import Observer
 from npucore.contract.rates import Rates
 from npucore.contract.sessions import SessionView
 from npucore.profile._launches import LaunchTimer
-from npucore.profile._timeline import Timeline
-from npucore.profile._totals import Totals, TotalsKey, totals_key
+from npucore.profile._timeline import Timeline, TotalsKey
+from npucore.profile._totals import Totals
 from npucore.support.errors import UsageError
 
 MAX_SLICES = 200_000
@@ -50,7 +50,7 @@ class Collector:
         self._notes[text] = None
 
     def add(self, timeline: Timeline) -> None:
-        key = totals_key(timeline)
+        key = timeline.key
         with self._lock:
             if key not in self.totals:
                 self.totals[key] = Totals(timeline)
@@ -98,7 +98,7 @@ def timer_for(launch: LaunchView, collectors: Sequence[Collector]) -> Observer |
         for collector in collectors:
             collector.add(timeline)
 
-    return LaunchTimer(launch, rates, done, max((each.room for each in collectors), default=0))
+    return LaunchTimer(launch, rates, done, max(each.room for each in collectors))
 
 
 class NodeKernels:

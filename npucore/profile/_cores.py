@@ -11,10 +11,9 @@ from npucore.contract.operands import Region, Storage
 from npucore.contract.products import Product, TiledProduct
 from npucore.profile import _costs as costs
 from npucore.profile._budgets import BufferUse
-from npucore.profile._pipes import Details, Flag, PipeClock, PipeSchedule
-from npucore.profile._record import Record
+from npucore.profile._costs import Traffic
+from npucore.profile._pipes import Details, Flag, PipeClock, PipeSchedule, Record
 from npucore.profile._timeline import Track
-from npucore.profile._traffic import Traffic
 
 # A loop that reads more places than this is not polling them.
 _POLLED_PLACES = 256

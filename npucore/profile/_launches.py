@@ -2,24 +2,24 @@
 
 from collections.abc import Callable
 from heapq import heappop, heappush
+from typing import NamedTuple
 
 from npucore.contract.hardware import Pipe, Space
 from npucore.contract.launch import CoreView, LaunchView
 from npucore.contract.observer import CoreObserver, Observer
 from npucore.contract.rates import Rates
 from npucore.profile._cores import CoreTimer
-from npucore.profile._record import Record
+from npucore.profile._costs import Traffic
+from npucore.profile._pipes import Record
 from npucore.profile._timeline import Budget, Timeline
-from npucore.profile._traffic import Traffic
 
 
-class _Block:
-    """A block on the chip: which of the chip's places it has, and since when."""
+class _Block(NamedTuple):
+    """A block on the chip: since when, and which of the chip's places it has."""
 
-    def __init__(self, start: float, place: int) -> None:
-        self.start = start
-        self.place = place
-        self.timers: dict[CoreView, CoreTimer] = {}
+    start: float
+    place: int
+    timers: dict[CoreView, CoreTimer]
 
 
 class LaunchTimer(Observer):
@@ -82,11 +82,11 @@ class LaunchTimer(Observer):
     def _admit(self, number: int) -> _Block:
         """A surplus block starts where and when an earlier one has ended."""
         if number < self._launch.plan.resident_blocks:
-            return _Block(0, number)
+            return _Block(0, number, {})
         for other, block in list(self._blocks.items()):
             if all(timer.finished for timer in block.timers.values()):
                 self._retire(other)
-        return _Block(*heappop(self._free))
+        return _Block(*heappop(self._free), {})
 
     def _retire(self, number: int) -> None:
         block = self._blocks.pop(number)

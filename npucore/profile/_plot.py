@@ -7,14 +7,8 @@ from typing import TYPE_CHECKING
 from npucore.diagnostics.pictures import TIMELINE, picture, plain
 from npucore.profile._collector import Collector
 from npucore.profile._summary import NOTHING
-from npucore.profile._timeline import Slice, Timeline, Track
-from npucore.profile._totals import (
-    STREAM,
-    TotalsKey,
-    family,
-    totals_key,
-    track_order,
-)
+from npucore.profile._timeline import Slice, Timeline, TotalsKey, Track
+from npucore.profile._totals import STREAM, family, track_order
 from npucore.support.files import PathName
 
 if TYPE_CHECKING:
@@ -42,7 +36,7 @@ def draw(collector: Collector, path: PathName) -> None:
     """Draw the longest run of each of the kernels and graphs that take most time."""
     longest: dict[TotalsKey, Timeline] = {}
     for timeline in list(collector.timelines):
-        key = totals_key(timeline)
+        key = timeline.key
         if timeline.duration > (longest[key].duration if key in longest else 0):
             longest[key] = timeline
     chosen = sorted(longest, key=lambda key: -collector.totals[key].duration)[:PANELS]

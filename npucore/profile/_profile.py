@@ -1,10 +1,9 @@
 """`Profile`: what `--trace`, `--plot` and `--profile` do, for a block of Python."""
 
 import warnings
-from contextlib import ExitStack
 from typing import Self
 
-from npucore.profile._active import collecting
+from npucore.profile._active import collectors
 from npucore.profile._collector import Collector
 from npucore.profile._plot import draw
 from npucore.profile._summary import summarize
@@ -21,19 +20,16 @@ class Profile:
 
     def __init__(self) -> None:
         self._collector = Collector()
-        self._entered: ExitStack | None = None
 
     def __enter__(self) -> Self:
-        if self._entered is not None:
+        if self._collector in collectors:
             raise UsageError("this Profile is collecting already; nest a second one instead")
-        self._entered = ExitStack()
-        self._entered.enter_context(collecting(self._collector))
+        collectors.append(self._collector)
         return self
 
     def __exit__(self, *exception: object) -> None:
-        entered, self._entered = self._entered, None
-        if entered is not None:
-            entered.close()
+        if self._collector in collectors:
+            collectors.remove(self._collector)
         for note in self._collector.notes:
             warnings.warn(note, RuntimeWarning, stacklevel=2)
 

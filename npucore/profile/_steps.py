@@ -1,18 +1,19 @@
 """One run of a graph as a timeline: its nodes one after another, as on one stream."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
 from typing import Any
 
+from npucore.contract.findings import Site
 from npucore.contract.hardware import Soc
 from npucore.contract.rates import Rates
 from npucore.contract.sessions import GraphBuild, GraphRun, NodeValues, ProfilingOptions
 from npucore.profile._active import node_kernels
-from npucore.profile._collector import NodeKernels
+from npucore.profile._collector import Collector, NodeKernels
 from npucore.profile._nodes import VIEWS, NodeCost, NodeModel
 from npucore.profile._timeline import Arrow, Budget, Mark, Slice, Timeline, Track
-from npucore.profile._totals import STREAM, GraphTimeline
+from npucore.profile._totals import STREAM
+from npucore.support.onnx_walks import all_nodes
 
 CUBE, VECTOR = Track(STREAM, "AI Core, cube"), Track(STREAM, "AI Core, vector")
 AI_CPU, CUSTOM = Track(STREAM, "AI CPU"), Track(STREAM, "custom ops")
@@ -26,13 +27,13 @@ class Step:
     """Takes a run's nodes as they come, with the timelines of its custom ops' kernels."""
 
     def __init__(
-        self, build: GraphBuild, soc: Soc, rates: Rates, room: int, note: Callable[[str], None]
+        self, build: GraphBuild, soc: Soc, rates: Rates, collectors: Sequence[Collector]
     ) -> None:
-        self._build, self._soc, self._note, self._room = build, soc, note, room
+        self._build, self._soc, self._collectors = build, soc, collectors
+        self._room = max(collector.room for collector in collectors)
         self._options = build.graph.options.profiling
-        self._model, self._kernels = NodeModel(soc, rates), NodeKernels(rates, room)
-        graph = build.source_model().graph
-        self._nodes = {node.name: node for node in _nodes_in(graph)}
+        self._model, self._kernels = NodeModel(soc, rates), NodeKernels(rates, self._room)
+        self._nodes = {node.name: node for node in all_nodes(build.source_model().graph)}
         self._now = self._outer_start = 0.0
         # A long loop has more tasks than there is room for. The totals cover them all.
         self._tasks: list[Slice] = []
@@ -46,21 +47,38 @@ class Step:
         self._launches: list[tuple[float, Timeline]] = []
         node_kernels.set(self._kernels)
 
-    def timeline(self, run: GraphRun) -> GraphTimeline:
-        timeline = GraphTimeline(
+    def finish(self, run: GraphRun) -> None:
+        """Hand the timeline to the collectors, with each launch moved to where its node runs."""
+        shows_tasks = self._options is None or self._options.task_trace
+        slices, dropped = (self._tasks, self._dropped) if shows_tasks else ([], 0)
+        arrows: list[Arrow] = []
+        budgets: list[Budget] = []
+        waits: defaultdict[tuple[Site, str], float] = defaultdict(float)
+        for at, launch in self._launches if shows_tasks else ():
+            slices += (s._replace(start=at + s.start, stop=at + s.stop) for s in launch.slices)
+            arrows += (
+                a._replace(sent=at + a.sent, received=at + a.received) for a in launch.arrows
+            )
+            for place, time in launch.waits.items():
+                waits[place] += time
+            budgets += launch.budgets
+            dropped += launch.dropped
+        timeline = Timeline(
             name=self._build.graph.name,
             soc=self._soc.name,
             step=run.step,
             duration=self._now,
-            slices=(),
+            slices=slices,
+            arrows=arrows,
             marks=list(self._marks(run)),
-            busy=dict(self._busy),
-            nodes=dict(self._times),
+            busy=self._busy,
+            nodes=self._times,
+            waits=waits,
+            budgets=budgets,
+            dropped=dropped,
         )
-        if self._options is not None and not self._options.task_trace:
-            return timeline
-        timeline = replace(timeline, slices=self._tasks, dropped=self._dropped)
-        return _with_kernels(timeline, self._launches)
+        for collector in self._collectors:
+            collector.add(timeline)
 
     def add(self, values: NodeValues) -> None:
         node_kernels.set(self._kernels)  # a custom op may have run a session of its own
@@ -114,10 +132,11 @@ class Step:
         if not on_core or plan.onnx_type in _UNCOUNTED:
             details["lower_bound"] = True
             which = "AI CPU" if on_cpu else plan.onnx_type
-            self._note(
-                f"in graph {self._build.graph.name!r}, the time of {which} nodes is a lower "
-                "bound: it covers the values that they read and write, not their work"
-            )
+            for collector in self._collectors:
+                collector.note(
+                    f"in graph {self._build.graph.name!r}, the time of {which} nodes is a lower "
+                    "bound: it covers the values that they read and write, not their work"
+                )
         if on_core:
             return (CUBE if cost.cube else VECTOR), details | _metrics(cost, options.aic_metrics)
         if options.aicpu:
@@ -132,12 +151,8 @@ class Step:
         forward = options.fp_point or self._first_reader(set(run.inputs))
         backward = options.bp_point or self._last_task
         # The session has warned of a name that is no node of the top graph.
-        plan = self._build.plan
-        idle = {
-            n
-            for n in (options.fp_point, options.bp_point)
-            if n and (n not in plan or plan[n].nested)
-        }
+        plan, given = self._build.plan, filter(None, (options.fp_point, options.bp_point))
+        idle = {name for name in given if name not in plan or plan[name].nested}
         if forward not in idle:
             yield Mark(f"fp_point: {forward}", self._spans[forward][0])
         if backward not in idle:
@@ -152,31 +167,6 @@ class Step:
                     return name
                 fed.update(node.output)
         return next(iter(tasks))
-
-
-def _nodes_in(graph: Any) -> Iterator[Any]:
-    for node in graph.node:
-        yield node
-        for attribute in node.attribute:
-            yield from _nodes_in(attribute.g)
-
-
-def _with_kernels(
-    timeline: GraphTimeline, launches: Sequence[tuple[float, Timeline]]
-) -> GraphTimeline:
-    """The graph's timeline, with each launch moved to where its node runs."""
-    slices, arrows = list(timeline.slices), list[Arrow]()
-    waits = dict(timeline.waits)
-    budgets: list[Budget] = []
-    for at, launch in launches:
-        slices += (s._replace(start=at + s.start, stop=at + s.stop) for s in launch.slices)
-        arrows += (a._replace(sent=at + a.sent, received=at + a.received) for a in launch.arrows)
-        waits |= {place: waits.get(place, 0) + time for place, time in launch.waits.items()}
-        budgets += launch.budgets
-    dropped = timeline.dropped + sum(launch.dropped for _, launch in launches)
-    return replace(
-        timeline, slices=slices, arrows=arrows, waits=waits, budgets=budgets, dropped=dropped
-    )
 
 
 def _metrics(cost: NodeCost, group: str) -> dict[str, object]:

@@ -2,13 +2,12 @@
 
 import linecache
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TypeVar
 
 from npucore.contract.findings import Site
 from npucore.diagnostics.report import printable, short_path
 from npucore.profile._collector import Collector
-from npucore.profile._timeline import Track
 from npucore.profile._totals import STREAM, Totals, track_order
 
 NOTHING = "no kernel or graph ran to be timed"
@@ -38,21 +37,14 @@ def summarize(collector: Collector) -> str:
         return NOTHING
     lines = ["Profile: all times are estimates, not measurements on a card."]
     for totals in ranked[:KERNELS_SHOWN]:
-        for part in _parts(totals):
+        most = _nodes(totals) if totals.is_graph else _bottleneck(totals)
+        for part in (_heading(totals), _shares(totals), most, _waits(totals), _memory(totals)):
             if paragraph := list(part):
                 lines += ["", *paragraph]
     if rest := ranked[KERNELS_SHOWN:]:
         time = _time(sum(totals.duration for totals in rest))
         lines += ["", f"{len(rest)} shorter kernels or graphs take {time} together."]
     return "\n".join(printable(line).rstrip() for line in lines)
-
-
-def _parts(totals: Totals) -> Iterator[Iterable[str]]:
-    yield _heading(totals)
-    yield _shares(totals)
-    yield _nodes(totals) if totals.is_graph else _bottleneck(totals)
-    yield _waits(totals)
-    yield _memory(totals)
 
 
 def _heading(totals: Totals) -> Iterator[str]:
@@ -87,14 +79,10 @@ def _shares(totals: Totals) -> Iterator[str]:
 def _bottleneck(totals: Totals) -> Iterator[str]:
     for track, time in _largest(totals.busiest, 1):
         share = _ratio(time, totals.duration)
-        yield f"  Bottleneck: {_pipe(track)}, busy for {share:.0%} of the time."
+        role = f" ({ROLES[track.pipe]})" if track.pipe in ROLES else ""
+        yield f"  Bottleneck: {track.pipe} of {track.core}{role}, busy for {share:.0%} of the time."
         if share < BUSY_ENOUGH:
             yield "  No pipe is busy half the time: the rest goes to latency and waits."
-
-
-def _pipe(track: Track) -> str:
-    role = f" ({ROLES[track.pipe]})" if track.pipe in ROLES else ""
-    return f"{track.pipe} of {track.core}{role}"
 
 
 def _nodes(totals: Totals) -> Iterator[str]:

@@ -6,6 +6,9 @@ from typing import NamedTuple
 
 from npucore.contract.findings import Site
 
+# What the runs of one kernel or graph on one SoC share: the name, the SoC, and if it is a graph.
+TotalsKey = tuple[str, str, bool]
+
 
 class Track(NamedTuple):
     """A row of the timeline: a pipe of a core, or an engine that runs a graph's nodes."""
@@ -81,3 +84,10 @@ class Timeline:
     dropped: int = 0
     # An error ended it, so its duration is not that of the whole work.
     failed: bool = False
+    # Only for a graph: the number of the run, and the time of each node by its name and op type.
+    step: int | None = None
+    nodes: Mapping[tuple[str, str], float] = field(default_factory=dict)
+
+    @property
+    def key(self) -> TotalsKey:
+        return self.name, self.soc, self.step is not None

@@ -2,8 +2,6 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping
-from dataclasses import dataclass, field
 
 from npucore.contract.findings import Site
 from npucore.contract.hardware import Pipe
@@ -14,21 +12,6 @@ _PIPES = (Pipe.S, Pipe.MTE2, Pipe.MTE1, Pipe.M, Pipe.V, Pipe.FIX, Pipe.MTE3)
 _PIPE_ORDER = {pipe.name: place for place, pipe in enumerate(_PIPES)}
 # The `core` of the tracks on which a graph's nodes run.
 STREAM = "graph"
-
-TotalsKey = tuple[str, str, bool]
-
-
-@dataclass(frozen=True, kw_only=True)
-class GraphTimeline(Timeline):
-    """One run of a graph. `nodes` has the time of each node, by its name and op type."""
-
-    step: int
-    nodes: Mapping[tuple[str, str], float] = field(default_factory=dict)
-
-
-def totals_key(timeline: Timeline) -> TotalsKey:
-    """What the runs of one kernel or graph on one SoC have in common."""
-    return timeline.name, timeline.soc, isinstance(timeline, GraphTimeline)
 
 
 def family(core: str) -> str:
@@ -48,8 +31,7 @@ class Totals:
     """It takes the same memory however many runs are added."""
 
     def __init__(self, first: Timeline) -> None:
-        self.name, self.soc = first.name, first.soc
-        self.is_graph = isinstance(first, GraphTimeline)
+        self.name, self.soc, self.is_graph = first.key
         self.runs = self.failures = 0
         self.duration = 0.0
         self.shortest = self.longest = first.duration
@@ -83,9 +65,8 @@ class Totals:
             self.cores[name] = max(self.cores[name], len(members))
         for place, time in timeline.waits.items():
             self.waits[place] += time
-        if isinstance(timeline, GraphTimeline):
-            for node, time in timeline.nodes.items():
-                self.nodes[node] += time
+        for node, time in timeline.nodes.items():
+            self.nodes[node] += time
         for budget in timeline.budgets:
             if budget.used >= self.budgets.get(budget.space, budget).used:
                 self.budgets[budget.space] = budget

@@ -3,19 +3,22 @@
 import json
 import linecache
 import os
+import threading
+import time
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import cache
 from itertools import count
-from typing import Any, BinaryIO
+from typing import Any
 
 from npucore.contract.findings import Site
-from npucore.diagnostics.outputs import FileKind
 from npucore.profile._collector import Collector
 from npucore.profile._timeline import Arrow, Slice, Timeline, Track
-from npucore.profile._totals import STREAM, GraphTimeline, track_order
-from npucore.support.files import PathName, atomic_write
+from npucore.profile._totals import STREAM, track_order
+from npucore.support.errors import UsageError
+from npucore.support.files import PathName, atomic_write, is_stream
 
 FORMAT = 1
 LABEL = "Times are estimates from npucore's model of the SoC, not measurements on a card."
@@ -28,18 +31,9 @@ Span = tuple[int, int]
 Placed = tuple[Slice, Span]
 # Microseconds by which two equal times may differ after float arithmetic.
 _SLACK = 1e-6
-_ENDS_BYTES = 1 << 16
-
-
-def _is_trace(file: BinaryIO) -> bool:
-    """Other tools write this format too. Ours names its maker at the end, perhaps reformatted."""
-    start = file.read(_ENDS_BYTES)
-    file.seek(max(0, file.seek(0, os.SEEK_END) - _ENDS_BYTES))
-    ends = b"".join((start + file.read()).split())
-    return ends.startswith(b"{") and b'"traceEvents":[' in ends and b'"generator":"npucore"' in ends
-
-
-TRACE = FileKind("an npucore trace", _is_trace, has_checkpoints=True)
+# Between writes, for each slice: some twenty times what writing one takes.
+_PAUSE_SECONDS = 0.0005
+_LEAST_SLICES = 100
 
 
 def write_trace(collector: Collector, path: PathName, *, finished: bool = True) -> None:
@@ -60,6 +54,35 @@ def write_trace(collector: Collector, path: PathName, *, finished: bool = True) 
         for index, event in enumerate(_Trace(timelines).events()):
             file.write(f"{',' if index else ''}\n{encode(event)}".encode())
         file.write(f'\n],"displayTimeUnit":"ns","otherData":{encode(about)}}}\n'.encode())
+
+
+class TraceFile:
+    """Written at once, as timelines arrive and at the end, so that a killed run leaves its own."""
+
+    def __init__(self, collector: Collector, path: PathName) -> None:
+        self.collector, self.path = collector, path
+        self._process = os.getpid()
+        self._lock = threading.Lock()
+        self._written = time.monotonic()
+        if not is_stream(path):
+            with suppress(UsageError):  # `finish` will say so, if it lasts
+                write_trace(collector, path, finished=False)
+            collector.on_change = self._checkpoint
+
+    def finish(self, *, is_whole: bool = True) -> None:
+        if os.getpid() == self._process:  # and not a forked child
+            with self._lock:
+                self._written = float("inf")
+                write_trace(self.collector, self.path, finished=is_whole)
+
+    def _checkpoint(self) -> None:
+        if os.getpid() != self._process:
+            return
+        with self._lock, suppress(UsageError):
+            pause = _PAUSE_SECONDS * max(_LEAST_SLICES, self.collector.held)
+            if time.monotonic() >= self._written + pause:
+                write_trace(self.collector, self.path, finished=False)
+                self._written = time.monotonic()
 
 
 class _Trace:
@@ -101,13 +124,13 @@ class _Trace:
 
     def _run(self, timeline: Timeline, origin: int) -> Iterator[Event]:
         about: Event = {"soc": timeline.soc, "estimated": True}
-        if isinstance(timeline, GraphTimeline):
+        if timeline.step is not None:
             about["step"] = timeline.step
         if timeline.dropped:
             about["dropped_slices"] = timeline.dropped
         if timeline.failed:
             about["failed"] = True
-        kind = "graph" if isinstance(timeline, GraphTimeline) else "launch"
+        kind = "launch" if timeline.step is None else "graph"
         whole = _slice(timeline.name, kind, (origin, origin + _ns(timeline.duration)), about)
         yield whole | {"pid": _OVERVIEW, "tid": _RUNS}
         for mark in timeline.marks:

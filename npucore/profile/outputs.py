@@ -2,24 +2,31 @@
 
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from typing import TextIO
+from typing import BinaryIO, TextIO
 
-from npucore.diagnostics.outputs import Output, chosen_output
+from npucore.diagnostics.outputs import FileKind
 from npucore.diagnostics.report import printable
-from npucore.profile._active import collecting
-from npucore.profile._checkpoints import TraceFile
+from npucore.profile._active import collectors
 from npucore.profile._collector import Collector
 from npucore.profile._plot import draw
 from npucore.profile._summary import NOTHING, summarize
-from npucore.profile._trace import TRACE
+from npucore.profile._trace import TraceFile
 from npucore.support.files import PathName
 
+_ENDS_BYTES = 1 << 16
 
-def trace_output(name: PathName, inputs: Iterable[PathName | None]) -> Output:
-    """The file that `--trace` asks for."""
-    return chosen_output("--trace", name, TRACE, inputs)
+
+def _is_trace(file: BinaryIO) -> bool:
+    """Other tools write this format too. Ours names its maker at the end, perhaps reformatted."""
+    start = file.read(_ENDS_BYTES)
+    file.seek(max(0, file.seek(0, os.SEEK_END) - _ENDS_BYTES))
+    ends = b"".join((start + file.read()).split())
+    return ends.startswith(b"{") and b'"traceEvents":[' in ends and b'"generator":"npucore"' in ends
+
+
+TRACE = FileKind("an npucore trace", _is_trace, has_checkpoints=True)
 
 
 @contextmanager
@@ -30,10 +37,11 @@ def recorded(
     collector = Collector(keeps_slices=trace is not None or plot is not None)
     process, stream = os.getpid(), sys.stderr  # a script may fork, or replace the stream
     file = None if trace is None else TraceFile(collector, trace)
+    collectors.append(collector)
     try:
-        with collecting(collector):
-            yield
+        yield
     finally:
+        collectors.remove(collector)
         if os.getpid() == process:
             with ExitStack() as outputs:
                 if plot is not None:

@@ -1,6 +1,9 @@
 """Profiling as a plugin: it watches through the hooks, and loads nothing until asked."""
 
+import warnings
 from collections.abc import Collection
+from contextlib import ExitStack
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from npucore.contract.launch import LaunchView
@@ -15,9 +18,11 @@ from npucore.contract.sessions import (
 )
 from npucore.hookspecs import hookimpl
 from npucore.profile._active import collectors, node_kernels
+from npucore.support.files import claim_numbered, explained, safe_stem
 
 if TYPE_CHECKING:
-    from npucore.profile._graphs import SessionProfiler
+    from npucore.profile._steps import Step
+    from npucore.profile._trace import TraceFile
 
 
 @hookimpl
@@ -39,37 +44,63 @@ def npucore_session_listener(session: SessionView) -> SessionListener:
 
 
 class _Listener(SessionListener):
-    """Stands in for the profiler of a session until one of its runs is to be timed."""
+    """Times a session's runs, for a graph's own trace file and for whatever else is collecting."""
 
     serves = frozenset({"profiling"})
 
     def __init__(self, session: SessionView) -> None:
         self._session = session
-        self._profiler: SessionProfiler | None = None
+        # By identity: a removed graph may still have runs queued when its id is used again.
+        self._files: dict[int, TraceFile] = {}
+        self._step: Step | None = None
 
     def nodes_wanted(self, build: GraphBuild, step: int) -> Collection[str]:
         node_kernels.set(None)
-        if self._profiler is None:
-            if build.graph.options.profiling is None and not collectors:
-                return ()
-            from npucore.profile._graphs import SessionProfiler
+        graph, self._step = build.graph, None  # the step before may have failed
+        options, listening = graph.options.profiling, list(collectors)
+        if options is not None and options.output is not None:
+            if id(graph) not in self._files:
+                self._files[id(graph)] = _new_trace(options.output, graph.name)
+            listening.append(self._files[id(graph)].collector)
+        if listening:
+            from npucore.profile._collector import rates_for
+            from npucore.profile._steps import Step
 
-            self._profiler = SessionProfiler(self._session)
-        return build.plan if self._profiler.begin(build, tuple(collectors)) else ()
+            if rates := rates_for(self._session, listening):
+                self._step = Step(build, self._session.soc, rates, listening)
+        return build.plan if self._step else ()
 
     def node_ran(self, build: GraphBuild, step: int, values: NodeValues) -> None:
-        if self._profiler is not None:
-            self._profiler.add(values)
+        if self._step is not None:
+            self._step.add(values)
 
     def graph_ran(self, run: GraphRun) -> None:
         node_kernels.set(None)
-        if self._profiler is not None:
-            self._profiler.end(run)
+        step, self._step = self._step, None
+        if step is not None:
+            step.finish(run)
 
     def graph_removed(self, graph: GraphView) -> None:
-        if self._profiler is not None:
-            self._profiler.finish(graph)
+        if file := self._files.pop(id(graph), None):
+            _finish(file)
 
     def session_closed(self) -> None:
-        if self._profiler is not None:
-            self._profiler.finish_all()
+        with ExitStack() as every:
+            while self._files:
+                every.callback(_finish, self._files.popitem()[1])
+
+
+def _new_trace(folder: Path, graph: str) -> "TraceFile":
+    from npucore.profile._collector import Collector
+    from npucore.profile._trace import TraceFile
+
+    form = safe_stem(graph) + ".{}.trace.json"
+    with explained(f"cannot write a trace in {folder}"):
+        path = claim_numbered(folder, form, lambda path: path.touch(exist_ok=False))
+    return TraceFile(Collector(), path)
+
+
+def _finish(file: "TraceFile") -> None:
+    file.finish()
+    for note in file.collector.notes:
+        warnings.warn(f"{Path(file.path).name}: {note}", RuntimeWarning, stacklevel=2)

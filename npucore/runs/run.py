@@ -29,15 +29,15 @@ _forking = threading.local()
 class Run:
     """Made by `host` or `join`."""
 
-    journal: SharedJournal
     # The host's, by their options.
     outputs: Mapping[str, Output]
     _invitation: dict[str, Any]
 
-    def __init__(self, folder: Path, cleanup: ExitStack, options: Options) -> None:
+    def __init__(self, folder: Path, cleanup: ExitStack, options: Options, *, prints: bool) -> None:
         self.options = options
         self.mailbox, self.roll = Mailbox(folder), Roll(folder)
         self.console = cleanup.enter_context(open_console())
+        self.journal = SharedJournal(self.mailbox, self.roll, self.console, prints=prints)
         # Called in a forked child.
         self.on_fork: list[Callable[[], None]] = []
         self._cleanup = cleanup
@@ -63,7 +63,8 @@ class Run:
             folder = cleanup.enter_context(leftovers.scratch_folder())
         except OSError:
             folder = Path(os.devnull)
-        run = cls(folder, cleanup, options)
+        run = cls(folder, cleanup, options, prints=prints)
+        run.journal.is_host, run.journal.outer = True, outer
         run._invitation = {
             "folder": str(folder),
             "prints": prints,
@@ -73,16 +74,6 @@ class Run:
         cleanup.callback(set_variable, RUN_VARIABLE, os.environ.get(RUN_VARIABLE))
         run.invite(options)
         run.outputs = {key: run.guard(it, is_report=key == report) for key, it in outputs.items()}
-        kept = run.outputs.get(report or "")
-        run.journal = SharedJournal(
-            run.mailbox,
-            run.roll,
-            run.console,
-            is_host=True,
-            prints=prints,
-            report=kept if isinstance(kept, Watched) else None,
-            outer=outer,
-        )
         return run
 
     @classmethod
@@ -96,16 +87,12 @@ class Run:
             return None
         if not os.access(folder, os.W_OK):
             return None
-        run, report = cls(folder, ExitStack(), options), None
+        run = cls(folder, ExitStack(), options, prints=prints)
         run._invitation = given
         if enrolled := run.roll.enrol():
             run.roll.own_file = enrolled[0]
         for path, linked, is_report in given["outputs"]:
-            output = run._watch(Watched(path, Path(path), REPORT, run.mailbox, tuple(linked)))
-            report = output if is_report else report
-        run.journal = SharedJournal(
-            run.mailbox, run.roll, run.console, is_host=False, prints=prints, report=report
-        )
+            run._watch(Watched(path, Path(path), REPORT, run.mailbox, tuple(linked)), is_report)
         if run.console.identity != stream:
             run.journal.stream = os.urandom(8).hex()
         return run
@@ -125,7 +112,8 @@ class Run:
         """The output, kept from replacing a file that one of the run's processes uses."""
         if is_stream(output):
             return output
-        watched = self._watch(Watched.of(output, self.mailbox))
+        watched = Watched.of(output, self.mailbox)
+        self._watch(watched, is_report)
         self._invitation["outputs"].append([str(watched.path), watched.linked, is_report])
         self.invite(self.options)
         return watched
@@ -147,9 +135,10 @@ class Run:
     def close(self) -> None:
         self._cleanup.close()
 
-    def _watch(self, output: Watched) -> Watched:
+    def _watch(self, output: Watched, is_report: bool) -> None:
         self._cleanup.enter_context(watching(output))
-        return output
+        if is_report:
+            self.journal.report = output
 
 
 def current_run() -> Run | None:

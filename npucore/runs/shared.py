@@ -25,21 +25,12 @@ class SharedJournal(Journal):
     enclosing run. With `prints` off, the host shows the findings in its own way.
     """
 
-    def __init__(
-        self,
-        mailbox: Mailbox,
-        roll: Roll,
-        console: Console,
-        *,
-        is_host: bool,
-        prints: bool,
-        report: Watched | None,
-        outer: Journal | None = None,
-    ) -> None:
+    def __init__(self, mailbox: Mailbox, roll: Roll, console: Console, *, prints: bool) -> None:
         super().__init__()
-        self.is_host = is_host
-        self._mailbox, self._roll, self._console = mailbox, roll, console
-        self._prints, self._report, self._outer = prints, report, outer
+        self._mailbox, self._roll, self._console, self._prints = mailbox, roll, console, prints
+        self.is_host = False
+        self.outer: Journal | None = None
+        self.report: Watched | None = None
         # Stands for this process's stream, unless that is the host's.
         self.stream = ""
 
@@ -54,7 +45,7 @@ class SharedJournal(Journal):
 
     def forked(self) -> None:
         self._lock = threading.RLock()
-        self.is_host, self._outer = False, None
+        self.is_host, self.outer = False, None
 
     def record(
         self, soc: str, findings: Iterable[Finding] = (), silenced: Iterable[Finding] = ()
@@ -71,7 +62,8 @@ class SharedJournal(Journal):
             if has_news or soc not in self.socs:
                 self._share(own)
             else:
-                self._add(own)
+                super().record(*own)
+                self._pass_on(own)
 
     def gather(self) -> None:
         """Take in what the other processes have posted."""
@@ -90,12 +82,12 @@ class SharedJournal(Journal):
 
     def checkpoint(self) -> None:
         """Save the findings so far. The last write will say so if the file cannot be written."""
-        if self._report is None or self._mailbox.is_flagged(CLOSED):
+        if self.report is None or self._mailbox.is_flagged(CLOSED):
             return
         # The orphan of a killed run must leave a later run's report alone.
-        if self.is_host or self._report.is_ours:
+        if self.is_host or self.report.is_ours:
             with suppress(UsageError):
-                self.as_report().write(self._report)
+                self.as_report().write(self.report)
 
     def claim(self, finding: Finding) -> bool:
         """Whether nobody has printed the finding on this stream. From now on, somebody has."""
@@ -124,14 +116,10 @@ class SharedJournal(Journal):
                         self._console.problem(f"process {os.getpid()} cannot tell its run of this")
             self._pass_on(entry)
 
-    def _add(self, entry: Entry) -> None:
-        super().record(*entry)
-        self._pass_on(entry)
-
     def _pass_on(self, entry: Entry) -> None:
-        if self._outer is None:
+        if self.outer is None:
             return
-        if self._prints and isinstance(self._outer, SharedJournal):
+        if self._prints and isinstance(self.outer, SharedJournal):
             for finding in entry.findings:
-                self._outer.claim(finding)
-        self._outer.record(*entry)
+                self.outer.claim(finding)
+        self.outer.record(*entry)

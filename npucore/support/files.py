@@ -7,8 +7,9 @@ import shutil
 import stat
 import sys
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from itertools import count
 from pathlib import Path
 from typing import BinaryIO
 
@@ -36,13 +37,10 @@ def read_text(path: PathName, what: str, limit: int) -> str:
         raise UsageError(f"cannot read the {what} {os.fspath(path)}: {reason}") from None
     if len(content) > limit:
         raise UsageError(f"the {what} {os.fspath(path)} is larger than {limit >> 20} MiB")
-    not_text = UsageError(f"the {what} {os.fspath(path)} is not UTF-8 text; save it as UTF-8")
-    if b"\0" in content:
-        raise not_text
-    try:
-        return content.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        raise not_text from None
+    with suppress(UnicodeDecodeError):
+        if b"\0" not in content:
+            return content.decode("utf-8-sig")
+    raise UsageError(f"the {what} {os.fspath(path)} is not UTF-8 text; save it as UTF-8")
 
 
 @contextmanager
@@ -100,6 +98,16 @@ def make_folder(folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
 
 
+def claim_numbered(folder: Path, form: str, create: Callable[[Path], None]) -> Path:
+    """Create the first of `form.format(1)`, `form.format(2)`... that no process has taken."""
+    folder.mkdir(parents=True, exist_ok=True)
+    for number in count(1):
+        with suppress(FileExistsError):
+            create(path := folder / form.format(number))
+            break
+    return path
+
+
 def safe_stem(graph_name: str) -> str:
     """The start of a file name that is safe whatever a graph is called."""
     return re.sub(r"[^A-Za-z0-9_-]+", "_", graph_name)[:64].strip("_-") or "graph"
@@ -120,11 +128,9 @@ def explained(failure: str) -> Iterator[None]:
 def _own_stream(path: PathName) -> int | None:
     """The descriptor of standard output or error, if `path` is that very file."""
     for descriptor in (1, 2):
-        try:
+        with suppress(OSError):
             if os.path.samestat(Path(path).stat(), os.fstat(descriptor)):
                 return descriptor
-        except OSError:
-            continue
     return None
 
 

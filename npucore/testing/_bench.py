@@ -4,6 +4,7 @@ import atexit
 import os
 from collections.abc import Callable
 from contextlib import ExitStack
+from multiprocessing import util
 
 import pytest
 
@@ -13,7 +14,6 @@ from npucore.diagnostics.journal import Journal
 from npucore.platform.choices import Choice
 from npucore.runs.run import Run, set_variable
 from npucore.spawning import cover_children
-from npucore.testing._processes import end_multiprocessing
 from npucore.testing._scopes import Relay, SocScope
 from npucore.testing._settings import Settings
 
@@ -73,7 +73,8 @@ class Bench:
         if os.getpid() != self._process:
             return
         try:
-            end_multiprocessing()
+            # Stop its daemons and wait for its other children, as its own exit handler would.
+            util._exit_function()  # type: ignore[attr-defined]
             gap = self.run.wait()
             self.on_late(self.relay.take(), gap)
         finally:

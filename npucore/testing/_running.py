@@ -1,5 +1,7 @@
 """The hooks that run each test on its SoC and judge it by its findings."""
 
+import multiprocessing
+import threading
 from collections.abc import Generator
 from pathlib import Path
 from typing import Any
@@ -10,12 +12,35 @@ from npucore.contract.findings import Finding, KernelError, Severity
 from npucore.device import FindingWarning
 from npucore.diagnostics.report import printable
 from npucore.diagnostics.verdicts import faults_in, what_is_lacking
+from npucore.runs.roll import Roll
 from npucore.support.errors import NpuError
 from npucore.testing._bench import Bench
 from npucore.testing._collection import PARAMETER, SocFile, repeat_test_cases, soc_of, socs_of
 from npucore.testing._marker import why_not_on
-from npucore.testing._processes import Processes
 from npucore.testing._verdicts import describe, warn_of
+
+
+class Processes:
+    """The processes that are alive now, so as to wait for those that a test leaves running."""
+
+    def __init__(self, roll: Roll) -> None:
+        self._roll = roll
+        self._known = set(self._alive())
+
+    def wait_for_later_ones(self) -> None:
+        # The workers of a pool that stays serve later tests, which are to blame for their work.
+        threads = (type(thread).__module__ for thread in threading.enumerate())
+        daemons = (child.daemon for child in multiprocessing.active_children())
+        if "concurrent.futures.process" not in threads and not any(daemons):
+            self._roll.wait(self._later_ones)
+
+    def _later_ones(self) -> dict[str, int]:
+        return {name: at for name, at in self._alive().items() if name not in self._known}
+
+    def _alive(self) -> dict[str, int]:
+        """A spawned child is not on the roll until its interpreter has started."""
+        started = {str(child.pid): 0 for child in multiprocessing.active_children()}
+        return started | self._roll.alive()
 
 
 class Running:

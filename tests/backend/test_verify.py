@@ -43,14 +43,10 @@ def notes_of(monkeypatch):
 
     def run(check, backend):
         wanted = {check}
-        for _, checks in reversed(suite._FAMILIES):
-            for each in reversed(checks):
-                wanted.update(each.needs if each.title in wanted else ())
-        families = [
-            (family, [each for each in checks if each.title in wanted])
-            for family, checks in suite._FAMILIES
-        ]
-        monkeypatch.setattr(suite, "_FAMILIES", families)
+        for each in reversed(suite._CHECKS):
+            wanted.update(each.needs if each.title in wanted else ())
+        checks = [each for each in suite._CHECKS if each.title in wanted]
+        monkeypatch.setattr(suite, "_CHECKS", checks)
         found = failures(backend)
         assert check in found, found
         return found[check]

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from npucore.cli.tables import print_table
+from npucore.cli.console import print_table
 from npucore.contract.findings import Finding, Kind, Location, Severity
 from npucore.diagnostics.console import Console
 from npucore.diagnostics.report import Report, format_finding

@@ -1,6 +1,7 @@
 """Asks a hook, and checks the answer against the types in its specification."""
 
 from collections import abc
+from collections.abc import Iterator
 from dataclasses import fields, is_dataclass
 from types import NoneType, UnionType
 from typing import Any, get_args, get_origin
@@ -16,6 +17,14 @@ _RETURNS = {
     for name, spec in vars(family).items()
     if name.startswith("npucore_")
 }
+
+
+# A sentence on each thing that is wrong.
+Problems = Iterator[str]
+
+
+class Inapplicable(Exception):  # noqa: N818 (it is no error)
+    """The backend does not offer what a check is about."""
 
 
 def ask(soc: Soc, hook: str, *, required: bool = False, **arguments: Any) -> Any:

@@ -1,5 +1,6 @@
 """Runs kernels for the checks."""
 
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
@@ -16,8 +17,7 @@ from npucore.machine.core import Core
 from npucore.numerics.dtypes import Array
 from npucore.plugins import registry
 from npucore.support.errors import BackendError
-from npucore.testing.conformance.answers import ask
-from npucore.testing.conformance.check import Problems
+from npucore.testing.conformance.answers import Problems, ask
 from npucore.testing.conformance.kernels import TILE, flagged_double
 
 _PLAIN_DTYPES = ("float16", "float32", "int32", "int16")
@@ -35,11 +35,8 @@ def errors_of(
 
 def expect_clean(what: str, errors: list[Finding]) -> list[str]:
     """What was found in a kernel that has no fault."""
-    reasons = ((each.kind, each.message.partition("\n")[0]) for each in errors)
-    return [
-        f"{what} gets the finding {kind}: {text.partition('; these SoCs')[0]}"
-        for kind, text in reasons
-    ]
+    reasons = ((each.kind, re.split("\n|; these SoCs", each.message)[0]) for each in errors)
+    return [f"{what} gets the finding {kind}: {text}" for kind, text in reasons]
 
 
 def expect_fault(what: str, errors: list[Finding], *kinds: Kind) -> Problems:
@@ -105,8 +102,7 @@ def probe(
     def launch(device: Device) -> None:
         if saturation is not None:
             device.saturation_mode = saturation
-        device.launch(
-            LaunchSpec(kernel="probe", site=Site(__file__, 1), mode=mode, blocks=blocks), body
-        )
+        spec = LaunchSpec(kernel="probe", site=Site(__file__, 1), mode=mode, blocks=blocks)
+        device.launch(spec, body)
 
     return errors_of(soc, launch)

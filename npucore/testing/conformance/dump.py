@@ -14,8 +14,7 @@ from npucore.numerics.dtypes import Array
 from npucore.plugins import registry
 from npucore.support.leftovers import scratch_folder
 from npucore.testing.conformance import bench
-from npucore.testing.conformance.answers import ask
-from npucore.testing.conformance.check import Check, Problems
+from npucore.testing.conformance.answers import Problems, ask
 
 
 class Dumps:
@@ -66,9 +65,3 @@ def fault_dump(soc: Soc) -> Problems:
         bench.double(soc, address=1 << 30, dump=config)
     if not dumps.files:
         yield "a kernel that faults left no dump"
-
-
-CHECKS = (
-    Check("a launch's dump", launch_dump, default_soc_only=True, needs=("a missing sync",)),
-    Check("a fault's dump", fault_dump, default_soc_only=True, needs=("a launch's dump",)),
-)

@@ -16,8 +16,7 @@ from npucore.numerics.dtypes import Array
 from npucore.numerics.formats import Format
 from npucore.numerics.layouts import has_definition
 from npucore.testing.conformance import bench, dump
-from npucore.testing.conformance.answers import ask
-from npucore.testing.conformance.check import Check, Inapplicable, Problems
+from npucore.testing.conformance.answers import Inapplicable, Problems, ask
 
 _FLOATS = {"float16", "bfloat16", "float32"}
 _BFLOAT16_MODES = {PrecisionMode.ALLOW_FP32_TO_BF16, PrecisionMode.ALLOW_MIX_PRECISION_BF16}
@@ -120,22 +119,3 @@ def graph_dump(soc: Soc) -> Problems:
     # A pass may have fused the node away.
     for output in dumps.outputs.get("conv", ()):
         yield from bench.differences("the dump of Conv", output, _example("float32")[2]["mixed"])
-
-
-_DEVICE = ("core rules", "instruction set", "memory map")
-CHECKS = (
-    Check("graph rules", graph_rules),
-    Check("graph passes", passes, default_soc_only=True),
-    Check(
-        "a graph in each mode",
-        precision_modes,
-        default_soc_only=True,
-        needs=(*_DEVICE, "graph rules", "graph passes"),
-    ),
-    Check(
-        "a graph's dump",
-        graph_dump,
-        default_soc_only=True,
-        needs=("a graph in each mode", "a launch's dump"),
-    ),
-)

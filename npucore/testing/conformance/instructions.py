@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from inspect import Parameter, signature
 from typing import Any
@@ -24,8 +25,7 @@ from npucore.numerics.dtypes import DTYPES, ELEMENT_TYPES, Array
 from npucore.plugins import registry
 from npucore.support.errors import did_you_mean
 from npucore.testing.conformance import bench
-from npucore.testing.conformance.answers import ask
-from npucore.testing.conformance.check import Inapplicable, Problems
+from npucore.testing.conformance.answers import Inapplicable, Problems, ask
 from npucore.testing.conformance.kernels import TILE
 
 # Rows that `asc` looks up itself, with no `Op` behind them.
@@ -133,11 +133,9 @@ def added(soc: Soc) -> Problems:
     for op in ops:
         kinds = _operand_kinds(op.run)
         for dtype in sorted(DTYPES.keys() & variants.get(op.name, ())) if kinds else ():
-            try:
+            with suppress(Inapplicable):
                 yield from _try(soc, op, kinds, dtype)
                 tried = True
-            except Inapplicable:
-                continue
     if not tried:
         raise Inapplicable("none takes only tensors in UB and counts, annotated Pointer and int")
 

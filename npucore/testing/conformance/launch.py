@@ -17,9 +17,8 @@ from npucore.contract.hardware import (
     core_name,
 )
 from npucore.numerics.dtypes import DTYPES
-from npucore.testing.conformance import bench, instructions
-from npucore.testing.conformance.answers import ask
-from npucore.testing.conformance.check import Check, Inapplicable, Problems
+from npucore.testing.conformance import bench
+from npucore.testing.conformance.answers import Inapplicable, Problems, ask
 from npucore.testing.conformance.kernels import SIDE, TILE, fractal_product, queued_add
 
 _BLOCKS = 3
@@ -136,20 +135,3 @@ def kernel_modes(soc: Soc) -> Problems:
         for what, body in bodies.items():
             errors = bench.probe(soc, body, mode, min(_BLOCKS, plan.resident_blocks))
             yield from bench.expect_clean(f"{what} in {mode}", errors)
-
-
-_TABLES = ("core rules", "core plans", "instruction set", "memory map")
-TABLE_CHECKS = (
-    Check("core rules", core_rules),
-    Check("core plans", core_plans, needs=("core rules",)),
-    Check("FFTS rules", ffts_rules, needs=("core rules",)),
-    Check("instruction set", instructions.table, needs=("core rules",)),
-)
-RUN_CHECKS = (
-    Check("a vector kernel", vector_kernel, needs=_TABLES),
-    Check("a cube kernel", cube_kernel, needs=("a vector kernel",)),
-    Check("a missing sync", missing_sync, needs=("a vector kernel",)),
-    Check("kernel modes", kernel_modes, needs=("a vector kernel", "FFTS rules")),
-    Check("arithmetic", instructions.arithmetic, needs=("a vector kernel",)),
-    Check("own instructions", instructions.added, needs=("a vector kernel",)),
-)

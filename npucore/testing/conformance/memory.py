@@ -7,8 +7,7 @@ from npucore.contract.hardware import MemoryMap, Position, Soc, Space
 from npucore.device import Device
 from npucore.platform.ini import MAX_CORE_MEMORY_BYTES
 from npucore.testing.conformance import bench
-from npucore.testing.conformance.answers import ask
-from npucore.testing.conformance.check import Check, Problems
+from npucore.testing.conformance.answers import Problems, ask
 from npucore.testing.conformance.kernels import flagged_double
 
 _SIZE_QUERIES = {
@@ -82,10 +81,3 @@ def allocations(soc: Soc) -> Problems:
 
     what, errors = "a correct kernel on allocations", bench.errors_of(soc, work)
     yield from bench.expect_clean(what, errors) or bench.differences(what, z, x + x)
-
-
-TABLE_CHECKS = (Check("memory map", memory_map, needs=("core rules",)),)
-RUN_CHECKS = (
-    Check("bounds and alignment", limits, needs=("a missing sync",)),
-    Check("allocations", allocations, needs=("a missing sync",)),
-)

@@ -5,8 +5,7 @@ from npucore.platform import CoreType, DeviceInfo, find_soc, get_npu_arch
 from npucore.platform.ini import TEXT_VALUED
 from npucore.plugins import registry
 from npucore.support.errors import did_you_mean
-from npucore.testing.conformance.answers import ask, misfit
-from npucore.testing.conformance.check import Check, Inapplicable, Problems
+from npucore.testing.conformance.answers import Inapplicable, Problems, ask, misfit
 
 
 def identity(soc: Soc) -> Problems:
@@ -50,10 +49,3 @@ def rates(soc: Soc) -> Problems:
     names = ask(soc, "npucore_instruction_set") or {}
     for name in sorted({key.partition(":")[0] for key in found.vector} - names.keys()):
         yield f"there is a rate for {name}, but no such instruction{did_you_mean(name, names)}"
-
-
-CHECKS = (
-    Check("identity", identity),
-    Check("device queries", queries),
-    Check("rates", rates, needs=("device queries",)),
-)

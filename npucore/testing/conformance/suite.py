@@ -2,10 +2,11 @@
 
 import logging
 import traceback
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import partial
 from logging.handlers import BufferingHandler
 from pathlib import Path
 from sys import maxsize
@@ -15,18 +16,49 @@ from npucore.contract.hardware import Soc
 from npucore.platform.catalog import find_backend
 from npucore.plugins import Backend, registry
 from npucore.support.errors import BackendError, NpuError
-from npucore.testing.conformance import dump, graph, launch, memory, platform
-from npucore.testing.conformance.check import Check, Inapplicable
+from npucore.testing.conformance import dump, graph, instructions, launch, memory, platform
+from npucore.testing.conformance.answers import Inapplicable, Problems
 
+
+@dataclass(frozen=True)
+class Check:
+    family: str
+    title: str
+    run: Callable[[Soc], Problems]
+    # The titles of checks that must not have failed, or this one would only repeat their failure.
+    needs: tuple[str, ...] = ()
+    # Whether the backend's default SoC stands for all, because the check takes long.
+    default_soc_only: bool = False
+
+
+_long = partial(Check, default_soc_only=True)
+_TABLES = ("core rules", "core plans", "instruction set", "memory map")
+_FOR_GRAPHS = ("core rules", "instruction set", "memory map", "graph rules", "graph passes")
+_FOR_GRAPH_DUMPS = ("a graph in each mode", "a launch's dump")
 # In the order of what needs what.
-_FAMILIES = (
-    ("platform", platform.CHECKS),
-    ("kernel launch", launch.TABLE_CHECKS),
-    ("memory", memory.TABLE_CHECKS),
-    ("kernel launch", launch.RUN_CHECKS),
-    ("memory", memory.RUN_CHECKS),
-    ("dump", dump.CHECKS),
-    ("graph session", graph.CHECKS),
+_CHECKS = (
+    Check("platform", "identity", platform.identity),
+    Check("platform", "device queries", platform.queries),
+    Check("platform", "rates", platform.rates, ("device queries",)),
+    Check("kernel launch", "core rules", launch.core_rules),
+    Check("kernel launch", "core plans", launch.core_plans, ("core rules",)),
+    Check("kernel launch", "FFTS rules", launch.ffts_rules, ("core rules",)),
+    Check("kernel launch", "instruction set", instructions.table, ("core rules",)),
+    Check("memory", "memory map", memory.memory_map, ("core rules",)),
+    Check("kernel launch", "a vector kernel", launch.vector_kernel, _TABLES),
+    Check("kernel launch", "a cube kernel", launch.cube_kernel, ("a vector kernel",)),
+    Check("kernel launch", "a missing sync", launch.missing_sync, ("a vector kernel",)),
+    Check("kernel launch", "kernel modes", launch.kernel_modes, ("a vector kernel", "FFTS rules")),
+    Check("kernel launch", "arithmetic", instructions.arithmetic, ("a vector kernel",)),
+    Check("kernel launch", "own instructions", instructions.added, ("a vector kernel",)),
+    Check("memory", "bounds and alignment", memory.limits, ("a missing sync",)),
+    Check("memory", "allocations", memory.allocations, ("a missing sync",)),
+    _long("dump", "a launch's dump", dump.launch_dump, ("a missing sync",)),
+    _long("dump", "a fault's dump", dump.fault_dump, ("a launch's dump",)),
+    Check("graph session", "graph rules", graph.graph_rules),
+    _long("graph session", "graph passes", graph.passes),
+    _long("graph session", "a graph in each mode", graph.precision_modes, _FOR_GRAPHS),
+    _long("graph session", "a graph's dump", graph.graph_dump, _FOR_GRAPH_DUMPS),
 )
 
 
@@ -58,19 +90,20 @@ def verify(name: str) -> list[Result]:
     results = []
     # For each check that failed or could not run, the one whose failure is to blame.
     blamed: dict[str, str] = {}
-    for family, checks in _FAMILIES:
-        for check in checks:
-            if cause := next((blamed[each] for each in check.needs if each in blamed), None):
-                blamed[check.title] = cause
-                result = Result(family, check.title, Outcome.SKIPPED, (f"fix {cause!r} first",))
-            elif (result := _run(family, check, backend)).outcome is Outcome.FAILED:
+    for check in _CHECKS:
+        if cause := next((blamed[each] for each in check.needs if each in blamed), None):
+            blamed[check.title] = cause
+            outcome, notes = Outcome.SKIPPED, [f"fix {cause!r} first"]
+        else:
+            outcome, notes = _run(check, backend)
+            if outcome is Outcome.FAILED:
                 blamed[check.title] = check.title
-            results.append(result)
-    families = [family for family, _ in _FAMILIES]
+        results.append(Result(check.family, check.title, outcome, tuple(notes)))
+    families = [check.family for check in _CHECKS]
     return sorted(results, key=lambda result: families.index(result.family))
 
 
-def _run(family: str, check: Check, backend: Backend) -> Result:
+def _run(check: Check, backend: Backend) -> tuple[Outcome, list[str]]:
     socs: Sequence[Soc] = backend.socs
     if check.default_soc_only:
         socs = [soc for soc in socs if soc.name == backend.info.default_soc]
@@ -88,12 +121,11 @@ def _run(family: str, check: Check, backend: Backend) -> Result:
         for problem in dict.fromkeys(found):
             # Most faults are the whole generation's, and are reported once.
             problems.setdefault(problem.replace(soc.name, "\0"), []).append(soc.name)
-    if problems:
-        notes = (_located(text, names, len(backend.socs)) for text, names in problems.items())
-        return Result(family, check.title, Outcome.FAILED, tuple(notes))
+    if notes := [_located(text, names, len(backend.socs)) for text, names in problems.items()]:
+        return Outcome.FAILED, notes
     if len(reasons) == len(socs):
-        return Result(family, check.title, Outcome.SKIPPED, (reasons[0],))
-    return Result(family, check.title, Outcome.PASSED)
+        return Outcome.SKIPPED, reasons[:1]
+    return Outcome.PASSED, []
 
 
 def _located(text: str, socs: list[str], total: int) -> str:

@@ -1,0 +1,11 @@
+from npucore.platform.catalog import find_soc as find_soc
+from npucore.platform.catalog import installed_socs as installed_socs
+from npucore.platform.queries import CoreType as CoreType
+from npucore.platform.queries import DeviceInfo as DeviceInfo
+from npucore.platform.queries import LocalMemory as LocalMemory
+from npucore.platform.queries import NpuArch as NpuArch
+from npucore.platform.queries import get_device_info as get_device_info
+from npucore.platform.queries import get_instruction_info as get_instruction_info
+from npucore.platform.queries import get_local_memory_size as get_local_memory_size
+from npucore.platform.queries import get_npu_arch as get_npu_arch
+from npucore.platform.queries import query as query
