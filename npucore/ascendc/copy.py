@@ -1,9 +1,5 @@
 """DataCopy and DataCopyPad in all their forms, and the atomic mode."""
 
-# Calls that are exactly one instruction are only imported here.
-# ruff: noqa: F401
-# mypy: implicit-reexport
-
 from npucore.ascendc.tensors import Tensor
 from npucore.contract.findings import Kind
 from npucore.isa.copy.atomics import (
@@ -15,7 +11,6 @@ from npucore.isa.copy.atomics import (
 )
 from npucore.isa.copy.bursts import DataCopyParams, data_copy
 from npucore.isa.copy.fractal import Nd2NzParams, Nz2NdParamsFull, data_copy_nd2nz, data_copy_nz2nd
-from npucore.isa.copy.operands import Bits
 from npucore.isa.copy.padded import (
     DataCopyExtParams,
     DataCopyPadParams,
@@ -26,6 +21,7 @@ from npucore.isa.copy.padded import (
 from npucore.isa.copy.slices import Axes, SliceInfo, copy_slices
 from npucore.isa.cube.enhanced import DataCopyEnhancedParams, data_copy_enhanced
 from npucore.isa.cube.fixpipe import DataCopyCO12DstParams, data_copy_l0c
+from npucore.isa.fields import Bits
 from npucore.machine.core import current_core
 
 

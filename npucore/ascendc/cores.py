@@ -1,9 +1,5 @@
 """Calls between cores, and on a core's caches and system registers."""
 
-# Calls that are exactly one instruction are only imported here.
-# ruff: noqa: F401
-# mypy: implicit-reexport
-
 from npucore.ascendc.enums import CacheLine, DcciDst, PipeID
 from npucore.ascendc.sync import pipe_of
 from npucore.contract.operands import Pointer

@@ -1,9 +1,5 @@
 """Mmad, Fixpipe and the cube's modes."""
 
-# Calls that are exactly one instruction are only imported here.
-# ruff: noqa: F401
-# mypy: implicit-reexport
-
 from npucore.contract.hardware import Space
 from npucore.contract.operands import Pointer, Region
 from npucore.isa.cube import mmad as products

@@ -1,9 +1,5 @@
 """Image preprocessing (AIPP): its settings, and the load that applies them."""
 
-# Calls that are exactly one instruction are only imported here.
-# ruff: noqa: F401
-# mypy: implicit-reexport
-
 from collections.abc import Sequence
 from typing import NamedTuple
 

@@ -34,4 +34,4 @@ def not_portable(message: str, hint: str) -> None:
 def order_pipes(core: Core, source: Pipe, destination: Pipe) -> None:
     """A flag pair that a compiler inserts. It takes none of the kernel's event ids."""
     if {source, destination} <= core.kind.pipes:
-        core.watchers.wait(destination, core.watchers.signal(source))
+        core.watchers.order(source, destination)

@@ -3,15 +3,11 @@
 In a struct, a number to pad or fill with already has the tensor's element type.
 """
 
-# Calls that are exactly one instruction are only imported here.
-# ruff: noqa: F401
-# mypy: implicit-reexport
-
 from collections.abc import Callable
 from typing import NamedTuple, TypeVar
 
 from npucore.contract.operands import Pointer
-from npucore.isa.copy.operands import Bits
+from npucore.isa.fields import Bits
 from npucore.isa.load.convolution import (
     LoadDataRepeatParam,
     Tile,

@@ -3,34 +3,116 @@
 A call's `form` is its count, or `Repeats(mask, repeat_times, repeat_params)`.
 """
 
-# ruff: noqa: F403
-
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from npucore.ascendc.tensors import LocalTensor, pointers_at
 from npucore.contract.findings import Kind
 from npucore.contract.operands import Pointer
-from npucore.isa.convert.casts import *
-from npucore.isa.convert.comparisons import *
-from npucore.isa.convert.dequantize import *
-from npucore.isa.convert.scalars import *
-from npucore.isa.convert.selection import *
-from npucore.isa.operands import in_field as in_field
+from npucore.isa.convert.casts import add_relu_cast, cast, mul_cast, sub_relu_cast
+from npucore.isa.convert.comparisons import (
+    compare,
+    compare_scalar,
+    compare_to_register,
+    get_cmp_mask,
+    set_cmp_mask,
+)
+from npucore.isa.convert.dequantize import (
+    TABLE_ENTRIES,
+    VdeqInfo,
+    add_deq_relu,
+    cast_deq,
+    holds_scale_table,
+    set_deq_quantization,
+    set_deq_scale,
+    set_deq_table,
+)
+from npucore.isa.convert.scalars import (
+    count_bits_cnt_same_as_sign_bit,
+    scalar_cast,
+    scalar_count_leading_zero,
+    scalar_get_count_of_value,
+    scalar_get_sff_value,
+)
+from npucore.isa.convert.selection import (
+    select,
+    select_by_register,
+    select_register_scalar,
+    select_scalar,
+)
+from npucore.isa.fields import in_field
 from npucore.isa.order import merges
-from npucore.isa.order.merges import *
-from npucore.isa.order.proposals import *
-from npucore.isa.order.sorts import *
+from npucore.isa.order.merges import LISTS, MrgSort4Info, get_mrg_sort_result
+from npucore.isa.order.proposals import proposal_concat, proposal_extract, rp_sort16
+from npucore.isa.order.sorts import concat, extract, get_sort_len, sort, sort32
 from npucore.isa.rearrange import bilinear, transposes
-from npucore.isa.rearrange.compaction import *
-from npucore.isa.rearrange.copies import *
-from npucore.isa.rearrange.gathers import *
-from npucore.isa.rearrange.transposes import *
-from npucore.isa.reduce.groups import *
-from npucore.isa.reduce.totals import *
-from npucore.isa.vector.arithmetic import *
-from npucore.isa.vector.lanes import *
-from npucore.isa.vector.masks import *
+from npucore.isa.rearrange.compaction import (
+    GatherMaskParams,
+    gather_mask,
+    get_gather_mask_remain_count,
+)
+from npucore.isa.rearrange.copies import BrcbRepeatParams, CopyRepeatParams, brcb, copy
+from npucore.isa.rearrange.gathers import GatherRepeatParams, gather, gatherb, scatter
+from npucore.isa.rearrange.transposes import (
+    TransDataTo5HDParams,
+    TransposeParamsExt,
+    transpose,
+    transpose_ext,
+)
+from npucore.isa.reduce.groups import (
+    block_reduce_max,
+    block_reduce_min,
+    block_reduce_sum,
+    pair_reduce_sum,
+    repeat_reduce_sum,
+    whole_reduce_max,
+    whole_reduce_min,
+    whole_reduce_sum,
+)
+from npucore.isa.reduce.totals import reduce_max, reduce_min, reduce_sum
+from npucore.isa.vector.arithmetic import (
+    abs,
+    add,
+    add_relu,
+    adds,
+    axpy,
+    bitwise_and,
+    bitwise_not,
+    bitwise_or,
+    div,
+    duplicate,
+    exp,
+    fused_mul_add,
+    fused_mul_add_relu,
+    leaky_relu,
+    ln,
+    max,
+    maxs,
+    min,
+    mins,
+    mul,
+    mul_add_dst,
+    muls,
+    reciprocal,
+    relu,
+    rsqrt,
+    shift_left,
+    shift_right,
+    sqrt,
+    sub,
+    sub_relu,
+)
+from npucore.isa.vector.lanes import (
+    REPEAT_BLOCKS,
+    BinaryRepeatParams,
+    CountUnderMask,
+    Form,
+    RepeatParams,
+    Repeats,
+    Stride,
+    UnaryRepeatParams,
+)
+from npucore.isa.vector.masks import reset_mask, set_mask_count, set_mask_norm, set_vector_mask
 from npucore.machine.core import current_core
 
 _5HD = "trans_data_to_5hd"
@@ -45,7 +127,7 @@ class MrgSortSrcList(NamedTuple):
     src4: Pointer | None = None
 
 
-def mrg_sort(dst: Pointer, src: MrgSortSrcList, params: merges.MrgSort4Info) -> None:
+def mrg_sort(dst: Pointer, src: MrgSortSrcList, params: MrgSort4Info) -> None:
     merges.merge_sorted("basic", dst, params, *filter(None, src))
 
 
@@ -58,13 +140,11 @@ def mrg_sort_lists(
     is_exhausted_suspension: bool = False,
 ) -> None:
     """The routine around MrgSort. `get_mrg_sort_result` then gives its `sortedNum`."""
-    params = merges.MrgSort4Info(
-        element_count_list, is_exhausted_suspension, valid_bit, repeat_time
-    )
+    params = MrgSort4Info(element_count_list, is_exhausted_suspension, valid_bit, repeat_time)
     merges.merge_sorted("library", dst, params, *filter(None, sort_list))
 
 
-def mrg_sort4(dst: Pointer, src: MrgSortSrcList, params: merges.MrgSort4Info) -> None:
+def mrg_sort4(dst: Pointer, src: MrgSortSrcList, params: MrgSort4Info) -> None:
     merges.merge_proposals(dst, params, *filter(None, src))
 
 
@@ -89,7 +169,7 @@ def bilinear_interpolation(
 def trans_data_to_5hd(
     dst: Sequence[Pointer | int],
     src: Sequence[Pointer | int],
-    params: transposes.TransDataTo5HDParams,
+    params: TransDataTo5HDParams,
 ) -> None:
     """Each side is 16 tensors, or their 16 addresses."""
     if len(dst) == len(src) == transposes.ROWS:
@@ -102,9 +182,7 @@ def trans_data_to_5hd(
         )
 
 
-def trans_data_to_5hd_tables(
-    dst: Pointer, src: Pointer, params: transposes.TransDataTo5HDParams
-) -> None:
+def trans_data_to_5hd_tables(dst: Pointer, src: Pointer, params: TransDataTo5HDParams) -> None:
     """Each side is a uint64 tensor of 16 addresses."""
     if tables := transposes.load_row_addresses(dst, src):
         trans_data_to_5hd(tables[0], tables[1], params)

@@ -89,7 +89,7 @@ class _Reserved:
         if self._bytes.tobytes() == self._blank:
             return
         if self._call is None:
-            self._core.screen(self._look)
+            self._core.add_watchpoint(self._look)
         if self._call is None or self._call[:2] != (name, self._core.site):
             self._call = (name, self._core.site, set())
         self._call[2].add((start, start + size))

@@ -1,4 +1,4 @@
-"""The operand rules that most instructions share: field ranges, memory, types and overlap.
+"""The rules on tensors that most instructions share: their memory, types and overlap.
 
 Each takes a `Context`, so it serves both a decoder and a routine. `name` is the call's id.
 """
@@ -9,40 +9,22 @@ from npucore.contract.findings import Kind
 from npucore.contract.hardware import Space
 from npucore.contract.operands import Operand, Span
 from npucore.machine.context import Context
-from npucore.numerics.dtypes import DType
+from npucore.numerics.dtypes import Array, DType
 
-# More elements than any UB holds. Such a count ends the launch.
-MAX_COUNT = 1 << 20
+# A position in each of the cube's memories.
+_POSITIONS = {Space.L0A: "A2", Space.L0B: "B2", Space.L0C: "CO1", Space.BT: "C2", Space.L1: "C1"}
 _RETYPE = "convert with [[cast]], or view the tensor as another type with [[reinterpret_cast]]"
 
 
-def in_field(core: Context, name: str, parameter: str, value: int, bits: int) -> int:
-    """What an unsigned field of `bits` bits keeps of `value`. Any loss is reported.
-
-    `parameter` goes into the message as it is, so mark it if it is a name.
-    """
-    kept = value & (1 << bits) - 1
-    if kept != value:
-        core.report(
-            Kind.BAD_PARAMETER,
-            f"[[{name}]] has {parameter} {value}, outside 0 to {(1 << bits) - 1}; "
-            f"it acts as {kept}",
-            "split the work into several calls" if value > 0 else "",
-        )
-    return kept
+def move(source: Array, destination: Array) -> None:
+    """The effect of a plain copy. A scalar fills `destination`, and another type is converted."""
+    destination[...] = source
 
 
-def checked_count(core: Context, name: str, count: int) -> int:
-    """The number of elements to work on. A negative count is reported, and gives 0."""
-    if count > MAX_COUNT:
-        core.fail(
-            Kind.OUT_OF_BOUNDS,
-            f"[[{name}]] has count {count}, which is more than the unified buffer holds",
-            "work on one tile at a time",
-        )
-    if count < 0:
-        core.report(Kind.BAD_PARAMETER, f"[[{name}]] has count {count}; it must not be negative")
-    return max(count, 0)
+def rows(operand: Operand, count: int, length: int, pitch: int, alignment: int = 0) -> Span:
+    """`count` rows of `length` bytes that start `pitch` bytes apart, as a matrix."""
+    size = operand.element.size
+    return operand.strided((count, length // size), (pitch, size), alignment)
 
 
 def require_unified_buffer(core: Context, name: str, *operands: Operand) -> None:
@@ -55,6 +37,30 @@ def require_unified_buffer(core: Context, name: str, *operands: Operand) -> None
                 f"is in {operand.space}",
                 "copy the data to a tensor at VECIN, VECCALC or VECOUT first",
             )
+
+
+def require_space(core: Context, name: str, role: str, operand: Operand, space: Space) -> None:
+    if operand.space is not space:
+        core.fail(
+            Kind.BAD_PARAMETER,
+            f"[[{name}]] needs [[{role}]] in {space}, but it is in {operand.space}",
+            f"put that tensor at position {_POSITIONS[space]}",
+        )
+
+
+def require_ends(
+    core: Context, call: str, dst: Operand, src: Operand, sources: str, destinations: str
+) -> None:
+    """End the launch unless the operands lie in the memories named, such as "L0A L0B".
+
+    `call` goes into the message as it is, so mark its names.
+    """
+    if src.space not in sources.split() or dst.space not in destinations.split():
+        core.fail(
+            Kind.BAD_PARAMETER,
+            f"{call} cannot go from {src.space} to {dst.space}",
+            f"it goes from {' or '.join(sources.split())} to {' or '.join(destinations.split())}",
+        )
 
 
 def require_one_type(
@@ -90,6 +96,29 @@ def require_vector_operands(core: Context, name: str, *operands: Operand, mode: 
     return element
 
 
+def require_copied_type(
+    core: Context, name: str, dst: Operand, src: Operand, suffix: str = ""
+) -> None:
+    """End the launch unless both ends have one type, and the SoC has that type plus `suffix`."""
+    if dst.element is not src.element:
+        core.fail(
+            Kind.BAD_PARAMETER,
+            f"[[{name}]] needs one dtype on both sides, but dst is {dst.element} "
+            f"and src is {src.element}",
+            _how_to_match(core, *((dst, src) if dst.space is Space.GM else (src, dst))),
+        )
+    core.require(name, src.element.name + suffix)
+
+
+def _how_to_match(core: Context, outer: Operand, inner: Operand) -> str:
+    if outer.space is not Space.GM or inner.space is Space.GM:
+        return "convert with [[cast]], or keep the bits with [[reinterpret_cast]]"
+    hint = f"pass {core.pointer(outer).region.name} as {inner.element}"
+    if any(outer.element.name in each for each in core.chip.variants.get("cast", ())):
+        hint += f"; or make the local tensor {outer.element}, and convert it with [[cast]]"
+    return hint
+
+
 def covers_twice(span: Span) -> bool:
     """Whether some byte belongs to more than one element."""
     return span.layout is not None and span.layout.overlaps_itself
@@ -117,4 +146,12 @@ def report_overlap(core: Context, name: str, which: str = "a source and [[dst]]"
         Kind.BAD_PARAMETER,
         f"in [[{name}]], {which} overlap, which the reference does not allow",
         "give each tensor memory of its own",
+    )
+
+
+def report_double_write(core: Context, name: str) -> None:
+    core.report(
+        Kind.NOT_PORTABLE,
+        f"[[{name}]] writes some bytes more than once, and the hardware keeps no order among them",
+        "choose destination strides that keep the pieces apart",
     )

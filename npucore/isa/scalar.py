@@ -90,7 +90,7 @@ def data_sync_barrier(core: Decoder, memory: MemDsbT) -> None:
     """Hold later instructions until earlier scalar accesses are done. It flushes nothing."""
     core.require("data_sync_barrier", memory.name)
     if memory is not MemDsbT.SEQ:
-        core.then(_drain_scalar_pipe)
+        core.then(lambda running: running.watchers.order(_SCALAR, _SCALAR))
 
 
 def _reaches(core: Core, name: str, pointer: Pointer) -> bool:
@@ -116,7 +116,3 @@ def _prefetch(core: Core, line: Pointer) -> None:
     # Running ahead of the data is what a prefetch is for, and what it fetches there is not used.
     if line.region.start <= line.offset < line.region.stop:
         core.state(ScalarCache).fetch(line)
-
-
-def _drain_scalar_pipe(core: Core) -> None:
-    core.watchers.wait(_SCALAR, core.watchers.signal(_SCALAR))

@@ -17,11 +17,7 @@ from npucore.machine.chip import Chip
 from npucore.machine.context import Context, RegisterValue, Value
 from npucore.machine.decoder import DATA, Decoder
 from npucore.machine.events import Events
-from npucore.machine.faults import (
-    apply_carefully,
-    refuse_wild_addresses,
-    report_faults,
-)
+from npucore.machine.faults import apply_carefully, refuse_wild_addresses, report_faults
 from npucore.machine.launch import Launch
 from npucore.machine.plan_cache import MOST_ENTRIES, PlanCache
 from npucore.machine.plans import Operands, Plan, Step, Work
@@ -31,6 +27,7 @@ from npucore.machine.watchers import Watchers
 from npucore.support.errors import UsageError
 
 State = TypeVar("State")
+_Look = Callable[[Instruction], None]
 # A plan, and its steps with the addresses of one call.
 _Placed = tuple[Plan, list[Step | Instruction]]
 
@@ -72,7 +69,7 @@ class Core(Context):
         self._states: dict[Any, Any] = {}
         self.watchers = Watchers([observer.watch(self) for observer in launch.observers])
         self.events = Events(self, self.stalls, self.watchers)
-        self._screens: tuple[Callable[[Instruction], None], ...] = ()
+        self._watchpoints: tuple[_Look, ...] = ()
         self._before, self._after = self.watchers.before, self.watchers.after
 
     def execute(
@@ -139,13 +136,10 @@ class Core(Context):
             )
         )
 
-    def screen(self, look: Callable[[Instruction], None]) -> None:
-        """Show `look` every instruction from now on, as it is issued."""
-        self._screens += (look,)
-
-    def follow(self, look: Callable[[Instruction], None]) -> None:
-        """Show `look` every instruction from now on, once the observers have seen it run."""
-        self._after += (look,)
+    def add_watchpoint(self, issued: _Look, done: _Look | None = None) -> None:
+        """From now on, show each instruction as it is `issued`, and once the observers saw it."""
+        self._watchpoints += (issued,)
+        self._after += (done,) if done else ()
 
     def read(self, register: type[Value]) -> Value:
         return cast("Value", self._registers[register])
@@ -203,7 +197,7 @@ class Core(Context):
         # These refer back to the core. Left to the cycle collector, they slow down small blocks.
         for parts in (self._states, self._storages, self._placed, self.events):
             parts.clear()
-        del self.watchers, self._screens, self._before, self._after
+        del self.watchers, self._watchpoints, self._before, self._after
         del self.events, self.stalls
 
     def state(self, factory: Callable[["Core"], State]) -> State:
@@ -295,7 +289,7 @@ class Core(Context):
         """Check the accesses, and apply the instruction once its pipe gets to it."""
         if instruction.views is None:
             refuse_wild_addresses(self, instruction)
-        for look in self._screens:
+        for look in self._watchpoints:
             look(instruction)
         held = self._held
         if held and instruction.pipe is Pipe.S and self.stalls.blocks(instruction):

@@ -128,11 +128,6 @@ class Decoder(Context):
         self._general = False
         return cast("Access", self._placed(span))
 
-    def value(self, scalar: Immediate) -> Any:
-        """An immediate's value. The plan then serves this call alone."""
-        self._general = False
-        return self._placed(scalar)
-
     def read(self, register: type[Value]) -> Value:
         if register in self._sets:
             return cast("Value", self._sets[register])

@@ -41,6 +41,10 @@ class Watchers:
             self._ordering = ordering
             self.signal, self.wait = self._signal_all, self._wait_all
 
+    def order(self, source: Pipe, destination: Pipe) -> None:
+        """Later work of `destination` follows the earlier work of `source`, with no flag."""
+        self.wait(destination, self.signal(source))
+
     def claimed(self, space: Space, claim: Claim) -> None:
         for observer in self._observers:
             observer.claimed(space, claim)

@@ -17,8 +17,7 @@ class InsertedSync:
 
     def follow(self, plan: SyncPlan | None) -> None:
         self._plan = plan or self._plan
-        self._core.screen(self._before)
-        self._core.follow(self._after)
+        self._core.add_watchpoint(self._before, self._after)
 
     def reuse(self) -> None:
         """A LocalTensorAuto takes its buffer again, so it waits until that has been freed."""

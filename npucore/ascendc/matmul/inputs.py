@@ -20,8 +20,8 @@ from npucore.contract.hardware import BLOCK_BYTES, FRACTAL_ROWS, Pipe, Space
 from npucore.contract.instructions import Flow
 from npucore.contract.operands import Access, Pointer
 from npucore.contract.products import Product, TiledProduct
-from npucore.isa.copy.operands import move
 from npucore.isa.cube.registers import Hf32, report_hf32_ties
+from npucore.isa.operands import move
 from npucore.numerics.dtypes import FLOAT32, INT32, Array
 from npucore.numerics.hf32 import round_to_hf32
 from npucore.numerics.sizes import round_up

@@ -21,8 +21,8 @@ from npucore.contract.hardware import BLOCK_BYTES, FRACTAL_ROWS, Pipe, Space
 from npucore.contract.instructions import Atomic, Flow
 from npucore.contract.operands import Access, Pointer
 from npucore.isa.copy.atomics import AtomicMode, start_atomic, store, store_under
-from npucore.isa.copy.operands import move
 from npucore.isa.cube.registers import NdBatch, QuantWord
+from npucore.isa.operands import move
 from npucore.numerics.dtypes import Array
 from npucore.numerics.quantization import narrow, quantize
 from npucore.numerics.sizes import round_up

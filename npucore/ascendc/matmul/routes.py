@@ -9,7 +9,7 @@ from npucore.contract.hardware import Pipe, Space
 from npucore.contract.instructions import Flow
 from npucore.contract.operands import Access, Borrowed, Pointer
 from npucore.isa.borrowing import clobber
-from npucore.isa.copy.operands import ServerLink
+from npucore.isa.copy.paths import ServerLink
 from npucore.isa.cube.registers import Hf32
 from npucore.machine.causality import Past
 from npucore.machine.core import Core
@@ -77,8 +77,7 @@ class Route:
 
     def order(self, first: Pipe, then: Pipe) -> None:
         self._require_running(first, then)
-        watchers = self.core.watchers
-        watchers.wait(then, watchers.signal(first))
+        self.core.watchers.order(first, then)
 
     def pulse(self, first: Pipe, then: Pipe) -> None:
         """As `order`, where the library fetches an event id that the kernel may be using."""

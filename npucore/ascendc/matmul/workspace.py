@@ -118,7 +118,7 @@ class SystemWorkspace:
                 if access.storage is storage and access.start < stop and start < access.stop:
                     self._note(core, share, instruction, access)
 
-        core.screen(look)
+        core.add_watchpoint(look)
         return share
 
     def _note(self, core: Core, share: Share, instruction: Instruction, access: Access) -> None:

@@ -21,7 +21,8 @@ from npucore.contract.library import RoutineRules
 from npucore.contract.operands import Immediate, Operand, Span
 from npucore.isa.borrowing import clobber, pulse, use_reserved
 from npucore.isa.convert.compare_register import overwrite_compare_register
-from npucore.isa.operands import checked_count, in_field, report_overlap
+from npucore.isa.fields import checked_count, in_field
+from npucore.isa.operands import report_overlap
 from npucore.machine.core import Core
 from npucore.machine.decoder import Decoder
 from npucore.machine.ops import instruction

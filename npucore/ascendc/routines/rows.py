@@ -20,13 +20,9 @@ from npucore.contract.hardware import BLOCK_BYTES, Pipe
 from npucore.contract.instructions import Effect, Flow
 from npucore.contract.operands import Immediate, Operand, Span
 from npucore.isa.borrowing import pulse
-from npucore.isa.operands import (
-    checked_count,
-    report_overlap,
-    require_one_type,
-    require_unified_buffer,
-)
-from npucore.isa.reduce.folds import tree_sums
+from npucore.isa.fields import checked_count
+from npucore.isa.operands import report_overlap, require_one_type, require_unified_buffer
+from npucore.isa.reduce.folds import tree_total
 from npucore.isa.vector.lanes import REPEAT_BYTES
 from npucore.machine.core import Core
 from npucore.machine.decoder import Decoder
@@ -159,7 +155,7 @@ def _softmax(
             nonlocal peak, total
             peak = x.max(keepdims=True).astype(np.float32)
             exponentials = powers(x)
-            total = _sum_of_repeats(exponentials, None)
+            total = tree_total(_lane_sums(exponentials), _LANES, None)
             out[...] = shares(exponentials)
             sum_out[...], max_out[...] = fit(total, kept), fit(peak, kept)
 
@@ -263,7 +259,6 @@ def _rmsnorm(
     used = (factors + matrix.split * matrix.width * (1 if element is FLOAT32 else 2)) * FLOAT32.size
     temporary = Temporary(temp, room)
     suffices = temporary.suffices(core, name, used, used)
-    add_up = _sum_of_repeats if basic_block else _sum_of_trees
     clamp = FLOAT32 if FLOAT32 in core.saturating else None
     if not basic_block or matrix.rows <= max(_BASIC_ROWS, matrix.width // _LANES):
         # The scalar unit fetches each row's factor, so it waits for the vector work so far.
@@ -274,7 +269,8 @@ def _rmsnorm(
 
         def body(x: Array, gains: Array, out: Array) -> None:
             nonlocal factor
-            total = add_up(fit(np.square(x.astype(np.float32)), FLOAT32), clamp)
+            squares = fit(np.square(x.astype(np.float32)), FLOAT32)
+            total = tree_total(_lane_sums(squares) if basic_block else squares, _LANES, clamp)
             mean = fit(total * reciprocal + np.float32(epsilon), FLOAT32)
             # The library takes the inverse root by way of a logarithm.
             factor = fit(np.exp(fit(np.log(mean), FLOAT32) * np.float32(-0.5)), FLOAT32)
@@ -348,16 +344,10 @@ def _check_in_place(core: Decoder, name: str, write: Span, read: Span) -> None:
         report_overlap(core, name, "parts of [[dst]] and [[src]]")
 
 
-def _sum_of_repeats(values: Array, clamp: DType | None) -> Array:
-    """Add the repeats lane by lane, and then the lanes."""
+def _lane_sums(values: Array) -> Array:
+    """The repeats, added lane by lane."""
     padded = np.concatenate((values, np.zeros(-values.size % _LANES, values.dtype)))
-    return tree_sums(padded.reshape(-1, _LANES).sum(axis=0), _LANES, clamp)
-
-
-def _sum_of_trees(values: Array, clamp: DType | None) -> Array:
-    while values.size > 1:
-        values = tree_sums(values, _LANES, clamp)
-    return values
+    return np.asarray(padded.reshape(-1, _LANES).sum(axis=0))
 
 
 class _LatestRow:

@@ -8,14 +8,13 @@ from npucore.contract.hardware import Pipe
 from npucore.contract.instructions import Effect
 from npucore.contract.operands import Operand
 from npucore.isa.convert.dequantize import scaling
+from npucore.isa.operands import move
 from npucore.isa.vector.lanes import Form
 from npucore.isa.vector.lanewise import Binary, Fit, Formula, binary, step
 from npucore.machine.decoder import Decoder
 from npucore.machine.ops import instruction
 from npucore.numerics.dtypes import BFLOAT16, DTYPES, FLOAT16, INT32, Array
 from npucore.numerics.rounding import Rounding, convert, round_to_whole, rounds_natively
-
-__all__ = ["add_relu_cast", "cast", "mul_cast", "sub_relu_cast"]
 
 
 class RoundMode(IntEnum):
@@ -53,17 +52,13 @@ def cast(core: Decoder, dst: Operand, src: Operand, round_mode: RoundMode, form:
             return fit(to_whole)
         # NumPy's own cast to bfloat16 signals no overflow.
         native = target is not BFLOAT16 and rounds_natively(source.numpy, target, rounding)
-        return fit(_assign if native else to_target)
+        return fit(move if native else to_target)
 
     if source is INT32 and target is FLOAT16:
         formula = scaling("cast", qualifier=":scaled")
     else:
         formula = Formula("cast", build, converts=True, qualifier=f":{word}")
     formula.decode(core, form, (dst, src))
-
-
-def _assign(src: Array, out: Array) -> None:
-    np.copyto(out, src, casting="unsafe")
 
 
 def _fused(name: str, text: str, combine: np.ufunc, *, relu: bool) -> Binary:

@@ -18,7 +18,8 @@ from npucore.isa.convert.compare_register import (
     new_contents,
     pack,
 )
-from npucore.isa.operands import checked_count, in_field, require_one_type, require_unified_buffer
+from npucore.isa.fields import checked_count, in_field
+from npucore.isa.operands import require_one_type, require_unified_buffer
 from npucore.isa.vector.lanes import REPEAT_BYTES, Lanes, Repeats, checked_strides
 from npucore.isa.vector.masks import Mask, in_counter_mode, select_lanes
 from npucore.isa.vector.overlap import check_no_feeding
@@ -27,8 +28,6 @@ from npucore.machine.decoder import Decoder
 from npucore.machine.ops import instruction
 from npucore.numerics.dtypes import UINT8, Array
 from npucore.support.errors import NotModelledError
-
-__all__ = ["compare", "compare_scalar", "compare_to_register", "get_cmp_mask", "set_cmp_mask"]
 
 
 class CMPMODE(IntEnum):

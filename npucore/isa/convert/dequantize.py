@@ -32,17 +32,6 @@ from npucore.machine.ops import instruction, routine
 from npucore.numerics.dtypes import FLOAT16, INT8, INT16, INT32, UINT8, UINT64, Array, DType
 from npucore.numerics.rounding import convert
 
-__all__ = [
-    "TABLE_ENTRIES",
-    "VdeqInfo",
-    "add_deq_relu",
-    "cast_deq",
-    "holds_scale_table",
-    "set_deq_quantization",
-    "set_deq_scale",
-    "set_deq_table",
-]
-
 # One entry for each int16 of a block.
 TABLE_ENTRIES = BLOCK_BYTES // INT16.size
 _OFFSET_BIT, _SIGNED_BIT = 37, 46

@@ -16,14 +16,6 @@ from npucore.numerics.dtypes import DType
 from npucore.numerics.rounding import convert
 from npucore.numerics.saturation import limits, saturate
 
-__all__ = [
-    "count_bits_cnt_same_as_sign_bit",
-    "scalar_cast",
-    "scalar_count_leading_zero",
-    "scalar_get_count_of_value",
-    "scalar_get_sff_value",
-]
-
 _BITS = 64
 _WORD = (1 << _BITS) - 1
 

@@ -30,8 +30,6 @@ from npucore.machine.ops import instruction
 from npucore.numerics.dtypes import UINT8, UINT32, Array
 from npucore.support.errors import NotModelledError
 
-__all__ = ["select", "select_by_register", "select_register_scalar", "select_scalar"]
-
 _NAME = "select"
 # How many copies the library makes of the scalar, or of the selector's address.
 _STAGED_ELEMENTS = 32

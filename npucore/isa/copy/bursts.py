@@ -7,17 +7,9 @@ from npucore.contract.hardware import BLOCK_BYTES, Space
 from npucore.contract.instructions import Flow
 from npucore.contract.operands import Operand, Span
 from npucore.isa.copy.atomics import store
-from npucore.isa.copy.operands import (
-    MAX_UINT12,
-    MAX_UINT16,
-    copy_path,
-    fields_fit,
-    fits,
-    move,
-    require_copied_type,
-    rows,
-)
-from npucore.isa.operands import share_bytes
+from npucore.isa.copy.paths import copy_path
+from npucore.isa.fields import MAX_UINT12, MAX_UINT16, fields_fit, fits
+from npucore.isa.operands import move, require_copied_type, rows, share_bytes
 from npucore.machine.decoder import Decoder
 from npucore.machine.ops import instruction
 from npucore.numerics.dtypes import DType

@@ -12,17 +12,15 @@ from npucore.contract.layout import Layout
 from npucore.contract.operands import Operand
 from npucore.isa.borrowing import pulse, use_reserved
 from npucore.isa.copy.atomics import store
-from npucore.isa.copy.operands import (
-    MAX_UINT12,
-    MAX_UINT16,
-    copy_path,
-    fields_fit,
+from npucore.isa.copy.paths import copy_path
+from npucore.isa.fields import MAX_UINT12, MAX_UINT16, fields_fit
+from npucore.isa.operands import (
+    covers_twice,
     move,
     report_double_write,
     require_copied_type,
     require_ends,
 )
-from npucore.isa.operands import covers_twice
 from npucore.isa.vector.masks import counter_mode_locations, in_counter_mode, leave_mask
 from npucore.machine.decoder import Decoder
 from npucore.machine.ops import instruction

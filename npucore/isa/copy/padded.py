@@ -13,16 +13,9 @@ from npucore.contract.layout import whole_blocks
 from npucore.contract.operands import POISON, Access, Operand, Span
 from npucore.isa.copy.atomics import store
 from npucore.isa.copy.bursts import BURST_RANGES, DataCopyParams
-from npucore.isa.copy.operands import (
-    MAX_UINT32,
-    Bits,
-    copy_path,
-    fields_fit,
-    move,
-    require_copied_type,
-    require_ends,
-    rows,
-)
+from npucore.isa.copy.paths import copy_path
+from npucore.isa.fields import MAX_UINT32, Bits, fields_fit
+from npucore.isa.operands import move, require_copied_type, require_ends, rows
 from npucore.machine.context import RegisterValue
 from npucore.machine.core import Core
 from npucore.machine.decoder import Decoder

@@ -10,13 +10,8 @@ from npucore.contract.hardware import BLOCK_BYTES, Space
 from npucore.contract.instructions import Flow
 from npucore.contract.operands import Operand, Span
 from npucore.isa.copy.atomics import store
-from npucore.isa.copy.operands import (
-    MAX_UINT12,
-    MAX_UINT16,
-    fits,
-    require_copied_type,
-    require_ends,
-)
+from npucore.isa.fields import MAX_UINT12, MAX_UINT16, fits
+from npucore.isa.operands import require_copied_type, require_ends
 from npucore.machine.decoder import Decoder
 from npucore.machine.ops import instruction
 from npucore.numerics.dtypes import Array

@@ -71,7 +71,7 @@ class _Watchpoints(dict[int, _Watchpoint]):
 
     def __init__(self, core: Core) -> None:
         self._core = core
-        core.screen(self._screen)
+        core.add_watchpoint(self._look)
         core.at_exit.append(self._report_left_on)
 
     def discard(self, register: int) -> None:
@@ -87,7 +87,7 @@ class _Watchpoints(dict[int, _Watchpoint]):
                 locations=[self._core.locate(point.site, note="watched here")],
             )
 
-    def _screen(self, issued: Instruction) -> None:
+    def _look(self, issued: Instruction) -> None:
         for point in self.values():
             for access in issued.reads if issued.pipe in point.readers else ():
                 self._check(point, issued, "reads", access)

@@ -15,8 +15,9 @@ from npucore.contract.operands import Operand, Pointer, Span
 from npucore.isa.borrowing import pulse
 from npucore.isa.convert.dequantize import overwrite_scale
 from npucore.isa.copy.bursts import BURST_RANGES, DataCopyParams, data_copy
-from npucore.isa.copy.operands import fields_fit, fits, move
 from npucore.isa.cube.fractals import SIDE
+from npucore.isa.fields import fields_fit, fits
+from npucore.isa.operands import move
 from npucore.machine.decoder import Decoder
 from npucore.machine.ops import instruction
 from npucore.numerics.dtypes import INT8, UINT32, Array, DType

@@ -12,11 +12,11 @@ from npucore.contract.hardware import BLOCK_BYTES, Pipe, Space
 from npucore.contract.instructions import Effect, Flow
 from npucore.contract.operands import Operand, Span
 from npucore.isa.copy.atomics import store
-from npucore.isa.copy.operands import MAX_UINT12, MAX_UINT16, MAX_UINT32, fields_fit, move
-from npucore.isa.cube.fractals import SIDE, require_space
+from npucore.isa.cube.fractals import SIDE
 from npucore.isa.cube.registers import NdBatch, QuantWord
 from npucore.isa.cube.unit_flags import in_turn
-from npucore.isa.operands import covers_twice
+from npucore.isa.fields import MAX_UINT12, MAX_UINT16, MAX_UINT32, fields_fit
+from npucore.isa.operands import covers_twice, move, require_space
 from npucore.machine.context import Context
 from npucore.machine.decoder import Decoder
 from npucore.machine.ops import instruction

@@ -3,17 +3,13 @@
 Each layout lists a matrix's valid elements row by row, so a reshape gives the plain matrix.
 """
 
-from npucore.contract.findings import Kind
-from npucore.contract.hardware import BLOCK_BYTES, FRACTAL_ROWS, Space
+from npucore.contract.hardware import BLOCK_BYTES, FRACTAL_ROWS
 from npucore.contract.layout import Layout
-from npucore.contract.operands import Operand
 from npucore.isa.load.fractals import FRACTAL_BYTES
-from npucore.machine.context import Context
 from npucore.numerics.sizes import ceil_div
 
 # The rows of every fractal, and the columns of one in L0C.
 SIDE = FRACTAL_ROWS
-_POSITIONS = {Space.L0A: "A2", Space.L0B: "B2", Space.L0C: "CO1", Space.BT: "C2", Space.L1: "C1"}
 
 
 def left_matrix(m: int, k: int, size: int) -> Layout:
@@ -33,15 +29,6 @@ def result_matrix(m: int, n: int, size: int) -> Layout:
     """C in L0C, m by n: all rows of 16 columns, then those of the next 16."""
     slab = ceil_div(m, SIDE) * SIDE * SIDE * size
     return _blocked((m, m, 0, SIDE * size), (n, SIDE, slab, size), size)
-
-
-def require_space(core: Context, name: str, role: str, operand: Operand, space: Space) -> None:
-    if operand.space is not space:
-        core.fail(
-            Kind.BAD_PARAMETER,
-            f"[[{name}]] needs [[{role}]] in {space}, but it is in {operand.space}",
-            f"put that tensor at position {_POSITIONS[space]}",
-        )
 
 
 def _blocked(rows: tuple[int, ...], columns: tuple[int, ...], size: int) -> Layout:

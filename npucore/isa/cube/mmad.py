@@ -9,12 +9,13 @@ from npucore.contract.hardware import BLOCK_BYTES, Pipe, Space
 from npucore.contract.instructions import Effect, Flow
 from npucore.contract.operands import Operand, Pointer, Span
 from npucore.contract.products import Product
-from npucore.isa.copy.operands import MAX_UINT12, fields_fit
-from npucore.isa.cube.fractals import SIDE, left_matrix, require_space, result_matrix, right_matrix
+from npucore.isa.cube.fractals import SIDE, left_matrix, result_matrix, right_matrix
 from npucore.isa.cube.products import multiplication, widening
 from npucore.isa.cube.registers import Hf32
 from npucore.isa.cube.sparse import GROUP, KEPT, sparse_product
 from npucore.isa.cube.unit_flags import in_turn
+from npucore.isa.fields import MAX_UINT12, fields_fit
+from npucore.isa.operands import require_space
 from npucore.machine.decoder import Decoder
 from npucore.machine.ops import instruction
 from npucore.numerics.dtypes import FLOAT32

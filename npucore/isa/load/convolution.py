@@ -11,20 +11,10 @@ from npucore.contract.findings import Kind
 from npucore.contract.hardware import BLOCK_BYTES, FRACTAL_ROWS, Pipe, Register, Space
 from npucore.contract.instructions import Flow
 from npucore.contract.operands import Operand
-from npucore.isa.copy.operands import (
-    MAX_UINT8,
-    MAX_UINT12,
-    MAX_UINT16,
-    MAX_UINT32,
-    Bits,
-    fields_fit,
-    fits,
-    move,
-    require_copied_type,
-    require_ends,
-)
+from npucore.isa.fields import MAX_UINT8, MAX_UINT12, MAX_UINT16, MAX_UINT32, Bits, fields_fit, fits
 from npucore.isa.load.fractals import FRACTAL_BYTES
 from npucore.isa.load.windows import OUTSIDE, FeatureMap, Window, in_fractals, sources
+from npucore.isa.operands import move, require_copied_type, require_ends
 from npucore.machine.context import Context, RegisterValue
 from npucore.machine.decoder import Decoder
 from npucore.machine.ops import instruction

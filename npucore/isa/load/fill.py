@@ -7,8 +7,9 @@ from npucore.contract.findings import Kind
 from npucore.contract.hardware import BLOCK_BYTES, Pipe, Space
 from npucore.contract.instructions import Effect, Flow
 from npucore.contract.operands import Immediate, Operand
-from npucore.isa.copy.operands import MAX_UINT8, fits, move, rows
+from npucore.isa.fields import MAX_UINT8, fits
 from npucore.isa.load.fractals import FRACTAL_BYTES
+from npucore.isa.operands import move, rows
 from npucore.machine.core import Core
 from npucore.machine.decoder import Decoder
 from npucore.machine.ops import instruction

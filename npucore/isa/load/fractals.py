@@ -7,16 +7,14 @@ from npucore.contract.findings import Kind
 from npucore.contract.hardware import BLOCK_BYTES, FRACTAL_ROWS, Pipe, Space
 from npucore.contract.instructions import Flow
 from npucore.contract.operands import Operand
-from npucore.isa.copy.operands import (
-    MAX_UINT8,
-    MAX_UINT16,
-    fields_fit,
+from npucore.isa.fields import MAX_UINT8, MAX_UINT16, fields_fit
+from npucore.isa.operands import (
+    covers_twice,
     move,
     report_double_write,
     require_copied_type,
     require_ends,
 )
-from npucore.isa.operands import covers_twice
 from npucore.machine.decoder import Decoder
 from npucore.machine.ops import instruction
 from npucore.numerics.dtypes import Array

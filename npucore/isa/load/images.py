@@ -13,7 +13,7 @@ from npucore.contract.findings import Kind
 from npucore.contract.hardware import BLOCK_BYTES, Pipe, Space
 from npucore.contract.instructions import Flow
 from npucore.contract.operands import Access, Pointer
-from npucore.isa.copy.operands import fields_fit
+from npucore.isa.fields import fields_fit
 from npucore.machine.core import Core
 from npucore.machine.ops import routine
 from npucore.numerics.dtypes import FLOAT16, INT8, UINT8, Array, DType

@@ -6,8 +6,9 @@ from npucore.contract.findings import Kind
 from npucore.contract.hardware import Pipe, Space
 from npucore.contract.instructions import Effect, Flow
 from npucore.contract.operands import POISON, Operand, Pointer
-from npucore.isa.copy.operands import fields_fit, move, require_copied_type, require_ends
+from npucore.isa.fields import fields_fit
 from npucore.isa.load.fractals import FRACTAL_BYTES, START_RANGES, LoadData2DParams
+from npucore.isa.operands import move, require_copied_type, require_ends
 from npucore.machine.core import Core
 from npucore.machine.decoder import Decoder
 from npucore.machine.ops import instruction

@@ -9,17 +9,16 @@ import numpy as np
 from npucore.contract.findings import Kind
 from npucore.contract.hardware import BLOCK_BYTES, Pipe
 from npucore.contract.operands import Access, Operand, Pointer
-from npucore.isa.operands import checked_count, in_field, keep_apart, require_vector_operands
+from npucore.isa.fields import checked_count, in_field
+from npucore.isa.operands import keep_apart, require_vector_operands
 from npucore.isa.order.records import PAIR, Record, check_scores, ranks, uses_proposals
-from npucore.isa.rearrange.moves import move, peek
+from npucore.isa.rearrange.moves import issue_move, peek
 from npucore.machine.context import Context, RegisterValue
 from npucore.machine.core import Core
 from npucore.machine.decoder import Decoder
 from npucore.machine.ops import instruction, routine
 from npucore.numerics.dtypes import Array
 from npucore.support.errors import NotModelledError
-
-__all__ = ["LISTS", "MrgSort4Info", "get_mrg_sort_result"]
 
 LISTS = 4
 _LISTS_OF_VALID_BIT = {0b11: 2, 0b111: 3, 0b1111: 4}
@@ -158,7 +157,7 @@ def _merge(
         if place.size:
             write = record.whole(dst, place, BLOCK_BYTES if record is PAIR else record.size)
             keep_apart(core, name, write, *[whole for whole, _ in reads])
-            move(core, name, read, write, steered_by=scores)
+            issue_move(core, name, read, write, steered_by=scores)
 
 
 def _keys(core: Core, name: str, scores: Array) -> Array:

@@ -5,7 +5,8 @@ import numpy as np
 from npucore.contract.findings import Kind
 from npucore.contract.hardware import Pipe
 from npucore.contract.operands import Operand, Pointer, Span
-from npucore.isa.operands import in_field, keep_apart, require_vector_operands
+from npucore.isa.fields import in_field
+from npucore.isa.operands import keep_apart, require_vector_operands
 from npucore.isa.order.records import (
     LABEL,
     PROPOSALS_PER_REPEAT,
@@ -13,13 +14,11 @@ from npucore.isa.order.records import (
     check_scores,
     falling_order,
 )
-from npucore.isa.rearrange.moves import in_place, move, peek
+from npucore.isa.rearrange.moves import in_place, issue_move, peek
 from npucore.isa.vector.overlap import check_no_feeding
 from npucore.machine.core import Core
 from npucore.machine.decoder import Decoder
 from npucore.machine.ops import instruction
-
-__all__ = ["proposal_concat", "proposal_extract", "rp_sort16"]
 
 
 @instruction("proposal_concat", Pipe.V)
@@ -71,7 +70,7 @@ def sort_proposals(
     read, write = record.whole(src, order), record.whole(dst, numbers)
     if not in_place(core, dst, src):
         keep_apart(core, name, write, read)
-    move(core, name, read, write, steered_by=record.scores(src, order))
+    issue_move(core, name, read, write, steered_by=record.scores(src, order))
 
 
 def _count(core: Decoder, name: str, dst: Operand, src: Operand, times: int, field: int = 0) -> int:
@@ -88,4 +87,4 @@ def _count(core: Decoder, name: str, dst: Operand, src: Operand, times: int, fie
 
 def _move_field(core: Decoder, name: str, read: Span, write: Span) -> None:
     check_no_feeding(core, name, "[[src]]", read, write, (PROPOSALS_PER_REPEAT,) * 2)
-    move(core, name, read, write)
+    issue_move(core, name, read, write)

@@ -10,8 +10,8 @@ from npucore.contract.findings import Kind
 from npucore.contract.hardware import Pipe
 from npucore.contract.instructions import Flow, Traced, wholly_unknown
 from npucore.contract.operands import Access, Operand, Pointer, Span
+from npucore.isa.fields import in_field
 from npucore.isa.operands import (
-    in_field,
     keep_apart,
     report_overlap,
     require_type,
@@ -33,14 +33,12 @@ from npucore.isa.order.records import (
     uses_proposals,
 )
 from npucore.isa.rearrange.compaction import after_own_gather
-from npucore.isa.rearrange.moves import give, in_place, move, scratch_bytes
+from npucore.isa.rearrange.moves import give, in_place, issue_move, scratch_bytes
 from npucore.isa.vector.overlap import check_no_feeding
 from npucore.machine.core import Core
 from npucore.machine.decoder import Decoder
 from npucore.machine.ops import instruction, routine
 from npucore.numerics.dtypes import FLOAT16, FLOAT32, UINT32, UNSIGNED_OF_SIZE, Array
-
-__all__ = ["concat", "extract", "get_sort_len", "sort", "sort32"]
 
 # The fields of a proposal in which the library keeps a 32-bit index.
 _INDEX_FIELDS = {FLOAT16: [Y1, LABEL], FLOAT32: [LABEL]}
@@ -71,7 +69,7 @@ def sort(
     if uses_proposals(core, "sort"):
         fields = _INDEX_FIELDS[dst.element]
         pieces = _as_bits(index, dst).dense(count * len(fields))
-        move(core, "sort", pieces, field_of(_as_bits(concat, dst), count, fields))
+        issue_move(core, "sort", pieces, field_of(_as_bits(concat, dst), count, fields))
         if dst.element is FLOAT16:
             # It splits the indices in dst, on their way to the proposals.
             after_own_gather(core, "sort")
@@ -89,7 +87,7 @@ def sort(
         read, write = _as_bits(dst, dst).dense(length), _as_bits(tmp, dst).dense(length)
         keep_apart(core, "sort", write, read)
         core.barrier(Pipe.V)
-        move(core, "sort", read, write)
+        issue_move(core, "sort", read, write)
         core.barrier(Pipe.V)
         if repeat_time > 1:
             forget_merge(core)
@@ -132,9 +130,9 @@ def extract(
     for source, target in ((scores, values), (read, write)):
         each = _per_repeat(core, name) * prod(target.shape) // count
         check_no_feeding(core, name, "[[src]]", source, target, (each, each))
-    move(core, name, scores, values)
+    issue_move(core, name, scores, values)
     core.barrier(Pipe.V)
-    move(core, name, read, write, scratch=scratch)
+    issue_move(core, name, read, write, scratch=scratch)
 
 
 @routine("get_sort_len")

@@ -11,13 +11,8 @@ from npucore.contract.findings import Kind
 from npucore.contract.hardware import BLOCK_BYTES, Pipe
 from npucore.contract.instructions import Effect, Flow, Traced, wholly_unknown
 from npucore.contract.operands import POISON, Access, Operand, Pointer
-from npucore.isa.operands import (
-    covers_twice,
-    in_field,
-    require_type,
-    require_vector_operands,
-    share_bytes,
-)
+from npucore.isa.fields import in_field
+from npucore.isa.operands import covers_twice, require_type, require_vector_operands, share_bytes
 from npucore.isa.rearrange.gathers import read_offsets
 from npucore.isa.rearrange.moves import scratch_bytes
 from npucore.isa.vector.lanes import (

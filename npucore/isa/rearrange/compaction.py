@@ -10,14 +10,9 @@ from npucore.contract.findings import Kind, Site
 from npucore.contract.hardware import BLOCK_BYTES, Pipe
 from npucore.contract.instructions import Flow, Traced
 from npucore.contract.operands import Access, Operand, Pointer
-from npucore.isa.operands import (
-    checked_count,
-    in_field,
-    keep_apart,
-    require_type,
-    require_vector_operands,
-)
-from npucore.isa.rearrange.moves import give, move, peek
+from npucore.isa.fields import checked_count, in_field
+from npucore.isa.operands import keep_apart, require_type, require_vector_operands
+from npucore.isa.rearrange.moves import give, issue_move, peek
 from npucore.isa.vector.lanes import REPEAT_BYTES, Stride, element_offsets
 from npucore.isa.vector.masks import leave_mask
 from npucore.machine.context import Context, RegisterValue
@@ -26,8 +21,6 @@ from npucore.machine.decoder import Decoder
 from npucore.machine.ops import instruction, routine
 from npucore.numerics.dtypes import UINT8, UNSIGNED_OF_SIZE, Array
 from npucore.numerics.sizes import ceil_div
-
-__all__ = ["GatherMaskParams", "gather_mask", "get_gather_mask_remain_count"]
 
 _NAME = "gather_mask"
 # Each built-in pattern keeps one lane in every few: (how many, which).
@@ -150,7 +143,7 @@ def _pack(core: Context, dst: Operand, src: Operand, offsets: Array) -> int:
         # In place is safe for as long as the writes trail the reads.
         if distance is not None and (element_offsets(write) > distance + offsets).any():
             keep_apart(core, _NAME, write, read)
-        move(core, _NAME, read, write)
+        issue_move(core, _NAME, read, write)
     core.write(_Kept(offsets.size))
     core.write(_Overwritten())
     return offsets.size

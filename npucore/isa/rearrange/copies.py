@@ -2,22 +2,15 @@
 
 from typing import NamedTuple
 
-import numpy as np
-
 from npucore.contract.features import Feature
 from npucore.contract.findings import Kind
 from npucore.contract.hardware import BLOCK_BYTES, Pipe
 from npucore.contract.instructions import Flow
 from npucore.contract.operands import Operand, Pointer, Region
 from npucore.isa.borrowing import pulse, use_reserved
-from npucore.isa.operands import (
-    checked_count,
-    in_field,
-    keep_apart,
-    report_overlap,
-    require_vector_operands,
-)
-from npucore.isa.rearrange.moves import in_place, last_wins, move
+from npucore.isa.fields import checked_count, in_field
+from npucore.isa.operands import keep_apart, move, report_overlap, require_vector_operands
+from npucore.isa.rearrange.moves import in_place, issue_move, last_wins
 from npucore.isa.vector.lanes import (
     REPEAT_BLOCKS,
     REPEAT_BYTES,
@@ -38,8 +31,6 @@ from npucore.machine.core import Core
 from npucore.machine.decoder import Decoder
 from npucore.machine.ops import instruction
 from npucore.numerics.dtypes import UINT8
-
-__all__ = ["BrcbRepeatParams", "CopyRepeatParams", "brcb", "copy"]
 
 # By element size: how many of the reserved bytes the library's brcb uses, and from where.
 _TRANSPOSED_IN = {2: (768, 1024), 4: (256, 0)}
@@ -81,7 +72,7 @@ def copy(core: Decoder, dst: Operand, src: Operand, form: Repeats) -> None:
             read = src.indexed(src_stride.offsets(lanes.count, size, times))
             if dst_stride != src_stride or not in_place(core, dst, src):
                 keep_apart(core, "copy", write, read)
-            move(core, "copy", read, write)
+            issue_move(core, "copy", read, write)
         return
     write, read = lanes.spans((dst, dst_stride), (src, src_stride))
     overlap = find_overlap(core, lanes, (read,), write)
@@ -93,10 +84,10 @@ def copy(core: Decoder, dst: Operand, src: Operand, form: Repeats) -> None:
         and core.access(write).in_bounds
     ):
         report_overlap(core, "copy")
-        effect = overlap.in_turn(lambda values, out: np.copyto(out, values))
+        effect = overlap.in_turn(move)
         core.issue("copy", Pipe.V, Flow.OPAQUE, effect, (read,), (write,))
     else:
-        move(core, "copy", read, last_wins(dst, write))
+        issue_move(core, "copy", read, last_wins(dst, write))
 
 
 @instruction("brcb", Pipe.V)
@@ -128,16 +119,16 @@ def brcb(
     write = last_wins(dst, dst.strided(shape, steps))
     keep_apart(core, "brcb", write, read)
     if not in_software:
-        move(core, "brcb", read, write)
+        issue_move(core, "brcb", read, write)
     elif stride.block > 1:
         # The scalar unit fetches each element, once every other pipe has caught up.
         for pipe in (Pipe.MTE2, Pipe.V, Pipe.MTE3):
             pulse(core, pipe, Pipe.S)
         pulse(core, Pipe.S, Pipe.V)
-        move(core, "brcb", read, write)
+        issue_move(core, "brcb", read, write)
     else:
         use_reserved(core, "brcb", *_TRANSPOSED_IN[size])
-        move(core, "brcb", read, write)
+        issue_move(core, "brcb", read, write)
         if size == 2:
             core.then(_save_and_restore, dst, times, stride)
         core.barrier(Pipe.V)

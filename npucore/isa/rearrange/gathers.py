@@ -11,14 +11,9 @@ from npucore.contract.features import Feature
 from npucore.contract.findings import Kind
 from npucore.contract.hardware import BLOCK_BYTES, Pipe
 from npucore.contract.operands import Access, Operand, Pointer, Span
-from npucore.isa.operands import (
-    covers_twice,
-    in_field,
-    keep_apart,
-    require_type,
-    require_vector_operands,
-)
-from npucore.isa.rearrange.moves import last_wins, move, peek
+from npucore.isa.fields import in_field
+from npucore.isa.operands import covers_twice, keep_apart, require_type, require_vector_operands
+from npucore.isa.rearrange.moves import issue_move, last_wins, peek
 from npucore.isa.vector.lanes import REPEAT_BLOCKS, REPEAT_BYTES, Repeats, Stride, leading
 from npucore.isa.vector.masks import (
     FULL_MASK,
@@ -32,8 +27,6 @@ from npucore.machine.core import Core
 from npucore.machine.decoder import Decoder
 from npucore.machine.ops import instruction
 from npucore.numerics.dtypes import UINT32, Array
-
-__all__ = ["GatherRepeatParams", "gather", "gatherb", "scatter"]
 
 _MAX_REPEATS = 255
 
@@ -69,7 +62,7 @@ def gather(
 def _gather(core: Core, write: Access, src: Pointer, entries: Access, base: int) -> None:
     read = src.indexed(read_offsets(core, "gather", entries, src.element.size, base))
     keep_apart(core, "gather", write, read)
-    move(core, "gather", read, write, steered_by=entries)
+    issue_move(core, "gather", read, write, steered_by=entries)
 
 
 @instruction("scatter", Pipe.V)
@@ -100,7 +93,7 @@ def _scatter(core: Core, dst: Pointer, base: int, read: Access, entries: Access,
             "[[scatter]] has equal offsets, so which element lands there is undefined",
             "give each element a place of its own",
         )
-    move(core, "scatter", read, write, steered_by=entries)
+    issue_move(core, "scatter", read, write, steered_by=entries)
 
 
 @instruction("gatherb", Pipe.V)
@@ -133,7 +126,7 @@ def _gather_blocks(core: Core, write: Access, src: Pointer, entries: Access) -> 
     offsets = read_offsets(core, "gatherb", entries, BLOCK_BYTES)
     read = src.indexed(offsets + np.arange(0, BLOCK_BYTES, src.element.size))
     keep_apart(core, "gatherb", write, read)
-    move(core, "gatherb", read, write, steered_by=entries)
+    issue_move(core, "gatherb", read, write, steered_by=entries)
 
 
 def read_offsets(core: Core, name: str, entries: Access, unit: int, base: int = 0) -> Array:

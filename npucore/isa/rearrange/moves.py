@@ -17,7 +17,7 @@ from npucore.support.errors import NotModelledError
 Result = TypeVar("Result")
 
 
-def move(
+def issue_move(
     core: Context,
     name: str,
     read: Span,

@@ -12,23 +12,20 @@ from npucore.contract.hardware import BLOCK_BYTES, Pipe
 from npucore.contract.instructions import Flow
 from npucore.contract.operands import Operand, Pointer, Span
 from npucore.isa.borrowing import pulse
+from npucore.isa.fields import checked_count, in_field
 from npucore.isa.operands import (
-    checked_count,
-    in_field,
     keep_apart,
     report_overlap,
     require_type,
     require_vector_operands,
     share_bytes,
 )
-from npucore.isa.rearrange.moves import in_place, move, scratch_bytes
+from npucore.isa.rearrange.moves import in_place, issue_move, scratch_bytes
 from npucore.isa.scalar import get_value, set_value
 from npucore.machine.core import Core
 from npucore.machine.decoder import Decoder
 from npucore.machine.ops import instruction, routine
 from npucore.numerics.dtypes import UINT64, Array
-
-__all__ = ["TransDataTo5HDParams", "TransposeParamsExt", "transpose", "transpose_ext"]
 
 ROWS = 16
 _5HD = "trans_data_to_5hd"
@@ -108,7 +105,7 @@ def _tile(core: Decoder, dst: Operand, src: Operand) -> None:
     write = dst.strided((ROWS, ROWS), (BLOCK_BYTES, size))
     if not in_place(core, dst, src):
         keep_apart(core, "transpose", write, read)
-    move(core, "transpose", read, write)
+    issue_move(core, "transpose", read, write)
 
 
 def _images(
@@ -139,7 +136,7 @@ def _images(
         tiles = c + 2 if from_planar else 2 * c + 1
         rows = 2 * ROWS if size == 1 else ROWS
         scratch = scratch_bytes(core, name, work, tiles * rows * BLOCK_BYTES, read, write)
-    move(core, name, read, write, scratch=scratch)
+    issue_move(core, name, read, write, scratch=scratch)
 
 
 @instruction(_5HD, Pipe.V)
@@ -168,7 +165,7 @@ def transpose_rows(core: Decoder, params: TransDataTo5HDParams, *rows: Operand) 
     if not same and any(share_bytes(core, read, write) for read in reads for write in writes):
         report_overlap(core, _5HD)
     if len(reads) == len(writes) == 1:
-        move(core, _5HD, reads[0], writes[0])
+        issue_move(core, _5HD, reads[0], writes[0])
         return
 
     def effect(*arrays: Array) -> None:

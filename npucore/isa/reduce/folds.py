@@ -45,6 +45,14 @@ def tree_sums(values: Array, group: int, clamp: DType | None) -> Array:
     return values
 
 
+def tree_total(values: Array, group: int, clamp: DType | None) -> Array:
+    """`tree_sums` again and again, until an array of one is left."""
+    values = tree_sums(values, group, clamp)
+    while values.size > 1:
+        values = tree_sums(values, group, clamp)
+    return values
+
+
 def running_sum(values: Array, clamp: DType | None) -> Array:
     """The values added from first to last and rounded each time, as an array of one."""
     total = np.add.accumulate(values)[-1:]

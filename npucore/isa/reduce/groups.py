@@ -13,7 +13,7 @@ from npucore.contract.hardware import BLOCK_BYTES, Pipe
 from npucore.contract.instructions import Flow, TracedEffect, wholly_unknown
 from npucore.contract.layout import Layout
 from npucore.contract.operands import Operand
-from npucore.isa.operands import in_field
+from npucore.isa.fields import in_field
 from npucore.isa.reduce.folds import FIND, Fold, checked_clamp, tree_sums
 from npucore.isa.vector.lanes import REPEAT_BYTES, Lanes, Repeats, Stride
 from npucore.isa.vector.lanewise import define
@@ -22,17 +22,6 @@ from npucore.isa.vector.overlap import check_no_feeding
 from npucore.machine.decoder import Decoder
 from npucore.numerics.dtypes import UINT32, UNSIGNED_OF_SIZE, Array, DType
 from npucore.numerics.saturation import saturate
-
-__all__ = [
-    "block_reduce_max",
-    "block_reduce_min",
-    "block_reduce_sum",
-    "pair_reduce_sum",
-    "repeat_reduce_sum",
-    "whole_reduce_max",
-    "whole_reduce_min",
-    "whole_reduce_sum",
-]
 
 
 class ReduceOrder(IntEnum):

@@ -16,8 +16,8 @@ from npucore.contract.hardware import BLOCK_BYTES, Pipe
 from npucore.contract.instructions import Effect, Flow
 from npucore.contract.layout import Layout
 from npucore.contract.operands import Operand, Span
-from npucore.isa.operands import checked_count, in_field
-from npucore.isa.reduce.folds import FIND, Fold, checked_clamp, running_sum, tree_sums
+from npucore.isa.fields import checked_count, in_field
+from npucore.isa.reduce.folds import FIND, Fold, checked_clamp, running_sum, tree_sums, tree_total
 from npucore.isa.vector.lanes import REPEAT_BLOCKS, REPEAT_BYTES, Lanes, Repeats, Stride, leading
 from npucore.isa.vector.lanewise import define
 from npucore.isa.vector.masks import (
@@ -33,8 +33,6 @@ from npucore.machine.decoder import Decoder
 from npucore.numerics.dtypes import UNSIGNED_OF_SIZE, Array, DType
 from npucore.numerics.saturation import saturate
 from npucore.numerics.sizes import ceil_div
-
-__all__ = ["reduce_max", "reduce_min", "reduce_sum"]
 
 _Search = Callable[[Array], tuple[Any, Any]]
 _TO_SCALAR = (Pipe.V, Pipe.S)
@@ -210,25 +208,18 @@ def _sum_in_turn(lanes: Lanes, clamp: DType | None, source: Array, destination: 
     destination[0] = running_sum(tree_sums(source, lanes.width, clamp), clamp)[0]
 
 
-def _tree_total(values: Array, width: int, clamp: DType | None) -> Array:
-    values = tree_sums(values, width, clamp)
-    while values.size > 1:
-        values = tree_sums(values, width, clamp)
-    return values
-
-
 def _sum_body_and_tail(
     width: int, clamp: DType | None, source: Array, destination: Array, work: Array
 ) -> None:
     parts = np.split(source, [source.size - source.size % width])
-    totals = [_tree_total(part, width, clamp) for part in parts if part.size]
+    totals = [tree_total(part, width, clamp) for part in parts if part.size]
     _deliver(tree_sums(np.concatenate(totals), len(totals), clamp)[0], destination, work)
 
 
 def _sum_lanes(
     lanes: Lanes, clamp: DType | None, source: Array, destination: Array, work: Array
 ) -> None:
-    total = _tree_total(lanes.spread(source, 0).reshape(-1), lanes.width, clamp)
+    total = tree_total(lanes.spread(source, 0).reshape(-1), lanes.width, clamp)
     _deliver(total[0], destination, work)
 
 

@@ -14,6 +14,7 @@ from npucore.contract.findings import Kind, Site
 from npucore.contract.hardware import Pipe
 from npucore.contract.instructions import Effect, Traced
 from npucore.contract.operands import Immediate, Operand
+from npucore.isa.operands import move
 from npucore.isa.vector.lanes import Form
 from npucore.isa.vector.lanewise import (
     Binary,
@@ -32,39 +33,6 @@ from npucore.machine.decoder import Decoder
 from npucore.machine.ops import instruction
 from npucore.numerics import estimates
 from npucore.numerics.dtypes import Array
-
-__all__ = [
-    "abs",
-    "add",
-    "add_relu",
-    "adds",
-    "axpy",
-    "bitwise_and",
-    "bitwise_not",
-    "bitwise_or",
-    "div",
-    "duplicate",
-    "exp",
-    "fused_mul_add",
-    "fused_mul_add_relu",
-    "leaky_relu",
-    "ln",
-    "max",
-    "maxs",
-    "min",
-    "mins",
-    "mul",
-    "mul_add_dst",
-    "muls",
-    "reciprocal",
-    "relu",
-    "rsqrt",
-    "shift_left",
-    "shift_right",
-    "sqrt",
-    "sub",
-    "sub_relu",
-]
 
 
 def _extreme(choose: np.ufunc, merge_signs: np.ufunc) -> Effect:
@@ -98,10 +66,6 @@ def _leaky_relu(slope: Any, src: Array, out: Array) -> None:
 
 def _rsqrt(src: Array, out: Array) -> None:
     out[...] = 1 / np.sqrt(src, dtype=np.float64)
-
-
-def _fill(value: Any, out: Array) -> None:
-    out[...] = value
 
 
 def _multiply_add(fit: Fit) -> Effect:
@@ -182,7 +146,7 @@ def _shift_keeping_sign(core: Core, site: Site, distance: Any, src: Array, out: 
 @instruction("duplicate", Pipe.V)
 def duplicate(core: Decoder, dst: Operand, scalar: Immediate, form: Form) -> None:
     """dst = scalar"""
-    Formula("duplicate", lambda _: _fill).decode(core, form, (dst,), scalar)
+    Formula("duplicate", lambda _: move).decode(core, form, (dst,), scalar)
 
 
 abs = unary("abs", "dst = |src|", step(np.abs))

@@ -19,21 +19,10 @@ from npucore.contract.findings import Kind
 from npucore.contract.hardware import BLOCK_BYTES
 from npucore.contract.layout import Layout
 from npucore.contract.operands import Operand, Span
-from npucore.isa.operands import in_field
+from npucore.isa.fields import in_field
 from npucore.machine.context import Context
 from npucore.numerics.dtypes import Array
 from npucore.numerics.sizes import ceil_div
-
-__all__ = [
-    "REPEAT_BLOCKS",
-    "BinaryRepeatParams",
-    "CountUnderMask",
-    "Form",
-    "RepeatParams",
-    "Repeats",
-    "Stride",
-    "UnaryRepeatParams",
-]
 
 REPEAT_BLOCKS = 8
 REPEAT_BYTES = BLOCK_BYTES * REPEAT_BLOCKS

@@ -11,7 +11,7 @@ from typing import Self
 from npucore.contract.features import Feature
 from npucore.contract.findings import Kind, Location, Site
 from npucore.contract.hardware import Pipe, Register
-from npucore.isa.operands import MAX_COUNT, checked_count, in_field
+from npucore.isa.fields import MAX_COUNT, checked_count, in_field
 from npucore.isa.vector.lanes import REPEAT_BYTES, CountUnderMask, Form, Lanes, Repeats, leading
 from npucore.machine.context import Context, RegisterValue
 from npucore.machine.decoder import Decoder
@@ -19,8 +19,6 @@ from npucore.machine.ops import instruction
 from npucore.machine.registers import report_assumed, report_unset
 from npucore.numerics.dtypes import DType
 from npucore.numerics.sizes import ceil_div
-
-__all__ = ["reset_mask", "set_mask_count", "set_mask_norm", "set_vector_mask"]
 
 _MASK_BITS = 128
 FULL_MASK = leading(_MASK_BITS)
