@@ -32,6 +32,7 @@ from npucore.machine.plans import (
     Work,
 )
 from npucore.machine.registers import interned
+from npucore.support.errors import NotModelledError
 
 Answer = TypeVar("Answer", bound=Hashable)
 # An operand of these types is data, which a plan takes anew at each run.
@@ -54,7 +55,11 @@ class Decoder(Context):
 
     def decode(self, function: Callable[..., None]) -> Plan:
         """Call an instruction's function, with stand-ins for its tensors and scalars."""
-        function(self, *[_stand_in(index, value) for index, value in enumerate(self._operands)])
+        try:
+            function(self, *[_stand_in(index, each) for index, each in enumerate(self._operands)])
+        except NotModelledError:
+            self._report_now()
+            raise
         changed = [item for item in self._sets.items() if item not in self._expects.items()]
         asked = [tensor.space for condition in self._conditions for tensor in condition.tensors]
         return Plan(

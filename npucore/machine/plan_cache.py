@@ -45,7 +45,6 @@ class PlanCache:
         if not self._enabled or self._offsets + offsets > _MOST_OFFSETS:
             return plan._replace(repeatable=False)
         if plan.general:
-            self._offsets += offsets
             if len(self._plans) >= MOST_ENTRIES:
                 self._plans, self._offsets = {}, 0
             self._offsets += offsets

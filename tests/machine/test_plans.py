@@ -9,7 +9,7 @@ from kernel_kit import kinds, run_plain
 
 from npucore import asc
 from npucore.backend import Flow, Kind, Pipe
-from npucore.errors import UsageError
+from npucore.errors import NotModelledError, UsageError
 from npucore.machine.context import RegisterValue
 from npucore.machine.ops import instruction
 
@@ -120,6 +120,19 @@ def test_a_plan_that_has_seen_data_is_used_once():
 
     assert run_plain(body) == []
     assert seen == [3, 4]
+
+
+def test_what_a_call_has_found_counts_though_it_then_raises():
+    @instruction(None)
+    def unmodelled(core):
+        core.report(Kind.NOT_PORTABLE, "found first")
+        raise NotModelledError("then this")
+
+    def body():
+        with pytest.raises(NotModelledError, match="then this"):
+            unmodelled()
+
+    assert [finding.message for finding in run_plain(body)] == ["found first"]
 
 
 def test_an_unknown_setting_is_refused(monkeypatch):
