@@ -1,4 +1,4 @@
-"""Adds the pyasc way to Python's own errors in a kernel: a mistyped name, or a habit from NumPy."""
+"""Adds the pyasc way to Python's own errors in a kernel: a mistyped name, or NumPy's way."""
 
 import re
 import sys

@@ -18,6 +18,8 @@ from npucore.numerics.dtypes import DType
 
 __all__ = ["GlobalAddress", "GlobalTensor", "LocalTensor"]
 
+_new = object.__new__
+
 
 class GlobalAddress(Pointer):
     """A pointer into global memory, as a kernel receives an array."""
@@ -26,7 +28,7 @@ class GlobalAddress(Pointer):
 
     @classmethod
     def of(cls, pointer: Pointer) -> Self:
-        return derive(object.__new__(cls), pointer)
+        return derive(_new(cls), pointer)
 
     @property
     def dtype(self) -> DataType:
@@ -34,7 +36,7 @@ class GlobalAddress(Pointer):
 
     @bound.unwrapped
     def __add__(self, offset: int) -> Self:
-        address = derive(object.__new__(type(self)), self)
+        address = derive(_new(type(self)), self)
         address.offset += operator.index(offset) * self.element.size
         return address
 
@@ -51,7 +53,23 @@ class GlobalAddress(Pointer):
 class BaseTensor(tensors.Tensor):
     __slots__ = ()
 
-    __call__ = bound.unwrapped(tensors.Tensor.__getitem__)
+    @bound.unwrapped
+    def __getitem__(self, start: int | slice) -> Self:
+        """The tensor from element `start` on, for both `t[i]` and `t[i:]`."""
+        if isinstance(start, slice):
+            if start.stop is not None or start.step is not None:
+                raise TypeError("a tensor slice has only a start, as in t[8:]")
+            start = start.start or 0
+        # The library's method, written out, since every tile takes several slices.
+        tensor = _new(type(self))
+        tensor.region = self.region
+        tensor.generation = self.generation
+        tensor.element = element = self.element
+        tensor.offset = self.offset + operator.index(start) * element.size
+        tensor.traits = self.traits
+        return tensor
+
+    __call__ = __getitem__
     set_shape_info = bound(tensors.Tensor.set_shape_info)
 
     @property

@@ -6,7 +6,6 @@ here, and points it at the memory.
 
 from collections.abc import Sequence
 from math import prod
-from operator import index
 from typing import NamedTuple, Self, TypeVar
 
 from npucore.ascendc.enums import DataFormat, TPosition
@@ -89,25 +88,16 @@ class Tensor(Pointer):
         self.region, self.generation = region, region.generation
         self.offset, self.traits = offset, traits
 
-    def __getitem__(self, start: int | slice) -> Self:
-        """The tensor from element `start` on, for both `t[i]` and `t[i:]`."""
-        if isinstance(start, slice):
-            if start.stop is not None or start.step is not None:
-                raise TypeError("a tensor slice has only a start, as in t[8:]")
-            start = start.start or 0
-        # `derive`, written out, since every tile takes several slices.
-        tensor = _new(type(self))
-        tensor.region = self.region
-        tensor.generation = self.generation
-        tensor.element = element = self.element
-        tensor.offset = self.offset + index(start) * element.size
-        tensor.traits = self.traits
+    def __getitem__(self, start: int) -> Self:
+        """The tensor from element `start` on."""
+        tensor = self.as_type(self.element)
+        tensor.offset += start * self.element.size
         return tensor
 
     def as_type(self, element: DType) -> Self:
         """ReinterpretCast."""
-        tensor = self[0]
-        tensor.element = element
+        tensor = derive(_new(type(self)), self)
+        tensor.element, tensor.traits = element, self.traits
         return tensor
 
     def __repr__(self) -> str:

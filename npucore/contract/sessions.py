@@ -139,7 +139,7 @@ class GraphRun:
 class SessionListener:
     """Hears one session's events, one at a time, on any thread. Override those that matter."""
 
-    # Which of "dump" and "profiling" it acts on. Options that nothing serves draw a warning.
+    # Which of "dump" and "profiling" it acts on. Options that nothing serves give a warning.
     serves: frozenset[str] = frozenset()
 
     def graph_added(self, graph: GraphView) -> None:

@@ -16,6 +16,6 @@ def report_conversion(core: Core, site: Site, value: float, kept: float, element
         Kind.OVERFLOW,
         f"the scalar {value:g} does not fit {element}, and becomes {kept} here",
         f"keep it from {lowest} to {highest}, or use a wider type"
-        + "; write float('inf') if you mean Inf" * (element.kind == "float"),
+        + "; write [[infinity]] if you mean Inf" * (element.kind == "float"),
         locations=[core.locate(site)],
     )

@@ -27,6 +27,7 @@ LAYERS = (
 # These hold the words of a backend's tables, which name calls by their ids.
 TABLES = (Path("contract/features.py"), Path("contract/hardware.py"))
 PYASC = re.compile(r"pyasc|(?<![\w.])asc\.\w", re.IGNORECASE)
+PYTHON = re.compile(r"\b(True|False)\b|float\(")
 
 
 class Blanking(PlainFrontend):
@@ -92,6 +93,17 @@ def test_a_message_marks_the_calls_that_it_names(layer):
         for path, text in sources(layer)
         if path not in TABLES
         for line, word in unmarked(text, names)
+    ]
+    assert not found, "\n".join(found)
+
+
+@pytest.mark.parametrize("layer", ["ascendc", "checks", "isa", "machine"])
+def test_no_message_about_a_kernel_writes_a_value_as_python_does(layer):
+    found = [
+        f"{path}:{line}: write [[true]], [[false]] or [[infinity]]"
+        for path, text in sources(layer)
+        for line, message in messages(text)
+        if PYTHON.search(message)
     ]
     assert not found, "\n".join(found)
 

@@ -12,6 +12,13 @@ _PHRASES: dict[str, str] = {
     "a_tensor_list": "a Python list of arrays",
     "build_cube_only": "pass matmul_cube_only=True to asc.jit",
     "ext": "asc.ext",
+    "false": "False",
+    "help_insert_sync": (
+        "make each LocalTensorAuto inside the loop, copy it only in or only out, and write it "
+        "whole; or use queues, with insert_sync=False"
+    ),
+    "infinity": "float('inf')",
+    "true": "True",
 }
 
 

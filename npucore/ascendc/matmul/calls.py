@@ -160,7 +160,7 @@ class Matmul:
             self._core.report(
                 Kind.NOT_PORTABLE,
                 f"[[set_bias]] adds nothing, since {cause}",
-                "call [[enable_bias]](True) before [[get_tiling]], and leave "
+                "call [[enable_bias]]([[true]]) before [[get_tiling]], and leave "
                 "[[enable_set_bias]] on",
             )
             return
@@ -377,7 +377,7 @@ class Matmul:
             core.fail(
                 Kind.BAD_PARAMETER,
                 f"[[{name}]] needs [[en_sequential_write]] for UB, and not for GM",
-                f"pass [[en_sequential_write]]={in_ub}",
+                "pass [[en_sequential_write]]=" + ("[[true]]" if in_ub else "[[false]]"),
             )
         if en_partial_sum:
             raise NotModelledError("[[iterate_batch]] with [[en_partial_sum]]")
@@ -419,8 +419,8 @@ class Matmul:
         if not self._config.is_n_batch:
             core.report(
                 Kind.BAD_PARAMETER,
-                f"[[{name}]] does nothing unless the MatmulConfig has [[is_n_batch]]=True",
-                "pass [[get_normal_config]]([[batch_loop]]=True) to the Matmul",
+                f"[[{name}]] does nothing unless the MatmulConfig has [[is_n_batch]]=[[true]]",
+                "pass [[get_normal_config]]([[batch_loop]]=[[true]]) to the Matmul",
             )
             return
         start = self._require_workspace(f"[[{name}]]")
@@ -571,7 +571,7 @@ class Matmul:
                 self._core.fail(
                     Kind.UNINITIALIZED,
                     "[[en_partial_sum]] adds to L0C, which holds no tile of this shape",
-                    "pass [[en_partial_sum]]=False for the first term",
+                    "pass [[en_partial_sum]]=[[false]] for the first term",
                 )
             total = add_with_gaps(total, self._l0c[1])
         self._l0c = tile, total

@@ -109,7 +109,7 @@ class Client:
             self._core.fail(
                 Kind.DEADLOCK,
                 f"{self._core.name} waits in [[{name}]] forever: no call asked for a reply",
-                f"pass [[sync]]=False and [[{name}]]=True to the call that it waits for",
+                f"pass [[sync]]=[[false]] and [[{name}]]=[[true]] to the call that it waits for",
             )
 
     def add_result(self, index: int, count: int, start: Pointer) -> None:
@@ -129,7 +129,7 @@ class Client:
                 Kind.DEADLOCK,
                 f"{self._core.name} waits in [[{name}]] forever: no result is on its way",
                 "get each result once, after [[iterate]] or [[iterate_n_batch]] with "
-                "[[sync]]=False",
+                "[[sync]]=[[false]]",
             )
         start, takes_reply = self._results.popleft()
         if takes_reply:

@@ -80,16 +80,16 @@ class Inputs:
         if transposed and not kind.is_trans:
             core.report(
                 Kind.BAD_PARAMETER,
-                f"[[{name}]] transposes, but its MatmulType has [[is_trans]]=False, so a card's "
-                "result is wrong",
-                "set [[is_trans]]=True in the MatmulType and in the tiling",
+                f"[[{name}]] transposes, but its MatmulType has [[is_trans]]=[[false]], so a "
+                "card's result is wrong",
+                "set [[is_trans]]=[[true]] in the MatmulType and in the tiling",
             )
         elif kind.is_trans and not transposed and kind.dtype.size != 2:
             core.report(
                 Kind.NOT_PORTABLE,
-                f"[[{name}]] does not transpose, but its MatmulType has [[is_trans]]=True; for "
+                f"[[{name}]] does not transpose, but its MatmulType has [[is_trans]]=[[true]]; for "
                 f"{kind.dtype} the reference asks that they agree",
-                "set [[is_trans]]=False in the MatmulType and in the tiling",
+                "set [[is_trans]]=[[false]] in the MatmulType and in the tiling",
             )
         a_of_bytes = operand == "a" and kind.dtype.size == 1
         if transposed and a_of_bytes and core.chip.rules.matmul.through_ub:

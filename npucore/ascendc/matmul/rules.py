@@ -70,10 +70,12 @@ def check_signature(core: Core, signature: Signature, remote: bool) -> None:
         core.report(
             Kind.BAD_PARAMETER,
             f"on {soc} Matmul gives an ND result of {c.dtype} only with [[en_vec_nd2nz]]",
-            "set [[en_vec_nd2nz]]=True in the MatmulConfig, or make C NZ",
+            "set [[en_vec_nd2nz]]=[[true]] in the MatmulConfig, or make C NZ",
         )
     if signature.is_batched and config.enable_set_bias and not config.is_bias_batch:
-        not_portable(f"the reference has no [[is_bias_batch]]=False on {soc}", "repeat the bias")
+        not_portable(
+            f"the reference has no [[is_bias_batch]]=[[false]] on {soc}", "repeat the bias"
+        )
 
 
 def check_tiling(core: Core, signature: Signature, tiling: TCubeTiling) -> None:
@@ -140,7 +142,7 @@ def check_pitch(
             Kind.BAD_PARAMETER,
             f"the rows of {what} lie {pitch} elements apart, and Matmul's copy holds at most "
             f"{longest}",
-            "set [[intrinsics_check]]=True in the MatmulConfig",
+            "set [[intrinsics_check]]=[[true]] in the MatmulConfig",
         )
 
 
@@ -174,15 +176,15 @@ def check_waiting(core: Core, name: str, c: Pointer, *, sync: bool, waits: bool)
     if not sync and c.space is not Space.GM:
         core.fail(
             Kind.BAD_PARAMETER,
-            f"[[{name}]] with [[sync]]=False needs a GlobalTensor: no result would reach UB",
-            "pass [[sync]]=True, or take the result in GM",
+            f"[[{name}]] with [[sync]]=[[false]] needs a GlobalTensor: no result would reach UB",
+            "pass [[sync]]=[[true]], or take the result in GM",
         )
 
 
 def require_asynchronous(core: Core, what: str, sync: bool) -> None:
     if sync:
         core.fail(
-            Kind.BAD_PARAMETER, f"{what} is only for asynchronous work", "pass [[sync]]=False"
+            Kind.BAD_PARAMETER, f"{what} is only for asynchronous work", "pass [[sync]]=[[false]]"
         )
 
 

@@ -332,7 +332,7 @@ def _checked(core: Decoder, name: str, matrix: _Matrix, element: DType, basic_fr
     if rows % _BASIC_ROWS or width % _LANES or not basic_from <= width < _BASIC_WIDTH_LIMIT:
         core.report(
             Kind.BAD_PARAMETER,
-            f"[[{name}]] has [[basic_block]]=True, but {rows} x {width} is not a basic block",
+            f"[[{name}]] has [[basic_block]]=[[true]], but {rows} x {width} is not a basic block",
             f"that takes a multiple of {_BASIC_ROWS} rows, and a width that is a multiple of "
             f"{_LANES}, from {basic_from} and below {_BASIC_WIDTH_LIMIT}",
         )

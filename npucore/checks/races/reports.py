@@ -12,10 +12,6 @@ from npucore.contract.launch import LaunchView
 from npucore.contract.operands import Borrowed, QueueRole, Region
 from npucore.diagnostics.places import in_one_call, in_two_functions, line_beside
 
-_INSERTED_HINT = (
-    "make each LocalTensorAuto inside the loop, copy it only in or only out, and write it whole; "
-    "or use queues, with [[insert_sync]]=False"
-)
 _MATMUL_WAITS = {
     "iterate_all": "wait_iterate_all",
     "iterate_batch": "wait_iterate_batch",
@@ -87,7 +83,7 @@ class RaceReports:
         hint = self._position_hint(earlier, later) or self._order_hint(kind, earlier, later)
         if self._launch.spec.sequential:
             # The kernel cannot order these itself: the compiler deletes its flags.
-            fault, hint = Kind.NOT_PORTABLE, _INSERTED_HINT
+            fault, hint = Kind.NOT_PORTABLE, "[[help_insert_sync]]"
             message = f"the synchronisation from [[insert_sync]] leaves a race: {message}"
         for library, own in ((earlier.region, later.region), (later.region, earlier.region)):
             if isinstance(library, Borrowed) and not isinstance(own, Borrowed):
@@ -173,10 +169,10 @@ class RaceReports:
 def wait_for_matmul(work: AccessRecord, where: str) -> str:
     """The fix for work that a cube core does for a vector core. No barrier or flag waits for it."""
     if wait := _MATMUL_WAITS.get(work.name):
-        return f"call [[{wait}]] {where}, once for each {work.call} that has [[{wait}]]=True"
+        return f"call [[{wait}]] {where}, once for each {work.call} that has [[{wait}]]=[[true]]"
     if work.name == "iterate":
         return f"take every tile with [[get_tensor_c]] {where}"
-    return f"pass [[sync]]=True to {work.call}"
+    return f"pass [[sync]]=[[true]] to {work.call}"
 
 
 def _orders(role: QueueRole) -> str:

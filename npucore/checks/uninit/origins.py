@@ -41,7 +41,7 @@ SCRATCH = Cause(
 )
 PADDING = Cause(
     "which is padding of no given value",
-    "give the padding a value with [[is_pad]]=True, or shorten the count or mask to the data",
+    "give the padding a value with [[is_pad]]=[[true]], or shorten the count or mask to the data",
     "padded here",
 )
 REGISTER = Cause(

@@ -171,8 +171,8 @@ def add_deq_relu(core: Decoder, dst: Operand, src0: Operand, src1: Operand, form
         if form.mask is None:
             core.report(
                 Kind.BAD_PARAMETER,
-                f"[[{name}]] has [[is_set_mask]]=False, but the library's routine resets the mask "
-                "before its last step, so that step writes 128 elements in each repeat",
+                f"[[{name}]] has [[is_set_mask]]=[[false]], but the library's routine resets the "
+                "mask before its last step, so that step writes 128 elements in each repeat",
                 "pass the mask, and leave [[is_set_mask]] out",
             )
     lanes = select_lanes(core, name, form, INT32.size)
@@ -242,8 +242,9 @@ def _bind_word(target: DType, core: Core) -> Effect:
     if signed != (target is INT8):
         core.report(
             Kind.BAD_PARAMETER,
-            f"[[cast_deq]] writes {target}, but [[set_deq_scale]] had [[sign_mode]]={signed}",
-            "[[sign_mode]] is True for int8 and False for uint8",
+            f"[[cast_deq]] writes {target}, but [[set_deq_scale]] had [[sign_mode]]="
+            + ("[[true]]" if signed else "[[false]]"),
+            "[[sign_mode]] is [[true]] for int8 and [[false]] for uint8",
         )
     return partial(_quantize, np.array([word]))
 

@@ -153,7 +153,7 @@ def _fill_register(
         # A mask of 0 is the usual placeholder, and selects nothing.
         core.report(
             Kind.BAD_PARAMETER if form.mask in (0, (0, 0)) else Kind.NOT_PORTABLE,
-            "the library's [[select]] ignores [[is_set_mask]]=False, and sets the mask "
+            "the library's [[select]] ignores [[is_set_mask]]=[[false]], and sets the mask "
             f"{form.mask}",
             "pass the real mask, or use a form of [[select]] that has no mask",
         )

@@ -64,5 +64,5 @@ def report_hf32_ties(core: Context) -> None:
         Kind.NOT_PORTABLE,
         "the vendor's pages disagree on whether this HF32 mode breaks ties towards zero or "
         "away from it; here they go towards zero",
-        "pass False, which breaks ties to even",
+        "pass [[false]], which breaks ties to even",
     )

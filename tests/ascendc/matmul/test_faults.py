@@ -147,7 +147,7 @@ def test_a_type_that_the_generation_lacks():
 @pytest.mark.parametrize(
     ("body", "words"),
     [
-        (lambda mm, a, b, c: mm.set_tensor_a(a, True), "is_trans=False"),
+        (lambda mm, a, b, c: mm.set_tensor_a(a, True), "is_trans=false"),
         (lambda mm, a, b, c: mm.set_tensor_a(c), "is given float32"),
         (lambda mm, a, b, c: mm.get_tensor_c(c), "no tile"),
         (lambda mm, a, b, c: mm.set_bias(c), "is_bias=0"),

@@ -67,7 +67,8 @@ def sample(length, dtype, seed):
 
 
 def test_every_instruction_has_a_reference():
-    assert set(REFERENCE) == set(arithmetic.__all__) - {"reciprocal", "rsqrt"}
+    calls = [each for each in vars(arithmetic).values() if hasattr(each, "__wrapped__")]
+    assert set(REFERENCE) == {call.__name__ for call in calls} - {"reciprocal", "rsqrt"}
 
 
 @pytest.mark.parametrize("form", ["count", "mask", "bits"])
