@@ -172,11 +172,9 @@ class Matmul(calls.Matmul):
         sync: bool = True,
         wait_iterate_batch: bool | None = None,
     ) -> None:
-        super().iterate_batch(
-            tensor, batch_a, batch_b, en_sequential_write,
-            matrix_stride_a, matrix_stride_b, matrix_stride_c,
-            bool(en_partial_sum), en_atomic or 0, sync, bool(wait_iterate_batch),
-        )  # fmt: skip
+        strides = matrix_stride_a, matrix_stride_b, matrix_stride_c
+        switches = bool(en_partial_sum), en_atomic or 0, sync, bool(wait_iterate_batch)
+        super().iterate_batch(tensor, batch_a, batch_b, en_sequential_write, *strides, *switches)
 
     def _preset_sizes(
         self,

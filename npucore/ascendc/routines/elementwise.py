@@ -10,8 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from npucore.ascendc.routines import functions
-from npucore.ascendc.routines.frame import Fit, begin
-from npucore.ascendc.routines.temporary import Room, Temporary, temporary_operands
+from npucore.ascendc.routines.frame import Frame, Room, vector_routine
 from npucore.ascendc.tensors import Tensor
 from npucore.contract.features import Feature
 from npucore.contract.findings import Kind
@@ -24,8 +23,6 @@ from npucore.isa.convert.compare_register import overwrite_compare_register
 from npucore.isa.fields import checked_count, in_field
 from npucore.isa.operands import report_overlap
 from npucore.machine.core import Core
-from npucore.machine.decoder import Decoder
-from npucore.machine.ops import instruction
 from npucore.numerics.dtypes import FLOAT16, FLOAT32, INT8, INT32, UINT8, Array
 from npucore.numerics.rounding import convert
 from npucore.numerics.saturation import limits
@@ -66,24 +63,20 @@ def _unary(
     """A function that `rounds` gives whole numbers, which some generations do by way of int32."""
     name = f"adv.{short_name}"
 
-    @instruction(name, Pipe.V)
-    def run(
-        core: Decoder, dst: Operand, src: Operand, temp: Operand | None, room: Room, count: int,
-        reuse: bool,
-    ) -> None:  # fmt: skip
+    @vector_routine(name)
+    def run(frame: Frame, dst: Operand, src: Operand, count: int, reuse: bool) -> None:
+        core = frame.core
         through_int32 = rounds and core.chip.offers(Feature.THROUGH_INT32, name)
         bounds = (-_INT32_MAX, _INT32_MAX) if through_int32 else domain
-        coarse = _rules(core, name, src.element.name).uses_reciprocal
+        coarse = _rules(frame, src.element.name).uses_reciprocal
         bits = core.chip.rules.vector_library.estimate_bits * coarse
 
         def compute(values: Array) -> Array:
             exact = function(values.astype(np.float64))
             return exact + functions.stirling_error(values, bits) if bits else exact
 
-        _issue(
-            core, name, compute, dst, (src,), Temporary(temp, room), count,
-            domain=bounds and _between(*bounds), reuse=reuse and reuses_source, in_place=in_place,
-        )  # fmt: skip
+        limit, reuse = bounds and _between(*bounds), reuse and reuses_source
+        _issue(frame, compute, dst, (src,), count, domain=limit, reuse=reuse, in_place=in_place)
 
     def call(
         dst: Tensor,
@@ -92,7 +85,7 @@ def _unary(
         count: int | None = None,
         is_reuse_source: bool = False,
     ) -> None:
-        run(dst, src, *temporary_operands(temp_buffer), _count(count, src), is_reuse_source)
+        run(temp_buffer, dst, src, _count(count, src), is_reuse_source)
 
     call.__name__ = call.__qualname__ = short_name
     return call
@@ -132,16 +125,13 @@ def exp(
     is_reuse_source: bool = False,
 ) -> None:
     """e to the whole part, times a Taylor series of that degree for the fraction."""
-    _exp(dst, src, *temporary_operands(temp_buffer), count, taylor_expand_level, is_reuse_source)
+    _exp(temp_buffer, dst, src, count, taylor_expand_level, is_reuse_source)
 
 
-@instruction("adv.exp", Pipe.V)
-def _exp(
-    core: Decoder, dst: Operand, src: Operand, temp: Operand | None, room: Room, count: int,
-    level: int, reuse: bool,
-) -> None:  # fmt: skip
-    name, fit = "adv.exp", Fit(core.saturating)
-    level = in_field(core, name, "[[taylor_expand_level]]", level, 8)
+@vector_routine("adv.exp")
+def _exp(frame: Frame, dst: Operand, src: Operand, count: int, level: int, reuse: bool) -> None:
+    fit = frame.fit
+    level = in_field(frame.core, frame.name, "[[taylor_expand_level]]", level, 8)
 
     def compute(values: Array) -> Any:
         x = values.astype(np.float32)
@@ -155,26 +145,21 @@ def _exp(
             series += term
         return series * fit(np.exp(whole), FLOAT32)
 
-    _issue(
-        core, name, compute, dst, (src,), Temporary(temp, room), count,
-        reuse=reuse and level > 0, rules=None if level else _ONE_INSTRUCTION,
-    )  # fmt: skip
+    rules = None if level else _ONE_INSTRUCTION
+    _issue(frame, compute, dst, (src,), count, reuse=reuse and level > 0, rules=rules)
 
 
 def power(
     dst: Tensor, src0: Tensor, src1: Tensor, temp_buffer: Tensor | None, count: int | None = None
 ) -> None:
-    _power(dst, src0, src1, *temporary_operands(temp_buffer), _count(count, src0))
+    _power(temp_buffer, dst, src0, src1, _count(count, src0))
 
 
-@instruction("adv.power", Pipe.V)
-def _power(
-    core: Decoder, dst: Operand, src0: Operand, src1: Operand, temp: Operand | None, room: Room,
-    count: int,
-) -> None:  # fmt: skip
-    is_float, clamps, domain = dst.element.kind == "float", INT32 in core.saturating, None
+@vector_routine("adv.power")
+def _power(frame: Frame, dst: Operand, src0: Operand, src1: Operand, count: int) -> None:
+    is_float, clamps, domain = dst.element.kind == "float", INT32 in frame.core.saturating, None
     # It rounds the exponent as Round does, to see whether that is odd.
-    if (is_float or clamps) and core.chip.offers(Feature.THROUGH_INT32, "adv.round"):
+    if (is_float or clamps) and frame.core.chip.offers(Feature.THROUGH_INT32, "adv.round"):
         domain = _Domain(
             lambda exponent: (
                 np.isfinite(exponent) & ((exponent if is_float else np.abs(exponent)) >= _INT32_MAX)
@@ -195,45 +180,35 @@ def _power(
         # A negative exponent gives the truncated reciprocal, and 0 for that of 0.
         return np.where((exponent < 0) & (np.abs(result) != 1), 0, result)
 
-    temporary = Temporary(temp, room)
-    _issue(core, "adv.power", compute, dst, (src0, src1), temporary, count, domain=domain)
+    _issue(frame, compute, dst, (src0, src1), count, domain=domain)
 
 
 def xor(
     dst: Tensor, src0: Tensor, src1: Tensor, temp_buffer: Tensor | None, count: int | None = None
 ) -> None:
-    _xor(dst, src0, src1, *temporary_operands(temp_buffer), _count(count, src0))
+    _xor(temp_buffer, dst, src0, src1, _count(count, src0))
 
 
-@instruction("adv.xor", Pipe.V)
-def _xor(
-    core: Decoder, dst: Operand, src0: Operand, src1: Operand, temp: Operand | None, room: Room,
-    count: int,
-) -> None:  # fmt: skip
-    _issue(core, "adv.xor", np.bitwise_xor, dst, (src0, src1), Temporary(temp, room), count)
+@vector_routine("adv.xor")
+def _xor(frame: Frame, dst: Operand, src0: Operand, src1: Operand, count: int) -> None:
+    _issue(frame, np.bitwise_xor, dst, (src0, src1), count)
 
 
 def axpy(
     dst: Tensor, src: Tensor, scalar: Immediate, temp_buffer: Tensor | None, count: int | None
 ) -> None:
     """Unlike the instruction of that name, it multiplies and adds halves in float32."""
-    _axpy(dst, src, scalar, *temporary_operands(temp_buffer), _count(count, src))
+    _axpy(temp_buffer, dst, src, scalar, _count(count, src))
 
 
-@instruction("adv.axpy", Pipe.V)
-def _axpy(
-    core: Decoder, dst: Operand, src: Operand, scalar: Immediate, temp: Operand | None, room: Room,
-    count: int,
-) -> None:  # fmt: skip
-    fit = Fit(core.saturating)
+@vector_routine("adv.axpy")
+def _axpy(frame: Frame, dst: Operand, src: Operand, scalar: Immediate, count: int) -> None:
+    fit = frame.fit
 
     def compute(factor: Any, x: Array, y: Array) -> Array:
         return fit(x.astype(np.float32) * np.float32(factor), FLOAT32) + y
 
-    _issue(
-        core, "adv.axpy", compute, dst, (src,), Temporary(temp, room), count,
-        scalars=(scalar,), accumulates=True,
-    )  # fmt: skip
+    _issue(frame, compute, dst, (src,), count, scalars=(scalar,), accumulates=True)
 
 
 def quant(
@@ -246,15 +221,20 @@ def quant(
     config: QuantConfig | None = None,
 ) -> None:
     """A config with both a count and a buffer size replaces the call's own."""
-    _quant(dst, src, *temporary_operands(temp_buffer), scale, offset, _count(count, src), config)
+    _quant(temp_buffer, dst, src, scale, offset, _count(count, src), config)
 
 
-@instruction("adv.quant", Pipe.V)
+@vector_routine("adv.quant")
 def _quant(
-    core: Decoder, dst: Operand, src: Operand, temp: Operand | None, room: Room, scale: Immediate,
-    offset: Immediate, count: int, config: QuantConfig | None,
-) -> None:  # fmt: skip
-    name, fit = "adv.quant", Fit(core.saturating)
+    frame: Frame,
+    dst: Operand,
+    src: Operand,
+    scale: Immediate,
+    offset: Immediate,
+    count: int,
+    config: QuantConfig | None,
+) -> None:
+    (core, name, temp, room), fit = frame, frame.fit
     fixed_count, _, _, fixed_size = config or QuantConfig()
     if fixed_count and fixed_size and core.chip.offers(Feature.FIXED_SIZES, name):
         count = fixed_count
@@ -266,7 +246,7 @@ def _quant(
                     f"{room.size} bytes",
                     "[[work_local_size]] must not exceed the buffer",
                 )
-            room = Room(min(fixed_size, room.size))
+            frame = frame._replace(room=Room(min(fixed_size, room.size)))
     if count > 0 and count * dst.element.size % BLOCK_BYTES:
         core.report(
             Kind.NOT_PORTABLE,
@@ -279,10 +259,7 @@ def _quant(
         scaled = fit(fit(values, FLOAT16) * np.float16(factor), FLOAT16)
         return convert(fit(scaled + np.float16(shift), FLOAT16), INT8)
 
-    _issue(
-        core, name, compute, dst, (src,), Temporary(temp, room), count,
-        scalars=(scale, offset), in_place=True,
-    )  # fmt: skip
+    _issue(frame, compute, dst, (src,), count, scalars=(scale, offset), in_place=True)
 
 
 def _count(count: int | None, src: Tensor) -> int:
@@ -294,18 +271,16 @@ def _between(low: float, high: float) -> _Domain:
     return _Domain(lambda x: (x < low) | (x > high), fault, "clamp or reduce the input first")
 
 
-def _rules(core: Decoder, name: str, variant: str, reuse: bool = False) -> RoutineRules:
-    variants = core.chip.rules.vector_library.routines.get(name, {})
+def _rules(frame: Frame, variant: str, reuse: bool = False) -> RoutineRules:
+    variants = frame.core.chip.rules.vector_library.routines.get(frame.name, {})
     return (reuse and variants.get(f"{variant}:reuse")) or variants.get(variant, _UNDESCRIBED)
 
 
 def _issue(
-    core: Decoder,
-    name: str,
+    frame: Frame,
     compute: Callable[..., Array],
     dst: Operand,
     sources: tuple[Operand, ...],
-    temporary: Temporary,
     count: int,
     *,
     scalars: Sequence[Immediate] = (),
@@ -320,8 +295,8 @@ def _issue(
     With `reuse`, it works in a float32 source's memory. With `in_place`, the reference lets `dst`
     be a source.
     """
-    variant = begin(core, name, dst, *sources)
-    rules = rules or _rules(core, name, variant, reuse)
+    core, name, variant = frame.core, frame.name, frame.begin(dst, *sources)
+    rules = rules or _rules(frame, variant, reuse)
     count = checked_count(core, name, count)
     if not count:
         return
@@ -340,7 +315,7 @@ def _issue(
     if reuse and dst.element is FLOAT32 and not shifts:
         writes.append(sources[0].moved(0, UINT8).dense(count * FLOAT32.size))
     reads += [write] * accumulates
-    fit, element, inputs = Fit(core.saturating), dst.element, len(reads)
+    fit, element, inputs = frame.fit, dst.element, len(reads)
 
     def store(numbers: tuple[Any, ...], *arrays: Array) -> None:
         arrays[inputs][...] = fit(compute(*numbers, *arrays[:inputs]), element)
@@ -359,7 +334,7 @@ def _issue(
         core.issue(name, Pipe.V, Flow.LANES, bind, reads, writes, scalars=scalars)
     else:
         core.issue(name, Pipe.V, Flow.LANES, partial(store, ()), reads, writes)
-    _use_resources(core, name, rules, temporary, count, (write, *reads))
+    _use_resources(frame, rules, count, (write, *reads))
     if rules.ends_in_dst:
         core.issue(name, Pipe.V, Flow.COPY, lambda *_: None, (write,), (write,))
 
@@ -377,21 +352,12 @@ def _guarded(core: Core, name: str, domain: _Domain, index: int, effect: Effect)
     return guarded
 
 
-def _use_resources(
-    core: Decoder,
-    name: str,
-    rules: RoutineRules,
-    temporary: Temporary,
-    count: int,
-    operands: tuple[Span, ...],
-) -> None:
+def _use_resources(frame: Frame, rules: RoutineRules, count: int, operands: Sequence[Span]) -> None:
     """What the routine uses besides its operands."""
     if rules.compares:
-        overwrite_compare_register(core, name)
+        overwrite_compare_register(frame.core, frame.name)
     if rules.reserves:
-        use_reserved(core, name, 0)
+        use_reserved(frame.core, frame.name, 0)
     least = rules.parts * rules.part_unit
-    suffices = least and temporary.suffices(core, name, least, rules.advised_bytes)
-    if suffices and rules.idle_parts < rules.parts:
-        write = temporary.in_parts(rules, count)
-        temporary.overwrite(core, name, write, operands, drains=rules.ends_with_barrier)
+    if least and frame.suffices(least, rules.advised_bytes) and rules.idle_parts < rules.parts:
+        frame.overwrite(frame.in_parts(rules, count), operands, drains=rules.ends_with_barrier)

@@ -11,8 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from npucore.ascendc.routines.frame import Fit, begin
-from npucore.ascendc.routines.temporary import Room, Temporary, temporary_operands
+from npucore.ascendc.routines.frame import Frame, vector_routine
 from npucore.ascendc.tensors import ShapeInfo, Tensor
 from npucore.contract.features import Feature
 from npucore.contract.findings import Kind
@@ -26,7 +25,6 @@ from npucore.isa.reduce.folds import tree_total
 from npucore.isa.vector.lanes import REPEAT_BYTES
 from npucore.machine.core import Core
 from npucore.machine.decoder import Decoder
-from npucore.machine.ops import instruction
 from npucore.numerics.dtypes import FLOAT32, Array, DType
 
 _LANES = REPEAT_BYTES // FLOAT32.size
@@ -108,22 +106,26 @@ def softmax(
     data_format_nz: bool = False,
 ) -> None:
     """Along the last axis of `src`. Each row's sum and maximum fill one block of their tensors."""
-    temporary = temporary_operands(temp_buffer)
-    _softmax(
-        dst, sums, maxima, src, *temporary, tiling, src.shape_info, basic_block, data_format_nz
-    )
+    shape = src.shape_info
+    _softmax(temp_buffer, dst, sums, maxima, src, tiling, shape, basic_block, data_format_nz)
 
 
-@instruction("adv.softmax", Pipe.V)
+@vector_routine("adv.softmax")
 def _softmax(
-    core: Decoder, dst: Operand, sums: Operand, maxima: Operand, src: Operand,
-    temp: Operand | None, room: Room, tiling: SoftmaxTiling, shape: ShapeInfo, basic_block: bool,
+    frame: Frame,
+    dst: Operand,
+    sums: Operand,
+    maxima: Operand,
+    src: Operand,
+    tiling: SoftmaxTiling,
+    shape: ShapeInfo,
+    basic_block: bool,
     is_nz: bool,
-) -> None:  # fmt: skip
-    name, element, fit = "adv.softmax", src.element, Fit(core.saturating)
+) -> None:
+    core, name, element, fit = frame.core, frame.name, src.element, frame.fit
     per_block = BLOCK_BYTES // sums.element.size
     matrix = _softmax_matrix(core, tiling, shape, per_block, is_nz)
-    begin(core, name, dst, src)
+    frame.begin(dst, src)
     require_unified_buffer(core, name, sums, maxima)
     kept = require_one_type(core, name, "[[sum]] and [[max]]", sums, maxima)
     if kept is not FLOAT32:
@@ -135,8 +137,7 @@ def _softmax(
     _check_in_place(core, name, *data)
     if any(core.distance(total, each) is not None for total in totals for each in data):
         report_overlap(core, name, "[[sum]] or [[max]], and [[dst]] or [[src]],")
-    temporary = Temporary(temp, room)
-    used = _softmax_memory(core, matrix, element, per_block, temporary)
+    used = _softmax_memory(frame, matrix, element, per_block)
     if matrix.valid < core.chip.rules.vector_library.softmax_waits_below and not matrix.strip_rows:
         pulse(core, Pipe.V, Pipe.S)
     by_reciprocal = core.chip.offers(Feature.RECIPROCAL, name)
@@ -166,9 +167,9 @@ def _softmax(
 
     for row in range(matrix.rows):
         results = [at.moved(row * BLOCK_BYTES).dense(per_block) for at in (sums, maxima)]
-        _issue_row(core, name, matrix, row_effects, (dst, row), [(src, row)], results=results)
+        _issue_row(frame, matrix, row_effects, (dst, row), [(src, row)], results=results)
     if used:
-        temporary.overwrite(core, name, temporary.leading(used), data + totals, drains=True)
+        frame.overwrite(frame.leading(used), data + totals, drains=True)
 
 
 def _softmax_matrix(
@@ -194,9 +195,7 @@ def _softmax_matrix(
     return _Matrix(split * (tiling.range_m or 1) + tail, width, valid, tiling.src_m * is_nz, split)
 
 
-def _softmax_memory(
-    core: Decoder, matrix: _Matrix, element: DType, per_block: int, temporary: Temporary
-) -> int:
+def _softmax_memory(frame: Frame, matrix: _Matrix, element: DType, per_block: int) -> int:
     """How many bytes of the temporary buffer are written."""
     # In float32 elements a row: a copy of the row, its result, and a repeat to fold a long row in.
     copy = matrix.width if matrix.strip_rows or element is not FLOAT32 else 0
@@ -209,9 +208,9 @@ def _softmax_memory(
     planned, written = planned * FLOAT32.size, written * FLOAT32.size
     advised = (matrix.width + per_block + _LANES) * FLOAT32.size
     least = matrix.split * written if matrix.split else planned
-    if not temporary.suffices(core, "adv.softmax", least, advised):
+    if not frame.suffices(least, advised):
         return 0
-    split = matrix.split or min(temporary.room.size // planned, matrix.rows)
+    split = matrix.split or min(frame.room.size // planned, matrix.rows)
     if not matrix.split and _BASIC_ROWS < split < matrix.rows:
         split -= split % _BASIC_ROWS
     return split * written
@@ -230,17 +229,23 @@ def rmsnorm(
     # The reciprocal is data, so it must not select the plan.
     scalars = epsilon, np.float32(tiling.reciprocal_of_h_length)
     sizes = tiling._replace(reciprocal_of_h_length=0)
-    _rmsnorm(dst, src, gamma, *temporary_operands(temp_buffer), *scalars, sizes, basic_block)
+    _rmsnorm(temp_buffer, dst, src, gamma, *scalars, sizes, basic_block)
 
 
-@instruction("adv.rmsnorm", Pipe.V)
+@vector_routine("adv.rmsnorm")
 def _rmsnorm(
-    core: Decoder, dst: Operand, src: Operand, gamma: Operand, temp: Operand | None, room: Room,
-    epsilon: Immediate, reciprocal: Immediate, tiling: RmsNormTiling, basic_block: bool,
-) -> None:  # fmt: skip
-    name, element, fit = "adv.rmsnorm", src.element, Fit(core.saturating)
+    frame: Frame,
+    dst: Operand,
+    src: Operand,
+    gamma: Operand,
+    epsilon: Immediate,
+    reciprocal: Immediate,
+    tiling: RmsNormTiling,
+    basic_block: bool,
+) -> None:
+    core, name, element, fit = frame.core, frame.name, src.element, frame.fit
     matrix = _rmsnorm_matrix(core, tiling)
-    begin(core, name, dst, src, gamma)
+    frame.begin(dst, src, gamma)
     matrix = _checked(core, name, matrix, element, _LANES if basic_block else 0)
     # The temporary buffer starts with the factors. A single one is fetched in time.
     factors = tiling.main_bs_length_align
@@ -257,8 +262,7 @@ def _rmsnorm(
     if core.distance(write, weights) is not None:
         report_overlap(core, name, "[[dst]] and [[gamma]]")
     used = (factors + matrix.split * matrix.width * (1 if element is FLOAT32 else 2)) * FLOAT32.size
-    temporary = Temporary(temp, room)
-    suffices = temporary.suffices(core, name, used, used)
+    suffices = frame.suffices(used, used)
     clamp = FLOAT32 if FLOAT32 in core.saturating else None
     if not basic_block or matrix.rows <= max(_BASIC_ROWS, matrix.width // _LANES):
         # The scalar unit fetches each row's factor, so it waits for the vector work so far.
@@ -283,10 +287,9 @@ def _rmsnorm(
 
     for row in range(matrix.rows):
         sources = [(src, row), (gamma, 0)]
-        _issue_row(core, name, matrix, row_effects, (dst, row), sources, (epsilon, reciprocal))
+        _issue_row(frame, matrix, row_effects, (dst, row), sources, (epsilon, reciprocal))
     if suffices:
-        operands = (write, read, weights)
-        temporary.overwrite(core, name, temporary.leading(used), operands, drains=True)
+        frame.overwrite(frame.leading(used), (write, read, weights), drains=True)
 
 
 def _rmsnorm_matrix(core: Decoder, tiling: RmsNormTiling) -> _Matrix:
@@ -367,8 +370,7 @@ def _bind_padding(core: Core) -> Effect:
 
 
 def _issue_row(
-    core: Decoder,
-    name: str,
+    frame: Frame,
     matrix: _Matrix,
     effects: Callable[..., tuple[Effect, Effect]],
     dst: tuple[Operand, int],
@@ -378,7 +380,7 @@ def _issue_row(
 ) -> None:
     """Issue one row and then its padding. Each tensor comes with the row to take from it."""
     write, *reads = (matrix.part(*each, 0, matrix.valid) for each in (dst, *sources))
-    body = partial(_bind_body, effects)
+    core, name, body = frame.core, frame.name, partial(_bind_body, effects)
     core.issue(name, Pipe.V, Flow.OPAQUE, body, reads, (write, *results), scalars=scalars)
     if matrix.valid < matrix.width:
         write, *reads = (matrix.part(*each, matrix.valid, matrix.width) for each in (dst, *sources))
