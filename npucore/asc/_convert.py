@@ -9,7 +9,7 @@ from npucore.asc._conversions import Flag, stands_for
 from npucore.asc._dtypes import DataType
 from npucore.asc._scalars import Int64, number, to_element
 from npucore.asc._vector import Mask, binary, repeats
-from npucore.ascendc import vector
+from npucore.ascendc import scalars, vector
 from npucore.ascendc.enums import CMPMODE, RoundMode, SelMode
 from npucore.ascendc.kernel import current_core, not_portable
 from npucore.ascendc.vector import BinaryRepeatParams, Repeats, UnaryRepeatParams
@@ -298,28 +298,28 @@ def _select_with(src1: Pointer | Immediate) -> Callable[..., None]:
 def scalar_cast(value_in: float, dtype: DataType, round_mode: RoundMode) -> Any:
     """A float32 as an int32, or with CAST_ODD as a float16."""
     value = to_element(value_in, FLOAT32)
-    return number(vector.scalar_cast(value, dtype.element, round_mode), dtype)
+    return number(scalars.scalar_cast(value, dtype.element, round_mode), dtype)
 
 
 @bound
 def scalar_count_leading_zero(value_in: int) -> int:
     """How many of 64 bits lie above the highest set one."""
-    return Int64(vector.scalar_count_leading_zero(value_in))
+    return Int64(scalars.scalar_count_leading_zero(value_in))
 
 
 @bound
 def scalar_get_count_of_value(value_in: int, count_value: int) -> int:
     """How many of 64 bits equal `count_value`."""
-    return Int64(vector.scalar_get_count_of_value(value_in, count_value))
+    return Int64(scalars.scalar_get_count_of_value(value_in, count_value))
 
 
 @bound
 def scalar_get_sff_value(value_in: int, count_value: int) -> int:
     """The position of the lowest of 64 bits that equals `count_value`, or -1."""
-    return Int64(vector.scalar_get_sff_value(value_in, count_value))
+    return Int64(scalars.scalar_get_sff_value(value_in, count_value))
 
 
 @bound
 def count_bits_cnt_same_as_sign_bit(value_in: int) -> int:
     """How many bits after the sign bit of an int64 repeat it, or -1 if all do."""
-    return Int64(vector.count_bits_cnt_same_as_sign_bit(value_in))
+    return Int64(scalars.count_bits_cnt_same_as_sign_bit(value_in))

@@ -4,7 +4,7 @@ from npucore.asc._binder import Binder, bound
 from npucore.asc._conversions import Rules, mutable
 from npucore.asc._scalars import Int16, Int64, UInt32, UInt64
 from npucore.asc._tensors import GlobalAddress, GlobalTensor, LocalTensor
-from npucore.ascendc import cores
+from npucore.ascendc import cores, handshakes
 from npucore.ascendc.enums import AtomicDtype, AtomicOp, CacheLine, DcciDst
 from npucore.ascendc.kernel import current_core, not_portable
 from npucore.contract.operands import Pointer
@@ -57,6 +57,10 @@ print_time_stamp = bound(
     doc="Prints nothing, as in pyasc's own builds, which leave time stamps off.",
 )
 trap = bound(cores.trap)
+wait_pre_block = bound(handshakes.wait_pre_block)
+notify_next_block = bound(handshakes.notify_next_block)
+data_cache_preload = bound(cores.data_cache_preload)
+data_cache_clean_and_invalid = bound(cores.data_cache_clean_and_invalid)
 
 
 @bound
@@ -72,7 +76,7 @@ def _in_software(
     used_cores: int = 0,
     is_aiv_only: bool = True,
 ) -> None:
-    cores.soft_sync_all(gm_workspace, ub_workspace, used_cores, _compilable(is_aiv_only))
+    handshakes.soft_sync_all(gm_workspace, ub_workspace, used_cores, _compilable(is_aiv_only))
 
 
 @sync_all.form
@@ -96,7 +100,7 @@ def ib_set(
     is_aiv_only: bool = True,
 ) -> None:
     """Raise the flag of `block_idx` and `event_id`, as soon as it is down."""
-    cores.ib_set(gm_workspace, ub_workspace, block_idx, event_id, _compilable(is_aiv_only))
+    handshakes.ib_set(gm_workspace, ub_workspace, block_idx, event_id, _compilable(is_aiv_only))
 
 
 @bound
@@ -108,38 +112,12 @@ def ib_wait(
     is_aiv_only: bool = True,
 ) -> None:
     """Wait for the flag of `block_idx` and `event_id`, and lower it."""
-    cores.ib_wait(gm_workspace, ub_workspace, block_idx, event_id, _compilable(is_aiv_only))
-
-
-@bound
-def wait_pre_block(gm_workspace: GlobalTensor, ub_workspace: LocalTensor) -> None:
-    """Wait until every lower block has called `notify_next_block` in this round."""
-    cores.wait_pre_block(gm_workspace, ub_workspace)
-
-
-@bound
-def notify_next_block(gm_workspace: GlobalTensor, ub_workspace: LocalTensor) -> None:
-    """Let the next block past its `wait_pre_block`."""
-    cores.notify_next_block(gm_workspace, ub_workspace)
-
-
-@bound
-def data_cache_clean_and_invalid(
-    entire_type: CacheLine, dst: GlobalTensor, dcci_dst: DcciDst | None = None
-) -> None:
-    """Write back and forget the cache line in which `dst` starts, or every line."""
-    cores.data_cache_clean_and_invalid(entire_type, dst, dcci_dst)
+    handshakes.ib_wait(gm_workspace, ub_workspace, block_idx, event_id, _compilable(is_aiv_only))
 
 
 @data_cache_clean_and_invalid.form
 def _target_first(entire_type: CacheLine, dcci_dst: DcciDst, dst: GlobalTensor) -> None:
     cores.data_cache_clean_and_invalid(entire_type, dst, dcci_dst)
-
-
-@bound
-def data_cache_preload(src: GlobalTensor, cache_offset: int) -> None:
-    """Fetch the cache line that lies `cache_offset` bytes into `src`."""
-    cores.data_cache_preload(src, cache_offset)
 
 
 @bound

@@ -35,12 +35,7 @@ proposal_extract = bound(vector.proposal_extract)
 # These two belong to asc.adv.
 _advanced = Binder("asc.adv.")
 extract = _advanced(vector.extract)
-
-
-@_advanced
-def concat(dst: LocalTensor, src: LocalTensor, tmp: LocalTensor, repeat_time: int) -> None:
-    """Point `dst` at what `sort` takes: `src` itself, or proposals made of it in `tmp`."""
-    dst.set_addr_with_offset(vector.concat(src, tmp, repeat_time) or src, 0)
+concat = _advanced(vector.concat)
 
 
 @bound

@@ -4,7 +4,8 @@ import sys
 from types import FrameType
 
 from npucore.asc._sites import site_of
-from npucore.ascendc.kernel import current_core, report_conversion, running_core
+from npucore.ascendc import scalars
+from npucore.ascendc.kernel import current_core, running_core
 from npucore.contract.findings import Kind, Site
 from npucore.numerics.dtypes import DType
 
@@ -24,36 +25,19 @@ def wrapped(exact: int, kept: int, element: DType) -> None:
 
 
 def overflowed(left: float, symbol: str, right: float, result: float, element: DType) -> None:
-    if (core := running_core()) and not core.launch.skips.misled(core):
-        made = "NaN" if result != result else "Inf"
-        core.watchers.scalar_overflowed(element, converts=False)
-        core.report(
-            Kind.OVERFLOW,
-            f"the scalar {left:g} {symbol} {right:g} makes {made} in {element} from finite inputs",
-            "test the divisor, give it a lower bound, or compute in a wider type"
-            if symbol == "/"
-            else "scale the operands, or compute in a wider type",
-            locations=[core.locate(_operator_site())],
-        )
+    if core := running_core():
+        scalars.report_overflow(core, _operator_site(), left, symbol, right, result, element)
 
 
 def narrowed(value: float, kept: float, element: DType) -> None:
-    if (core := running_core()) and not core.launch.skips.misled(core):
-        report_conversion(core, _operator_site() or core.site, value, kept, element)
+    if core := running_core():
+        scalars.report_conversion(core, _operator_site(), value, kept, element)
 
 
 def divided_by_zero(dividend: int) -> int:
-    """Only a cube core that has skipped a read of UB goes on, since it drops the result too."""
-    if not (core := running_core()):
-        raise ZeroDivisionError("integer division by zero") from None
-    if core.launch.skips.misled(core):
-        return 0
-    core.fail(
-        Kind.BAD_PARAMETER,
-        f"the integer {dividend} is divided by 0, which has no defined result",
-        "test the divisor in an `if` first; `and` and `or` always compute both sides",
-        locations=[core.locate(_operator_site())],
-    )
+    if core := running_core():
+        return scalars.divide_by_zero(core, _operator_site(), dividend)
+    raise ZeroDivisionError("integer division by zero") from None
 
 
 def _operator_site() -> Site | None:

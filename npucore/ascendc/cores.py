@@ -2,17 +2,10 @@
 
 from npucore.ascendc.enums import CacheLine, DcciDst, PipeID
 from npucore.ascendc.sync import pipe_of
-from npucore.contract.operands import Pointer
+from npucore.ascendc.tensors import GlobalTensor
 from npucore.isa import scalar
 from npucore.isa.cores import flags
 from npucore.isa.cores.flags import sync_all
-from npucore.isa.cores.handshakes import (
-    ib_set,
-    ib_wait,
-    notify_next_block,
-    soft_sync_all,
-    wait_pre_block,
-)
 from npucore.isa.cores.system import (
     get_arch_version,
     get_hccl_context,
@@ -48,10 +41,12 @@ def cross_core_wait_flag(flag_id: int, mode_id: int, pipe: PipeID) -> None:
 
 
 def data_cache_clean_and_invalid(
-    entire_type: CacheLine, dst: Pointer, dcci_dst: DcciDst | None = None
+    entire_type: CacheLine, dst: GlobalTensor, dcci_dst: DcciDst | None = None
 ) -> None:
+    """Write back and forget the cache line in which `dst` starts, or every line."""
     scalar.flush_cache(dst if entire_type is CacheLine.SINGLE_CACHE_LINE else None, dcci_dst)
 
 
-def data_cache_preload(src: Pointer, cache_offset: int) -> None:
+def data_cache_preload(src: GlobalTensor, cache_offset: int) -> None:
+    """Fetch the cache line that lies `cache_offset` bytes into `src`."""
     scalar.preload_line(src.moved(cache_offset))

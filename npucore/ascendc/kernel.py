@@ -5,7 +5,6 @@ from npucore.contract.hardware import Pipe
 from npucore.machine.core import Core, OutsideKernelError, current_core
 from npucore.machine.faults import beyond_addresses
 from npucore.machine.loop_watch import LoopWatch
-from npucore.machine.scalar_overflows import report_conversion
 
 __all__ = [
     "Core",
@@ -15,7 +14,6 @@ __all__ = [
     "current_core",
     "not_portable",
     "order_pipes",
-    "report_conversion",
     "running_core",
 ]
 

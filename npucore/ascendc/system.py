@@ -1,14 +1,17 @@
 """What a core knows of itself, and the instructions that its backend adds."""
 
 from collections.abc import Callable, Mapping
-from functools import lru_cache
+from functools import cache, lru_cache
+from importlib import import_module
 from inspect import signature
+from pkgutil import walk_packages
 from typing import Any
 
-from npucore.ascendc.catalog import built_in_calls
+from npucore import ascendc
 from npucore.contract.findings import Kind
 from npucore.contract.hardware import Pipe
 from npucore.machine.core import Definition, current_core
+from npucore.machine.ops import DEFINED
 from npucore.support.errors import did_you_mean
 
 # If an `if` tests the running call: whether a no, and a yes, can lead to any other call.
@@ -53,6 +56,15 @@ def _lacks(pipe: Pipe, branches: Branches | None) -> bool:
 def init_soc_state() -> None:
     """Give the atomic mode, and on some SoCs the mask and other registers, their defaults."""
     current_core().init_soc_state()
+
+
+@cache
+def built_in_calls() -> frozenset[str]:
+    """The names of the library's calls, which are the rows that a backend's tables may have."""
+    # Part of the library loads on first use, and a call is defined when its module loads.
+    for module in walk_packages(ascendc.__path__, f"{ascendc.__name__}."):
+        import_module(module.name)
+    return frozenset(DEFINED)
 
 
 def call_extension(name: str, operands: tuple[Any, ...], named: Mapping[str, Any]) -> Any:

@@ -27,13 +27,6 @@ from npucore.isa.convert.dequantize import (
     set_deq_scale,
     set_deq_table,
 )
-from npucore.isa.convert.scalars import (
-    count_bits_cnt_same_as_sign_bit,
-    scalar_cast,
-    scalar_count_leading_zero,
-    scalar_get_count_of_value,
-    scalar_get_sff_value,
-)
 from npucore.isa.convert.selection import (
     select,
     select_by_register,
@@ -41,10 +34,10 @@ from npucore.isa.convert.selection import (
     select_scalar,
 )
 from npucore.isa.fields import in_field
-from npucore.isa.order import merges
+from npucore.isa.order import merges, sorts
 from npucore.isa.order.merges import LISTS, MrgSort4Info, get_mrg_sort_result
 from npucore.isa.order.proposals import proposal_concat, proposal_extract, rp_sort16
-from npucore.isa.order.sorts import concat, extract, get_sort_len, sort, sort32
+from npucore.isa.order.sorts import extract, get_sort_len, sort, sort32
 from npucore.isa.rearrange import bilinear, transposes
 from npucore.isa.rearrange.compaction import (
     GatherMaskParams,
@@ -125,6 +118,11 @@ class MrgSortSrcList(NamedTuple):
     src2: Pointer
     src3: Pointer | None = None
     src4: Pointer | None = None
+
+
+def concat(dst: LocalTensor, src: LocalTensor, tmp: LocalTensor, repeat_time: int) -> None:
+    """Point `dst` at what `sort` takes: `src` itself, or proposals made of it in `tmp`."""
+    dst.set_addr_with_offset(sorts.concat(src, tmp, repeat_time) or src, 0)
 
 
 def mrg_sort(dst: Pointer, src: MrgSortSrcList, params: MrgSort4Info) -> None:

@@ -48,10 +48,10 @@ from npucore.contract.launch import CoreView as CoreView
 from npucore.contract.launch import LaunchSpec as LaunchSpec
 from npucore.contract.launch import LaunchView as LaunchView
 from npucore.contract.launch import dense_operands as dense_operands
+from npucore.contract.library import MatmulRules as MatmulRules
+from npucore.contract.library import MatmulServer as MatmulServer
 from npucore.contract.library import RoutineRules as RoutineRules
 from npucore.contract.library import VectorLibrary as VectorLibrary
-from npucore.contract.matmul import MatmulRules as MatmulRules
-from npucore.contract.matmul import MatmulServer as MatmulServer
 from npucore.contract.observer import Claim as Claim
 from npucore.contract.observer import CoreObserver as CoreObserver
 from npucore.contract.observer import LineEvent as LineEvent

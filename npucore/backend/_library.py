@@ -5,8 +5,7 @@ from pathlib import Path
 
 from npucore.backend._table import DTYPE, Table
 from npucore.contract.hardware import BLOCK_BYTES
-from npucore.contract.library import RoutineRules, VectorLibrary
-from npucore.contract.matmul import MatmulRules, MatmulServer
+from npucore.contract.library import MatmulRules, MatmulServer, RoutineRules, VectorLibrary
 
 # An estimate must fit a subnormal float16, which has two bits fewer than a normal one.
 _MOST_ESTIMATE_BITS = 8

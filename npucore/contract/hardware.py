@@ -4,8 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum, StrEnum
 
-from npucore.contract.library import VectorLibrary
-from npucore.contract.matmul import MatmulRules
+from npucore.contract.library import MatmulRules, VectorLibrary
 
 BLOCK_BYTES = 32
 FRACTAL_ROWS = 16

@@ -4,17 +4,15 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from npucore.contract.findings import Kind, Location
 from npucore.contract.hardware import FftsRoute, FftsRules, Pipe, core_name
 from npucore.machine.causality import Counts, Message, Past, merge
 from npucore.machine.chip import Chip
 from npucore.machine.core import Core
+from npucore.machine.launch import Launch
 from npucore.machine.scheduler import Wait, some_of
-
-if TYPE_CHECKING:
-    from npucore.machine.launch import Launch
 
 
 class _Set(NamedTuple):
@@ -54,7 +52,7 @@ _Meeting = tuple[FftsRoute, int, int | None]
 class Ffts:
     """Gathers each route's messages, and counts them up at its receivers once all have come."""
 
-    def __init__(self, launch: "Launch") -> None:
+    def __init__(self, launch: Launch) -> None:
         self._launch = launch
         rules = _rules_of(launch.chip)
         if rules is None:

@@ -13,6 +13,7 @@ _PHRASES: dict[str, str] = {
     "build_cube_only": "pass matmul_cube_only=True to asc.jit",
     "ext": "asc.ext",
     "false": "False",
+    "guard_division": "test the divisor in an `if` first; `and` and `or` always compute both sides",
     "help_insert_sync": (
         "make each LocalTensorAuto inside the loop, copy it only in or only out, and write it "
         "whole; or use queues, with insert_sync=False"

@@ -173,8 +173,10 @@ class Matmul(calls.Matmul):
         wait_iterate_batch: bool | None = None,
     ) -> None:
         strides = matrix_stride_a, matrix_stride_b, matrix_stride_c
-        switches = bool(en_partial_sum), en_atomic or 0, sync, bool(wait_iterate_batch)
-        super().iterate_batch(tensor, batch_a, batch_b, en_sequential_write, *strides, *switches)
+        adds, atomic, waits = bool(en_partial_sum), en_atomic or 0, bool(wait_iterate_batch)
+        super().iterate_batch(
+            tensor, batch_a, batch_b, en_sequential_write, *strides, adds, atomic, sync, waits
+        )
 
     def _preset_sizes(
         self,

@@ -7,7 +7,7 @@ from functools import partial
 
 from npucore.contract.findings import Kind, Location, Severity
 from npucore.contract.hardware import Pipe, core_name
-from npucore.contract.matmul import MatmulServer
+from npucore.contract.library import MatmulServer
 from npucore.contract.operands import Pointer
 from npucore.isa.cube.registers import Hf32
 from npucore.machine.causality import Message, Past

@@ -15,7 +15,7 @@ from npucore.contract.findings import Kind, Location, Site
 from npucore.contract.hardware import Pipe
 from npucore.contract.instructions import Instruction
 from npucore.contract.layout import whole_blocks
-from npucore.contract.matmul import MatmulServer
+from npucore.contract.library import MatmulServer
 from npucore.contract.operands import Access, Pointer, Storage
 from npucore.machine.core import Core
 from npucore.machine.launch import Launch

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from npucore import asc
-from npucore.ascendc.catalog import built_in_calls
+from npucore.ascendc.system import built_in_calls
 from npucore.contract.findings import Kind
 from npucore.contract.hardware import Pipe, Position, Soc, Space
 from npucore.contract.instruction_set import InstructionSet, meant_type

@@ -5,14 +5,16 @@ from functools import partial
 
 import numpy as np
 
+from npucore.ascendc.tensors import GlobalTensor, LocalTensor
 from npucore.contract.features import Feature
-from npucore.contract.findings import Kind
-from npucore.contract.hardware import BLOCK_BYTES, Pipe
+from npucore.contract.findings import Kind, Location
+from npucore.contract.hardware import BLOCK_BYTES, Pipe, PipePair
 from npucore.contract.instructions import Atomic, Flow
 from npucore.contract.observer import SINGLE_POST
 from npucore.contract.operands import Access, Pointer, Storage
-from npucore.isa.cores.handshake_rules import check_block_index, check_handshake
+from npucore.isa.copy.atomics import AtomicMode
 from npucore.isa.scalar import get_value, set_value
+from npucore.isa.vector.lanes import REPEAT_BYTES
 from npucore.isa.vector.masks import after_count_form
 from npucore.machine.causality import Message, Past
 from npucore.machine.core import Core
@@ -26,6 +28,17 @@ _WORDS = BLOCK_BYTES // 4
 _Slot = tuple[Storage, int]
 
 
+_READ, _REREAD, _WRITE = (Pipe.MTE2, Pipe.S), (Pipe.S, Pipe.MTE2), (Pipe.S, Pipe.MTE3)
+# The events of which each call's code takes the lowest free id.
+_FETCHED: dict[str, tuple[PipePair, ...]] = {
+    "sync_all": (_READ, _WRITE, (Pipe.MTE3, Pipe.MTE2), _REREAD),
+    "ib_set": (_READ, _WRITE),
+    "ib_wait": (_READ, _WRITE),
+    "wait_pre_block": (_READ, _REREAD),
+    "notify_next_block": ((Pipe.S, Pipe.V), (Pipe.V, Pipe.MTE3)),
+}
+
+
 class _Board:
     """What travels with the values in a launch's slots."""
 
@@ -34,6 +47,26 @@ class _Board:
         self.messages: dict[_Slot, dict[int, Message]] = {}
         # The core that counts in each slot of a barrier.
         self.owners: dict[_Slot, str] = {}
+
+
+class _Rounds:
+    """Handshakes in a launch with more blocks than cores. If one hangs here, that says enough."""
+
+    def __init__(self, launch: Launch) -> None:
+        self._launch = launch
+        self.calls: dict[str, Location] = {}
+        launch.scheduler.at_end.append(self._report)
+
+    def _report(self) -> None:
+        launch = self._launch
+        limit = launch.plan.resident_blocks
+        launch.report(
+            Kind.DEADLOCK,
+            f"{launch.soc.name} runs these {launch.spec.blocks} blocks in several rounds, and the "
+            f"reference says that {' and '.join(self.calls)} can then hang the card",
+            f"launch at most {limit} blocks when cores wait for one another",
+            locations=list(self.calls.values()),
+        )
 
 
 class _Slots:
@@ -171,22 +204,41 @@ def _claim(core: Core, slots: _Slots, own: int, total: int) -> None:
         )
 
 
+@routine("ib_set", Pipe.V)
+def ib_set(
+    core: Core, workspace: Pointer, scratch: Pointer, block: int, event: int, vector_only: bool
+) -> None:
+    _flip(core, "ib_set", workspace, scratch, block, event, vector_only)
+
+
+@routine("ib_wait", Pipe.V)
+def ib_wait(
+    core: Core, workspace: Pointer, scratch: Pointer, block: int, event: int, vector_only: bool
+) -> None:
+    _flip(core, "ib_wait", workspace, scratch, block, event, vector_only)
+
+
 def _flip(
-    name: str,
-    expected: int,
     core: Core,
+    name: str,
     workspace: Pointer,
     scratch: Pointer,
     block_index: int,
     event: int,
     vector_only: bool,
 ) -> None:
-    """Wait until a slot holds `expected`, then write the other of 0 and 1."""
+    """A set waits until its slot holds 0, and writes 1. A wait does the opposite."""
     _begin(core, name, workspace, scratch)
-    cores = core.spec.blocks
+    cores, expected = core.spec.blocks, int(name == "ib_wait")
     if not vector_only and core.chip.offers(Feature.MIXED, name):
         cores *= 2
-    check_block_index(core, name, block_index, cores)
+    if not 0 <= block_index < max(cores, core.spec.blocks * core.task_ratio):
+        core.report(
+            Kind.NOT_PORTABLE,
+            f"[[{name}]] has [[block_idx]] {block_index}, outside 0 to {cores - 1}, so it uses "
+            "the slot of another [[event_id]]",
+            "pass the index of the core that calls [[ib_set]]",
+        )
     slots = _Slots(core, name, workspace.moved((cores * event + block_index) * BLOCK_BYTES), 1)
     if not slots.sound:
         return
@@ -207,17 +259,14 @@ def _flip(
     slots.leave_in(scratch)
 
 
-ib_set = routine("ib_set", Pipe.V)(partial(_flip, "ib_set", 0))
-ib_wait = routine("ib_wait", Pipe.V)(partial(_flip, "ib_wait", 1))
-
-
 @routine("wait_pre_block", Pipe.V)
-def wait_pre_block(core: Core, workspace: Pointer, scratch: Pointer) -> None:
-    """Wait until the earlier blocks' slots show this round, and the others 0."""
-    slots, turn = _chain(core, "wait_pre_block", workspace, scratch)
+def wait_pre_block(core: Core, gm_workspace: GlobalTensor, ub_workspace: LocalTensor) -> None:
+    """Wait until every lower block has called `notify_next_block` in this round."""
+    slots, turn = _chain(core, "wait_pre_block", gm_workspace, ub_workspace)
     if not slots.sound:
         return
     blocks = core.spec.blocks
+    # The earlier blocks' slots show this round, and the others 0.
     wanted = np.where(np.arange(blocks) < core.block_index, turn, 0)
 
     def explain() -> tuple[str, str]:
@@ -235,20 +284,21 @@ def wait_pre_block(core: Core, workspace: Pointer, scratch: Pointer) -> None:
 
     slots.wait(lambda: np.array_equal(slots.values, wanted), explain)
     slots.follow(wanted.tolist())
-    slots.leave_in(scratch)
+    slots.leave_in(ub_workspace)
 
 
 @routine("notify_next_block", Pipe.V)
-def notify_next_block(core: Core, workspace: Pointer, scratch: Pointer) -> None:
-    """Mark this block's slot with the round. The last block clears them all instead."""
-    slots, turn = _chain(core, "notify_next_block", workspace, scratch)
+def notify_next_block(core: Core, gm_workspace: GlobalTensor, ub_workspace: LocalTensor) -> None:
+    """Let the next block past its `wait_pre_block`."""
+    slots, turn = _chain(core, "notify_next_block", gm_workspace, ub_workspace)
     blocks, own = core.spec.blocks, core.block_index
+    # A block marks its slot with the round. The last one clears them all instead.
     marked, value = (range(blocks), 0) if own + 1 == blocks else (range(own, own + 1), turn)
     slots.post(marked, value, _WORDS)
-    after_count_form(core, len(marked) * _WORDS, 4)  # the library calls Duplicate
-    staged = scratch.moved(marked.start * BLOCK_BYTES).dense(len(marked) * _WORDS)
+    after_count_form(core, len(marked) * _WORDS, REPEAT_BYTES // 4)  # it calls Duplicate
+    staged = ub_workspace.moved(marked.start * BLOCK_BYTES).dense(len(marked) * _WORDS)
     core.issue("notify_next_block", Pipe.S, Flow.OPAQUE, lambda out: out.fill(value), (), (staged,))
-    set_value(scratch, blocks * _WORDS, turn + 1)
+    set_value(ub_workspace, blocks * _WORDS, turn + 1)
     core.barrier()
 
 
@@ -261,11 +311,26 @@ def _chain(core: Core, name: str, workspace: Pointer, scratch: Pointer) -> tuple
 
 
 def _begin(core: Core, name: str, workspace: Pointer, scratch: Pointer) -> None:
+    """Check the operands, drain the pipes, and check what the core has left set."""
     for tensor in (workspace, scratch):
         core.require(name, tensor.element.name)
     core.require("set_value", scratch.space)
     core.barrier()
-    check_handshake(core, name)
+    for pipes in _FETCHED[name]:
+        # After the barrier the flag orders nothing. It matters only if it meets the kernel's own.
+        if (event := core.events.get(pipes)) and event.pending():
+            event.pulse()
+    mode = core.read(AtomicMode)
+    if mode.operation is not None and name != "wait_pre_block":
+        core.report(
+            Kind.BAD_PARAMETER,
+            f"[[{name}]] writes its slot with a copy, and atomic {mode.operation} is still on, "
+            "so on a card the slot gets a wrong value",
+            "call [[set_atomic_none]] first",
+            locations=[core.locate(), core.locate(mode.site, note="mode set here")],
+        )
+    if core.spec.blocks > core.core_plan.resident_blocks:
+        core.launch.state(_Rounds).calls.setdefault(f"[[{name}]]", core.locate())
 
 
 def _peer(core: Core, block_index: int) -> str:

@@ -1,17 +1,16 @@
-"""The scalar unit's conversion and bit counts.
+"""The scalar unit's conversion and bit counts, and the faults of its arithmetic.
 
-They touch no memory, and their operands are data, so they run directly and have no plans.
+None of these touches memory, so none has a plan. A front end does the arithmetic itself.
 """
 
 import math
 
 import numpy as np
 
-from npucore.contract.findings import Kind
+from npucore.contract.findings import Kind, Site
 from npucore.isa.convert.casts import RoundMode, rounding_of
 from npucore.machine.core import Core
 from npucore.machine.ops import routine
-from npucore.machine.scalar_overflows import report_conversion
 from npucore.numerics.dtypes import DType
 from npucore.numerics.rounding import convert
 from npucore.numerics.saturation import limits, saturate
@@ -33,7 +32,7 @@ def scalar_cast(core: Core, value: float, target: DType, round_mode: RoundMode) 
     converted: float = result.item()
     lowest, highest = map(float, limits(target))
     if math.isfinite(value) and not lowest <= float(value) <= highest:
-        report_conversion(core, core.site, value, converted, target)
+        report_conversion(core, None, value, converted, target)
     return converted
 
 
@@ -59,6 +58,61 @@ def count_bits_cnt_same_as_sign_bit(core: Core, value: int) -> int:
     """How many bits after the sign bit repeat it, or -1 if all do."""
     differing = _where_equal(value, ~value >> _BITS - 1 & 1)
     return _BITS - 1 - differing.bit_length() if differing else -1
+
+
+def report_conversion(
+    core: Core, site: Site | None, value: float, kept: float, element: DType
+) -> None:
+    """`value` is finite and does not fit `element`, which takes `kept` for it."""
+    if core.launch.skips.misled(core):
+        return
+    lowest, highest = (
+        f"{float(end):g}" if element.kind == "float" else end for end in limits(element)
+    )
+    core.watchers.scalar_overflowed(element, converts=True)
+    core.report(
+        Kind.OVERFLOW,
+        f"the scalar {value:g} does not fit {element}, and becomes {kept} here",
+        f"keep it from {lowest} to {highest}, or use a wider type"
+        + "; write [[infinity]] if you mean Inf" * (element.kind == "float"),
+        locations=[core.locate(site)],
+    )
+
+
+def report_overflow(
+    core: Core,
+    site: Site | None,
+    left: float,
+    symbol: str,
+    right: float,
+    result: float,
+    element: DType,
+) -> None:
+    """An operation on finite numbers has given Inf or NaN."""
+    if core.launch.skips.misled(core):
+        return
+    made = "NaN" if math.isnan(result) else "Inf"
+    core.watchers.scalar_overflowed(element, converts=False)
+    core.report(
+        Kind.OVERFLOW,
+        f"the scalar {left:g} {symbol} {right:g} makes {made} in {element} from finite inputs",
+        "test the divisor, give it a lower bound, or compute in a wider type"
+        if symbol == "/"
+        else "scale the operands, or compute in a wider type",
+        locations=[core.locate(site)],
+    )
+
+
+def divide_by_zero(core: Core, site: Site | None, dividend: int) -> int:
+    """Only a cube core that has skipped a read of UB goes on, since it drops the result too."""
+    if core.launch.skips.misled(core):
+        return 0
+    core.fail(
+        Kind.BAD_PARAMETER,
+        f"the integer {dividend} is divided by 0, which has no defined result",
+        "[[guard_division]]",
+        locations=[core.locate(site)],
+    )
 
 
 def _checked_bit(core: Core, name: str, bit: int) -> int:
