@@ -82,7 +82,7 @@ class KernelLaunchHooks:
     def npucore_instruction_set(self, soc: Soc) -> Mapping[str, frozenset[str]] | None:
         """Name the instructions that exist, each with its variants (usually dtypes) and features.
 
-        Called per device. The answers are united. An unknown word is a `BackendError`, except for
+        Called per device. All answers are merged. An unknown word is a `BackendError`, except for
         an instruction that `npucore_ops` adds or replaces.
         """
 
@@ -90,7 +90,7 @@ class KernelLaunchHooks:
     def npucore_ops(self, soc: Soc) -> Iterable[Op] | None:
         """Add instructions, which kernels call as `asc.ext.NAME`, or replace built-in ones.
 
-        Called per device. Of two with one name, a plugin's wins over the backend's. A replacement
+        Called per device. A plugin's op replaces the backend's op of the same name. A replacement
         gets the built-in instruction's operands, whose form may change between releases.
         """
 
@@ -128,7 +128,7 @@ class MemoryHooks:
 
 
 class DumpHooks:
-    """What becomes of dumps."""
+    """What happens to dumps."""
 
     @hookspec
     def npucore_dump_sink(self, soc: Soc) -> DumpSink | None:
@@ -140,7 +140,7 @@ class DumpHooks:
 
     @hookspec
     def npucore_exception_callback(self, soc: Soc) -> ExceptionCallback | None:
-        """Offer a function that adds to an args-exception dump, or replaces it.
+        """Offer a function that adds to an `aic_err_brief_dump`, or replaces it.
 
         Called per such dump. A callback that raises is named on standard error, and the run goes
         on.
@@ -169,8 +169,8 @@ class GraphSessionHooks:
     def npucore_custom_ops(self, soc: Soc) -> Iterable[CustomOp] | None:
         """Offer operators that run kernels.
 
-        Called as a graph is compiled. A plugin's replaces the backend's of the same type, and a
-        session's replaces both.
+        Called as a graph is compiled. If several have one type, the session's op comes first, then
+        a plugin's, then the backend's.
         """
 
     @hookspec
