@@ -13,6 +13,14 @@ theme:
     - media: "(prefers-color-scheme: dark)"
       scheme: slate
 
+extra_css: [site.css]
+
+plugins:
+  - search:
+      lang: [en, zh]
+      # Punctuation ends a word too, so that softmax finds adv.softmax.
+      separator: '[\s\-,:=()/、]+|\.(?!\d)'
+
 markdown_extensions:
   - pymdownx.highlight
   - pymdownx.superfences

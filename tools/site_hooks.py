@@ -10,6 +10,7 @@ from mkdocs.config.defaults import MkDocsConfig
 from mkdocs.structure.files import File, Files
 
 ROOT = Path(__file__).parents[1]
+NOT_SEARCHED = "---\nsearch: {exclude: true}\n---\n"
 OUTSIDE = re.compile(r"(?<=\]\()\.\./([^)#]+)")
 
 
@@ -21,7 +22,7 @@ def page_text(path: str) -> str:
     text = (ROOT / path).read_text("utf-8")
     if path.endswith(".md"):
         return text.replace("](docs/", "](")
-    return f"# {path}\n\n````{Path(path).suffix[1:]}\n{text}````\n"
+    return f"{NOT_SEARCHED}# {path}\n\n````{Path(path).suffix[1:]}\n{text}````\n"
 
 
 def on_files(files: Files, config: MkDocsConfig) -> None:
