@@ -12,7 +12,8 @@ from npucore import asc
 from npucore.backend import Array, Flow, Pipe, hookimpl
 from npucore.contract.operands import Operand
 from npucore.device import Device
-from npucore.isa.operands import checked_count, require_vector_operands
+from npucore.isa.fields import checked_count
+from npucore.isa.operands import require_vector_operands
 from npucore.machine.decoder import Decoder
 from npucore.machine.ops import instruction
 from npucore.plugins import registry
