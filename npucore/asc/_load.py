@@ -5,7 +5,7 @@ from npucore.asc._conversions import mutable
 from npucore.asc._copy import bits_of
 from npucore.asc._scalars import to_element
 from npucore.asc._tensors import BaseTensor, GlobalTensor, LocalTensor
-from npucore.ascendc import images, load
+from npucore.ascendc import load
 from npucore.ascendc.enums import AippInputFormat
 from npucore.numerics.dtypes import FLOAT16, INT8, UINT8
 
@@ -38,13 +38,13 @@ __all__ = [
     "set_load_data_repeat",
 ]
 
-AippChannelPaddingParams = mutable(images.AippChannelPaddingParams)
-AippColorSpaceConvParams = mutable(images.AippColorSpaceConvParams)
-AippDataTypeConvParams = mutable(images.AippDataTypeConvParams)
-AippPaddingParams = mutable(images.AippPaddingParams)
-AippParams = mutable(images.AippParams)
-AippSingleLineParams = mutable(images.AippSingleLineParams)
-AippSwapParams = mutable(images.AippSwapParams)
+AippChannelPaddingParams = mutable(load.AippChannelPaddingParams)
+AippColorSpaceConvParams = mutable(load.AippColorSpaceConvParams)
+AippDataTypeConvParams = mutable(load.AippDataTypeConvParams)
+AippPaddingParams = mutable(load.AippPaddingParams)
+AippParams = mutable(load.AippParams)
+AippSingleLineParams = mutable(load.AippSingleLineParams)
+AippSwapParams = mutable(load.AippSwapParams)
 InitConstValueParams = mutable(load.InitConstValueParams)
 LoadData2DParams = mutable(load.LoadData2DParams)
 LoadData2DParamsV2 = mutable(load.LoadData2DParamsV2)
@@ -54,7 +54,7 @@ LoadData3DParamsV1 = mutable(load.LoadData3DParamsV1)
 LoadData3DParamsV2 = mutable(load.LoadData3DParamsV2)
 LoadData3DParamsV2Pro = mutable(load.LoadData3DParamsV2Pro)
 LoadDataRepeatParam = mutable(load.LoadDataRepeatParam)
-LoadImageToLocalParams = mutable(images.LoadImageToLocalParams)
+LoadImageToLocalParams = mutable(load.LoadImageToLocalParams)
 
 
 @bound
@@ -127,26 +127,26 @@ def set_load_data_padding_value(pad_value: float) -> None:
 
 @bound
 def set_aipp_functions(
-    src0: GlobalTensor, input_format: AippInputFormat, config: images.AippParams
+    src0: GlobalTensor, input_format: AippInputFormat, config: load.AippParams
 ) -> None:
     """Name the image that `load_image_to_local` reads, and say how to preprocess it."""
-    images.set_aipp_functions(src0, None, input_format, _of_image_type(config))
+    load.set_aipp_functions(src0, None, input_format, _of_image_type(config))
 
 
 @set_aipp_functions.form
 def _two_planes(
-    src0: GlobalTensor, src1: GlobalTensor, input_format: AippInputFormat, config: images.AippParams
+    src0: GlobalTensor, src1: GlobalTensor, input_format: AippInputFormat, config: load.AippParams
 ) -> None:
-    images.set_aipp_functions(src0, src1, input_format, _of_image_type(config))
+    load.set_aipp_functions(src0, src1, input_format, _of_image_type(config))
 
 
 @bound
-def load_image_to_local(dst: LocalTensor, load_data_params: images.LoadImageToLocalParams) -> None:
+def load_image_to_local(dst: LocalTensor, load_data_params: load.LoadImageToLocalParams) -> None:
     """Load part of the image of `set_aipp_functions` into L1, as rows of padded pixels."""
-    images.load_image_to_local(dst, load_data_params)
+    load.load_image_to_local(dst, load_data_params)
 
 
-def _of_image_type(config: images.AippParams) -> images.AippParams:
+def _of_image_type(config: load.AippParams) -> load.AippParams:
     if config.dtype not in (INT8, UINT8, FLOAT16):
         raise TypeError(f"AippParams takes int8, uint8 or float16, not {config.dtype}")
     return config

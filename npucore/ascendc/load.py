@@ -25,6 +25,18 @@ from npucore.isa.load.fractals import (
     load_data,
     load_data_with_transpose,
 )
+from npucore.isa.load.images import (
+    AippChannelPaddingParams,
+    AippColorSpaceConvParams,
+    AippDataTypeConvParams,
+    AippPaddingParams,
+    AippParams,
+    AippSingleLineParams,
+    AippSwapParams,
+    LoadImageToLocalParams,
+    load_image_to_local,
+    set_aipp_functions,
+)
 from npucore.isa.load.sparse import load_data_with_sparse
 from npucore.isa.load.windows import FeatureMap, Window
 from npucore.machine.core import Core, current_core
