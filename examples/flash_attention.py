@@ -122,7 +122,7 @@ def vector_side(
     heads: int,
     tiles: int,
 ):
-    core = asc.get_block_idx()  # vector cores count on: block b has 2b and 2b + 1
+    core = asc.get_block_idx()  # block b has the vector cores 2b and 2b + 1
     out_gm, scores_gm = asc.GlobalTensor(), asc.GlobalTensor()
     weights_gm, updates_gm = asc.GlobalTensor(), asc.GlobalTensor()
     out_gm.set_global_buffer(out + core % 2 * SHARE)

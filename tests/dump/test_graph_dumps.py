@@ -271,7 +271,8 @@ def test_the_manuals_comparison_of_resnet18_on_two_chips(tmp_path):
     pytest.importorskip("huggingface_hub")
     runpy.run_path(str(ROOT / "benchmarks" / "models.py"))["prepare"]("resnet18", tmp_path)
     page = (ROOT / "docs" / "dumps.md").read_text(encoding="utf-8")
-    lines = re.findall(r"^npucore (.*)$", page, re.MULTILINE)
+    commands = "".join(re.findall(r"```sh\n(.*?)```", page, re.DOTALL))
+    lines = re.findall(r"^npucore (.*)$", commands, re.MULTILINE)
     done = [npucore(*shlex.split(line), cwd=tmp_path) for line in lines]
     assert [each.returncode for each in done] == [0, 0, 0, 0, 3], [each.stderr for each in done]
     # 20 Conv, 17 Relu, 8 Add, two pools, Flatten and Gemm.
