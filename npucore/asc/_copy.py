@@ -143,7 +143,7 @@ def data_copy_pad(
             f"data_copy_pad needs a DataCopyPadExtParams of the tensor's dtype {dst.element}, "
             f"not of {dtype}"
         )
-    bits = int.from_bytes(to_element(value, dtype).tobytes(), "little")
+    bits = int.from_bytes(to_element(value, dtype).tobytes(), "little") if is_pad or value else 0
     padding = copy.DataCopyPadParams(is_pad, left, right, bits)
     copy.data_copy_pad(dst, src, data_copy_params, padding)
 

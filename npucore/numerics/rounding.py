@@ -84,7 +84,8 @@ def convert(values: Array, target: DType, rounding: Rounding = Rounding.RINT) ->
             result = values.astype(target.numpy)
         else:
             result = _to_float(_as_float64(values, target), target, rounding)
-        if np.geterrcall() is not None and (~np.isfinite(result) & np.isfinite(values)).any():
+        finite = np.count_nonzero(np.isfinite(result))
+        if finite < result.size and finite < np.count_nonzero(np.isfinite(values)):
             signal_overflow()
         return result
 
@@ -99,6 +100,16 @@ def rounds_natively(source: np.dtype[Any], target: DType, rounding: Rounding) ->
     return direct and rounding is Rounding.RINT
 
 
+def widen_halves(values: Array, out: Array | None = None) -> Array:
+    """Float16 values as float32. To look each one up is twice as fast as NumPy's cast."""
+    return _all_halves().take(values.view(np.uint16), None, out, "wrap")
+
+
+@cache
+def _all_halves() -> Array:
+    return np.arange(1 << 16, dtype=np.uint16).view(np.float16).astype(np.float32)
+
+
 def _to_integer(values: Array, target: DType, rounding: Rounding) -> Array:
     lowest, highest = limits(target)
     if values.dtype.kind in "iu":
@@ -107,7 +118,9 @@ def _to_integer(values: Array, target: DType, rounding: Rounding) -> Array:
         if (clipped != values).any():
             signal_overflow()
         return clipped.astype(target.numpy)
-    whole = round_to_whole(values, rounding)
+    whole = _TO_WHOLE[rounding](values.astype(np.float64))
+    if whole.size and lowest <= whole.min() and whole.max() < float(highest + 1):
+        return whole.astype(target.numpy)
     # Float64 cannot hold a 64-bit type's highest value, but holds the power of two after it.
     too_high = whole >= float(highest + 1)
     if (too_high | (whole < lowest)).any():

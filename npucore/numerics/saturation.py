@@ -41,10 +41,9 @@ def clamp_integers(values: Array, element: DType) -> Array:
 
 def saturate(values: Array, element: DType) -> None:
     """In place, turn Inf into the largest finite `element` of its sign, and NaN into 0."""
-    if np.isfinite(values).all():
-        return
-    values[np.isnan(values)] = 0
-    np.clip(values, *limits(element), out=values)
+    if np.count_nonzero(np.isfinite(values)) < values.size:
+        values[np.isnan(values)] = 0
+        np.clip(values, *limits(element), out=values)
 
 
 def saturating(compute: Callable[..., object], element: DType) -> Callable[..., object]:

@@ -24,6 +24,7 @@ from npucore.isa.cube.registers import Hf32, report_hf32_ties
 from npucore.isa.operands import move
 from npucore.numerics.dtypes import FLOAT32, INT32, Array
 from npucore.numerics.hf32 import round_to_hf32
+from npucore.numerics.rounding import widen_halves
 from npucore.numerics.sizes import round_up
 from npucore.support.errors import NotModelledError
 
@@ -267,7 +268,8 @@ class Inputs:
         if factor.kind.dtype is FLOAT32 and (hf32 := self._route.hf32()).enabled:
             values = round_to_hf32(values, ties_to_zero=hf32.ties_to_zero)
         wide = np.float64 if self._signature.accumulator is INT32 else np.float32
-        values = values.astype(wide, copy=False)
+        halves = values.dtype == np.float16
+        values = widen_halves(values) if halves else values.astype(wide, copy=False)
         return values.T if factor.transposed else values, gaps
 
 

@@ -13,8 +13,14 @@ from npucore.isa.vector.lanes import Form
 from npucore.isa.vector.lanewise import Binary, Fit, Formula, binary, step
 from npucore.machine.decoder import Decoder
 from npucore.machine.ops import instruction
-from npucore.numerics.dtypes import BFLOAT16, DTYPES, FLOAT16, INT32, Array
-from npucore.numerics.rounding import Rounding, convert, round_to_whole, rounds_natively
+from npucore.numerics.dtypes import BFLOAT16, DTYPES, FLOAT16, FLOAT32, INT32, Array
+from npucore.numerics.rounding import (
+    Rounding,
+    convert,
+    round_to_whole,
+    rounds_natively,
+    widen_halves,
+)
 
 
 class RoundMode(IntEnum):
@@ -50,6 +56,8 @@ def cast(core: Decoder, dst: Operand, src: Operand, round_mode: RoundMode, form:
             return to_target
         if source is target:
             return fit(to_whole)
+        if source is FLOAT16 and target is FLOAT32:
+            return fit(widen_halves)
         # NumPy's own cast to bfloat16 signals no overflow.
         native = target is not BFLOAT16 and rounds_natively(source.numpy, target, rounding)
         return fit(move if native else to_target)

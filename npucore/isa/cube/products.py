@@ -1,7 +1,7 @@
 """The cube's arithmetic. Sums are float32, or exact for integers, in an order of BLAS's choice."""
 
 from collections.abc import Callable, Sequence
-from functools import cache, partial
+from functools import partial
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from npucore.isa.cube.fractals import SIDE
 from npucore.isa.cube.registers import Hf32
 from npucore.numerics.dtypes import FLOAT16, FLOAT32, Array, DType
 from npucore.numerics.hf32 import round_to_hf32
+from npucore.numerics.rounding import widen_halves
 from npucore.numerics.saturation import clamp_integers, saturate
 
 Widen = Callable[[Array], Array]
@@ -18,18 +19,11 @@ Widen = Callable[[Array], Array]
 def widening(element: DType, hf32: Hf32) -> Widen:
     """How inputs become a type that BLAS multiplies: NumPy's own loops take 100 times as long."""
     if element is FLOAT16:
-        table = _all_halves()
-        return lambda values: table.take(values.view(np.uint16), mode="wrap")
+        return widen_halves
     if element is FLOAT32 and hf32.enabled:
         return partial(round_to_hf32, ties_to_zero=hf32.ties_to_zero)
     wide = np.float32 if element.kind == "float" else np.float64
     return lambda values: values.astype(wide, order="C")
-
-
-@cache
-def _all_halves() -> Array:
-    """Looking every value up is faster than NumPy's cast."""
-    return np.arange(1 << 16, dtype=np.uint16).view(np.float16).astype(np.float32)
 
 
 def multiplication(

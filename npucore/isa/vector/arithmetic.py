@@ -39,7 +39,7 @@ def _extreme(choose: np.ufunc, merge_signs: np.ufunc) -> Effect:
     """`choose`, but ranking -0 below +0, which NumPy leaves to chance."""
 
     def effect(first: Any, second: Any, out: Array) -> None:
-        if out.dtype.kind != "f" or not (tied := first == second).any():
+        if out.dtype.kind != "f" or not np.count_nonzero(tied := first == second):
             choose(first, second, out=out)
             return
         bits = f"u{out.itemsize}"
