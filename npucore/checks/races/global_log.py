@@ -43,6 +43,9 @@ class Role(IntEnum):
         return self not in (Role.DIRECT, Role.PRIVATE)
 
 
+_DIRECT = Role.DIRECT
+
+
 class Source(NamedTuple):
     """What the rows from one operand of one line have in common."""
 
@@ -54,6 +57,10 @@ class Source(NamedTuple):
     region: Region
     layout: Layout | None
     role: Role = Role.DIRECT
+
+
+# Those of a `Source`, in a plain tuple, which is much quicker to make.
+_Fields = tuple[Site, str, Pipe, bool, Atomic | None, Region, Layout | None, Role]
 
 
 class Row(NamedTuple):
@@ -125,7 +132,7 @@ class GlobalLog:
         self._private = HANDSHAKES | SCALAR_ACCESSES if cache_line else HANDSHAKES
         self._several_cores = cores > 1
         # The log and index of each source.
-        self._sources: dict[object, tuple[StorageLog, int]] = {}
+        self._sources: dict[_Fields, tuple[StorageLog, int]] = {}
 
     def add(
         self,
@@ -137,28 +144,22 @@ class GlobalLog:
         clock: Clock,
     ) -> None:
         """Log an access that is about to take effect."""
-        atomic = instruction.atomic
-        source = (
-            instruction.site,
-            instruction.name,
-            instruction.pipe,
-            writes,
-            atomic,
-            access.region,
-            access.layout,
-        )
-        log, index = self._sources.get(source) or self._add_source(source, Source(*source))
+        site, name, atomic = instruction.site, instruction.name, instruction.atomic
+        source = site, name, instruction.pipe, writes, atomic, access.region, access.layout, _DIRECT
+        log, index = self._sources.get(source) or self._add_source(source)
         if writes:
             overwrites = access.start < log.frontier and self._several_cores and not atomic
-            if overwrites and log.sources[index].role is Role.DIRECT:
+            if overwrites and log.sources[index].role is _DIRECT:
                 self.overwrites.append((log, len(log), access, _bytes_of(access)))
             if access.stop > log.frontier:
                 log.frontier = access.stop
         log.packed += _PACKING.pack(access.start, access.stop, stamp, core, index, *clock)
 
-    def add_traffic(self, source: Source, span: Range, stamp: int, core: int, clock: Clock) -> None:
+    def add_traffic(
+        self, source: _Fields, span: Range, stamp: int, core: int, clock: Clock
+    ) -> None:
         """Log what the scalar cache has done."""
-        log, index = self._sources.get(source) or self._add_source(source, source)
+        log, index = self._sources.get(source) or self._add_source(source)
         log.packed += _PACKING.pack(*span, stamp, core, index, *clock)
 
     def note_changes(self) -> None:
@@ -178,7 +179,8 @@ class GlobalLog:
         self._sources.clear()
         return logs
 
-    def _add_source(self, key: object, source: Source) -> tuple[StorageLog, int]:
+    def _add_source(self, key: _Fields) -> tuple[StorageLog, int]:
+        source = Source(*key)
         private = source.name in self._private and source.atomic is not SINGLE_POST
         role = Role.PRIVATE if private and source.role is Role.DIRECT else source.role
         atomic = source.atomic if source.writes else None

@@ -114,7 +114,8 @@ class _CoreRaces(PipeClocks):
                     own.prune(now)
 
         if conflicts or (in_global and not self._log.pipes.isdisjoint(self._auto_synced[pipe])):
-            self._auto_sync(instruction, conflicts, in_global)
+            self._auto_sync(instruction, pipe, conflicts, in_global)
+        if conflicts:
             self._report(instruction, conflicts)
         for access, is_write in in_global:
             self._log.add(instruction, access, is_write, now, self._number, clock)
@@ -137,13 +138,15 @@ class _CoreRaces(PipeClocks):
     def _auto_sync(
         self,
         instruction: Instruction,
+        pipe: int,
         conflicts: Iterable[_Conflict],
         in_global: Iterable[_Operand],
     ) -> None:
         """Add the flags that the compiler adds for an instruction's conflicts."""
-        pipe = instruction.pipe
         clock, synced = self.clocks[pipe], self._auto_synced[pipe]
-        sources = {history.pipe for _, history, _, _ in conflicts if history.pipe in synced}
+        sources = set()
+        for _, history, _, _ in conflicts:
+            sources.add(history.pipe)
         for access, writes in in_global:
             log = self._log.logs[access.storage]
             if (writes or log.written) and not synced.isdisjoint(log.pipes):
@@ -151,7 +154,7 @@ class _CoreRaces(PipeClocks):
                     self._pending[log] = PendingAccesses(log, self._number, self._first_stamp)
                 atomic = instruction.atomic if writes else None
                 sources.update(self._pending[log].conflicts(access, writes, atomic, clock, synced))
-        for source in sources:
+        for source in sources & synced:
             self.wait(pipe, self.signal(source))
 
     def _report(self, instruction: Instruction, conflicts: Iterable[_Conflict]) -> None:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 from npucore.checks.races.clocks import PIPES, Clock
 from npucore.checks.races.footprints import Range
-from npucore.checks.races.global_log import SCALAR_ACCESSES, GlobalLog, Role, Source
+from npucore.checks.races.global_log import SCALAR_ACCESSES, GlobalLog, Role
 from npucore.contract.findings import Site
 from npucore.contract.hardware import Pipe
 from npucore.contract.instructions import Instruction
@@ -46,7 +46,8 @@ class CacheLines:
                 self._write_back(line, move, clock[Pipe.S])
         elif self._lines and instruction.name in SCALAR_ACCESSES:
             for access in instruction.reads + instruction.writes:
-                self._access(instruction, access, clock)
+                if not access.region.on_chip:
+                    self._access(instruction, access, clock)
 
     def _key(self, region: Region, offset: int) -> tuple[Storage, int]:
         address = region.address + offset - region.start
@@ -61,7 +62,7 @@ class CacheLines:
         if missed:
             # The compiler's flags come before the access, and so before the fetch that it causes.
             line.clock = clock.copy()
-        span, stamp = (access.start, access.stop), clock[Pipe.S]
+        span, stamp = (access.start, access.stop), clock[instruction.pipe]
         if instruction.writes:
             stores = line.stores.setdefault(span, {})
             stores.setdefault(instruction.site, (clock.copy(), instruction))
@@ -92,5 +93,5 @@ class CacheLines:
     ) -> None:
         (access,) = instruction.reads or instruction.writes
         site, name, writes = instruction.site, instruction.name, role is not Role.LOAD
-        source = Source(site, name, Pipe.S, writes, None, access.region, None, role)
+        source = site, name, instruction.pipe, writes, None, access.region, None, role
         self._log.add_traffic(source, span, stamp, self._core, clock)

@@ -24,9 +24,9 @@ from npucore.contract.observer import HANDSHAKES, CoreObserver
 from npucore.contract.operands import Access, Borrowed, Generation, Region
 from npucore.numerics.dtypes import Array
 
-_SPOIL = Flow.SPOIL
-# These may make unknown bits of their own.
-_SPECIAL_EFFECTS = (TracedEffect, PaddingEffect)
+_SPOIL, _WITH_SCRATCH = Flow.SPOIL, (Flow.LANES, Flow.REDUCE)
+# These effects may make unknown bits of their own.
+_SPECIAL = (TracedEffect, PaddingEffect)
 # For a region that is new, or in global memory. No access finds data here.
 _UNSEEN = (None, LocalShadow())
 # Some calls make a new region each time.
@@ -49,19 +49,16 @@ class UninitCheck(CoreObserver):
     def before(self, instruction: Instruction) -> None:
         """Most accesses lie in one stretch of written bytes, and one bisection settles them."""
         regions, plain, writes = self._regions, self._global.plain, instruction.writes
-        simple = not (
-            len(writes) > 1
-            or instruction.atomic
-            or instruction.flow is _SPOIL
-            or isinstance(instruction.effect, _SPECIAL_EFFECTS)
-        )
-        for read in instruction.reads:
+        simple = not (instruction.flow is _SPOIL or isinstance(instruction.effect, _SPECIAL))
+        for read in instruction.reads + writes if instruction.atomic else instruction.reads:
             if read.storage not in plain:
                 voided, memory = regions.get(read.region, _UNSEEN)
                 at = bisect_right(memory.edges, read.start)
                 stale = voided is not read.region.voided
                 if stale or memory.values[at - 1] or read.stop > memory.edges[at]:
                     simple = simple and self._has_data(read)
+        if simple and len(writes) > 1:
+            writes = self._results(instruction)
         for write in writes if simple else self._propagate(instruction):
             if write.storage not in plain:
                 voided, memory = regions.get(write.region, _UNSEEN)
@@ -119,16 +116,20 @@ class UninitCheck(CoreObserver):
     def _clobber(self, instruction: Instruction, places: tuple[Access, ...], cause: Cause) -> None:
         value = self._origins.new(cause, instruction.site)
         for access in places:
-            memory = self._memory(access)
-            if isinstance(memory, LocalShadow) and memory.all_are(access.start, access.stop, value):
-                continue
-            if memory and access.in_bounds:
+            if (memory := self._memory(access)) and access.in_bounds:
                 memory.fill(access, value)
+
+    def _results(self, instruction: Instruction) -> tuple[Access, ...]:
+        """The writes that are not scratch memory. The others lose their data."""
+        if len(instruction.writes) < 2 or instruction.flow not in _WITH_SCRATCH:
+            return instruction.writes
+        self._clobber(instruction, instruction.writes[1:], SCRATCH)
+        return instruction.writes[:1]
 
     def _propagate(self, instruction: Instruction) -> list[Access]:
         """Store the shadows of the writes that get unknown bits, and return the other writes."""
-        writes, flow, effect = instruction.writes, instruction.flow, instruction.effect
-        if flow is Flow.SPOIL:
+        writes, effect = instruction.writes, instruction.effect
+        if instruction.flow is _SPOIL:
             region = writes[0].region
             borrowed = isinstance(region, Borrowed) and overwritten(instruction.name, region)
             self._clobber(instruction, writes, borrowed or SCRATCH)
@@ -142,11 +143,8 @@ class UninitCheck(CoreObserver):
                 self._origins.report(self.core, instruction, old, does)
         if isinstance(effect, PaddingEffect):
             self._clobber(instruction, effect.padding, PADDING)
-        if len(writes) > 1 and flow in (Flow.LANES, Flow.REDUCE):
-            self._clobber(instruction, writes[1:], SCRATCH)
-            writes = writes[:1]
-        written = list(writes)
-        for write, output in zip(writes, outputs, strict=False):
+        written = list(results := self._results(instruction))
+        for write, output in zip(results, outputs, strict=False):
             if output.any() and write.in_bounds:
                 kept = self._check_write(instruction, write, output, inputs)
                 if kept is not None:
