@@ -11,6 +11,7 @@ EVENT_PIPES: dict[HardEvent, PipePair] = {
     for event in HardEvent
 }
 _PIPES = {PipeID.PIPE_ALL: None} | {PipeID[f"PIPE_{pipe.name}"]: pipe for pipe in Pipe}
+_SCALAR = Pipe.S
 
 
 def pipe_of(pipe: PipeID) -> Pipe | None:
@@ -31,7 +32,7 @@ def wait_flag(event: HardEvent, event_id: int) -> None:
 def pipe_barrier(pipe_id: PipeID) -> None:
     """A barrier that the kernel itself asks for, perhaps on a pipe that this core lacks."""
     core, pipe = current_core(), pipe_of(pipe_id)
-    if pipe is Pipe.S:
+    if pipe is _SCALAR:
         core.report(
             Kind.BAD_PARAMETER,
             "[[pipe_barrier]] does not take PIPE_S",

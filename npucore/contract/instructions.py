@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
@@ -123,62 +123,37 @@ class Op:
     pipe: Pipe | None = None
 
 
+@dataclass(eq=False, slots=True)
 class Instruction:
     """An issued instruction. Only the machine makes these.
 
     A line that repeats its work on the same on-chip bytes may show the same object each time.
     """
 
-    __slots__ = (
-        "atomic",
-        "chained",
-        "effect",
-        "flow",
-        "name",
-        "overflowed",
-        "pipe",
-        "product",
-        "reads",
-        "site",
-        "views",
-        "writes",
-    )
+    name: str
+    site: Site
+    pipe: Pipe
+    flow: Flow
+    effect: Effect
+    reads: tuple[Access, ...]
+    writes: tuple[Access, ...]
+    atomic: Atomic | None
+    # The hardware itself keeps later instructions of this pipe behind this one.
+    chained: bool
+    # The matrix product that it computes, if any.
+    product: Product | None
+    # Whether it gave an `overflow` warning. Set before any other observer's `after`.
+    overflowed: bool = field(default=False, init=False)
+    # What the effect takes, if no access is faulty and each can be a view of the memory.
+    views: list[Array] | None = field(default=None, init=False)
 
-    def __init__(
-        self,
-        name: str,
-        site: Site,
-        pipe: Pipe,
-        flow: Flow,
-        effect: Effect,
-        reads: tuple[Access, ...],
-        writes: tuple[Access, ...],
-        atomic: Atomic | None,
-        chained: bool,
-        product: Product | None,
-    ) -> None:
-        self.name = name
-        self.site = site
-        self.pipe = pipe
-        self.flow = flow
-        self.effect = effect
-        self.reads = reads
-        self.writes = writes
-        self.atomic = atomic
-        # The hardware itself keeps later instructions of this pipe behind this one.
-        self.chained = chained
-        # The matrix product that it computes, if any.
-        self.product = product
-        # Whether it gave an `overflow` warning. Set before any other observer's `after`.
-        self.overflowed = False
-        # What the effect takes, if no access is faulty and each can be a view of the memory.
-        self.views: list[Array] | None = None
+    def __post_init__(self) -> None:
         views = []
-        for access in reads:
+        for access in self.reads:
             if access.view is None or access.ended is not None:
                 return
             views.append(access.view)
-        for access in writes:
+        for access in self.writes:
             if access.view is None or access.ended is not None or not access.region.writable:
                 return
             views.append(access.view)

@@ -17,15 +17,13 @@ POISON = 0xFF
 ADDRESS_LIMIT = 1 << 60
 
 
+@dataclass(eq=False, repr=False, slots=True, weakref_slot=True)
 class Storage:
     """Bytes that may be seen through several regions. Different storages never share a byte."""
 
-    __slots__ = ("__weakref__", "alignment", "data", "space")
-
-    def __init__(self, space: Space, data: Array, alignment: int = 1) -> None:
-        self.space = space
-        self.data = data
-        self.alignment = alignment
+    space: Space
+    data: Array
+    alignment: int = 1
 
 
 @dataclass(eq=False, slots=True)

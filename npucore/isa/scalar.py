@@ -11,12 +11,11 @@ import numpy as np
 
 from npucore.contract.hardware import Pipe, Space
 from npucore.contract.instructions import Flow
-from npucore.contract.operands import Operand, Pointer
+from npucore.contract.operands import Access, Operand, Pointer
 from npucore.machine.cache import ScalarCache
 from npucore.machine.core import Core
 from npucore.machine.decoder import Decoder
 from npucore.machine.ops import instruction, routine
-from npucore.numerics.dtypes import Array
 
 # Looking up a member of an enumeration is slow, and scalar loops are hot.
 _SCALAR, _OPAQUE, _GM = Pipe.S, Flow.OPAQUE, Space.GM
@@ -41,15 +40,12 @@ def get_value(core: Core, src: Pointer, index: int) -> Any:
     """The element at `index`, as a Python number. A core that lacks the memory gets 0."""
     if not _reaches(core, "get_value", src):
         return 0
-    size = src.element.size
-    if index:
-        src = src.moved(index * size)
-    place = src.dense(1, size)
-    loaded: list[Array] = []
+    place = _element_at(src, index)
+    loaded, cached = [], None
     if place.storage.space is _GM and place.view is not None and core.chip.rules.cache_line:
-        loaded.append(core.state(ScalarCache).element(src))
-    core.issue("get_value", _SCALAR, _OPAQUE, lambda one: loaded.append(one.copy()), (place,), ())
-    return loaded[0].item()
+        cached = core.state(ScalarCache).element(place)
+    core.issue("get_value", _SCALAR, _OPAQUE, lambda one: loaded.append(one.item()), (place,), ())
+    return loaded[0] if cached is None else cached.item()
 
 
 @routine("set_value")
@@ -57,12 +53,10 @@ def set_value(core: Core, dst: Pointer, index: int, value: np.generic | int) -> 
     """Store one element. In global memory it goes only as far as the cache."""
     if not _reaches(core, "set_value", dst):
         return
-    size = dst.element.size
-    dst = dst.moved(index * size)
-    place = dst.dense(1, size)
+    place = _element_at(dst, index)
     sound = place.view is not None and place.region.writable
     if place.storage.space is _GM and sound and core.chip.rules.cache_line:
-        cached = core.state(ScalarCache).element(dst, storing=True)
+        cached = core.state(ScalarCache).element(place, storing=True)
         core.issue("set_value", _SCALAR, _OPAQUE, lambda _: cached.fill(value), (), (place,))
     else:
         core.issue("set_value", _SCALAR, _OPAQUE, lambda out: out.fill(value), (), (place,))
@@ -93,6 +87,12 @@ def data_sync_barrier(core: Decoder, memory: MemDsbT) -> None:
         core.then(lambda running: running.watchers.order(_SCALAR, _SCALAR))
 
 
+def _element_at(pointer: Pointer, index: int) -> Access:
+    size = pointer.element.size
+    start = pointer.offset + index * size
+    return Access(pointer, start, start + size, pointer.element, None, size)
+
+
 def _reaches(core: Core, name: str, pointer: Pointer) -> bool:
     space = pointer.region.storage.space
     if space is _GM:
@@ -109,10 +109,10 @@ def _flush(core: Core, line: Pointer | None) -> None:
     if line is None:
         core.state(ScalarCache).flush_all()
     else:
-        core.state(ScalarCache).flush(line)
+        core.state(ScalarCache).flush(line.region, line.offset)
 
 
 def _prefetch(core: Core, line: Pointer) -> None:
     # Running ahead of the data is what a prefetch is for, and what it fetches there is not used.
     if line.region.start <= line.offset < line.region.stop:
-        core.state(ScalarCache).fetch(line)
+        core.state(ScalarCache).fetch(line.region, line.offset)

@@ -6,7 +6,7 @@ from npucore.contract.findings import Site
 from npucore.contract.hardware import Pipe
 from npucore.contract.instructions import Flow
 from npucore.contract.observer import LineEvent, LineMove
-from npucore.contract.operands import Access, Pointer, Region, Storage
+from npucore.contract.operands import Access, Region, Storage
 from npucore.machine.core import Core
 from npucore.numerics.dtypes import Array
 
@@ -55,35 +55,34 @@ class ScalarCache:
         self.flushes = 0
         core.at_exit.append(self._flush_at_exit)
 
-    def element(self, pointer: Pointer, *, storing: bool = False) -> Array:
+    def element(self, access: Access, *, storing: bool = False) -> Array:
         """A window on the cached copy of the element at a sound address."""
-        line = self.fetch(pointer)
-        start, element = pointer.offset - line.start, pointer.element
-        span = slice(start, start + element.size)
+        line = self.fetch(access.region, access.start)
+        span = slice(access.start - line.start, access.stop - line.start)
         if storing:
             line.stored_at = self._core.site
         elif self.notes_stale_reads and (
             line.data[span].tobytes() == line.as_fetched[span] != line.memory[span].tobytes()
         ):
             line.stale_at = self._core.site
-        return line.data[span].view(element.numpy)
+        return line.data[span].view(access.element.numpy)
 
-    def fetch(self, pointer: Pointer) -> _Line:
+    def fetch(self, region: Region, offset: int) -> _Line:
         """The line that holds an address, read from memory unless it is here already."""
-        storage, first = key = self._key(pointer)
+        storage, first = key = self._key(region, offset)
         line = self._lines.get(key)
         if line is None:
             start = max(first, 0)
             data = storage.data[start : first + self._size].copy()
-            line = self._lines[key] = _Line(pointer.region, start, data, b"")
+            line = self._lines[key] = _Line(region, start, data, b"")
             self._announce(_Fetch(LineEvent.FETCH, *line.place, into=line))
             line.as_fetched = data.tobytes()
         return line
 
-    def flush(self, pointer: Pointer) -> None:
+    def flush(self, region: Region, offset: int) -> None:
         """Write back the line that holds an address, if it was stored to, and forget it."""
         self.flushes += 1
-        if line := self._lines.pop(self._key(pointer), None):
+        if line := self._lines.pop(self._key(region, offset), None):
             self._evict(line)
 
     def flush_all(self) -> None:
@@ -106,8 +105,7 @@ class ScalarCache:
 
     def peek(self, access: Access) -> bytes:
         """What a scalar load would give now."""
-        pointer = Pointer(access.region, access.start, access.element)
-        if self._size and (line := self._lines.get(self._key(pointer))):
+        if self._size and (line := self._lines.get(self._key(access.region, access.start))):
             return line.data[access.start - line.start : access.stop - line.start].tobytes()
         return access.load().tobytes()
 
@@ -118,8 +116,8 @@ class ScalarCache:
         """Whether some line differs from memory."""
         return any((line.data != line.memory).any() for line in self._lines.values())
 
-    def _key(self, pointer: Pointer) -> tuple[Storage, int]:
-        return pointer.region.storage, pointer.offset - pointer.address % self._size
+    def _key(self, region: Region, offset: int) -> tuple[Storage, int]:
+        return region.storage, offset - (region.address + offset - region.start) % self._size
 
     def _evict(self, line: _Line) -> None:
         if line.stored_at is None:

@@ -80,7 +80,8 @@ class Core(Context):
         Only a backend's own op has `named` operands.
         """
         if not call.decodes:
-            return self._admit(call)(self, *operands, **named or {})
+            run = self._admit(call)
+            return run(self, *operands, **named) if named else run(self, *operands)
         # All that the plan depends on, but for registers and conditions; and where its tensors lie.
         form: list[Hashable] = [call, self.site, self.kind]
         places: list[Hashable] = []
@@ -101,14 +102,14 @@ class Core(Context):
             registers.update(plan.sets)
         result = None
         for step in steps:
-            if isinstance(step, Instruction):
+            if type(step) is not Step:
                 self._issue(step)
                 continue
-            does, (*values,), _, varying = step
-            for index, slot in varying:
+            does, values = step.does, step.arguments.copy()
+            for index, slot in step.varying:
                 values[index] = slot.place(operands)
-            if isinstance(does, Work):
-                self._issue(does.instruction(self, values))
+            if type(does) is Work:
+                self._issue(does.instruction(self, tuple(values)))
             else:
                 result = does(self, *values)
         return result
@@ -166,11 +167,13 @@ class Core(Context):
         return cast("Access", span)
 
     def barrier(self, pipe: Pipe | None = None) -> None:
-        if pipe is None:
-            if self._held:
-                self.stalls.deadlock()
-            self._drain(None)
-        elif pipe in self.kind.pipes:
+        if pipe is not None and pipe not in self.kind.pipes:
+            return
+        if not self._held:
+            self._drain(pipe)
+        elif pipe is None:
+            self.stalls.deadlock()
+        else:
             self.when_reached(pipe, partial(self._drain, pipe))
 
     def when_reached(
@@ -253,20 +256,18 @@ class Core(Context):
 
     def _admit(self, call: Definition) -> Callable[..., Any]:
         """What does the call on this core: its own function, the backend's, or a skip."""
-        name, chip = call.name, self.chip
+        name, run, pipe = call.name, call.function, call.pipe
         if name is None:
-            return call.function
-        if not chip.has(name):
-            self.unsupported(f"[[{name}]]", lambda other: other.has(name))
+            return run
+        if name not in self.chip.variants:
+            self.unsupported(f"[[{name}]]", partial(Chip.has, name=name))
         self.launch.skips.note(self, name)
-        replacement = chip.ops.get(name)
-        pipe = call.pipe if replacement is None else replacement.pipe
-        if pipe is not None and pipe not in self.kind.pipes:
-            return partial(_skip, name)
-        return call.function if replacement is None else replacement.run
+        if replacement := self.chip.ops.get(name):
+            run, pipe = replacement.run, replacement.pipe
+        return run if pipe is None or pipe in self.kind.pipes else partial(_skip, name)
 
     def _place(self, key: tuple[Hashable, ...], call: Definition, operands: Operands) -> _Placed:
-        """Give the call's plan its addresses on chip. Keep that if a loop has come back to them."""
+        """Give the call's plan its addresses on chip. Keep that if the plan runs in a loop."""
         plan = self._plans.find(key[0], self._registers, operands)
         plan = plan or self._plans.keep(key[0], self._decode(call, operands))
         placed = plan, [step.placed(self, operands) for step in plan.steps]
@@ -274,9 +275,10 @@ class Core(Context):
             if len(self._seen) >= MOST_ENTRIES:
                 self._seen.clear()
                 self._placed.clear()
-            if (mark := hash(key)) in self._seen:
-                self._placed[key] = placed
+            plan.looped |= (mark := hash(key)) in self._seen
             self._seen.add(mark)
+            if plan.looped:
+                self._placed[key] = placed
         return placed
 
     def _decode(self, call: Definition, operands: Operands) -> Plan:

@@ -93,9 +93,10 @@ class Decoder(Context):
         """
         spans = (*reads, *writes)
         self._general &= all(type(span) is SpanSlot for span in spans)
-        binds, ends = scalars is not None, (len(reads), len(spans))
-        work = Work(name, pipe, flow, effect, binds, *ends, atomic, chained, product)
-        self._steps.append(Step.of(work, (*spans, *(scalars or ()))))
+        rest = None if scalars is None else slice(len(spans), None)
+        groups = slice(len(reads)), slice(len(reads), len(spans)), rest
+        work = Work(name, pipe, flow, effect, *groups, atomic, chained, product)
+        self._steps.append(Step.of(work, *spans, *scalars or ()))
 
     def then(self, action: Callable[..., object], *arguments: object) -> None:
         """Call `action(core, *arguments)` at this point of each run. The last one gives the result.
@@ -103,7 +104,7 @@ class Decoder(Context):
         It gets a `Pointer` for an operand, an `Access` for a span and the value of an immediate.
         """
         self._general &= not any(isinstance(each, Pointer | Access) for each in arguments)
-        self._steps.append(Step.of(action, arguments))
+        self._steps.append(Step.of(action, *arguments))
 
     def ask(self, question: Callable[..., Answer], *operands: Operand) -> Answer:
         """`question(*pointers)`, such as whether an address is aligned. Keep the answers few."""
@@ -118,7 +119,7 @@ class Decoder(Context):
     def distance(self, origin: Span, other: Span) -> int | None:
         answer = self._core.distance(self._placed(origin), self._placed(other))
         if type(origin) is SpanSlot and type(other) is SpanSlot:
-            self._conditions.append(Distance(origin, other, answer))
+            self._conditions.append(Distance((origin, other), answer))
         else:
             self._general = False
         return answer

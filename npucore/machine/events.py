@@ -133,7 +133,8 @@ class Event:
 
     def pending(self) -> list[tuple[int, Site]]:
         """The flags that a set_flag has raised and no wait has cleared."""
-        return [(flag, site) for flag, (_, site) in self._raised.items() if flag not in self._taken]
+        raised = self._raised
+        return [(at, raised[at][1]) for at in raised if at not in self._taken] if raised else []
 
     def report_leftovers(self) -> None:
         for flag, (_, site) in self._raised.items():

@@ -43,8 +43,8 @@ class PlanCache:
         """Keep a new plan if it is general and there is room. Otherwise it is not repeatable."""
         offsets = _listed_offsets(plan)
         if not self._enabled or self._offsets + offsets > _MOST_OFFSETS:
-            return plan._replace(repeatable=False)
-        if plan.general:
+            plan.repeatable = False
+        elif plan.general:
             if len(self._plans) >= MOST_ENTRIES:
                 self._plans, self._offsets = {}, 0
             self._offsets += offsets

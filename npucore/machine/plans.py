@@ -6,7 +6,7 @@ serves every tile of a loop and every core of a launch.
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, final
 
 import numpy as np
 
@@ -97,64 +97,74 @@ class ScalarSlot:
 Slot = TensorSlot | SpanSlot | ScalarSlot
 
 
-class Work(NamedTuple):
+@final
+@dataclass(slots=True)
+class Work:
     """One instruction, but for its accesses and scalars."""
 
     name: str
     pipe: Pipe
     flow: Flow
-    # If `binds`, this is called with the core and the scalars at each run, and gives the effect.
+    # With `scalars`, this is called with the core and those at each run, and gives the effect.
     effect: Callable[..., Any]
-    binds: bool
-    # Where the reads and the writes end among the step's arguments. The scalars follow.
-    reads: int
-    writes: int
+    # Where each group lies among the step's arguments.
+    reads: slice
+    writes: slice
+    scalars: slice | None
     atomic: Atomic | None
     chained: bool
     product: Product | None
 
-    def instruction(self, core: Context, values: Sequence[Any]) -> Instruction:
+    def instruction(self, core: Context, values: tuple[Any, ...]) -> Instruction:
         """The instruction, once `values` have taken the place of all stand-ins."""
-        name, pipe, flow, effect, binds, middle, end, atomic, chained, product = self
-        if binds:
-            effect = effect(core, *values[end:])
-        reads, writes = tuple(values[:middle]), tuple(values[middle:end])
         return Instruction(
-            name, core.site, pipe, flow, effect, reads, writes, atomic, chained, product
+            self.name,
+            core.site,
+            self.pipe,
+            self.flow,
+            self.effect(core, *values[self.scalars]) if self.scalars else self.effect,
+            values[self.reads],
+            values[self.writes],
+            self.atomic,
+            self.chained,
+            self.product,
         )
 
 
-class Step(NamedTuple):
+@final
+@dataclass(slots=True)
+class Step:
     """An instruction, or an action that touches no bytes: `does(core, *arguments)`."""
 
     does: Work | Callable[..., Any]
-    arguments: Sequence[Any]
+    arguments: list[Any]
     # The stand-ins among the arguments, with their positions. A loop repeats those on chip, so they
     # are filled in once. The others, such as scalars and global memory, are filled in at each run.
-    on_chip: tuple[tuple[int, SpanSlot], ...]
-    varying: tuple[tuple[int, Slot], ...]
+    on_chip: Sequence[tuple[int, SpanSlot]]
+    varying: Sequence[tuple[int, Slot]]
 
     @classmethod
-    def of(cls, does: Work | Callable[..., Any], arguments: Sequence[Any]) -> "Step":
+    def of(cls, does: Work | Callable[..., Any], *arguments: Any) -> "Step":
         on_chip, varying = [], []
         for index, value in enumerate(arguments):
             if isinstance(value, SpanSlot) and value.space is not Space.GM:
                 on_chip.append((index, value))
             elif isinstance(value, Slot):
                 varying.append((index, value))
-        return cls(does, arguments, tuple(on_chip), tuple(varying))
+        return cls(does, list(arguments), on_chip, varying)
 
     def placed(self, core: Context, operands: Operands) -> "Step | Instruction":
         """The step with a call's addresses on chip. If nothing varies, that is the instruction."""
-        does, (*values,), on_chip, varying = self
-        for index, span in on_chip:
+        does, values = self.does, self.arguments.copy()
+        for index, span in self.on_chip:
             values[index] = span.place(operands)
-        if varying or not isinstance(does, Work) or does.binds:
-            return Step(does, values, (), varying)
-        return does.instruction(core, values)
+        if self.varying or type(does) is not Work or does.scalars:
+            return Step(does, values, (), self.varying)
+        return does.instruction(core, tuple(values))
 
 
-class Condition(NamedTuple):
+@dataclass(slots=True)
+class Condition:
     """What the decoder was told about the addresses: `question(*pointers)` gave `answer`."""
 
     question: Callable[..., Hashable]
@@ -165,30 +175,24 @@ class Condition(NamedTuple):
         return self.question(*[tensor.place(operands) for tensor in self.tensors]) == self.answer
 
 
-class Distance(NamedTuple):
-    """The commonest condition: `other` starts `answer` bytes after `origin`, or None if apart."""
+@dataclass(slots=True)
+class Distance:
+    """The commonest condition: the bytes from the first span to the second, or None if apart."""
 
-    origin: SpanSlot
-    other: SpanSlot
+    tensors: tuple[SpanSlot, SpanSlot]
     answer: int | None
 
-    @property
-    def tensors(self) -> tuple[SpanSlot, SpanSlot]:
-        return self.origin, self.other
-
     def holds(self, operands: Operands) -> bool:
-        origin, other, answer = self
+        origin, other = self.tensors
         first, second = operands[origin.index], operands[other.index]
         distance = second.offset + other.distance - first.offset - origin.distance
-        if (
-            -other.extent < distance < origin.extent
-            and first.region.storage is second.region.storage
-        ):
-            return bool(distance == answer)
-        return answer is None
+        near = -other.extent < distance < origin.extent
+        meet = near and first.region.storage is second.region.storage
+        return self.answer == (distance if meet else None)
 
 
-class Plan(NamedTuple):
+@dataclass(slots=True)
+class Plan:
     """It is right wherever the registers hold what it `expects`, and its conditions hold."""
 
     steps: tuple[Step, ...]
@@ -200,3 +204,5 @@ class Plan(NamedTuple):
     general: bool
     # False if a condition is about global memory, whose offsets are in no key.
     repeatable: bool
+    # Whether some core has run it twice on the same addresses. Then the others will too.
+    looped: bool = False

@@ -34,7 +34,8 @@ class Skips:
     def note(self, core: CoreView, name: str) -> None:
         """A core makes a call, which it may yet skip."""
         # To read a value or set a register is no work.
-        self.busy |= name == "set_value" or not name.startswith(("get_", "set_", "reset_"))
+        if not self.busy:
+            self.busy = name == "set_value" or not name.startswith(("get_", "set_", "reset_"))
         self._reached[core.kind].add(core.site.bare)
 
     def skip(self, core: CoreView, what: str, *, harmless: bool) -> None:
