@@ -1,5 +1,148 @@
-"""All that a backend or plugin may import from npucore. `__init__.pyi` lists it."""
+"""All that a backend or plugin may import from npucore."""
 
-from npucore.support.lazy import names_in_stub
+from npucore.backend._table_backend import TableBackend
+from npucore.contract.dump import (
+    DumpSink,
+    DumpType,
+    ExceptionCallback,
+    ExceptionDumpInfo,
+    ExceptionDumpMode,
+    FaultingCore,
+    KernelFault,
+    TensorInfo,
+    TensorType,
+    WrittenDump,
+)
+from npucore.contract.features import Feature
+from npucore.contract.findings import Finding, Kind, Location, Severity, Site
+from npucore.contract.graph import CustomOp, GraphPass, GraphRules, OpRule, PrecisionMode
+from npucore.contract.hardware import (
+    BackendInfo,
+    CoreKind,
+    CorePlan,
+    CoreRules,
+    CoreSlot,
+    FftsRoute,
+    FftsRules,
+    FftsStep,
+    KernelMode,
+    MemoryMap,
+    Pipe,
+    Position,
+    Register,
+    SaturationMode,
+    Soc,
+    Space,
+)
+from npucore.contract.instructions import Atomic, Effect, Flow, Instruction, Op
+from npucore.contract.launch import (
+    ArgKind,
+    ArgRole,
+    Argument,
+    CoreView,
+    LaunchSpec,
+    LaunchView,
+    dense_operands,
+)
+from npucore.contract.library import MatmulRules, MatmulServer, RoutineRules, VectorLibrary
+from npucore.contract.observer import Claim, CoreObserver, LineEvent, LineMove, Observer
+from npucore.contract.operands import Access, Pointer, Region, Storage
+from npucore.contract.products import Product, TiledProduct
+from npucore.contract.rates import Rates
+from npucore.contract.sessions import (
+    GraphBuild,
+    GraphRun,
+    GraphView,
+    NodeValues,
+    SessionListener,
+    SessionView,
+)
+from npucore.hookspecs import API_VERSION, hookimpl
+from npucore.numerics.dtypes import DTYPES, ELEMENT_TYPES, Array, DType, PackedType
+from npucore.numerics.saturation import saturating
+from npucore.support.errors import BackendError, NotModelledError
 
-__getattr__, __dir__, __all__ = names_in_stub(__name__, __file__)
+__all__ = [
+    "API_VERSION",
+    "DTYPES",
+    "ELEMENT_TYPES",
+    "Access",
+    "ArgKind",
+    "ArgRole",
+    "Argument",
+    "Array",
+    "Atomic",
+    "BackendError",
+    "BackendInfo",
+    "Claim",
+    "CoreKind",
+    "CoreObserver",
+    "CorePlan",
+    "CoreRules",
+    "CoreSlot",
+    "CoreView",
+    "CustomOp",
+    "DType",
+    "DumpSink",
+    "DumpType",
+    "Effect",
+    "ExceptionCallback",
+    "ExceptionDumpInfo",
+    "ExceptionDumpMode",
+    "FaultingCore",
+    "Feature",
+    "FftsRoute",
+    "FftsRules",
+    "FftsStep",
+    "Finding",
+    "Flow",
+    "GraphBuild",
+    "GraphPass",
+    "GraphRules",
+    "GraphRun",
+    "GraphView",
+    "Instruction",
+    "KernelFault",
+    "KernelMode",
+    "Kind",
+    "LaunchSpec",
+    "LaunchView",
+    "LineEvent",
+    "LineMove",
+    "Location",
+    "MatmulRules",
+    "MatmulServer",
+    "MemoryMap",
+    "NodeValues",
+    "NotModelledError",
+    "Observer",
+    "Op",
+    "OpRule",
+    "PackedType",
+    "Pipe",
+    "Pointer",
+    "Position",
+    "PrecisionMode",
+    "Product",
+    "Rates",
+    "Region",
+    "Register",
+    "RoutineRules",
+    "SaturationMode",
+    "SessionListener",
+    "SessionView",
+    "Severity",
+    "Site",
+    "Soc",
+    "Space",
+    "Storage",
+    "TableBackend",
+    "TensorInfo",
+    "TensorType",
+    "TiledProduct",
+    "VectorLibrary",
+    "WrittenDump",
+    "dense_operands",
+    "hookimpl",
+    "saturating",
+]

@@ -1,6 +1,6 @@
 """Public names whose modules load on first use."""
 
-import re
+import ast
 from collections.abc import Callable
 from importlib import import_module
 from pathlib import Path
@@ -10,12 +10,9 @@ def names_in_stub(
     package: str, file: str
 ) -> tuple[Callable[[str], object], Callable[[], list[str]], list[str]]:
     """A package's `__getattr__`, `__dir__` and `__all__`: what the .pyi beside `file` imports."""
-    stub = Path(file).with_suffix(".pyi").read_text(encoding="utf-8")
-    home_of = {
-        name: module
-        for module, names in re.findall(r"from (\S+) import (\([^)]*\)|.*)", stub)
-        for name in re.findall(r" as (\w+)", names)
-    }
+    stub = ast.parse(Path(file).with_suffix(".pyi").read_bytes())
+    imports = (node for node in stub.body if isinstance(node, ast.ImportFrom))
+    home_of = {alias.name: str(node.module) for node in imports for alias in node.names}
 
     def find(name: str) -> object:
         if name not in home_of:
