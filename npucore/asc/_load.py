@@ -80,9 +80,7 @@ def _unfold_v2(dst: LocalTensor, src: LocalTensor, params: load.LoadData3DParams
     load.load_data_3d_v2(dst, src, params._replace(pad_value=padding))
 
 
-@load_data.form
-def _unfold_packed(dst: LocalTensor, src: LocalTensor, params: load.LoadData3DParamsV2Pro) -> None:
-    load.load_data_3d_v2_pro(dst, src, params)
+load_data.form(load.load_data_3d_v2_pro)
 
 
 @bound

@@ -13,43 +13,6 @@ from npucore.isa.reduce.groups import ReduceOrder
 from npucore.isa.scalar import DcciDst, MemDsbT
 from npucore.isa.vector.masks import MaskMode
 
-__all__ = [
-    "CMPMODE",
-    "AippInputFormat",
-    "AtomicDtype",
-    "AtomicOp",
-    "BatchMode",
-    "BatchOutMode",
-    "BlockMode",
-    "CO2Layout",
-    "CacheLine",
-    "CacheMode",
-    "CacheRwMode",
-    "CubeFormat",
-    "DataFormat",
-    "DcciDst",
-    "DeqScale",
-    "GatherMaskMode",
-    "HardEvent",
-    "Hardware",
-    "IterateMode",
-    "IterateOrder",
-    "LayoutMode",
-    "MaskMode",
-    "MatmulConfigMode",
-    "MatmulPolicy",
-    "MemDsbT",
-    "PipeID",
-    "QuantModes",
-    "ReduceOrder",
-    "RoundMode",
-    "ScheduleType",
-    "SelMode",
-    "TPosition",
-    "TransposeType",
-    "pad_t",
-]
-
 
 class AtomicDtype(IntEnum):
     ATOMIC_NONE = 0
@@ -232,3 +195,7 @@ class TPosition(IntEnum):
     VECOUT = 10
     VECCALC = 11
     MAX = 12
+
+
+# A front end takes every name that is left here.
+del IntEnum

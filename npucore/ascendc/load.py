@@ -6,6 +6,7 @@ In a struct, a number to pad or fill with already has the tensor's element type.
 from collections.abc import Callable
 from typing import NamedTuple, TypeVar
 
+from npucore.ascendc.tensors import LocalTensor
 from npucore.contract.operands import Pointer
 from npucore.isa.fields import Bits
 from npucore.isa.load.convolution import (
@@ -154,7 +155,7 @@ def load_data_3d_v2(dst: Pointer, src: Pointer, params: LoadData3DParamsV2) -> N
     unfold_tile(dst, src, *_image(src, params), window, _part(Tile, params))
 
 
-def load_data_3d_v2_pro(dst: Pointer, src: Pointer, params: LoadData3DParamsV2Pro) -> None:
+def load_data_3d_v2_pro(dst: LocalTensor, src: LocalTensor, params: LoadData3DParamsV2Pro) -> None:
     if params.en_small_k:
         current_core().unsupported("[[load_data]] with [[en_small_k]]", lambda chip: False)
     window = Window(*(params.filter_config >> shift & 0xFF for shift in range(0, 48, 8)))

@@ -61,6 +61,7 @@ class Matmul(calls.Matmul):
     disable_bias = library(calls.Matmul.disable_bias)
     set_hf32 = casting(calls.Matmul.set_hf32)
     set_quant_scalar = casting(calls.Matmul.set_quant_scalar)
+    set_quant_vector = library(calls.Matmul.set_quant_vector)
     set_self_define_data = casting(calls.Matmul.set_self_define_data)
     set_user_def_info = library(calls.Matmul.set_user_def_info)
     set_sparse_index = library(calls.Matmul.set_sparse_index)
@@ -88,10 +89,6 @@ class Matmul(calls.Matmul):
     def _scalar_b(self, scalar: float) -> None:
         super().set_tensor_b(float(scalar))
         _report_scalar("set_tensor_b")
-
-    @library
-    def set_quant_vector(self, quant_vector: GlobalTensor) -> None:
-        super().set_quant_vector(quant_vector)
 
     @casting
     def set_workspace(self, addr: GlobalTensor | GlobalAddress, size: int | None = None) -> None:

@@ -184,7 +184,7 @@ class Matmul:
         self._set_quantization("set_quant_scalar", int(quant_scalar) % 2**64)
 
     @_call
-    def set_quant_vector(self, quant_vector: Tensor) -> None:
+    def set_quant_vector(self, quant_vector: GlobalTensor) -> None:
         if quant_vector.element is not UINT64:
             self._core.fail(
                 Kind.BAD_PARAMETER,
