@@ -6,6 +6,7 @@ A call's `form` is its count, or `Repeats(mask, repeat_times, repeat_params)`.
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from npucore.ascendc.routines.totals import reduce_max, reduce_min, reduce_sum
 from npucore.ascendc.tensors import LocalTensor, pointers_at
 from npucore.contract.findings import Kind
 from npucore.contract.operands import Pointer
@@ -62,7 +63,6 @@ from npucore.isa.reduce.groups import (
     whole_reduce_min,
     whole_reduce_sum,
 )
-from npucore.isa.reduce.totals import reduce_max, reduce_min, reduce_sum
 from npucore.isa.vector.arithmetic import (
     abs,
     add,

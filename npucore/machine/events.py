@@ -8,7 +8,7 @@ from typing import Any
 from npucore.contract.findings import Kind, Site
 from npucore.contract.hardware import Pipe, PipePair
 from npucore.machine.context import Context
-from npucore.machine.stalls import Stalls, Step
+from npucore.machine.stalls import Pending, Stalls
 from npucore.machine.watchers import Watchers
 
 
@@ -52,7 +52,7 @@ class Event:
 
     def raise_flag(self, flag: int) -> None:
         if self._held:
-            step = Step(self._core.site, partial(self._raise, flag), sets=self._label(flag))
+            step = Pending(self._core.site, partial(self._raise, flag), sets=self._label(flag))
             self._events.stalls.submit(self.source, step)
         else:
             self._raise(flag)
@@ -160,7 +160,7 @@ class Event:
         return reverse or other.destination is self.destination or other.source is self.source
 
     def _wait_later(self, flag: int) -> None:
-        step = Step(
+        step = Pending(
             self._core.site,
             partial(self._lower, flag),
             waits_for=self._label(flag),

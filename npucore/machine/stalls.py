@@ -12,7 +12,7 @@ from npucore.machine.context import Context
 
 
 @dataclass(frozen=True)
-class Step:
+class Pending:
     """Work issued to a pipe. `attempt` does it, or returns False if it must go on waiting."""
 
     site: Site
@@ -30,9 +30,9 @@ class Stalls:
     def __init__(self, core: Context) -> None:
         self._core = core
         # Oldest stall first. Empty nearly always, so a correct call only tests that.
-        self.held: dict[Pipe, deque[Step]] = {}
+        self.held: dict[Pipe, deque[Pending]] = {}
 
-    def submit(self, pipe: Pipe, step: Step) -> None:
+    def submit(self, pipe: Pipe, step: Pending) -> None:
         """Do `step` when its pipe gets to it, and all that this sets free."""
         self.held.setdefault(pipe, deque()).append(step)
         issued_at = self._core.site
@@ -51,7 +51,7 @@ class Stalls:
             action()
             return True
 
-        self.submit(pipe, Step(self._core.site, attempt, instruction=instruction))
+        self.submit(pipe, Pending(self._core.site, attempt, instruction=instruction))
 
     def blocks(self, scalar_access: Instruction) -> bool:
         """Whether the compiler would make this scalar access wait for a stalled pipe."""
@@ -98,5 +98,5 @@ class Stalls:
         del self.held[pipe]
         return True
 
-    def _steps(self) -> Iterator[tuple[Pipe, Step]]:
+    def _steps(self) -> Iterator[tuple[Pipe, Pending]]:
         return ((pipe, step) for pipe, steps in self.held.items() for step in steps)

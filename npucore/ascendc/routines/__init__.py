@@ -1,1 +1,1 @@
-"""The vendor library's vector routines, each as a few instructions instead of its many."""
+"""The vendor library's routines, each as a few instructions instead of its many."""

@@ -10,7 +10,7 @@ from npucore.contract.hardware import Pipe
 from npucore.contract.operands import Access, Span
 from npucore.machine.core import Core
 from npucore.machine.decoder import Decoder
-from npucore.machine.stalls import Step
+from npucore.machine.stalls import Pending
 from npucore.support.errors import NotModelledError
 
 _FRACTAL_BYTES = 1024
@@ -63,13 +63,13 @@ class _UnitFlags:
             for fractal in range(start // _FRACTAL_BYTES, (stop - 1) // _FRACTAL_BYTES + 1)
         }
         enter = partial(self._enter, pipe, self._current)
-        self._core.stalls.submit(pipe, Step(self._core.site, enter, waits_for=_AWAITED[pipe]))
+        self._core.stalls.submit(pipe, Pending(self._core.site, enter, waits_for=_AWAITED[pipe]))
 
     def flip(self, pipe: Pipe) -> None:
         site = self._core.site
         if pipe is Pipe.M:
             self._filled_at.update(dict.fromkeys(self._current, site))
-        self._core.stalls.submit(pipe, Step(site, partial(self._flip, pipe, self._current)))
+        self._core.stalls.submit(pipe, Pending(site, partial(self._flip, pipe, self._current)))
 
     def _report_left_full(self) -> None:
         core = self._core

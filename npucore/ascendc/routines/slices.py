@@ -5,6 +5,7 @@ from typing import NamedTuple, NoReturn
 
 import numpy as np
 
+from npucore.ascendc.tensors import Tensor
 from npucore.contract.findings import Kind
 from npucore.contract.hardware import BLOCK_BYTES, Space
 from npucore.contract.instructions import Flow
@@ -12,6 +13,7 @@ from npucore.contract.operands import Operand, Span
 from npucore.isa.copy.atomics import store
 from npucore.isa.fields import MAX_UINT12, MAX_UINT16, fits
 from npucore.isa.operands import require_copied_type, require_ends
+from npucore.machine.core import current_core
 from npucore.machine.decoder import Decoder
 from npucore.machine.ops import instruction
 from npucore.numerics.dtypes import Array
@@ -39,8 +41,36 @@ class SliceInfo(NamedTuple):
 Axes = tuple[SliceInfo, ...]
 
 
+def data_copy_slices(
+    dst: Tensor, src: Tensor, dst_axes: Axes, src_axes: Axes, dim_value: int
+) -> None:
+    """Copy slices of `dim_value` axes. A `shape_value` of 0 stands for the tensor's own shape."""
+    if not 0 < dim_value == len(dst_axes) == len(src_axes):
+        current_core().fail(
+            Kind.BAD_PARAMETER,
+            f"[[data_copy]] has [[dim_value]] {dim_value}, but {len(dst_axes)} slices for dst "
+            f"and {len(src_axes)} for src",
+            "give one SliceInfo per axis on each side",
+        )
+    # The source's first slice decides for both sides where the lengths come from.
+    if not src_axes[0].shape_value:
+        dst_axes, src_axes = _with_shape(dst, dst_axes), _with_shape(src, src_axes)
+    _copy(dst, src, dst_axes, src_axes)
+
+
+def _with_shape(tensor: Tensor, axes: Axes) -> Axes:
+    lengths = tensor.shape_info.dims
+    if len(lengths) < len(axes):
+        current_core().fail(
+            Kind.BAD_PARAMETER,
+            f"[[data_copy]] slices {len(axes)} axes of a tensor whose shape has {len(lengths)}",
+            "give each SliceInfo a [[shape_value]], or call [[set_shape_info]] on both tensors",
+        )
+    return tuple(axis._replace(shape_value=n) for axis, n in zip(axes, lengths, strict=False))
+
+
 @instruction(_OP)
-def copy_slices(core: Decoder, dst: Operand, src: Operand, dst_axes: Axes, src_axes: Axes) -> None:
+def _copy(core: Decoder, dst: Operand, src: Operand, dst_axes: Axes, src_axes: Axes) -> None:
     """Copy the selected pieces of `src`, in order, to those of `dst`."""
     require_ends(core, _CALL, dst, src, "GM UB", "UB" if src.space is Space.GM else "GM")
     pipe = core.path(_NAME, src.space, dst.space)
