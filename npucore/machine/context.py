@@ -2,17 +2,16 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NoReturn, Self, TypeVar
 
 from npucore.contract.features import Feature
 from npucore.contract.findings import Location, Site
-from npucore.contract.hardware import CoreKind, CorePlan, Pipe, Position, Register, Space
+from npucore.contract.hardware import CoreKind, Pipe, Position, Register, Space
 from npucore.contract.instructions import Effect, Flow
-from npucore.contract.launch import LaunchSpec
 from npucore.contract.operands import Access, Operand, Pointer, Span
 from npucore.machine.chip import Chip
-from npucore.numerics.dtypes import DType
+from npucore.machine.launch import Launch
 
 
 @dataclass(frozen=True)
@@ -38,16 +37,15 @@ Value = TypeVar("Value", bound=RegisterValue)
 class Context:
     """A running `Core`, or the `Decoder` of one call. A rule that takes this serves both."""
 
-    chip: Chip
-    kind: CoreKind
-    spec: LaunchSpec
-    # The cores that each block of the launch has.
-    core_plan: CorePlan
-    # The types whose arithmetic clamps instead of overflowing.
-    saturating: frozenset[DType]
-    site: Site
+    def __init__(self, launch: Launch, kind: CoreKind, name: str, site: Site) -> None:
+        self._launch = launch
+        self.chip, self.spec = launch.chip, launch.spec
+        # The cores that each block of the launch has.
+        self.core_plan = launch.plan
+        # The types whose arithmetic clamps instead of overflowing.
+        self.saturating = launch.saturating
+        self.kind, self.name, self.site = kind, name, site
 
-    @abstractmethod
     def report(
         self,
         kind: str,
@@ -58,8 +56,8 @@ class Context:
         vendor_code: str | None = None,
     ) -> None:
         """Record a finding, by default at the current line, and go on."""
+        self.then(record, self.name, kind, message, hint, tuple(locations), vendor_code)
 
-    @abstractmethod
     def fail(
         self,
         kind: str,
@@ -70,16 +68,20 @@ class Context:
         vendor_code: str | None = None,
     ) -> NoReturn:
         """Record a fault with no sensible continuation, and end the launch."""
+        self._record_pending()
+        places = locations or [self.locate()]
+        self._launch.reporter.fail(kind, message, hint, locations=places, vendor_code=vendor_code)
 
-    @abstractmethod
     def unsupported(self, what: str, available: Callable[[Chip], bool], hint: str = "") -> NoReturn:
         """End the launch, naming the SoCs on which `available` holds."""
+        self._record_pending()
+        self._launch.unsupported(what, available, hint, locations=[self.locate()])
 
-    @abstractmethod
     def locate(
         self, site: Site | None = None, pipe: Pipe | None = None, note: str = ""
     ) -> Location:
         """A location on this core, by default the current line."""
+        return Location.at(site or self.site, self.name, None if pipe is None else pipe.name, note)
 
     @abstractmethod
     def skip(self, what: str, *, harmless: bool = False) -> None:
@@ -171,3 +173,21 @@ class Context:
             return pipe
         self.skip(f"[[{name}]] from {source} to {destination}")
         return None
+
+    def _record_pending(self) -> None:
+        """The call ends here, so its findings cannot wait."""
+
+
+def record(
+    core: Context,
+    found_on: str,
+    kind: str,
+    message: str,
+    hint: str,
+    locations: Sequence[Location],
+    vendor_code: str | None,
+) -> None:
+    """The action behind `report`. A plan may run on another core than the one that decoded it."""
+    places = [replace(at, core=core.name) if at.core == found_on else at for at in locations]
+    places = places or [core.locate()]
+    core._launch.report(kind, message, hint, locations=places, vendor_code=vendor_code)

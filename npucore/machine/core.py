@@ -1,6 +1,6 @@
 """One core running one block."""
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import partial
@@ -8,12 +8,10 @@ from typing import Any, NoReturn, TypeVar, cast
 
 import numpy as np
 
-from npucore.contract.findings import Location, Site
 from npucore.contract.hardware import CoreSlot, Pipe, Space, core_name
 from npucore.contract.instructions import Atomic, Effect, Flow, Instruction
 from npucore.contract.operands import POISON, Access, Operand, Pointer, Span, Storage
 from npucore.contract.products import Product
-from npucore.machine.chip import Chip
 from npucore.machine.context import Context, RegisterValue, Value
 from npucore.machine.decoder import DATA, Decoder
 from npucore.machine.events import Events
@@ -47,16 +45,12 @@ class Core(Context):
     """Its memories, registers and flags, and the one door through which calls reach them."""
 
     def __init__(self, launch: Launch, block: int, slot: CoreSlot) -> None:
+        super().__init__(launch, slot.kind, core_name(slot, block), launch.spec.site)
         self.launch = launch
-        self.chip, self.spec, self.core_plan = launch.chip, launch.spec, launch.plan
-        self.kind = slot.kind
         self.block = block
         self.sub_block = slot.sub_block
         self.task_ratio = slot.task_ratio
         self.block_index = block * slot.task_ratio + slot.sub_block
-        self.name = core_name(slot, block)
-        self.site: Site = launch.spec.site
-        self.saturating = launch.saturating
         self.stalls = Stalls(self)
         # Run when the kernel returns, latest first.
         self.at_exit: list[Callable[[], None]] = []
@@ -222,45 +216,13 @@ class Core(Context):
     def skip(self, what: str, *, harmless: bool = False) -> None:
         self.launch.skips.skip(self, what, harmless=harmless)
 
-    def unsupported(self, what: str, available: Callable[[Chip], bool], hint: str = "") -> NoReturn:
-        self.launch.unsupported(what, available, hint, locations=[self.locate()])
-
-    def report(
-        self,
-        kind: str,
-        message: str,
-        hint: str = "",
-        *,
-        locations: Sequence[Location] = (),
-        vendor_code: str | None = None,
-    ) -> None:
-        places = locations or [self.locate()]
-        self.launch.report(kind, message, hint, locations=places, vendor_code=vendor_code)
-
-    def fail(
-        self,
-        kind: str,
-        message: str,
-        hint: str = "",
-        *,
-        locations: Sequence[Location] = (),
-        vendor_code: str | None = None,
-    ) -> NoReturn:
-        places = locations or [self.locate()]
-        self.launch.reporter.fail(kind, message, hint, locations=places, vendor_code=vendor_code)
-
-    def locate(
-        self, site: Site | None = None, pipe: Pipe | None = None, note: str = ""
-    ) -> Location:
-        return Location.at(site or self.site, self.name, None if pipe is None else pipe.name, note)
-
     def _admit(self, call: Definition) -> Callable[..., Any]:
         """What does the call on this core: its own function, the backend's, or a skip."""
         name, run, pipe = call.name, call.function, call.pipe
         if name is None:
             return run
         if name not in self.chip.variants:
-            self.unsupported(f"[[{name}]]", partial(Chip.has, name=name))
+            self.unsupported(f"[[{name}]]", lambda other: other.has(name))
         self.launch.skips.note(self, name)
         if replacement := self.chip.ops.get(name):
             run, pipe = replacement.run, replacement.pipe

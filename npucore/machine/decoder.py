@@ -6,19 +6,16 @@ must depend on nothing else, and change nothing else.
 """
 
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import replace
 from functools import partial
-from typing import Any, NoReturn, TypeVar, cast
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from npucore.contract.findings import Location, Site
 from npucore.contract.hardware import Pipe, Space
 from npucore.contract.instructions import Atomic, Effect, Flow
 from npucore.contract.operands import Access, Immediate, Operand, Pointer, Span
 from npucore.contract.products import Product
-from npucore.machine.chip import Chip
-from npucore.machine.context import Context, RegisterValue, Value
+from npucore.machine.context import Context, RegisterValue, Value, record
 from npucore.machine.plans import (
     Condition,
     Distance,
@@ -43,8 +40,7 @@ class Decoder(Context):
     """Notes what one call does."""
 
     def __init__(self, core: Context, operands: Operands) -> None:
-        self.chip, self.kind, self.spec = core.chip, core.kind, core.spec
-        self.core_plan, self.saturating, self.site = core.core_plan, core.saturating, core.site
+        super().__init__(core._launch, core.kind, core.name, core.site)
         self._core = core
         self._operands = operands
         self._steps: list[Step] = []
@@ -58,7 +54,7 @@ class Decoder(Context):
         try:
             function(self, *[_stand_in(index, each) for index, each in enumerate(self._operands)])
         except NotModelledError:
-            self._report_now()
+            self._record_pending()
             raise
         changed = [item for item in self._sets.items() if item not in self._expects.items()]
         asked = [tensor.space for condition in self._conditions for tensor in condition.tensors]
@@ -149,63 +145,17 @@ class Decoder(Context):
     def skip(self, what: str, *, harmless: bool = False) -> None:
         self.then(partial(type(self._core).skip, harmless=harmless), what)
 
-    def locate(
-        self, site: Site | None = None, pipe: Pipe | None = None, note: str = ""
-    ) -> Location:
-        return self._core.locate(site, pipe, note)
-
-    def report(
-        self,
-        kind: str,
-        message: str,
-        hint: str = "",
-        *,
-        locations: Sequence[Location] = (),
-        vendor_code: str | None = None,
-    ) -> None:
-        self.then(_report, kind, message, hint, tuple(locations), vendor_code)
-
-    def fail(
-        self,
-        kind: str,
-        message: str,
-        hint: str = "",
-        *,
-        locations: Sequence[Location] = (),
-        vendor_code: str | None = None,
-    ) -> NoReturn:
-        self._report_now()
-        self._core.fail(kind, message, hint, locations=locations, vendor_code=vendor_code)
-
-    def unsupported(self, what: str, available: Callable[[Chip], bool], hint: str = "") -> NoReturn:
-        self._report_now()
-        self._core.unsupported(what, available, hint)
-
     def _placed(self, value: object) -> Any:
         return value.place(self._operands) if isinstance(value, Slot) else value
 
-    def _report_now(self) -> None:
+    def _record_pending(self) -> None:
         """The plan will never run, but what it has found so far still counts."""
         for step in self._steps:
-            if step.does is _report:
-                _report(self._core, *step.arguments)
+            if step.does is record:
+                record(self._core, *step.arguments)
 
 
 def _stand_in(index: int, value: object) -> object:
     if isinstance(value, Pointer):
         return TensorSlot(index, value.element, value.space)
     return ScalarSlot(index, value.dtype) if isinstance(value, DATA) else value
-
-
-def _report(
-    core: Context,
-    kind: str,
-    message: str,
-    hint: str,
-    locations: tuple[Location, ...],
-    vendor_code: str | None,
-) -> None:
-    # Another core may have decoded the call.
-    name = core.locate().core
-    here = [replace(place, core=place.core and name) for place in locations]
-    core.report(kind, message, hint, locations=here, vendor_code=vendor_code)

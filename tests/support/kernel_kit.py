@@ -8,7 +8,7 @@ import numpy as np
 
 from npucore import asc
 from npucore.contract.findings import KernelError, Site
-from npucore.contract.hardware import KernelMode, Space
+from npucore.contract.hardware import KernelMode, SaturationMode, Space
 from npucore.contract.launch import LaunchSpec
 from npucore.device import Device, current_device
 from npucore.memory.host import host_buffer
@@ -43,11 +43,15 @@ def marked(kernel, mark="# here"):
     return {first + i for i, line in enumerate(source) if line.rstrip().endswith(mark)}
 
 
-def run_plain(body, *arrays, soc=V220, mode=KernelMode.AIV_ONLY, blocks=1, auto_sync=True):
+def run_plain(
+    body, *arrays, soc=V220, mode=KernelMode.AIV_ONLY, blocks=1, auto_sync=True, saturate=False
+):
     """Run `body(*global_tensors)` as plain Python on every core, and give the findings."""
 
     def launch():
         device = current_device()
+        if saturate:
+            device.saturation_mode = SaturationMode.SATURATE
         buffers = {f"arg{i}": host_buffer(f"arg{i}", array) for i, array in enumerate(arrays)}
         spec = LaunchSpec(
             kernel="test", site=Site(__file__, 1), mode=mode, blocks=blocks, auto_sync=auto_sync
@@ -69,7 +73,7 @@ def run_plain(body, *arrays, soc=V220, mode=KernelMode.AIV_ONLY, blocks=1, auto_
     return findings_of(launch, soc)
 
 
-def in_ub(body, *arrays, soc=V220):
+def in_ub(body, *arrays, soc=V220, saturate=False):
     """Run `body(*local_tensors)` on copies of flat arrays in UB, then update the arrays.
 
     Each array must fill whole 32-byte blocks. Gives the findings.
@@ -90,7 +94,7 @@ def in_ub(body, *arrays, soc=V220):
             held = as_bytes(tensor).dense(array.nbytes).load()
             as_bytes(target).dense(array.nbytes).store(held)
 
-    return run_plain(staged, *arrays, soc=soc)
+    return run_plain(staged, *arrays, soc=soc, saturate=saturate)
 
 
 def as_bytes(tensor):

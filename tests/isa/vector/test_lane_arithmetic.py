@@ -9,8 +9,7 @@ from kernel_kit import V100, V200, V220, in_ub, kinds, noise
 
 from npucore import asc
 from npucore.isa.vector import arithmetic
-from npucore.machine.core import current_core
-from npucore.numerics.dtypes import FLOAT16, INT16, INT32
+from npucore.numerics.dtypes import INT16, INT32
 
 INF, NAN, MAX = math.inf, math.nan, 65504.0
 FLOATS = ("float16", "float32")
@@ -102,17 +101,15 @@ def test_call_matches_python(name, dtype, form):
         np.testing.assert_array_equal(dst, expected)
 
 
-def one_lane(name, dtype, *values, dst=0, scalar=None, soc=V220, saturate=None):
+def one_lane(name, dtype, *values, dst=0, scalar=None, soc=V220, saturate=False):
     """The result and the findings of a call on one element."""
     arrays = [np.full(16, value, dtype) for value in (dst, *values)]
 
     def body(*tensors):
-        if saturate is not None:
-            current_core().saturating = frozenset({saturate})
         getattr(asc, name)(*tensors, *([] if scalar is None else [scalar]), 1)
 
-    findings = [kind for kind in kinds(in_ub(body, *arrays, soc=soc)) if kind != "overflow"]
-    return arrays[0][0].item(), findings
+    findings = in_ub(body, *arrays, soc=soc, saturate=saturate)
+    return arrays[0][0].item(), [kind for kind in kinds(findings) if kind != "overflow"]
 
 
 # From the vendor's boundary tables: the call, its sources, dst or scalar, Inf/NaN mode, saturated.
@@ -147,7 +144,7 @@ def test_boundary_values(name, values, extra, plain, clamped):
         return repr(one_lane(name, "float16", *values, **extra, **where)[0])
 
     assert shown() == repr(plain)
-    assert shown(saturate=FLOAT16) == shown(soc=V200) == repr(clamped)
+    assert shown(saturate=True) == shown(soc=V200) == repr(clamped)
 
 
 def test_older_generations_saturate_float32_too():
@@ -166,7 +163,7 @@ def test_older_generations_saturate_float32_too():
 )
 def test_integers_wrap_unless_the_core_saturates_them(name, element, values, wrapped, clamped):
     assert one_lane(name, element.name, *values) == (wrapped, [])
-    assert one_lane(name, element.name, *values, saturate=element) == (clamped, [])
+    assert one_lane(name, element.name, *values, saturate=True) == (clamped, [])
 
 
 def test_signed_left_shift_keeps_the_sign_and_warns_where_c_would_not():
