@@ -216,6 +216,8 @@ class Binder:
 
 
 bound = Binder()
+# For the calls that take an enum's number in place of its member.
+loosely_bound = Binder(rules=Rules(loose_enums=True))
 # For calls on the host's runtime, whose every refusal has a status code.
 runtime_call = Binder("", Rules(counts_bools=False, refusal=UsageError))
 

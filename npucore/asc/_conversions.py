@@ -1,7 +1,7 @@
 """What each annotation takes as an argument, and what the function then receives."""
 
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Sized
 from dataclasses import MISSING, dataclass, field, fields, is_dataclass, make_dataclass, replace
 from enum import Enum, IntEnum
 from functools import partial
@@ -64,7 +64,7 @@ class Rules:
 
     # What an `int` must fit. `SupportsIndex` marks a parameter that is wider.
     bits: int | None = None
-    # Whether integers and the members of enumerations stand for each other. They do in structs.
+    # Whether integers and the members of pyasc's enums stand for each other. They do in structs.
     loose_enums: bool = False
     # Whether an integer parameter takes a float, and drops its fraction.
     truncates: bool = False
@@ -177,8 +177,7 @@ def _conversion(annotation: Any, cls: type, rules: Rules) -> Convert | None:
     if kind in (int, SupportsIndex, bool, float, Immediate):
         return _number(kind, cls, rules)
     if kind in (list, tuple, Sequence):
-        fits = issubclass(cls, list if kind is list else list | tuple)
-        return _sequence(kind, parts, rules) if fits else None
+        return _sequence(kind, parts, cls, rules)
     if kind is DType:
         return attrgetter("element") if cls is DataType else None
     if kind is Callable:
@@ -197,7 +196,8 @@ def _conversion(annotation: Any, cls: type, rules: Rules) -> Convert | None:
 
 
 def _number(kind: object, cls: type, rules: Rules) -> Convert | None:
-    if issubclass(cls, Enum) and not rules.loose_enums:
+    # One of pyasc's enums is an argument out of place. A program's own IntEnum is a number.
+    if issubclass(cls, Enum) and cls.__module__.startswith("npucore.") and not rules.loose_enums:
         return None
     if kind is bool:
         return keep if cls is bool else bool if issubclass(cls, Integral | np.bool_) else None
@@ -233,9 +233,12 @@ def _member(kind: type[Enum], value: int) -> Enum:
         raise MisfitError(f"is {value}, but a {kind.__name__} is {members}", UsageError) from None
 
 
-def _sequence(kind: object, parts: tuple[Any, ...], rules: Rules) -> Convert:
-    item = Accepted(parts[0] if parts else Any, rules)
+def _sequence(kind: object, parts: tuple[Any, ...], cls: type, rules: Rules) -> Convert | None:
     length = len(parts) if kind is tuple and ... not in parts else 0
+    # pyasc reads a fixed number of items by index, so an array serves too.
+    if not issubclass(cls, Sized if length else list if kind is list else list | tuple):
+        return None
+    item = Accepted(parts[0] if parts else Any, rules)
     make = list if kind is list else tuple
 
     def convert(values: Sequence[Any]) -> Sequence[Any]:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from npucore.asc._binder import bound
+from npucore.asc._binder import bound, loosely_bound
 from npucore.asc._conversions import Flag, stands_for
 from npucore.asc._dtypes import DataType
 from npucore.asc._scalars import Int64, number, to_element
@@ -73,7 +73,7 @@ def _mul_cast(
         not_portable("pyasc's mul_cast has no is_set_mask", "leave it out")
 
 
-@bound
+@loosely_bound
 def cast(dst: Pointer, src: Pointer, round_mode: RoundMode, count: int) -> None:
     """Convert each lane to the type of `dst`. The wider type decides how many lanes a repeat has.
 
@@ -294,7 +294,7 @@ def _select_with(src1: Pointer | Immediate) -> Callable[..., None]:
     return vector.select if isinstance(src1, Pointer) else vector.select_scalar
 
 
-@bound
+@loosely_bound
 def scalar_cast(value_in: float, dtype: DataType, round_mode: RoundMode) -> Any:
     """A float32 as an int32, or with CAST_ODD as a float16."""
     value = to_element(value_in, FLOAT32)

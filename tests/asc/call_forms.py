@@ -48,7 +48,7 @@ _SETUP = {
 _OBJECTS = {
     "TPipe": "pipe", "TQue": "que", "TQueBind": "que", "TBuf": "buf", "Matmul": "matmul",
     "LocalTensor": "t_half", "GlobalTensor": "g_half", "MatmulType": "HALF", "TBufHandle": "que",
-    "Array": "asc.array(asc.int32, [2, 8])", "ListTensorDesc": "asc.ListTensorDesc()",
+    "Array": "asc.array(asc.int32, [2, 8, 1, 1])", "ListTensorDesc": "asc.ListTensorDesc()",
     "ShapeInfo": "asc.ShapeInfo(asc.array(asc.int32, [2, 8]))",
     "VdeqInfo": "asc.VdeqInfo([1.0] * 16, [0] * 16, [True] * 16)",
     "address": "p_half", "None": "None", "str": "'text'", "any": "True", "flag": "False",
