@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from npucore.numerics.dtypes import FLOAT8_E4M3FN, FLOAT8_E5M2, INT4
-from npucore.numerics.rounding import Rounding, convert
+from npucore.numerics.rounding import Rounding, convert, widen_halves
 from npucore.numerics.saturation import limits
 
 
@@ -27,3 +27,12 @@ def test_a_value_between_two_8_bit_floats_goes_to_the_right_one(target):
 def test_int4_saturates():
     assert convert(np.float16([-9, -2.5, 3.5, 100]), INT4).tolist() == [-8, -2, 4, 7]
     assert convert(np.int16([-9, 5, 100]), INT4).tolist() == [-8, 5, 7]
+
+
+def test_every_half_widens_as_numpy_casts_it_even_in_place():
+    halves = np.arange(1 << 16, dtype=np.uint16).view(np.float16)
+    out = np.zeros(1 << 16, np.float32)
+    source = out.view(np.float16)[: 1 << 16]
+    source[:] = halves
+    widen_halves(source, out)
+    assert out.tobytes() == halves.astype(np.float32).tobytes()
