@@ -8,7 +8,7 @@ import sys
 from npucore import asc
 
 def loaded():
-    parts = ("matmul.calls", "routines", "tiler")
+    parts = ("matmul.calls", "routines.elementwise", "tiler")
     return [part for part in parts if f"npucore.ascendc.{part}" in sys.modules]
 
 print(loaded())
@@ -25,6 +25,6 @@ def test_each_part_loads_on_first_use():
     )
     assert done.stdout.splitlines() == [
         "[]",
-        "['routines']",
-        "['matmul.calls', 'routines', 'tiler']",
+        "['routines.elementwise']",
+        "['matmul.calls', 'routines.elementwise', 'tiler']",
     ]
