@@ -78,9 +78,8 @@ class SpanSlot:
     def place(self, operands: Operands) -> Access:
         pointer = operands[self.index]
         start = pointer.offset + self.distance
-        return Access(
-            pointer, start, start + self.extent, self.element, self.layout, self.alignment
-        )
+        stop = start + self.extent
+        return Access(pointer, start, stop, self.element, self.layout, self.alignment)
 
 
 @dataclass(frozen=True, slots=True)

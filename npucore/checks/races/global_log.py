@@ -43,9 +43,6 @@ class Role(IntEnum):
         return self not in (Role.DIRECT, Role.PRIVATE)
 
 
-_DIRECT = Role.DIRECT
-
-
 class Source(NamedTuple):
     """What the rows from one operand of one line have in common."""
 
@@ -61,6 +58,7 @@ class Source(NamedTuple):
 
 # Those of a `Source`, in a plain tuple, which is much quicker to make.
 _Fields = tuple[Site, str, Pipe, bool, Atomic | None, Region, Layout | None, Role]
+_DIRECT = Role.DIRECT
 
 
 class Row(NamedTuple):
