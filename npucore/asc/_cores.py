@@ -1,7 +1,7 @@
 """pyasc's forms of the calls between cores, and on a core's caches and system registers."""
 
-from npucore.asc._binder import Binder, bound
-from npucore.asc._conversions import Rules, mutable
+from npucore.asc._binder import bound, loosely_bound
+from npucore.asc._conversions import mutable
 from npucore.asc._scalars import Int16, Int64, UInt32, UInt64
 from npucore.asc._tensors import GlobalAddress, GlobalTensor, LocalTensor
 from npucore.ascendc import cores, handshakes
@@ -41,14 +41,11 @@ __all__ = [
     "wait_pre_block",
 ]
 
-# For the calls that take an enumeration's number in place of its member.
-_loose = Binder(rules=Rules(loose_enums=True))
-
 CheckLocalMemoryIAParam = mutable(cores.CheckLocalMemoryIAParam)
 check_local_memory_ia = bound(cores.check_local_memory_ia)
-cross_core_set_flag = bound(cores.cross_core_set_flag)
-cross_core_wait_flag = bound(cores.cross_core_wait_flag)
-data_sync_barrier = _loose(cores.data_sync_barrier, memory="arg0")
+cross_core_set_flag = loosely_bound(cores.cross_core_set_flag)
+cross_core_wait_flag = loosely_bound(cores.cross_core_wait_flag)
+data_sync_barrier = loosely_bound(cores.data_sync_barrier, memory="arg0")
 icache_preload = bound(cores.icache_preload)
 metrics_prof_start = bound(cores.metrics_prof_start)
 metrics_prof_stop = bound(cores.metrics_prof_stop)
@@ -160,7 +157,7 @@ def get_store_atomic_config() -> tuple[int, int]:
     return Int16(dtype), Int16(operation)
 
 
-@_loose
+@loosely_bound
 def set_store_atomic_config(atomic_type: AtomicDtype, atomic_op: AtomicOp) -> None:
     cores.set_store_atomic_config(atomic_type.value, atomic_op.value)
 

@@ -48,3 +48,10 @@ def test_a_pad_list_may_be_an_array(pads):
     case = "out = a2.f16; load_data(out, a1.f16, LoadData3DParamsV2({}, 4, 4, 16, 16, 16))"
     listed, unpadded = (result_of(case.format(p), cube=True) for p in ([1, 0, 2, 0], [0] * 4))
     assert result_of(case.format(pads), cube=True) == listed != unpadded
+
+
+def test_a_cross_core_flag_takes_the_number_of_a_pipe():
+    case = "cross_core_set_flag(1, 0, PipeID.PIPE_MTE3.value); cross_core_wait_flag(1, 0, 0)"
+    outcome = run(case)
+    assert outcome.error is None
+    assert {finding.kind for finding in outcome.findings} <= {"not-portable"}
