@@ -1,6 +1,5 @@
 """TQueBind, and the two kinds of it that kernels mostly use."""
 
-from enum import Enum
 from numbers import Integral
 from operator import index
 from typing import Annotated, Any, NoReturn
@@ -25,7 +24,7 @@ _new = object.__new__
 
 
 def _constant(depth: Any) -> int:
-    if isinstance(depth, Scalar | Enum) or not isinstance(depth, Integral):
+    if isinstance(depth, Scalar | TPosition) or not isinstance(depth, Integral):
         raise MisfitError(f"must be an integer that is known at compile time, not {depth!r}")
     return int(depth)
 

@@ -7,6 +7,7 @@ from call_kit import run
 
 
 class Size(IntEnum):
+    DEPTH = 2
     TILE = 64
 
 
@@ -36,6 +37,10 @@ def result_of(case, *, cube=False):
 )
 def test_an_integer_and_an_enum_stand_for_each_other(case, unusual, usual):
     assert result_of(case.format(unusual)) == result_of(case.format(usual))
+
+
+def test_a_queues_depth_may_be_an_enum():
+    assert run("TQue(TPosition.VECIN, Size.DEPTH)", names={"Size": Size}).error is None
 
 
 def test_one_of_pyascs_own_enums_is_no_count():
