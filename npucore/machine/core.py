@@ -229,7 +229,7 @@ class Core(Context):
         return run if pipe is None or pipe in self.kind.pipes else partial(_skip, name)
 
     def _place(self, key: tuple[Hashable, ...], call: Definition, operands: Operands) -> _Placed:
-        """Give the call's plan its addresses on chip. Keep that if the plan runs in a loop."""
+        """Give the call's plan its addresses on chip. Keep that once a loop comes back to them."""
         plan = self._plans.find(key[0], self._registers, operands)
         plan = plan or self._plans.keep(key[0], self._decode(call, operands))
         placed = plan, [step.placed(self, operands) for step in plan.steps]
@@ -237,10 +237,9 @@ class Core(Context):
             if len(self._seen) >= MOST_ENTRIES:
                 self._seen.clear()
                 self._placed.clear()
-            plan.looped |= (mark := hash(key)) in self._seen
-            self._seen.add(mark)
-            if plan.looped:
+            if (mark := hash(key)) in self._seen:
                 self._placed[key] = placed
+            self._seen.add(mark)
         return placed
 
     def _decode(self, call: Definition, operands: Operands) -> Plan:

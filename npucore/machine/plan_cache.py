@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Hashable
+from dataclasses import replace
 from math import prod
 
 from npucore.machine.plans import Operands, Plan, SpanSlot
@@ -43,8 +44,8 @@ class PlanCache:
         """Keep a new plan if it is general and there is room. Otherwise it is not repeatable."""
         offsets = _listed_offsets(plan)
         if not self._enabled or self._offsets + offsets > _MOST_OFFSETS:
-            plan.repeatable = False
-        elif plan.general:
+            return replace(plan, repeatable=False)
+        if plan.general:
             if len(self._plans) >= MOST_ENTRIES:
                 self._plans, self._offsets = {}, 0
             self._offsets += offsets

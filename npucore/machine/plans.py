@@ -97,7 +97,7 @@ Slot = TensorSlot | SpanSlot | ScalarSlot
 
 
 @final
-@dataclass(slots=True)
+@dataclass(frozen=True, slots=True)
 class Work:
     """One instruction, but for its accesses and scalars."""
 
@@ -130,6 +130,7 @@ class Work:
         )
 
 
+# Not frozen, since a call at a new offset makes one, and that would take twice as long.
 @final
 @dataclass(slots=True)
 class Step:
@@ -162,7 +163,7 @@ class Step:
         return does.instruction(core, tuple(values))
 
 
-@dataclass(slots=True)
+@dataclass(frozen=True, slots=True)
 class Condition:
     """What the decoder was told about the addresses: `question(*pointers)` gave `answer`."""
 
@@ -174,7 +175,7 @@ class Condition:
         return self.question(*[tensor.place(operands) for tensor in self.tensors]) == self.answer
 
 
-@dataclass(slots=True)
+@dataclass(frozen=True, slots=True)
 class Distance:
     """The commonest condition: the bytes from the first span to the second, or None if apart."""
 
@@ -190,7 +191,7 @@ class Distance:
         return self.answer == (distance if meet else None)
 
 
-@dataclass(slots=True)
+@dataclass(frozen=True, slots=True)
 class Plan:
     """It is right wherever the registers hold what it `expects`, and its conditions hold."""
 
@@ -203,5 +204,3 @@ class Plan:
     general: bool
     # False if a condition is about global memory, whose offsets are in no key.
     repeatable: bool
-    # Whether some core has run it twice on the same addresses. Then the others will too.
-    looped: bool = False
