@@ -122,6 +122,23 @@ def test_a_plan_that_has_seen_data_is_used_once():
     assert seen == [3, 4]
 
 
+def test_plans_are_kept_until_they_list_eight_mi_offsets_in_all():
+    decodes = []
+
+    @instruction(None)
+    def listing(core, src, number):
+        decodes.append(number)
+        core.then(lambda core, access: None, src.indexed(np.zeros(3 << 20, np.int64)))
+
+    def body():
+        tile = ones(8)
+        for number in (0, 1, 2) * 2:
+            listing(tile, number)
+
+    assert run_plain(body) == []
+    assert decodes == [0, 1, 2, 2]
+
+
 def test_what_a_call_has_found_counts_though_it_then_raises():
     @instruction(None)
     def unmodelled(core):

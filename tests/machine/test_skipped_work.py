@@ -106,6 +106,18 @@ def test_a_cube_core_that_a_skipped_read_leads_astray_is_no_fault():
     assert run(sent, if_ub_holds_zero, if_ub_holds_zero, kernel_type=MIXED) == []
 
 
+@pytest.mark.parametrize(("stored", "expected"), [(1e10, []), (0.0, ["overflow"])])
+def test_only_a_core_that_has_read_the_value_warns_of_its_cast(stored, expected):
+    @asc.jit
+    def kernel(value):
+        tile = asc.LocalTensor(asc.float32, P.VECIN, 0, 8)
+        tile.set_value(0, value)
+        asc.scalar_cast(1e10 - tile.get_value(0), asc.int32, asc.RoundMode.CAST_RINT)
+
+    found = findings_of(lambda: kernel[1](stored, kernel_type=MIXED), V220)
+    assert kinds(found) == expected
+
+
 def test_a_skipped_setting_is_a_warning():
     assert kinds(run_plain(asc.reset_mask, mode=KernelMode.AIC_ONLY)) == ["not-portable"]
 
