@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import wraps
 from inspect import signature
+from operator import attrgetter
 from typing import Any
 
 from npucore.asc._binder import Call
@@ -11,18 +12,17 @@ from npucore.asc._conversions import mutable, stands_for
 from npucore.asc._dtypes import DataType
 from npucore.asc._language.constants import in_kernel
 from npucore.asc.adv._binding import library, struct_of, tiling_struct
-from npucore.ascendc.enums import (
-    BatchMode,
-    CubeFormat,
-    IterateOrder,
-    LayoutMode,
-    ScheduleType,
-    TPosition,
-)
+from npucore.ascendc.enums import CubeFormat, IterateOrder, LayoutMode, TPosition
 from npucore.ascendc.kernel import not_portable
 from npucore.ascendc.matmul import config, tiling
 
 MatmulConfig = library.struct(mutable(config.MatmulConfig))
+MatmulShapeParams = library.struct(mutable(config.MatmulShapeParams))
+MatmulQuantParams = library.struct(mutable(config.MatmulQuantParams))
+MatmulFuncParams = library.struct(mutable(config.MatmulFuncParams))
+MatmulBatchParams = library.struct(mutable(config.MatmulBatchParams))
+# pyasc keeps this argument under another name.
+MatmulBatchParams.is_n_batch = property(attrgetter("is_b_batch"))
 TCubeTiling = tiling_struct(tiling.TCubeTiling)
 MatmulApiStaticTiling = struct_of(
     "MatmulApiStaticTiling",
@@ -43,62 +43,6 @@ class MatmulType:
     dtype: DataType
     is_trans: bool = False
     layout: LayoutMode = LayoutMode.NONE
-
-
-@library.struct
-@dataclass
-class MatmulShapeParams:
-    """Fixed sizes, for `get_mm_config`."""
-
-    single_core_m: int = 0
-    single_core_n: int = 0
-    single_core_k: int = 0
-    basic_m: int = 0
-    basic_n: int = 0
-    basic_k: int = 0
-
-
-@library.struct
-@dataclass
-class MatmulQuantParams:
-    """How a quantised B is scaled, for `get_mm_config`."""
-
-    is_per_tensor: bool = False
-    has_anti_quant_offset: bool = False
-
-
-@library.struct
-@dataclass
-class MatmulBatchParams:
-    """Batch settings, for `get_mm_config`."""
-
-    is_b_batch: bool = False
-    batch_mode: BatchMode = BatchMode.BATCH_LESS_THAN_L1
-    is_bias_batch: bool = False
-
-    @property
-    def is_n_batch(self) -> bool:
-        return self.is_b_batch
-
-
-@library.struct
-@dataclass
-class MatmulFuncParams:
-    """Further switches, for `get_mm_config`."""
-
-    intrinsics_limit: bool = False
-    en_vec_nd2_nz: bool = False
-    enable_double_cache: bool = False
-    enable_l1_cache: bool = False
-    do_mte2_pre_load: int = 0
-    iterate_order: IterateOrder = IterateOrder.ORDER_M
-    schedule_type: ScheduleType = ScheduleType.INNER_PRODUCT
-    enable_reuse: bool = True
-    enable_ub_reuse: bool = False
-    is_partial_output: bool = False
-    is_a2_b2_shared: bool = False
-    is_enable_channel_split: bool = False
-    enable_kdim_reorder_load: bool = False
 
 
 def _ready_made(make: Callable[..., config.MatmulConfig], **renamed: str) -> Call:
@@ -146,7 +90,7 @@ def get_mm_config(*args: Any, **kwargs: Any) -> Any:
     return MatmulConfig(is_bias_batch=False, iterate_order=IterateOrder.ORDER_M, enable_reuse=False)
 
 
-def _changes_results(params: object) -> bool:
+def _changes_results(params: Any) -> bool:
     if isinstance(params, MatmulFuncParams):
         order = params.schedule_type or params.iterate_order != IterateOrder.ORDER_M
         return any((order, params.is_partial_output, params.is_enable_channel_split))

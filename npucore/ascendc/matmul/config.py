@@ -121,6 +121,50 @@ class MatmulConfig(NamedTuple):
         return {field: size for field, size in sizes.items() if size}
 
 
+class MatmulShapeParams(NamedTuple):
+    """Fixed sizes, for GetMMConfig."""
+
+    single_core_m: int = 0
+    single_core_n: int = 0
+    single_core_k: int = 0
+    basic_m: int = 0
+    basic_n: int = 0
+    basic_k: int = 0
+
+
+class MatmulQuantParams(NamedTuple):
+    """How a quantised B is scaled, for GetMMConfig."""
+
+    is_per_tensor: bool = False
+    has_anti_quant_offset: bool = False
+
+
+class MatmulBatchParams(NamedTuple):
+    """Batch settings, for GetMMConfig."""
+
+    is_b_batch: bool = False
+    batch_mode: BatchMode = BatchMode.BATCH_LESS_THAN_L1
+    is_bias_batch: bool = False
+
+
+class MatmulFuncParams(NamedTuple):
+    """Further switches, for GetMMConfig."""
+
+    intrinsics_limit: bool = False
+    en_vec_nd2_nz: bool = False
+    enable_double_cache: bool = False
+    enable_l1_cache: bool = False
+    do_mte2_pre_load: int = 0
+    iterate_order: IterateOrder = IterateOrder.ORDER_M
+    schedule_type: ScheduleType = ScheduleType.INNER_PRODUCT
+    enable_reuse: bool = True
+    enable_ub_reuse: bool = False
+    is_partial_output: bool = False
+    is_a2_b2_shared: bool = False
+    is_enable_channel_split: bool = False
+    enable_kdim_reorder_load: bool = False
+
+
 class Signature(NamedTuple):
     """The template arguments of one Matmul object."""
 
