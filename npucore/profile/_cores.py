@@ -4,7 +4,7 @@ from collections import defaultdict
 from math import ceil
 
 from npucore.contract.hardware import Pipe, Space
-from npucore.contract.instructions import Flow, Instruction
+from npucore.contract.instructions import Flow, Instruction, TracedEffect
 from npucore.contract.launch import CoreView, LaunchView
 from npucore.contract.observer import Claim, CoreObserver, LineEvent, LineMove
 from npucore.contract.operands import Region, Storage
@@ -248,7 +248,9 @@ class CoreTimer(CoreObserver):
         operands = instruction.writes[:1] + instruction.reads
         if product := instruction.product:
             return start + costs.product_cycles(rates, product), _sides(product)
-        if not operands or (pipe is Pipe.M and instruction.name == "iterate"):
+        # Sums that are relayed to L0C have had their time, when the operands were multiplied.
+        relayed = isinstance(instruction.effect, TracedEffect) and instruction.effect.relays
+        if not operands or (pipe is Pipe.M and relayed):
             return start, {}
         details: Details = {"bytes": costs.size(operands[0])}
         if pipe in (Pipe.V, Pipe.M):
