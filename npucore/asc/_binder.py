@@ -12,7 +12,7 @@ from functools import cached_property, partial, wraps
 from inspect import BoundArguments, Parameter, Signature, signature
 from operator import itemgetter
 from traceback import walk_tb
-from types import CodeType, FrameType
+from types import CodeType, FrameType, FunctionType
 from typing import Any, NamedTuple, NoReturn, Protocol, TypeVar, cast, get_type_hints
 
 from npucore.asc._conversions import Accepted, Convert, MisfitError, Rules, keep
@@ -34,7 +34,7 @@ class Call(Protocol):
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
 
-    def form(self, function: Same, /, *, like: str = "", **renamed: str) -> Same:
+    def form(self, function: Same, /, *, like: str = "", **changes: Any) -> Same:
         """Add a form. The first one that fits a call is taken."""
 
 
@@ -66,20 +66,24 @@ class Form:
     rules: Rules
     # The tensor whose element type an `Immediate` takes; by default the first.
     like: str = ""
-    # pyasc's name for each parameter that the function calls otherwise.
-    renamed: Mapping[str, str] = field(default_factory=dict)
+    # How pyasc has a parameter, where that differs: a name, an annotation, or a pair of both. One
+    # may be a function: pyasc then has that function's parameters, and it makes the one from them.
+    changes: Mapping[str, object] = field(default_factory=dict)
 
     @cached_property
     def signature(self) -> Signature:
-        hints = get_type_hints(self.function, include_extras=True)
-        return Signature(
-            [
-                each.replace(name=self.renamed.get(key, key), annotation=hints.get(key, Any))
-                for key, each in signature(self.function).parameters.items()
-                # An instruction's function has the core first, which its caller does not give.
-                if key != "core"
-            ]
-        )
+        parameters = []
+        for each in _parameters(self.function):
+            match self.changes.get(each.name, each.name):
+                case str(name):
+                    parameters.append(each.replace(name=name))
+                case (str(name), annotation):
+                    parameters.append(each.replace(name=name, annotation=annotation))
+                case FunctionType() as make:
+                    parameters += _parameters(make)
+                case annotation:
+                    parameters.append(each.replace(annotation=annotation))
+        return Signature(parameters)
 
     def __str__(self) -> str:
         bare = [
@@ -159,13 +163,22 @@ class Form:
                 defaults.append(each.default)
             places += given
             keywords += [key] * (each.kind is Parameter.KEYWORD_ONLY)
+        function = self._gathering()
         if not keywords and places == sorted(places):
-            return self.function, None
-        own = {new: old for old, new in self.renamed.items()}
-        names = [own.get(key, key) for key in keywords]
-        function = partial(_with_keywords, self.function, names) if names else self.function
+            return function, None
+        if keywords:
+            own = {new: old for old, new in self.changes.items() if isinstance(new, str)}
+            function = partial(_with_keywords, function, [own.get(key, key) for key in keywords])
         pick = itemgetter(*places) if len(places) > 1 else tuple
         return function, lambda values: pick(values + defaults)
+
+    def _gathering(self) -> Function:
+        """The function, as one that takes pyasc's several arguments in place of one of its own."""
+        function = self.function
+        for at, each in enumerate(_parameters(function)):
+            if isinstance(make := self.changes.get(each.name), FunctionType):
+                return partial(_gather, function, make, at, at + len(_parameters(make)))
+        return function
 
 
 @dataclass(frozen=True)
@@ -176,15 +189,21 @@ class Binder:
     rules: Rules = field(default_factory=Rules)
 
     def __call__(
-        self, function: Function, name: str = "", doc: str = "", *, like: str = "", **renamed: str
+        self,
+        function: Function,
+        name: str = "",
+        doc: str = "",
+        *,
+        like: str = "",
+        **changes: Any,
     ) -> Call:
         """A call, or a method, with `function` as its first form. See `Form` for the keywords."""
         qualified = name or _spelled(function)
-        first = Form(self.prefix + qualified, function, self.rules, like, renamed)
+        first = Form(self.prefix + qualified, function, self.rules, like, changes)
         forms = [first]
 
-        def form(function: Same, /, *, like: str = "", **renamed: str) -> Same:
-            forms.append(Form(first.name, function, self.rules, like, renamed))
+        def form(function: Same, /, *, like: str = "", **changes: Any) -> Same:
+            forms.append(Form(first.name, function, self.rules, like, changes))
             return function
 
         call = wraps(function)(_dispatcher(forms))
@@ -193,7 +212,7 @@ class Binder:
             call.__name__, call.__qualname__ = name.rpartition(".")[2], name
         if not function.__module__.startswith("npucore.asc."):
             call.__module__ = f"npucore.{self.prefix}".rstrip(".")
-        if renamed or "core" in function.__annotations__:
+        if changes or "core" in function.__annotations__:
             vars(call)["__signature__"] = first.signature
         vars(call).update(form=form, forms=forms)
         return cast("Call", call)
@@ -222,6 +241,11 @@ loosely_bound = Binder(rules=Rules(loose_enums=True))
 runtime_call = Binder("", Rules(counts_bools=False, refusal=UsageError))
 
 
+def giving(scalar: Callable[[int], int], function: Function) -> Function:
+    """`function`, with its result as a run-time scalar. A core that skips it gets 0."""
+    return wraps(function)(lambda *operands: scalar(function(*operands) or 0))
+
+
 def refuse() -> NoReturn:
     """For an unwrapped function that has seen a wrong argument: raise the error that names it."""
     error = TypeError("an argument has the wrong type")
@@ -248,6 +272,13 @@ def _explain_in(frame: FrameType, error: Exception) -> None:
         form = replace(form, name=re.sub(r"(?<=asc\.)\w+", owner, form.name))
     arguments = BoundArguments(form.signature, given)
     form.explain(error, arguments.args, arguments.kwargs)
+
+
+def _parameters(function: Function) -> list[Parameter]:
+    """With their annotations resolved, and without the core, which no caller of an op gives."""
+    hints = get_type_hints(function, include_extras=True)
+    own = signature(function).parameters
+    return [own[key].replace(annotation=hints.get(key, Any)) for key in own if key != "core"]
 
 
 def _spelled(function: Function) -> str:
@@ -333,6 +364,10 @@ def _refuse(
             error.add_note(listing)
         raise
     raise TypeError(listing)
+
+
+def _gather(function: Function, make: Function, start: int, stop: int, *values: Any) -> Any:
+    return function(*values[:start], make(*values[start:stop]), *values[stop:])
 
 
 def _with_keywords(function: Function, names: list[str], *values: Any) -> Any:

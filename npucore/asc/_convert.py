@@ -4,15 +4,15 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from npucore.asc._binder import bound, loosely_bound
+from npucore.asc._binder import bound, giving, loosely_bound
 from npucore.asc._conversions import Flag, stands_for
 from npucore.asc._dtypes import DataType
 from npucore.asc._scalars import Int64, number, to_element
-from npucore.asc._vector import Mask, binary, repeats
+from npucore.asc._vector import COUNT, Mask, binary, binary_repeats, repeats, unary_repeats
 from npucore.ascendc import scalars, vector
-from npucore.ascendc.enums import CMPMODE, RoundMode, SelMode
+from npucore.ascendc.enums import RoundMode, SelMode
 from npucore.ascendc.kernel import current_core, not_portable
-from npucore.ascendc.vector import BinaryRepeatParams, Repeats, UnaryRepeatParams
+from npucore.ascendc.vector import BinaryRepeatParams, Repeats
 from npucore.contract.operands import Immediate, Pointer
 from npucore.numerics.dtypes import FLOAT32
 from npucore.support.errors import UsageError
@@ -73,27 +73,16 @@ def _mul_cast(
         not_portable("pyasc's mul_cast has no is_set_mask", "leave it out")
 
 
-@loosely_bound
-def cast(dst: Pointer, src: Pointer, round_mode: RoundMode, count: int) -> None:
-    """Convert each lane to the type of `dst`. The wider type decides how many lanes a repeat has.
+cast = loosely_bound(
+    vector.cast,
+    doc="""Convert each lane to the type of `dst`. The wider type sets the lanes in a repeat.
 
     After `round_mode` give `count`, or `mask, repeat_times, repeat_params, is_set_mask=True` with
     a UnaryRepeatParams.
-    """
-    vector.cast(dst, src, round_mode, count)
-
-
-@cast.form
-def _cast_masked(
-    dst: Pointer,
-    src: Pointer,
-    round_mode: RoundMode,
-    mask: Mask,
-    repeat_times: int,
-    repeat_params: UnaryRepeatParams,
-    is_set_mask: bool = True,
-) -> None:
-    vector.cast(dst, src, round_mode, repeats(mask, repeat_times, repeat_params, is_set_mask))
+    """,
+    form=COUNT,
+)
+cast.form(vector.cast, form=unary_repeats)
 
 
 @stands_for(vector.VdeqInfo)
@@ -128,11 +117,10 @@ set_deq_scale.form(vector.set_deq_quantization)
 set_deq_scale.form(vector.set_deq_table)
 
 
-@bound
-def cast_deq(
+def _cast_deq(
     dst: Pointer,
     src: Pointer,
-    count: int,
+    form: vector.Form,
     is_vec_deq: bool | None = None,
     half_block: bool | None = None,
 ) -> None:
@@ -141,25 +129,6 @@ def cast_deq(
     A block of int16 fills the first half of a block of bytes, or with `half_block` the second.
     Instead of `count`, give `mask, repeat_times, repeat_params, is_set_mask=True`.
     """
-    vector.cast_deq(dst, src, count, *_deq_switches(is_vec_deq, half_block))
-
-
-@cast_deq.form
-def _cast_deq_masked(
-    dst: Pointer,
-    src: Pointer,
-    mask: Mask,
-    repeat_times: int,
-    repeat_params: UnaryRepeatParams,
-    is_set_mask: bool = True,
-    is_vec_deq: bool | None = None,
-    half_block: bool | None = None,
-) -> None:
-    form = repeats(mask, repeat_times, repeat_params, is_set_mask)
-    vector.cast_deq(dst, src, form, *_deq_switches(is_vec_deq, half_block))
-
-
-def _deq_switches(is_vec_deq: bool | None, half_block: bool | None) -> tuple[bool, bool]:
     by_table = vector.holds_scale_table(current_core()) if is_vec_deq is None else is_vec_deq
     if by_table or is_vec_deq is not None or half_block is not None:
         not_portable(
@@ -167,69 +136,38 @@ def _deq_switches(is_vec_deq: bool | None, half_block: bool | None) -> tuple[boo
             "so it cannot use a table of scales; npucore runs the call as it was meant",
             "leave both out, and use set_deq_scale(scale, offset, sign_mode)",
         )
-    return by_table, bool(half_block)
+    vector.cast_deq(dst, src, form, by_table, bool(half_block))
 
 
-@bound
-def compare(dst: Pointer, src0: Pointer, src1: Pointer, cmp_mode: CMPMODE, count: int) -> None:
-    """Set one bit of `dst` for each lane, lowest bit first. Only whole repeats are compared.
+cast_deq = bound(_cast_deq, "cast_deq", form=COUNT)
+cast_deq.form(_cast_deq, form=unary_repeats)
+
+
+def _one_repeat(mask: Mask, repeat_params: BinaryRepeatParams, is_set_mask: bool = True) -> Repeats:
+    return repeats(mask, 1, repeat_params, is_set_mask)
+
+
+compare = bound(
+    vector.compare,
+    doc="""Set one bit of `dst` for each lane, lowest bit first. Only whole repeats are compared.
 
     Instead of `count`, give `mask, repeat_times, repeat_params`; the hardware ignores that mask.
     Without `dst` and `repeat_times`, one masked repeat goes to the compare register.
-    """
-    vector.compare(dst, src0, src1, cmp_mode, count)
+    """,
+    mode="cmp_mode",
+    form=COUNT,
+)
+compare.form(vector.compare, mode="cmp_mode", form=binary_repeats)
+compare.form(vector.compare_to_register, mode="cmp_mode", form=_one_repeat)
 
-
-@compare.form
-def _compare_masked(
-    dst: Pointer,
-    src0: Pointer,
-    src1: Pointer,
-    cmp_mode: CMPMODE,
-    mask: Mask,
-    repeat_times: int,
-    repeat_params: BinaryRepeatParams,
-    is_set_mask: bool = True,
-) -> None:
-    form = repeats(mask, repeat_times, repeat_params, is_set_mask)
-    vector.compare(dst, src0, src1, cmp_mode, form)
-
-
-@compare.form
-def _compare_to_register(
-    src0: Pointer,
-    src1: Pointer,
-    cmp_mode: CMPMODE,
-    mask: Mask,
-    repeat_params: BinaryRepeatParams,
-    is_set_mask: bool = True,
-) -> None:
-    vector.compare_to_register(src0, src1, cmp_mode, repeats(mask, 1, repeat_params, is_set_mask))
-
-
-def _compare_scalar(
-    dst: Pointer, src0: Pointer, src1_scalar: Immediate, cmp_mode: CMPMODE, count: int
-) -> None:
-    """As `compare`, with one number on the right and a UnaryRepeatParams."""
-    vector.compare_scalar(dst, src0, src1_scalar, cmp_mode, count)
-
-
-def _compare_scalar_masked(
-    dst: Pointer,
-    src0: Pointer,
-    src1_scalar: Immediate,
-    cmp_mode: CMPMODE,
-    mask: Mask,
-    repeat_times: int,
-    repeat_params: UnaryRepeatParams,
-    is_set_mask: bool = True,
-) -> None:
-    form = repeats(mask, repeat_times, repeat_params, is_set_mask)
-    vector.compare_scalar(dst, src0, src1_scalar, cmp_mode, form)
-
-
-compare_scalar = bound(_compare_scalar, "compare_scalar", like="src0")
-compare_scalar.form(_compare_scalar_masked, like="src0")
+_SCALAR_NAMES = {"like": "src0", "src": "src0", "scalar": "src1_scalar", "mode": "cmp_mode"}
+compare_scalar = bound(
+    vector.compare_scalar,
+    doc="As `compare`, with one number on the right and a UnaryRepeatParams.",
+    form=COUNT,
+    **_SCALAR_NAMES,
+)
+compare_scalar.form(vector.compare_scalar, form=unary_repeats, **_SCALAR_NAMES)
 get_cmp_mask = bound(vector.get_cmp_mask)
 set_cmp_mask = bound(vector.set_cmp_mask)
 
@@ -267,27 +205,12 @@ def _select_masked(
     _select_with(src1)(dst, sel_mask, src0, src1, sel_mode, form, is_set_mask)
 
 
-@select.form
-def _select_register_scalar(
-    dst: Pointer,
-    sel_mask: Pointer,
-    src0: Pointer,
-    repeat_times: int,
-    repeat_params: BinaryRepeatParams,
-) -> None:
-    vector.select_register_scalar(dst, sel_mask, src0, Repeats(None, repeat_times, repeat_params))
+def _mask_as_set(repeat_times: int, repeat_params: BinaryRepeatParams) -> Repeats:
+    return Repeats(None, repeat_times, repeat_params)
 
 
-@select.form
-def _select_by_register(
-    dst: Pointer,
-    src0: Pointer,
-    src1: Pointer,
-    repeat_times: int,
-    repeat_params: BinaryRepeatParams,
-    sel_mode: SelMode,
-) -> None:
-    vector.select_by_register(dst, src0, src1, Repeats(None, repeat_times, repeat_params), sel_mode)
+select.form(vector.select_register_scalar, form=_mask_as_set)
+select.form(vector.select_by_register, form=_mask_as_set, mode="sel_mode")
 
 
 def _select_with(src1: Pointer | Immediate) -> Callable[..., None]:
@@ -301,25 +224,7 @@ def scalar_cast(value_in: float, dtype: DataType, round_mode: RoundMode) -> Any:
     return number(scalars.scalar_cast(value, dtype.element, round_mode), dtype)
 
 
-@bound
-def scalar_count_leading_zero(value_in: int) -> int:
-    """How many of 64 bits lie above the highest set one."""
-    return Int64(scalars.scalar_count_leading_zero(value_in))
-
-
-@bound
-def scalar_get_count_of_value(value_in: int, count_value: int) -> int:
-    """How many of 64 bits equal `count_value`."""
-    return Int64(scalars.scalar_get_count_of_value(value_in, count_value))
-
-
-@bound
-def scalar_get_sff_value(value_in: int, count_value: int) -> int:
-    """The position of the lowest of 64 bits that equals `count_value`, or -1."""
-    return Int64(scalars.scalar_get_sff_value(value_in, count_value))
-
-
-@bound
-def count_bits_cnt_same_as_sign_bit(value_in: int) -> int:
-    """How many bits after the sign bit of an int64 repeat it, or -1 if all do."""
-    return Int64(scalars.count_bits_cnt_same_as_sign_bit(value_in))
+scalar_count_leading_zero = bound(giving(Int64, scalars.scalar_count_leading_zero))
+scalar_get_count_of_value = bound(giving(Int64, scalars.scalar_get_count_of_value))
+scalar_get_sff_value = bound(giving(Int64, scalars.scalar_get_sff_value))
+count_bits_cnt_same_as_sign_bit = bound(giving(Int64, scalars.count_bits_cnt_same_as_sign_bit))

@@ -1,7 +1,7 @@
 """pyasc's forms of `data_copy` and `data_copy_pad`, and the atomic mode."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -11,8 +11,7 @@ from npucore.asc._scalars import Scalar, to_element, to_run_time
 from npucore.asc._tensors import BaseTensor, GlobalTensor, LocalTensor
 from npucore.ascendc import copy
 from npucore.ascendc.enums import TPosition
-from npucore.numerics.dtypes import INT64, DType
-from npucore.support.errors import UsageError
+from npucore.numerics.dtypes import INT64
 
 __all__ = [
     "DataCopyCO12DstParams",
@@ -37,24 +36,13 @@ __all__ = [
 DataCopyCO12DstParams = mutable(copy.DataCopyCO12DstParams)
 DataCopyEnhancedParams = mutable(copy.DataCopyEnhancedParams)
 DataCopyExtParams = mutable(copy.DataCopyExtParams)
+DataCopyPadExtParams = mutable(copy.DataCopyPadExtParams)
 DataCopyPadParams = mutable(copy.DataCopyPadParams)
 DataCopyParams = mutable(copy.DataCopyParams)
 Nd2NzParams = mutable(copy.Nd2NzParams)
 Nz2NdParamsFull = mutable(copy.Nz2NdParamsFull)
+_TENSORS: dict[str, Any] = {"dst": BaseTensor, "src": BaseTensor}
 Rows = copy.DataCopyExtParams | copy.DataCopyParams
-
-
-class _PadExt(NamedTuple):
-    """The elements to add on each side of a row. `padding_value` is a number of type `dtype`."""
-
-    dtype: DType
-    is_pad: bool = False
-    left_padding: int = 0
-    right_padding: int = 0
-    padding_value: float = 0
-
-
-DataCopyPadExtParams = mutable(_PadExt, "DataCopyPadExtParams")
 
 
 @stands_for(copy.SliceInfo)
@@ -78,25 +66,15 @@ class SliceInfo:
             self.burst_len = copy.SliceInfo().burst_len
 
 
-@bound
-def data_copy(dst: BaseTensor, src: BaseTensor, count: int) -> None:
-    """Copy `count` elements, or the bursts of a `DataCopyParams`, in whole 32-byte blocks."""
-    copy.data_copy(dst, src, count)
-
-
-@data_copy.form
-def _bursts(dst: BaseTensor, src: BaseTensor, repeat_params: copy.DataCopyParams) -> None:
-    copy.data_copy(dst, src, repeat_params)
-
-
-@data_copy.form
-def _to_nz(dst: LocalTensor, src: BaseTensor, intri_params: copy.Nd2NzParams) -> None:
-    copy.data_copy_nd2nz(dst, src, intri_params)
-
-
-@data_copy.form
-def _to_nd(dst: GlobalTensor, src: LocalTensor, intri_params: copy.Nz2NdParamsFull) -> None:
-    copy.data_copy_nz2nd(dst, src, intri_params)
+data_copy = bound(
+    copy.data_copy,
+    doc="Copy `count` elements, or the bursts of a `DataCopyParams`, in whole 32-byte blocks.",
+    extent=("count", int),
+    **_TENSORS,
+)
+data_copy.form(copy.data_copy, extent=("repeat_params", copy.DataCopyParams), **_TENSORS)
+data_copy.form(copy.data_copy_nd2nz, dst=LocalTensor, src=BaseTensor, params="intri_params")
+data_copy.form(copy.data_copy_nz2nd, dst=GlobalTensor, src=LocalTensor, params="intri_params")
 
 
 @data_copy.form
@@ -110,23 +88,10 @@ def _slices(
     copy.data_copy_slices(dst, src, tuple(slice_list1), tuple(slice_list2), dim_value)
 
 
-@data_copy.form
-def _from_l0c(dst: BaseTensor, src: LocalTensor, intri_params: copy.DataCopyCO12DstParams) -> None:
-    copy.data_copy_l0c(dst, src, intri_params)
-
-
-@data_copy.form
-def _enhanced(
-    dst: BaseTensor,
-    src: BaseTensor,
-    repeat_params: copy.DataCopyParams,
-    enhanced_params: copy.DataCopyEnhancedParams,
-) -> None:
-    copy.data_copy_enhanced(dst, src, repeat_params, enhanced_params)
-
-
-# pyasc's signature and its dispatcher give this parameter different names.
-data_copy.form(_enhanced, repeat_params="intri_params")
+data_copy.form(copy.data_copy_l0c, dst=BaseTensor, src=LocalTensor, params="intri_params")
+# pyasc's signature and its dispatcher give the bursts different names.
+data_copy.form(copy.data_copy_enhanced, params="repeat_params", extra="enhanced_params", **_TENSORS)
+data_copy.form(copy.data_copy_enhanced, params="intri_params", extra="enhanced_params", **_TENSORS)
 
 
 @bound
@@ -134,18 +99,13 @@ def data_copy_pad(
     dst: LocalTensor,
     src: GlobalTensor,
     data_copy_params: copy.DataCopyExtParams,
-    pad_params: _PadExt,
+    pad_params: copy.DataCopyPadExtParams,
 ) -> None:
     """Copy rows of any length: in, padded to whole blocks, or out, to the exact byte."""
-    dtype, is_pad, left, right, value = pad_params
-    if dtype is not dst.element:
-        raise TypeError(
-            f"data_copy_pad needs a DataCopyPadExtParams of the tensor's dtype {dst.element}, "
-            f"not of {dtype}"
-        )
-    bits = int.from_bytes(to_element(value, dtype).tobytes(), "little") if is_pad or value else 0
-    padding = copy.DataCopyPadParams(is_pad, left, right, bits)
-    copy.data_copy_pad(dst, src, data_copy_params, padding)
+    if pad_params.is_pad or pad_params.padding_value:
+        value = to_element(pad_params.padding_value, pad_params.dtype)
+        pad_params = pad_params._replace(padding_value=value)
+    copy.data_copy_pad_ext(dst, src, data_copy_params, pad_params)
 
 
 @data_copy_pad.form
@@ -173,9 +133,7 @@ def _pad_to_nz(
 @bound
 def set_pad_value(padding_value: float, pos: TPosition | None = TPosition.MAX) -> None:
     """Set what `data_copy_pad` pads with when `is_pad` is off. It takes the value's bits."""
-    if pos not in (None, TPosition.MAX, TPosition.VECIN, TPosition.VECOUT):
-        raise UsageError(f"set_pad_value takes the position MAX, VECIN or VECOUT, not {pos!r}")
-    copy.set_pad_value(bits_of(padding_value))
+    copy.set_pad_value(bits_of(padding_value), TPosition.MAX if pos is None else pos)
 
 
 def bits_of(number: float) -> copy.Bits:
@@ -186,20 +144,8 @@ def bits_of(number: float) -> copy.Bits:
     return copy.Bits.of(value)
 
 
-set_atomic_add = bound(
-    copy.set_atomic_add,
-    "set_atomic_add",
-    "Make later copies to global memory add to what is there.",
-)
-set_atomic_max = bound(
-    copy.set_atomic_max,
-    "set_atomic_max",
-    "Make later copies to global memory keep the larger value.",
-)
-set_atomic_min = bound(
-    copy.set_atomic_min,
-    "set_atomic_min",
-    "Make later copies to global memory keep the smaller value.",
-)
+set_atomic_add = bound(copy.set_atomic_add)
+set_atomic_max = bound(copy.set_atomic_max)
+set_atomic_min = bound(copy.set_atomic_min)
 set_atomic_type = bound(copy.set_atomic_type)
 set_atomic_none = bound(copy.set_atomic_none)

@@ -1,6 +1,6 @@
 """pyasc's forms of the calls between cores, and on a core's caches and system registers."""
 
-from npucore.asc._binder import bound, loosely_bound
+from npucore.asc._binder import bound, giving, loosely_bound
 from npucore.asc._conversions import mutable
 from npucore.asc._scalars import Int16, Int64, UInt32, UInt64
 from npucore.asc._tensors import GlobalAddress, GlobalTensor, LocalTensor
@@ -58,6 +58,11 @@ wait_pre_block = bound(handshakes.wait_pre_block)
 notify_next_block = bound(handshakes.notify_next_block)
 data_cache_preload = bound(cores.data_cache_preload)
 data_cache_clean_and_invalid = bound(cores.data_cache_clean_and_invalid)
+set_sys_workspace = bound(cores.set_sys_workspace, workspace=GlobalAddress)
+set_hccl_context = bound(cores.set_hccl_context, group="index", context=GlobalAddress)
+get_icache_preload_status = bound(giving(Int64, cores.get_icache_preload_status))
+get_system_cycle = bound(giving(Int64, cores.get_system_cycle))
+get_program_counter = bound(giving(Int64, cores.get_program_counter))
 
 
 @bound
@@ -118,12 +123,6 @@ def _target_first(entire_type: CacheLine, dcci_dst: DcciDst, dst: GlobalTensor) 
 
 
 @bound
-def get_icache_preload_status() -> int:
-    """0, which means that no preload is under way."""
-    return Int64(cores.get_icache_preload_status())
-
-
-@bound
 def get_tiling_key() -> int:
     """The launch's `tiling_key`. pyasc has no such call."""
     return UInt64(current_core().spec.tiling_key)
@@ -136,18 +135,8 @@ def get_sys_workspace() -> GlobalAddress:
 
 
 @bound
-def set_sys_workspace(workspace: GlobalAddress) -> None:
-    cores.set_sys_workspace(workspace)
-
-
-@bound
 def get_hccl_context(index: int) -> GlobalAddress:
     return _bytes_at(cores.get_hccl_context(index))
-
-
-@bound
-def set_hccl_context(index: int, context: GlobalAddress) -> None:
-    cores.set_hccl_context(index, context)
 
 
 @bound
@@ -172,18 +161,6 @@ def get_arch_version(core_version: float) -> int:
             "pass the version to the kernel from the host",
         )
     return version
-
-
-@bound
-def get_system_cycle() -> int:
-    """Needs a card: raises `NotModelledError`."""
-    return Int64(cores.get_system_cycle())
-
-
-@bound
-def get_program_counter() -> int:
-    """Needs a card: raises `NotModelledError`."""
-    return Int64(cores.get_program_counter())
 
 
 def _bytes_at(pointer: Pointer) -> GlobalAddress:

@@ -7,7 +7,6 @@ from npucore.asc._scalars import to_element
 from npucore.asc._tensors import BaseTensor, GlobalTensor, LocalTensor
 from npucore.ascendc import load
 from npucore.ascendc.enums import AippInputFormat
-from npucore.numerics.dtypes import FLOAT16, INT8, UINT8
 
 __all__ = [
     "AippChannelPaddingParams",
@@ -128,23 +127,15 @@ def set_aipp_functions(
     src0: GlobalTensor, input_format: AippInputFormat, config: load.AippParams
 ) -> None:
     """Name the image that `load_image_to_local` reads, and say how to preprocess it."""
-    load.set_aipp_functions(src0, None, input_format, _of_image_type(config))
+    load.set_aipp_functions(src0, None, input_format, config)
 
 
-@set_aipp_functions.form
-def _two_planes(
-    src0: GlobalTensor, src1: GlobalTensor, input_format: AippInputFormat, config: load.AippParams
-) -> None:
-    load.set_aipp_functions(src0, src1, input_format, _of_image_type(config))
+set_aipp_functions.form(
+    load.set_aipp_functions, src0=GlobalTensor, src1=GlobalTensor, format="input_format"
+)
 
 
 @bound
 def load_image_to_local(dst: LocalTensor, load_data_params: load.LoadImageToLocalParams) -> None:
     """Load part of the image of `set_aipp_functions` into L1, as rows of padded pixels."""
     load.load_image_to_local(dst, load_data_params)
-
-
-def _of_image_type(config: load.AippParams) -> load.AippParams:
-    if config.dtype not in (INT8, UINT8, FLOAT16):
-        raise TypeError(f"AippParams takes int8, uint8 or float16, not {config.dtype}")
-    return config

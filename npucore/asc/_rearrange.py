@@ -1,6 +1,6 @@
 """pyasc's gathers, scatters, broadcasts and transposes."""
 
-from npucore.asc._binder import bound
+from npucore.asc._binder import bound, giving
 from npucore.asc._conversions import mutable
 from npucore.asc._scalars import UInt64
 from npucore.asc._tensors import LocalTensor
@@ -114,10 +114,8 @@ def gather_mask(
     return UInt64(vector.gather_mask(dst, src0, src1_pattern, reduce_mode, mask, params) or 0)
 
 
-@bound
-def get_gather_mask_remain_count() -> int:
-    """How many elements the last `gather_mask` kept."""
-    return UInt64(vector.get_gather_mask_remain_count() or 0)
+get_gather_mask_remain_count = bound(giving(UInt64, vector.get_gather_mask_remain_count))
+bilinear_interpolation = bound(vector.bilinear_interpolation, mask=Mask)
 
 
 @bound
@@ -131,25 +129,3 @@ def copy(
 ) -> None:
     """Copy the masked lanes. In counter mode, the mask is the length of each repeat."""
     vector.copy(dst, src, repeats(mask, repeat_time, repeat_params, is_set_mask))
-
-
-@bound
-def bilinear_interpolation(
-    dst: LocalTensor,
-    src0: LocalTensor,
-    src0_offset: LocalTensor,
-    src1: LocalTensor,
-    mask: Mask,
-    h_repeat: int,
-    repeat_mode: bool,
-    dst_blk_stride: int,
-    v_r_offset: int,
-    v_repeat: int,
-    shared_tmp_buffer: LocalTensor,
-) -> None:
-    """Make `v_repeat` rows, each the sum of `h_repeat` gathered rows times weights from `src1`.
-
-    With `repeat_mode`, every block has a weight of its own.
-    """
-    rows = (mask, h_repeat, repeat_mode, dst_blk_stride, v_r_offset, v_repeat)
-    vector.bilinear_interpolation(dst, src0, src0_offset, src1, *rows, shared_tmp_buffer)

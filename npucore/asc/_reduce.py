@@ -1,13 +1,12 @@
 """pyasc's reductions."""
 
-from collections.abc import Callable
-
 from npucore.asc._binder import Call, bound
 from npucore.asc._tensors import LocalTensor
 from npucore.asc._vector import Mask, repeats
 from npucore.ascendc import vector
 from npucore.ascendc.enums import ReduceOrder
 from npucore.ascendc.kernel import current_core
+from npucore.contract.findings import Kind
 from npucore.contract.operands import Pointer
 
 __all__ = [
@@ -25,7 +24,7 @@ __all__ = [
 ]
 
 
-def _of_blocks(op: Callable[..., None]) -> Call:
+def _of_blocks(op: vector.Reduction) -> Call:
     def call(
         dst: Pointer,
         src: Pointer,
@@ -40,7 +39,7 @@ def _of_blocks(op: Callable[..., None]) -> Call:
     return bound(call, op.__name__, f"Store {op.__doc__}, eight results to a repeat.")
 
 
-def _extreme_of_repeats(op: Callable[..., None]) -> Call:
+def _extreme_of_repeats(op: vector.Reduction) -> Call:
     def call(
         dst: Pointer,
         src: Pointer,
@@ -59,7 +58,7 @@ def _extreme_of_repeats(op: Callable[..., None]) -> Call:
     return bound(call, op.__name__, doc)
 
 
-def _extreme_of_all(op: Callable[..., None]) -> Call:
+def _extreme_of_all(op: vector.Total) -> Call:
     def counted(
         dst: LocalTensor,
         src: LocalTensor,
@@ -89,7 +88,14 @@ def _extreme_of_all(op: Callable[..., None]) -> Call:
 
 def _as_uint8(name: str, src_rep_stride: int) -> int:
     """pyasc passes this stride as a uint8, though the instruction's field is wider."""
-    return vector.in_field(current_core(), name, "src_rep_stride", src_rep_stride, 8)
+    kept = src_rep_stride % 256
+    if kept != src_rep_stride:
+        current_core().report(
+            Kind.BAD_PARAMETER,
+            f"{name} has src_rep_stride {src_rep_stride}, outside 0 to 255; it acts as {kept}",
+            "split the work into several calls" if src_rep_stride > 0 else "",
+        )
+    return kept
 
 
 block_reduce_sum = _of_blocks(vector.block_reduce_sum)

@@ -1,16 +1,15 @@
 """pyasc's lane-wise calls and mask calls, and the argument forms that all vector calls share."""
 
-from collections.abc import Callable
 from functools import wraps
 from typing import Annotated
 
-from npucore.asc._binder import Call, bound
+from npucore.asc._binder import Call, Function, bound
 from npucore.asc._conversions import Flag, MisfitError, mutable
 from npucore.ascendc import vector
 from npucore.ascendc.enums import MaskMode
 from npucore.ascendc.kernel import not_portable
 from npucore.ascendc.vector import CountUnderMask, Repeats
-from npucore.contract.operands import Immediate, Pointer
+from npucore.contract.operands import Immediate, Operand, Pointer
 from npucore.numerics.dtypes import DType
 
 __all__ = [
@@ -64,6 +63,8 @@ def _two_words(words: tuple[int, ...]) -> tuple[int, ...]:
 
 # The number of leading lanes, or one bit per lane in 64-bit words.
 Mask = int | Annotated[tuple[int, ...], _two_words]
+# An op's `form`, as a count alone.
+COUNT = ("count", int)
 
 
 def repeats(
@@ -73,84 +74,59 @@ def repeats(
     return tuple.__new__(Repeats, (mask if is_set_mask else None, times, params))
 
 
-def _two_forms(
-    op: Callable[..., None], counted: Callable[..., None], masked: Callable[..., None], params: str
-) -> Call:
+def unary_repeats(
+    mask: Mask, repeat_times: int, repeat_params: vector.UnaryRepeatParams, is_set_mask: bool = True
+) -> Repeats:
+    return repeats(mask, repeat_times, repeat_params, is_set_mask)
+
+
+def binary_repeats(
+    mask: Mask,
+    repeat_times: int,
+    repeat_params: vector.BinaryRepeatParams,
+    is_set_mask: bool = True,
+) -> Repeats:
+    return repeats(mask, repeat_times, repeat_params, is_set_mask)
+
+
+def _two_forms(op: Function, counted: Function, masked: Function) -> Call:
+    params = masked.__annotations__["repeat_params"].__name__
     doc = (
         f"In each lane, `{op.__doc__}`.\n\nAfter the operands give `count`, or `mask, "
         f"repeat_times, repeat_params, is_set_mask=True` with a {params}."
     )
     # A scalar has the type of src, which for axpy is not that of dst.
-    call = bound(counted, op.__name__, doc, like="src")
-    call.form(masked, like="src")
+    changes = {"form": COUNT} if counted is op else {}
+    call = bound(counted, op.__name__, doc, like="src", **changes)
+    call.form(op, like="src", form=masked)
     return call
 
 
-def _unary(op: Callable[..., None]) -> Call:
-    def counted(dst: Pointer, src: Pointer, count: int) -> None:
-        op(dst, src, count)
-
-    def masked(
-        dst: Pointer,
-        src: Pointer,
-        mask: Mask,
-        repeat_times: int,
-        repeat_params: vector.UnaryRepeatParams,
-        is_set_mask: bool = True,
-    ) -> None:
-        op(dst, src, repeats(mask, repeat_times, repeat_params, is_set_mask))
-
-    return _two_forms(op, counted, masked, "UnaryRepeatParams")
+def _unary(op: vector.Unary) -> Call:
+    return _two_forms(op, op, unary_repeats)
 
 
-def binary(op: Callable[..., None]) -> Call:
+def binary(op: vector.Binary) -> Call:
     # pyasc accepts is_set_mask with a count here, and drops it.
     def counted(
         dst: Pointer, src0: Pointer, src1: Pointer, count: int, is_set_mask: Flag = True
     ) -> None:
         op(dst, src0, src1, count)
 
-    def masked(
-        dst: Pointer,
-        src0: Pointer,
-        src1: Pointer,
-        mask: Mask,
-        repeat_times: int,
-        repeat_params: vector.BinaryRepeatParams,
-        is_set_mask: bool = True,
-    ) -> None:
-        op(dst, src0, src1, repeats(mask, repeat_times, repeat_params, is_set_mask))
-
-    return _two_forms(op, counted, masked, "BinaryRepeatParams")
+    return _two_forms(op, counted, binary_repeats)
 
 
-def _with_scalar(op: Callable[..., None], *, bare_count: bool = False) -> Call:
-    """With `bare_count`, the count form has no is_set_mask."""
-
-    def bare(dst: Pointer, src: Pointer, scalar: Immediate, count: int) -> None:
-        op(dst, src, scalar, count)
-
+def _with_scalar(op: vector.WithScalar) -> Call:
     def counted(
         dst: Pointer, src: Pointer, scalar: Immediate, count: int, is_set_mask: Flag = True
     ) -> None:
         op(dst, src, scalar, count if is_set_mask else CountUnderMask(count))
 
-    def masked(
-        dst: Pointer,
-        src: Pointer,
-        scalar: Immediate,
-        mask: Mask,
-        repeat_times: int,
-        repeat_params: vector.UnaryRepeatParams,
-        is_set_mask: bool = True,
-    ) -> None:
-        op(dst, src, scalar, repeats(mask, repeat_times, repeat_params, is_set_mask))
-
-    return _two_forms(op, bare if bare_count else counted, masked, "UnaryRepeatParams")
+    return _two_forms(op, counted, unary_repeats)
 
 
 @wraps(vector.mul_add_dst)
-def _mul_add_dst(dst: Pointer, src0: Pointer, src1: Pointer, form: vector.Form) -> None:
+def _mul_add_dst(dst: Operand, src0: Operand, src1: Operand, form: vector.Form) -> None:
     vector.mul_add_dst(dst, src0, src1, form)
     if dst.element is not src0.element:
         not_portable(
@@ -190,7 +166,8 @@ mins = _with_scalar(vector.mins)
 leaky_relu = _with_scalar(vector.leaky_relu)
 shift_left = _with_scalar(vector.shift_left)
 shift_right = _with_scalar(vector.shift_right)
-axpy = _with_scalar(vector.axpy, bare_count=True)
+# Its count form has no is_set_mask.
+axpy = _two_forms(vector.axpy, vector.axpy, unary_repeats)
 
 
 @bound

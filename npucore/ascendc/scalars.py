@@ -37,26 +37,28 @@ def scalar_cast(core: Core, value: float, target: DType, round_mode: RoundMode) 
 
 
 @routine("scalar_count_leading_zero")
-def scalar_count_leading_zero(core: Core, value: int) -> int:
-    return _BITS - (value & _WORD).bit_length()
+def scalar_count_leading_zero(core: Core, value_in: int) -> int:
+    """How many of 64 bits lie above the highest set one."""
+    return _BITS - (value_in & _WORD).bit_length()
 
 
 @routine("scalar_get_count_of_value")
-def scalar_get_count_of_value(core: Core, value: int, bit: int) -> int:
-    return _where_equal(value, _checked_bit(core, "scalar_get_count_of_value", bit)).bit_count()
+def scalar_get_count_of_value(core: Core, value_in: int, count_value: int) -> int:
+    """How many of 64 bits equal `count_value`."""
+    return _matches(core, "scalar_get_count_of_value", value_in, count_value).bit_count()
 
 
 @routine("scalar_get_sff_value")
-def scalar_get_sff_value(core: Core, value: int, bit: int) -> int:
-    """The lowest position that holds `bit`, or -1."""
-    matches = _where_equal(value, _checked_bit(core, "scalar_get_sff_value", bit))
+def scalar_get_sff_value(core: Core, value_in: int, count_value: int) -> int:
+    """The position of the lowest of 64 bits that equals `count_value`, or -1."""
+    matches = _matches(core, "scalar_get_sff_value", value_in, count_value)
     return (matches & -matches).bit_length() - 1
 
 
 @routine("count_bits_cnt_same_as_sign_bit")
-def count_bits_cnt_same_as_sign_bit(core: Core, value: int) -> int:
-    """How many bits after the sign bit repeat it, or -1 if all do."""
-    differing = _where_equal(value, ~value >> _BITS - 1 & 1)
+def count_bits_cnt_same_as_sign_bit(core: Core, value_in: int) -> int:
+    """How many bits after the sign bit of an int64 repeat it, or -1 if all do."""
+    differing = (~value_in if value_in >> _BITS - 1 & 1 else value_in) & _WORD
     return _BITS - 1 - differing.bit_length() if differing else -1
 
 
@@ -115,11 +117,8 @@ def divide_by_zero(core: Core, site: Site | None, dividend: int) -> int:
     )
 
 
-def _checked_bit(core: Core, name: str, bit: int) -> int:
+def _matches(core: Core, name: str, value: int, bit: int) -> int:
+    """A word with a 1 wherever `value` has `bit`."""
     if bit not in (0, 1):
         core.fail(Kind.BAD_PARAMETER, f"[[{name}]] has [[count_value]] {bit}; it must be 0 or 1")
-    return bit
-
-
-def _where_equal(value: int, bit: int) -> int:
     return (value if bit else ~value) & _WORD

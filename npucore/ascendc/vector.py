@@ -6,7 +6,7 @@ A call's `form` is its count, or `Repeats(mask, repeat_times, repeat_params)`.
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from npucore.ascendc.routines.totals import reduce_max, reduce_min, reduce_sum
+from npucore.ascendc.routines.totals import Total, reduce_max, reduce_min, reduce_sum
 from npucore.ascendc.tensors import LocalTensor, pointers_at
 from npucore.contract.findings import Kind
 from npucore.contract.operands import Pointer
@@ -34,7 +34,6 @@ from npucore.isa.convert.selection import (
     select_register_scalar,
     select_scalar,
 )
-from npucore.isa.fields import in_field
 from npucore.isa.order import merges, sorts
 from npucore.isa.order.merges import LISTS, MrgSort4Info, get_mrg_sort_result
 from npucore.isa.order.proposals import proposal_concat, proposal_extract, rp_sort16
@@ -54,6 +53,7 @@ from npucore.isa.rearrange.transposes import (
     transpose_ext,
 )
 from npucore.isa.reduce.groups import (
+    Reduction,
     block_reduce_max,
     block_reduce_min,
     block_reduce_sum,
@@ -105,6 +105,7 @@ from npucore.isa.vector.lanes import (
     Stride,
     UnaryRepeatParams,
 )
+from npucore.isa.vector.lanewise import Binary, Unary, WithScalar
 from npucore.isa.vector.masks import reset_mask, set_mask_count, set_mask_norm, set_vector_mask
 from npucore.machine.core import current_core
 
@@ -159,6 +160,10 @@ def bilinear_interpolation(
     v_repeat: int,
     shared_tmp_buffer: LocalTensor,
 ) -> None:
+    """Make `v_repeat` rows, each the sum of `h_repeat` gathered rows times weights from `src1`.
+
+    With `repeat_mode`, every block has a weight of its own.
+    """
     rows = (mask, h_repeat, repeat_mode, dst_blk_stride, v_r_offset, v_repeat)
     shape = bilinear.Interpolation(*rows, src0_offset.size, src1.size)
     bilinear.interpolate(dst, src0, src0_offset, src1, shared_tmp_buffer, shape)

@@ -27,7 +27,7 @@ def instruction(
     A `Pointer` reaches the function as an `Operand`, and a NumPy scalar or array as an `Immediate`.
     Any other operand selects the plan, so it is hashable, and holds no float and no pointer.
     """
-    return partial(_define, name, pipe, True)
+    return partial(_call, name, pipe, True)
 
 
 def routine(
@@ -37,10 +37,22 @@ def routine(
 
     The function runs at each call, with the core and the real operands.
     """
-    return partial(_define, name, pipe, False)
+    return partial(_call, name, pipe, False)
 
 
-def _define(
+def define(
+    name: str,
+    text: str,
+    decode: Callable[Concatenate[Decoder, Operands], None],
+    pipe: Pipe | None = None,
+) -> Callable[Operands, None]:
+    """As `instruction`, for a factory's function. It gets its own name, and its manual's `text`."""
+    decode.__name__ = decode.__qualname__ = name
+    decode.__doc__ = text
+    return instruction(name, pipe)(decode)
+
+
+def _call(
     name: str | None, pipe: Pipe | None, decodes: bool, function: Callable[..., Any]
 ) -> Callable[..., Any]:
     definition = Definition(name, pipe, function, decodes)

@@ -120,3 +120,19 @@ def test_rules_of_a_library():
         call(1, form=5)
     with pytest.raises(TypeError, match="size must be an integer, not inf"):
         call(np.inf)
+
+
+def test_a_declaration_can_rename_retype_and_spread_parameters():
+    def op(dst: Operand, area: object, step: object, mode: int = 7):
+        return dst, area, step, mode
+
+    def area(rows: int, columns: int = 2):
+        return rows * columns
+
+    call = bound(op, "op", dst="out", area=("count", int), step=Flag)
+    call.form(lambda area, mode=7: (area, mode), area=area)
+    assert list(signature(call).parameters) == ["out", "count", "step", "mode"]
+    assert call(HALVES, step=True, count=5) == (HALVES, 5, True, 7)
+    assert (call(3), call(3, 4, 9), call(mode=1, rows=5)) == ((6, 7), (12, 9), (10, 1))
+    with pytest.raises(TypeError, match=r"count must be an integer, not 1\.5"):
+        call(HALVES, 1.5, True)

@@ -1,6 +1,5 @@
 """The vector routines, in pyasc's forms: the math functions, `quant`, `softmax` and `rmsnorm`."""
 
-from collections.abc import Callable
 from functools import partial
 
 from npucore.asc._binder import Call
@@ -15,7 +14,7 @@ SoftmaxTiling = tiling_struct(rows.SoftmaxTiling)
 RmsNormTiling = tiling_struct(rows.RmsNormTiling)
 
 
-def _unary(routine: Callable[..., None], result: str) -> Call:
+def _unary(routine: elementwise.Unary, result: str) -> Call:
     def call(
         dst: LocalTensor,
         src: LocalTensor,
@@ -29,7 +28,7 @@ def _unary(routine: Callable[..., None], result: str) -> Call:
     return library(call, routine.__name__, doc)
 
 
-def _binary(routine: Callable[..., None], result: str) -> Call:
+def _binary(routine: elementwise.Binary, result: str) -> Call:
     def call(
         dst: LocalTensor,
         src0: LocalTensor,

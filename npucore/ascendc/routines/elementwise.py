@@ -27,6 +27,10 @@ from npucore.numerics.dtypes import FLOAT16, FLOAT32, INT8, INT32, UINT8, Array
 from npucore.numerics.rounding import convert
 from npucore.numerics.saturation import limits
 
+# These take dst, the sources, temp_buffer and count. A unary one then takes is_reuse_source.
+Unary = Callable[[Tensor, Tensor, Tensor | None, int | None, bool], None]
+Binary = Callable[[Tensor, Tensor, Tensor, Tensor | None, int | None], None]
+
 # For a backend that does not describe its routines.
 _UNDESCRIBED = RoutineRules(part_unit=BLOCK_BYTES)
 _ONE_INSTRUCTION = RoutineRules(parts=0, works_in_place=True)
@@ -59,7 +63,7 @@ def _unary(
     reuses_source: bool = False,
     rounds: bool = False,
     in_place: bool = False,
-) -> Callable[..., None]:
+) -> Unary:
     """A function that `rounds` gives whole numbers, which some generations do by way of int32."""
     name = f"adv.{short_name}"
 
@@ -79,13 +83,9 @@ def _unary(
         _issue(frame, compute, dst, (src,), count, domain=limit, reuse=reuse, in_place=in_place)
 
     def call(
-        dst: Tensor,
-        src: Tensor,
-        temp_buffer: Tensor | None = None,
-        count: int | None = None,
-        is_reuse_source: bool = False,
+        dst: Tensor, src: Tensor, temp_buffer: Tensor | None, count: int | None, reuse_source: bool
     ) -> None:
-        run(temp_buffer, dst, src, _count(count, src), is_reuse_source)
+        run(temp_buffer, dst, src, _count(count, src), reuse_source)
 
     call.__name__ = call.__qualname__ = short_name
     return call

@@ -6,7 +6,7 @@ have the scalar unit carry it to the destination. Here each is one instruction w
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -19,7 +19,6 @@ from npucore.contract.operands import Operand, Span
 from npucore.isa.fields import checked_count, in_field
 from npucore.isa.reduce.folds import FIND, Fold, checked_clamp, running_sum, tree_sums, tree_total
 from npucore.isa.vector.lanes import REPEAT_BLOCKS, REPEAT_BYTES, Lanes, Repeats, Stride, leading
-from npucore.isa.vector.lanewise import define
 from npucore.isa.vector.masks import (
     FULL_MASK,
     leave_mask,
@@ -30,6 +29,7 @@ from npucore.isa.vector.masks import (
 from npucore.isa.vector.overlap import check_no_feeding
 from npucore.machine.core import Core
 from npucore.machine.decoder import Decoder
+from npucore.machine.ops import define
 from npucore.numerics.dtypes import UNSIGNED_OF_SIZE, Array, DType
 from npucore.numerics.saturation import saturate
 from npucore.numerics.sizes import ceil_div
@@ -50,7 +50,21 @@ class _Routine(NamedTuple):
     mask: int
 
 
-def _total(name: str, text: str, fold: Fold) -> Callable[..., None]:
+class Total(Protocol):
+    __name__: str
+
+    def __call__(
+        self,
+        dst: Operand,
+        src: Operand,
+        work: Operand,
+        form: int | Repeats,
+        src_rep_stride: int = ...,
+        cal_index: bool = ...,
+    ) -> None: ...
+
+
+def _total(name: str, text: str, fold: Fold) -> Total:
     """The routine that folds into `dst[0]`. With `cal_index`, `dst[1]` gets the index's bits."""
 
     def decode(
@@ -103,7 +117,7 @@ def _total(name: str, text: str, fold: Fold) -> Callable[..., None]:
         if routine.waits:
             core.then(_through_scalar_unit)
 
-    return define(name, text, decode)
+    return define(name, text, decode, Pipe.V)
 
 
 def _lanes(core: Decoder, name: str, form: int | Repeats, size: int) -> Lanes:

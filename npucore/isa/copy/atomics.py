@@ -16,7 +16,7 @@ from npucore.isa.copy.strays import Strays
 from npucore.machine.context import Context, RegisterValue
 from npucore.machine.core import Core
 from npucore.machine.decoder import Decoder
-from npucore.machine.ops import instruction
+from npucore.machine.ops import define, instruction
 from npucore.numerics.dtypes import Array, DType
 from npucore.numerics.saturation import saturate
 from npucore.support.errors import NotModelledError
@@ -53,18 +53,19 @@ class _History:
         self.first: Region | None = None
 
 
-def _setter(operation: Atomic) -> Callable[[DType], None]:
+def _setter(operation: Atomic, effect: str) -> Callable[[DType], None]:
     name = f"set_atomic_{operation}"
 
-    @instruction(name)
     def set_operation(core: Decoder, dtype: DType) -> None:
         core.require(name, dtype.name)
         start_atomic(core, operation, dtype)
 
-    return set_operation
+    return define(name, f"Make later copies to global memory {effect}.", set_operation)
 
 
-set_atomic_add, set_atomic_max, set_atomic_min = map(_setter, (Atomic.ADD, Atomic.MAX, Atomic.MIN))
+set_atomic_add = _setter(Atomic.ADD, "add to what is there")
+set_atomic_max = _setter(Atomic.MAX, "keep the larger value")
+set_atomic_min = _setter(Atomic.MIN, "keep the smaller value")
 
 
 @instruction("set_atomic_type")

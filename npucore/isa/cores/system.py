@@ -119,7 +119,7 @@ def icache_preload(core: Decoder, pre_fetch_len: int) -> None:
 
 @routine("get_icache_preload_status")
 def get_icache_preload_status(core: Core) -> int:
-    """0 means done, and like every effect here a preload is done at once."""
+    """0, which means that no preload is under way: here each is done at once."""
     return 0
 
 
@@ -131,11 +131,13 @@ def trap(core: Decoder) -> None:
 
 @routine("get_system_cycle")
 def get_system_cycle(core: Core) -> int:
+    """Needs a card: raises `NotModelledError`."""
     raise NotModelledError("only a card has the clock that [[get_system_cycle]] reads")
 
 
 @routine("get_program_counter")
 def get_program_counter(core: Core) -> int:
+    """Needs a card: raises `NotModelledError`."""
     raise NotModelledError("only a card has the register that [[get_program_counter]] reads")
 
 

@@ -163,6 +163,8 @@ def set_aipp_functions(
     core: Core, src0: Pointer, src1: Pointer | None, format: AippInputFormat, config: AippParams
 ) -> None:
     """`src1` is the UV plane of a YUV420SP image. Only `load_image_to_local` uses the settings."""
+    if config.dtype not in (INT8, UINT8, FLOAT16):
+        raise TypeError(f"AippParams takes int8, uint8 or float16, not {config.dtype}")
     settings = _Settings(src0, src1, format, config)
     modes = (
         (settings.padding, {"padding_mode": _MIRROR}),

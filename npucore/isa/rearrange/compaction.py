@@ -95,7 +95,7 @@ def gather_mask(
 
 @routine("get_gather_mask_remain_count", Pipe.V)
 def get_gather_mask_remain_count(core: Core) -> int:
-    """How many elements the last GatherMask kept."""
+    """How many elements the last `gather_mask` kept."""
     name, count = "[[get_gather_mask_remain_count]]", core.read(_Kept).count
     if overwritten := core.read(_Overwritten).by:
         other, site = overwritten

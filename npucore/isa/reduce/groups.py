@@ -1,9 +1,10 @@
 """Reductions with one result for each pair of lanes, each block or each repeat."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import cached_property
+from typing import Protocol
 
 import numpy as np
 
@@ -16,10 +17,10 @@ from npucore.contract.operands import Operand
 from npucore.isa.fields import in_field
 from npucore.isa.reduce.folds import FIND, Fold, checked_clamp, tree_sums
 from npucore.isa.vector.lanes import REPEAT_BYTES, Lanes, Repeats, Stride
-from npucore.isa.vector.lanewise import define
 from npucore.isa.vector.masks import select_lanes
 from npucore.isa.vector.overlap import check_no_feeding
 from npucore.machine.decoder import Decoder
+from npucore.machine.ops import define
 from npucore.numerics.dtypes import UINT32, UNSIGNED_OF_SIZE, Array, DType
 from npucore.numerics.saturation import saturate
 
@@ -36,7 +37,22 @@ class ReduceOrder(IntEnum):
 _VALUE_INDEX, _INDEX_VALUE, _ONLY_VALUE, _ONLY_INDEX = ReduceOrder
 
 
-def _reduction(name: str, text: str, fold: Fold, group_bytes: int | None) -> Callable[..., None]:
+class Reduction(Protocol):
+    __name__: str
+
+    def __call__(
+        self,
+        dst: Operand,
+        src: Operand,
+        form: Repeats,
+        dst_rep_stride: int,
+        src_blk_stride: int,
+        src_rep_stride: int,
+        order: ReduceOrder | None = None,
+    ) -> None: ...
+
+
+def _reduction(name: str, text: str, fold: Fold, group_bytes: int | None) -> Reduction:
     """The instruction that folds each `group_bytes` of a repeat, or each pair if that is None."""
 
     def decode(
@@ -66,7 +82,7 @@ def _reduction(name: str, text: str, fold: Fold, group_bytes: int | None) -> Cal
             effect = _FoldGroups(fold, lanes, group, None if everywhere else live, stored, clamp)
             _issue(core, name, effect, dst, dst_step, src, stride)
 
-    return define(name, text, decode)
+    return define(name, text, decode, Pipe.V)
 
 
 @dataclass

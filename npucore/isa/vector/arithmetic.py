@@ -23,14 +23,13 @@ from npucore.isa.vector.lanewise import (
     Unary,
     WithScalar,
     binary,
-    define,
     step,
     unary,
     with_scalar,
 )
 from npucore.machine.core import Core
 from npucore.machine.decoder import Decoder
-from npucore.machine.ops import instruction
+from npucore.machine.ops import define, instruction
 from npucore.numerics import estimates
 from npucore.numerics.dtypes import Array
 
@@ -100,7 +99,7 @@ def _estimating(name: str, text: str, estimate: estimates.Estimate, exact: Effec
         compute = partial(estimates.looked_up, estimate, bits) if bits else exact
         Formula(name, step(compute)).decode(core, form, (dst, src))
 
-    return define(name, text, decode)
+    return define(name, text, decode, Pipe.V)
 
 
 def _logic(name: str, text: str, combine: np.ufunc, passes: Callable[[Array], Array]) -> Binary:

@@ -24,7 +24,7 @@ from npucore.isa.vector.overlap import Overlap, find_overlap
 from npucore.machine.context import Context
 from npucore.machine.core import Core
 from npucore.machine.decoder import Decoder
-from npucore.machine.ops import instruction
+from npucore.machine.ops import define
 from npucore.numerics.dtypes import FLOAT16, FLOAT32, INT32, Array, DType
 from npucore.numerics.saturation import saturating
 
@@ -142,7 +142,7 @@ def unary(name: str, text: str, build: Callable[[Fit], Effect]) -> Unary:
     def decode(core: Decoder, dst: Operand, src: Operand, form: Form) -> None:
         Formula(name, build).decode(core, form, (dst, src))
 
-    return define(name, text, decode)
+    return define(name, text, decode, Pipe.V)
 
 
 def binary(name: str, text: str, build: Callable[[Fit], Effect], **traits: Any) -> Binary:
@@ -151,7 +151,7 @@ def binary(name: str, text: str, build: Callable[[Fit], Effect], **traits: Any) 
     def decode(core: Decoder, dst: Operand, src0: Operand, src1: Operand, form: Form) -> None:
         Formula(name, build, **traits).decode(core, form, (dst, src0, src1))
 
-    return define(name, text, decode)
+    return define(name, text, decode, Pipe.V)
 
 
 def with_scalar(name: str, text: str, build: Callable[[Fit], Effect], **traits: Any) -> WithScalar:
@@ -160,14 +160,7 @@ def with_scalar(name: str, text: str, build: Callable[[Fit], Effect], **traits: 
     def decode(core: Decoder, dst: Operand, src: Operand, scalar: Immediate, form: Form) -> None:
         Formula(name, build, **traits).decode(core, form, (dst, src), scalar)
 
-    return define(name, text, decode)
-
-
-def define(name: str, text: str, decode: Callable[..., None]) -> Callable[..., None]:
-    """Make a vector instruction from a factory's function, with its own name and manual line."""
-    decode.__name__ = decode.__qualname__ = name
-    decode.__doc__ = text
-    return instruction(name, Pipe.V)(decode)
+    return define(name, text, decode, Pipe.V)
 
 
 def _pass_scalar(effect: Effect, core: Core, scalar: np.generic) -> Effect:

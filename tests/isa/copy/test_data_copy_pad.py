@@ -109,3 +109,21 @@ def test_wide_elements_take_only_zero_padding():
     x = np.ones(4, np.int64)
     assert padded_in(x, Rows(1, 8), Pad(asc.int64, True, 0, 1, 0))[1] == []
     assert padded_in(x, Rows(1, 8), Pad(asc.int64, True, 0, 1, 7))[1] == ["bad-parameter"]
+
+
+@pytest.mark.parametrize("position", ["GM", "A1", "VECCALC"])
+def test_set_pad_value_refuses_other_positions(position):
+    (finding,) = run_plain(lambda: asc.set_pad_value(1, asc.TPosition[position]))
+    assert (finding.kind, finding.severity) == ("bad-parameter", "error")
+    assert finding.message.endswith(f"MAX, VECIN or VECOUT, not {position}")
+
+
+@pytest.mark.parametrize("position", [None, asc.TPosition.VECIN, asc.TPosition.VECOUT])
+def test_set_pad_value_takes_the_positions_of_the_reference(position):
+    assert run_plain(lambda: asc.set_pad_value(1, position)) == []
+
+
+def test_the_padding_has_the_type_of_the_tensor():
+    x = np.ones(3, np.float16)
+    with pytest.raises(TypeError, match=r"^data_copy_pad needs .* dtype float16, not of float32"):
+        padded_in(x, Rows(1, x.nbytes), Pad(asc.float32, True, 0, 1, 2))

@@ -333,3 +333,11 @@ def test_the_convolution_example_matches_numpy_without_a_finding():
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     assert (done.returncode, done.stderr) == (0, "")
     assert "match NumPy" in done.stdout
+
+
+def test_an_image_has_one_of_three_types():
+    def body(image):
+        asc.set_aipp_functions(image, asc.AippInputFormat.YUV400_U8, asc.AippParams(asc.float32))
+
+    with pytest.raises(TypeError, match="AippParams takes int8, uint8 or float16, not float32"):
+        run_plain(body, np.zeros(64, np.uint8), mode=KernelMode.AIC_ONLY)
