@@ -1,5 +1,7 @@
 """pyasc's forms of the calls between cores, and on a core's caches and system registers."""
 
+from typing import Any
+
 from npucore.asc._binder import bound, giving, loosely_bound
 from npucore.asc._conversions import mutable
 from npucore.asc._scalars import Int16, Int64, UInt32, UInt64
@@ -65,6 +67,15 @@ get_system_cycle = bound(giving(Int64, cores.get_system_cycle))
 get_program_counter = bound(giving(Int64, cores.get_program_counter))
 
 
+def _compilable(is_aiv_only: bool = True) -> bool:
+    if not is_aiv_only:
+        not_portable(
+            "pyasc 1.1.1 cannot compile this call with is_aiv_only=False",
+            "order cube and vector cores with cross_core_set_flag and cross_core_wait_flag",
+        )
+    return is_aiv_only
+
+
 @bound
 def sync_all(is_aiv_only: bool = True) -> None:
     """Wait for all vector cores, or all cores. With workspaces, this is done in software."""
@@ -93,28 +104,15 @@ def _without_workspaces(
     sync_all(is_aiv_only)
 
 
-@bound
-def ib_set(
-    gm_workspace: GlobalTensor,
-    ub_workspace: LocalTensor,
-    block_idx: int,
-    event_id: int,
-    is_aiv_only: bool = True,
-) -> None:
-    """Raise the flag of `block_idx` and `event_id`, as soon as it is down."""
-    handshakes.ib_set(gm_workspace, ub_workspace, block_idx, event_id, _compilable(is_aiv_only))
-
-
-@bound
-def ib_wait(
-    gm_workspace: GlobalTensor,
-    ub_workspace: LocalTensor,
-    block_idx: int,
-    event_id: int,
-    is_aiv_only: bool = True,
-) -> None:
-    """Wait for the flag of `block_idx` and `event_id`, and lower it."""
-    handshakes.ib_wait(gm_workspace, ub_workspace, block_idx, event_id, _compilable(is_aiv_only))
+_HANDSHAKE: dict[str, Any] = {
+    "workspace": ("gm_workspace", GlobalTensor),
+    "scratch": ("ub_workspace", LocalTensor),
+    "block": "block_idx",
+    "event": "event_id",
+    "vector_only": _compilable,
+}
+ib_set = bound(handshakes.ib_set, **_HANDSHAKE)
+ib_wait = bound(handshakes.ib_wait, **_HANDSHAKE)
 
 
 @data_cache_clean_and_invalid.form
@@ -165,12 +163,3 @@ def get_arch_version(core_version: float) -> int:
 
 def _bytes_at(pointer: Pointer) -> GlobalAddress:
     return GlobalAddress(pointer.region, pointer.offset, UINT8)
-
-
-def _compilable(is_aiv_only: bool) -> bool:
-    if not is_aiv_only:
-        not_portable(
-            "pyasc 1.1.1 cannot compile this call with is_aiv_only=False",
-            "order cube and vector cores with cross_core_set_flag and cross_core_wait_flag",
-        )
-    return is_aiv_only

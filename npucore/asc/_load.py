@@ -1,5 +1,7 @@
 """pyasc's forms of the calls that fill L1, L0A and L0B."""
 
+from typing import Any
+
 from npucore.asc._binder import bound
 from npucore.asc._conversions import mutable
 from npucore.asc._copy import bits_of
@@ -54,6 +56,7 @@ LoadData3DParamsV2 = mutable(load.LoadData3DParamsV2)
 LoadData3DParamsV2Pro = mutable(load.LoadData3DParamsV2Pro)
 LoadDataRepeatParam = mutable(load.LoadDataRepeatParam)
 LoadImageToLocalParams = mutable(load.LoadImageToLocalParams)
+_LOCAL: dict[str, Any] = {"dst": LocalTensor, "src": LocalTensor}
 
 
 @bound
@@ -81,28 +84,14 @@ def _unfold_v2(dst: LocalTensor, src: LocalTensor, params: load.LoadData3DParams
 
 load_data.form(load.load_data_3d_v2_pro)
 
-
-@bound
-def load_data_with_transpose(
-    dst: LocalTensor, src: LocalTensor, params: load.LoadData2dTransposeParams
-) -> None:
-    """Load squares of 32 by 32 bytes, or of 16 by 16 wider elements, each transposed."""
-    load.load_data_with_transpose(dst, src, params)
-
-
-@load_data_with_transpose.form
-def _transpose_v2(
-    dst: LocalTensor, src: LocalTensor, params: load.LoadData2dTransposeParamsV2
-) -> None:
-    load.load_data_with_transpose_v2(dst, src, params)
-
-
-@bound
-def load_data_with_sparse(
-    dst: LocalTensor, src: LocalTensor, idx: LocalTensor, load_data_params: load.LoadData2DParams
-) -> None:
-    """Load the kept weights of a 2-in-4 sparse matrix into L0B, with their two-bit indices."""
-    load.load_data_with_sparse(dst, src, idx, load_data_params)
+load_data_with_transpose = bound(load.load_data_with_transpose, **_LOCAL)
+load_data_with_transpose.form(
+    load.load_data_with_transpose_v2, params=load.LoadData2dTransposeParamsV2, **_LOCAL
+)
+load_data_with_sparse = bound(
+    load.load_data_with_sparse, indices=("idx", LocalTensor), params="load_data_params", **_LOCAL
+)
+load_image_to_local = bound(load.load_image_to_local, dst=LocalTensor, crop="load_data_params")
 
 
 @bound
@@ -133,9 +122,3 @@ def set_aipp_functions(
 set_aipp_functions.form(
     load.set_aipp_functions, src0=GlobalTensor, src1=GlobalTensor, format="input_format"
 )
-
-
-@bound
-def load_image_to_local(dst: LocalTensor, load_data_params: load.LoadImageToLocalParams) -> None:
-    """Load part of the image of `set_aipp_functions` into L1, as rows of padded pixels."""
-    load.load_image_to_local(dst, load_data_params)

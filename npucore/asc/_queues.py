@@ -14,7 +14,6 @@ from npucore.ascendc import tensors
 from npucore.ascendc.buffers import queues
 from npucore.ascendc.enums import TPosition
 from npucore.ascendc.kernel import current_core, not_portable
-from npucore.contract.findings import Kind
 from npucore.numerics.dtypes import DType
 from npucore.support.errors import NotModelledError
 
@@ -46,8 +45,7 @@ class _UnsyncedQueue(queues.Queue):
 
     def deque(self, tensor: tensors.LocalTensor, event: queues.Flags | None = None) -> None:
         if self._latest is None:
-            current_core().fail(
-                Kind.BAD_PARAMETER,
+            current_core().refuse(
                 f"deque on {self.name} comes before any alloc_tensor",
                 "with insert_sync, a deque stands for the queue's last alloc_tensor",
             )

@@ -118,14 +118,10 @@ get_gather_mask_remain_count = bound(giving(UInt64, vector.get_gather_mask_remai
 bilinear_interpolation = bound(vector.bilinear_interpolation, mask=Mask)
 
 
-@bound
-def copy(
-    dst: LocalTensor,
-    src: LocalTensor,
-    mask: Mask,
-    repeat_time: int,
-    repeat_params: vector.CopyRepeatParams,
-    is_set_mask: bool = True,
-) -> None:
-    """Copy the masked lanes. In counter mode, the mask is the length of each repeat."""
-    vector.copy(dst, src, repeats(mask, repeat_time, repeat_params, is_set_mask))
+def _copy_repeats(
+    mask: Mask, repeat_time: int, repeat_params: vector.CopyRepeatParams, is_set_mask: bool = True
+) -> vector.Repeats:
+    return repeats(mask, repeat_time, repeat_params, is_set_mask)
+
+
+copy = bound(vector.copy, dst=LocalTensor, src=LocalTensor, form=_copy_repeats)

@@ -67,8 +67,7 @@ class Scalar:
     def __pow__(self, other: Any, modulus: Any = None) -> NoReturn:
         self._refuse("**")
 
-    def __rpow__(self, other: Any, modulus: Any = None) -> NoReturn:
-        self._refuse("**")
+    __rpow__ = __pow__
 
 
 class Integer(Scalar, int):
@@ -161,8 +160,7 @@ class Floating(Scalar, float):
     def __mod__(self, other: Any) -> NoReturn:
         self._refuse("%")
 
-    def __rmod__(self, other: Any) -> NoReturn:
-        self._refuse("%")
+    __rmod__ = __mod__
 
 
 def _real(value: Any) -> float:

@@ -55,5 +55,5 @@ def data_copy_pad_ext(
 def set_pad_value(bits: Bits, pos: TPosition = TPosition.MAX) -> None:
     if pos not in (TPosition.MAX, TPosition.VECIN, TPosition.VECOUT):
         message = f"[[set_pad_value]] takes the position MAX, VECIN or VECOUT, not {pos.name}"
-        current_core().fail(Kind.BAD_PARAMETER, message, "leave [[pos]] out")
+        current_core().refuse(message, "leave [[pos]] out")
     padded.set_pad_value(bits)

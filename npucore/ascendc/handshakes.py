@@ -135,8 +135,7 @@ def soft_sync_all(
     _begin(core, "sync_all", workspace, scratch)
     blocks = core.spec.blocks
     if not 0 <= used_cores <= blocks * core.task_ratio:
-        core.fail(
-            Kind.BAD_PARAMETER,
+        core.refuse(
             f"[[sync_all]] waits for {used_cores} cores, "
             f"and the launch has {blocks * core.task_ratio}",
             "leave [[used_cores]] out to wait for all of them",
@@ -208,6 +207,7 @@ def _claim(core: Core, slots: _Slots, own: int, total: int) -> None:
 def ib_set(
     core: Core, workspace: Pointer, scratch: Pointer, block: int, event: int, vector_only: bool
 ) -> None:
+    """Raise the flag of a block and an event, as soon as it is down."""
     _flip(core, "ib_set", workspace, scratch, block, event, vector_only)
 
 
@@ -215,6 +215,7 @@ def ib_set(
 def ib_wait(
     core: Core, workspace: Pointer, scratch: Pointer, block: int, event: int, vector_only: bool
 ) -> None:
+    """Wait for the flag of a block and an event, and lower it."""
     _flip(core, "ib_wait", workspace, scratch, block, event, vector_only)
 
 

@@ -60,12 +60,11 @@ def printf(template: str, *values: Printable) -> None:
             fault = f"cannot print {_SORTS.get(type(value), 'an address')} with %{letter}"
         else:
             return text
-        core.fail(Kind.BAD_PARAMETER, f"[[printf]] {fault}")
+        core.refuse(f"[[printf]] {fault}")
 
     text = _CONVERSION.sub(convert, template)
     if pending:
-        message = f"[[printf]] has {len(pending)} more values than conversions in {template!r}"
-        core.fail(Kind.BAD_PARAMETER, message)
+        core.refuse(f"[[printf]] has {len(pending)} more values than conversions in {template!r}")
     if not core.chip.rules.prints:
         message = f"[[printf]] prints nothing on {core.chip.soc.name}; a debug build stops here"
         not_portable(message, "remove it before you run on that card")

@@ -120,5 +120,5 @@ def divide_by_zero(core: Core, site: Site | None, dividend: int) -> int:
 def _matches(core: Core, name: str, value: int, bit: int) -> int:
     """A word with a 1 wherever `value` has `bit`."""
     if bit not in (0, 1):
-        core.fail(Kind.BAD_PARAMETER, f"[[{name}]] has [[count_value]] {bit}; it must be 0 or 1")
+        core.refuse(f"[[{name}]] has [[count_value]] {bit}; it must be 0 or 1")
     return (value if bit else ~value) & _WORD

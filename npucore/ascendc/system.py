@@ -8,7 +8,6 @@ from pkgutil import walk_packages
 from typing import Any
 
 from npucore import ascendc
-from npucore.contract.findings import Kind
 from npucore.contract.hardware import Pipe
 from npucore.machine.core import Definition, current_core
 from npucore.machine.ops import DEFINED
@@ -72,7 +71,7 @@ def call_extension(name: str, operands: tuple[Any, ...], named: Mapping[str, Any
     core = current_core()
     chip = core.chip
     if name in built_in_calls() or (chip.has(name) and name not in chip.ops):
-        core.fail(Kind.BAD_PARAMETER, f"{name} is built in, so [[ext]] does not reach it")
+        core.refuse(f"{name} is built in, so [[ext]] does not reach it")
     if name not in chip.ops:
         # A name that another SoC has is no typo, and its neighbour here does something else.
         elsewhere = chip.socs_where(lambda other: other.has(name))
@@ -80,7 +79,7 @@ def call_extension(name: str, operands: tuple[Any, ...], named: Mapping[str, Any
         core.unsupported(name, lambda other: other.has(name), hint.removeprefix("; "))
     op = chip.ops[name]
     if misfit := _misfit(op.run, len(operands), tuple(named)):
-        core.fail(Kind.BAD_PARAMETER, f"[[ext]].{name}{misfit}")
+        core.refuse(f"[[ext]].{name}{misfit}")
     return core.execute(Definition(name, op.pipe, op.run, decodes=False), operands, named)
 
 

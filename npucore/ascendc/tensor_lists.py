@@ -51,8 +51,7 @@ class TensorDesc:
 
     def get_data_ptr(self) -> Pointer:
         if self.data is None:
-            current_core().fail(
-                Kind.BAD_PARAMETER,
+            current_core().refuse(
                 "a TensorDesc is used before it describes a tensor",
                 "pass it to [[get_desc]] of a ListTensorDesc first",
             )
@@ -81,8 +80,7 @@ class ListTensorDesc:
         if self._rank and not self.count and data.offset + offset < data.region.stop:
             self.count = (self._word(max(self._first_pointer - entry, 0)) >> 32) + 1
         if offset != _WORD * (1 + self.count * entry if self._rank else 3):
-            core.fail(
-                Kind.BAD_PARAMETER,
+            core.refuse(
                 f"{data.region.describe(data.offset)} does not hold a list of tensors",
                 "pass the kernel [[a_tensor_list]]",
             )
@@ -110,8 +108,7 @@ class ListTensorDesc:
     def get_desc(self, desc: TensorDesc, index: int) -> None:
         desc.data, desc.position = ListTensorDesc.get_data_ptr(self, index, desc.element), index
         if not self._rank:
-            current_core().fail(
-                Kind.BAD_PARAMETER,
+            current_core().refuse(
                 "[[get_desc]] on a list that holds no shapes",
                 "give all its arrays one number of dimensions, or use [[get_data_ptr]]",
             )

@@ -35,7 +35,7 @@ class ShapeInfo(NamedTuple):
 
 def axis_length(dims: tuple[int, ...], dim: int) -> int:
     if not 0 <= dim < len(dims):
-        current_core().fail(Kind.BAD_PARAMETER, f"the shape {list(dims)} has no dimension {dim}")
+        current_core().refuse(f"the shape {list(dims)} has no dimension {dim}")
     return dims[dim]
 
 
@@ -157,10 +157,8 @@ def explain_unbound(error: AttributeError) -> None:
     `__getattr__` on the class would do this too, but slows every attribute of every tensor.
     """
     if isinstance(error.obj, GlobalTensor) and error.name in (*Pointer.__slots__, "traits"):
-        current_core().fail(
-            Kind.BAD_PARAMETER,
-            "a GlobalTensor is used before it has a buffer",
-            "call its [[set_global_buffer]] first",
+        current_core().refuse(
+            "a GlobalTensor is used before it has a buffer", "call its [[set_global_buffer]] first"
         )
 
 
@@ -231,8 +229,7 @@ def pointers_at(name: str, addresses: Sequence[int]) -> list[Pointer]:
     usual = next(filter(None, homes), None)
     capacity = len(core.storage(Space.UB).data)
     if usual is None or not all(0 <= address < capacity for address in addresses):
-        core.fail(
-            Kind.BAD_PARAMETER,
+        core.refuse(
             f"[[{name}]] has an address that leads to no tensor in the unified buffer",
             "take each from [[get_phy_addr]]; the call overwrites its tables, so fill them again",
         )

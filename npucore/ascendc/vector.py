@@ -178,10 +178,9 @@ def trans_data_to_5hd(
     if len(dst) == len(src) == transposes.ROWS:
         transposes.transpose_rows(params, *_rows(dst), *_rows(src))
     elif dst or src:
-        current_core().fail(
-            Kind.BAD_PARAMETER,
+        current_core().refuse(
             f"[[{_5HD}]] has {len(dst)} destinations and {len(src)} sources; it needs "
-            f"{transposes.ROWS} of each",
+            f"{transposes.ROWS} of each"
         )
 
 

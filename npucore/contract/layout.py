@@ -1,5 +1,6 @@
 """Where an operand's elements lie, relative to its first byte."""
 
+from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from math import prod
 
@@ -15,18 +16,16 @@ def whole_blocks(size: int) -> int:
     return round_up(size, BLOCK_BYTES)
 
 
+@dataclass(eq=False)
 class Layout:
     """The byte offsets of an array of elements. Make one with `strided` or `indexed`."""
 
-    def __init__(
-        self, shape: tuple[int, ...], strides: tuple[int, ...] | None, itemsize: int, extent: int
-    ) -> None:
-        self.shape = shape
-        # In bytes; None if the elements follow no pattern.
-        self.strides = strides
-        self.itemsize = itemsize
-        # One past the last byte.
-        self.extent = extent
+    shape: tuple[int, ...]
+    # In bytes; None if the elements follow no pattern.
+    strides: tuple[int, ...] | None
+    itemsize: int
+    # One past the last byte.
+    extent: int
 
     @staticmethod
     @lru_cache(maxsize=1024)

@@ -31,8 +31,7 @@ def require_unified_buffer(core: Context, name: str, *operands: Operand) -> None
     """End the launch unless the vector unit can reach every operand."""
     for operand in operands:
         if operand.space is not Space.UB:
-            core.fail(
-                Kind.BAD_PARAMETER,
+            core.refuse(
                 f"[[{name}]] works on the unified buffer, but {core.pointer(operand).region.name} "
                 f"is in {operand.space}",
                 "copy the data to a tensor at VECIN, VECCALC or VECOUT first",
@@ -41,8 +40,7 @@ def require_unified_buffer(core: Context, name: str, *operands: Operand) -> None
 
 def require_space(core: Context, name: str, role: str, operand: Operand, space: Space) -> None:
     if operand.space is not space:
-        core.fail(
-            Kind.BAD_PARAMETER,
+        core.refuse(
             f"[[{name}]] needs [[{role}]] in {space}, but it is in {operand.space}",
             f"put that tensor at position {_POSITIONS[space]}",
         )
@@ -56,8 +54,7 @@ def require_ends(
     `call` goes into the message as it is, so mark its names.
     """
     if src.space not in sources.split() or dst.space not in destinations.split():
-        core.fail(
-            Kind.BAD_PARAMETER,
+        core.refuse(
             f"{call} cannot go from {src.space} to {dst.space}",
             f"it goes from {' or '.join(sources.split())} to {' or '.join(destinations.split())}",
         )
@@ -69,8 +66,7 @@ def require_one_type(
     """The type of these operands, which the message calls `what`. End the launch if they differ."""
     for other in others:
         if other.element is not first.element:
-            core.fail(
-                Kind.BAD_PARAMETER,
+            core.refuse(
                 f"[[{name}]] needs {what} of one type, not {first.element} and {other.element}",
                 _RETYPE,
             )
@@ -81,10 +77,8 @@ def require_type(core: Context, name: str, what: str, operand: Operand, element:
     """End the launch unless the operand is a tensor of `element` in UB."""
     require_unified_buffer(core, name, operand)
     if operand.element is not element:
-        core.fail(
-            Kind.BAD_PARAMETER,
-            f"[[{name}]] has {what} of type {operand.element}, where it needs {element}",
-            _RETYPE,
+        core.refuse(
+            f"[[{name}]] has {what} of type {operand.element}, where it needs {element}", _RETYPE
         )
 
 
@@ -101,8 +95,7 @@ def require_copied_type(
 ) -> None:
     """End the launch unless both ends have one type, and the SoC has that type plus `suffix`."""
     if dst.element is not src.element:
-        core.fail(
-            Kind.BAD_PARAMETER,
+        core.refuse(
             f"[[{name}]] needs one dtype on both sides, but dst is {dst.element} "
             f"and src is {src.element}",
             _how_to_match(core, *((dst, src) if dst.space is Space.GM else (src, dst))),

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import NoReturn, Self, TypeVar
 
 from npucore.contract.features import Feature
-from npucore.contract.findings import Location, Site
+from npucore.contract.findings import Kind, Location, Site
 from npucore.contract.hardware import CoreKind, Pipe, Position, Register, Space
 from npucore.contract.instructions import Effect, Flow
 from npucore.contract.operands import Access, Operand, Pointer, Span
@@ -71,6 +71,10 @@ class Context:
         self._record_pending()
         places = locations or [self.locate()]
         self._launch.reporter.fail(kind, message, hint, locations=places, vendor_code=vendor_code)
+
+    def refuse(self, message: str, hint: str = "") -> NoReturn:
+        """End the launch over a bad parameter at the current line."""
+        self.fail(Kind.BAD_PARAMETER, message, hint)
 
     def unsupported(self, what: str, available: Callable[[Chip], bool], hint: str = "") -> NoReturn:
         """End the launch, naming the SoCs on which `available` holds."""

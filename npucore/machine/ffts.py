@@ -40,9 +40,8 @@ class _History:
     counts: Counter[str] = field(default_factory=Counter)
 
 
-class _OwnSets(dict[int, _History]):
-    def __init__(self, core: Core) -> None:
-        super().__init__()
+def _own_sets(core: Core) -> defaultdict[int, _History]:
+    return defaultdict(_History)
 
 
 # A route, a flag, and the block, unless the route spans the launch.
@@ -170,7 +169,7 @@ class Ffts:
 
     def _compare_with_previous(self, core: Core, route: FftsRoute, flag: int, sent: _Set) -> None:
         """Check a set against the core's last one of that id, unless that has been waited for."""
-        history = core.state(_OwnSets).setdefault(flag, _History())
+        history = core.state(_own_sets)[flag]
         previous, history.latest = history.latest, (route, sent)
         history.counts[route.receivers] += 1
         if previous is None:

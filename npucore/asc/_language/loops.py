@@ -38,8 +38,7 @@ class range(_Bounds):  # noqa: N801
                 )
             return iter(())
         if step <= 0:
-            current_core().fail(
-                Kind.BAD_PARAMETER,
+            current_core().refuse(
                 f"a loop from {start} with step {step} never reaches {stop}",
                 "a run-time loop goes on while its index is below the stop",
             )

@@ -57,6 +57,8 @@ class Matmul(calls.Matmul):
     set_org_shape = casting(calls.Matmul.set_org_shape)
     set_single_shape = casting(calls.Matmul.set_single_shape)
     set_tail = casting(calls.Matmul.set_tail)
+    set_tensor_a = library(calls.Matmul.set_tensor_a, tensor=BaseTensor)
+    set_tensor_b = library(calls.Matmul.set_tensor_b, tensor=BaseTensor)
     set_bias = library(calls.Matmul.set_bias)
     disable_bias = library(calls.Matmul.disable_bias)
     set_hf32 = casting(calls.Matmul.set_hf32)
@@ -72,18 +74,10 @@ class Matmul(calls.Matmul):
     wait_iterate_batch = library(calls.Matmul.wait_iterate_batch)
     iterate_n_batch = casting(calls.Matmul.iterate_n_batch)
 
-    @library
-    def set_tensor_a(self, tensor: BaseTensor, transpose: bool = False) -> None:
-        super().set_tensor_a(tensor, transpose)
-
     @set_tensor_a.form
     def _scalar_a(self, scalar: float) -> None:
         super().set_tensor_a(float(scalar))
         _report_scalar("set_tensor_a")
-
-    @library
-    def set_tensor_b(self, tensor: BaseTensor, transpose: bool = False) -> None:
-        super().set_tensor_b(tensor, transpose)
 
     @set_tensor_b.form
     def _scalar_b(self, scalar: float) -> None:

@@ -80,8 +80,7 @@ class Arena:
         """
         core = self._core
         if count < 1 or size < 0:
-            core.fail(
-                Kind.BAD_PARAMETER,
+            core.refuse(
                 f"{name} asks for {count} buffers of {size} bytes",
                 "ask for at least one buffer, with its length in bytes",
             )

@@ -35,7 +35,7 @@ class FixedRegions:
         capacity = len(storage.data)
         stop = start + whole_blocks(size) if size else max(start, capacity)
         if start < 0 or size < 0:
-            core.fail(Kind.BAD_PARAMETER, f"a tensor of {size} bytes at {space} address {start}")
+            core.refuse(f"a tensor of {size} bytes at {space} address {start}")
         if stop > capacity:
             core.fail(
                 Kind.CAPACITY,
@@ -103,8 +103,7 @@ class LocalMemAllocator:
     def __init__(self, hard: Hardware) -> None:
         self._core = core = current_core()
         if hard in (Hardware.GM, Hardware.MAX):
-            message = f"a LocalMemAllocator is for an on-chip memory such as UB, not {hard.name}"
-            core.fail(Kind.BAD_PARAMETER, message)
+            core.refuse(f"a LocalMemAllocator is for an on-chip memory such as UB, not {hard.name}")
         self._space = space = _SPACES.get(hard.name) or Space[hard.name]
         self._fixed = core.state(FixedRegions)
         if first := self._fixed.allocators.get(space):
@@ -125,10 +124,9 @@ class LocalMemAllocator:
         """As on the card, the next address is not rounded up."""
         core, arena, size = self._core, self._arena, count * tensor.element.size
         if (space := local_space(core, pos)) is not self._space:
-            message = f"{pos.name} is in {space}, but the allocator is for {self._space}"
-            core.fail(Kind.BAD_PARAMETER, message)
+            core.refuse(f"{pos.name} is in {space}, but the allocator is for {self._space}")
         if size <= 0:
-            core.fail(Kind.BAD_PARAMETER, f"[[alloc]] of a tensor of {count} elements")
+            core.refuse(f"[[alloc]] of a tensor of {count} elements")
         name = name or f"{space}[{arena.next}:{arena.next + size}]"
         (region,) = arena.regions(arena.claim(name, 1, size, packed=True))
         if region.storage is arena.storage:

@@ -1,7 +1,6 @@
 """Positions: the memory behind each, and the pipes that a queue between two of them orders."""
 
 from npucore.ascendc.enums import TPosition
-from npucore.contract.findings import Kind
 from npucore.contract.hardware import Pipe, PipePair, Position, Space
 from npucore.machine.core import Core
 
@@ -65,8 +64,7 @@ def pipes_between(core: Core, src: TPosition, dst: TPosition | None = None) -> P
     if ends[0] is Space.L0C:
         return core.chip.memory_map.queue_events[Position.CO1]
     if ends not in _BOUND_EVENTS:
-        core.fail(
-            Kind.BAD_PARAMETER,
+        core.refuse(
             f"no queue leads from {src.name} ({ends[0]}) to {dst.name} ({ends[1]})",
             "give the source first, then the destination",
         )
@@ -75,5 +73,5 @@ def pipes_between(core: Core, src: TPosition, dst: TPosition | None = None) -> P
 
 def _position(core: Core, pos: TPosition) -> Position:
     if pos not in _POSITIONS:
-        core.fail(Kind.BAD_PARAMETER, f"{pos.name} is no position", "use one such as VECIN")
+        core.refuse(f"{pos.name} is no position", "use one such as VECIN")
     return _POSITIONS[pos]

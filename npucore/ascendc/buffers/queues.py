@@ -45,7 +45,7 @@ class Queue:
         self._core = core = current_core()
         pipes = self._pipes(src, dst)
         if depth < 0:
-            core.fail(Kind.BAD_PARAMETER, f"a queue's depth is 0 or more, not {depth}")
+            core.refuse(f"a queue's depth is 0 or more, not {depth}")
         ends, pos = src.name, src
         if dst is not None:
             ends = f"{src.name} to {dst.name}"
@@ -200,10 +200,9 @@ class Queue:
         """The event of an enque or deque that names two positions."""
         for pos in (src_user_pos, dst_user_pos):
             if pos not in _USER_POSITIONS:
-                self._core.fail(
-                    Kind.BAD_PARAMETER,
+                self._core.refuse(
                     "[[src_user_pos]] and [[dst_user_pos]] are GM, VECIN, VECOUT or VECCALC, "
-                    f"not {pos.name}",
+                    f"not {pos.name}"
                 )
         self._need_depth("a call with [[src_user_pos]] and [[dst_user_pos]]")
         return self._core.events[pipes_between(self._core, src_user_pos, dst_user_pos)]

@@ -71,7 +71,7 @@ class Supplier(ABC):
         """Give `pool` memory of its own, or all that `shared` has."""
         core = self._core
         if size <= 0:
-            core.fail(Kind.BAD_PARAMETER, f"{pool.name} asks for {size} bytes")
+            core.refuse(f"{pool.name} asks for {size} bytes")
         pool.parent = self
         if shared is None:
             claim = self._take(pool.space, pool.name, 1, size)
@@ -164,7 +164,7 @@ class TPipe(Supplier):
     def construct(self, handle: object) -> None:
         if self.handle is not None:
             message = "a kernel has one TPipe, and this is its second"
-            self._core.fail(Kind.BAD_PARAMETER, message, "[[get_tpipe_ptr]]() gives the first")
+            self._core.refuse(message, "[[get_tpipe_ptr]]() gives the first")
         self.handle = handle
         init_soc_state()
         self.init()
@@ -202,7 +202,7 @@ class TPipe(Supplier):
     def pop_stack_buffer(self, tensor: LocalTensor, pos: TPosition, name: str | None) -> None:
         core = self._core
         if local_space(core, pos) is not Space.UB:
-            core.fail(Kind.BAD_PARAMETER, f"the stack buffer is in UB, and {pos.name} is not")
+            core.refuse(f"the stack buffer is in UB, and {pos.name} is not")
         start, stop = self.stack()
         if not (self.is_open or self.automatic):
             core.report(
@@ -347,7 +347,7 @@ def get_tpipe_ptr() -> object:
     """The front end's object for the kernel's TPipe."""
     core = current_core()
     if (handle := core.state(TPipe).handle) is None:
-        core.fail(Kind.BAD_PARAMETER, "[[get_tpipe_ptr]] is called before the kernel has a TPipe")
+        core.refuse("[[get_tpipe_ptr]] is called before the kernel has a TPipe")
     return handle
 
 
@@ -359,11 +359,9 @@ class TBufPool(Supplier):
         super().__init__(core, "a TBufPool", buf_id_size)
         self.space = local_space(core, pos)
         if self.space not in (Space.UB, Space.L1):
-            message = f"a TBufPool lies in UB or L1, but {pos.name} is in {self.space}"
-            core.fail(Kind.BAD_PARAMETER, message)
+            core.refuse(f"a TBufPool lies in UB or L1, but {pos.name} is in {self.space}")
         if not 1 <= buf_id_size <= _MAX_POOL_BUFFERS:
-            message = f"[[buf_id_size]] is 1 to {_MAX_POOL_BUFFERS} buffers, not {buf_id_size}"
-            core.fail(Kind.BAD_PARAMETER, message)
+            core.refuse(f"[[buf_id_size]] is 1 to {_MAX_POOL_BUFFERS} buffers, not {buf_id_size}")
         self.parent: Supplier | None = None
         self._arena: Arena | None = None
         self._was_reset = False
@@ -378,8 +376,7 @@ class TBufPool(Supplier):
     def arena(self, space: Space) -> Arena:
         core = self._core
         if space is not self.space:
-            message = f"{self.name} lies in {self.space}, and cannot serve a position in {space}"
-            core.fail(Kind.BAD_PARAMETER, message)
+            core.refuse(f"{self.name} lies in {self.space}, and cannot serve a position in {space}")
         if self._arena is None:
             hint = "call [[init_buf_pool]] for it first"
             if not self._was_reset:

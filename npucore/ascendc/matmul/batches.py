@@ -45,8 +45,7 @@ def place_in_batch(
 
 def check_sizes(core: Core, batch: Batch) -> None:
     if min(batch.a, batch.b) <= 0 or batch.size % min(batch.a, batch.b):
-        core.fail(
-            Kind.BAD_PARAMETER,
+        core.refuse(
             f"one batch size must divide the other, but they are {batch.a} and {batch.b}",
             "pass [[batch_a]] and [[batch_b]], or call [[set_batch_num]] in a cube-only kernel",
         )
@@ -56,8 +55,7 @@ def check_layouts(core: Core, name: str, signature: Signature, tiling: TCubeTili
     for operand, kind in zip("abc", signature[:3], strict=True):
         axes, layout = tiling.axes(operand), kind.layout
         if layout is LayoutMode.NONE:
-            core.fail(
-                Kind.BAD_PARAMETER,
+            core.refuse(
                 f"[[{name}]] needs a layout in the MatmulType of {operand.upper()}",
                 "use the layout NORMAL for matrices that follow one another",
             )
@@ -65,8 +63,7 @@ def check_layouts(core: Core, name: str, signature: Signature, tiling: TCubeTili
         if layout in (LayoutMode.BSNGD, LayoutMode.SBNGD) and (
             min(axes) <= 0 or prod(axes) > _LARGEST_LAYOUT or kind.is_nz
         ):
-            core.fail(
-                Kind.BAD_PARAMETER,
+            core.refuse(
                 f"layout {layout.name} of {operand.upper()} needs the ND format and its five "
                 f"sizes, which are {tuple(axes)}, to give from 1 to 2^40 elements",
                 f"call [[set_{operand}_layout]] before [[get_tiling]]",

@@ -33,11 +33,9 @@ class _Need(NamedTuple):
     used: int
 
 
-class _Starts(dict[Space, int]):
-    """Where the memory that all of a core's objects share begins."""
-
-    def __init__(self, core: Core) -> None:
-        super().__init__()
+def _starts(core: Core) -> dict[Space, int]:
+    """For `Core.state`: where the memory that all of a core's objects share begins."""
+    return {}
 
 
 class Buffers:
@@ -119,7 +117,7 @@ class Buffers:
 
     def _start(self, space: Space) -> int:
         """The first object takes the shared bytes from the TPipe."""
-        starts = self._core.state(_Starts)
+        starts = self._core.state(_starts)
         if space not in starts:
             arena = self._core.state(TPipe).arena(space)
             starts[space] = 0 if space is Space.BT else arena.next

@@ -66,11 +66,7 @@ def register_matmul(
 @routine(None)
 def _run_method(core: Core, method: Callable[..., Any], matmul: "Matmul", *call: Any) -> Any:
     if not matmul._is_registered:
-        core.fail(
-            Kind.BAD_PARAMETER,
-            "a Matmul is used before it is registered",
-            "call [[register_matmul]] first",
-        )
+        core.refuse("a Matmul is used before it is registered", "call [[register_matmul]] first")
     operands, named = call
     return method(matmul, *operands, **named)
 
@@ -145,7 +141,6 @@ class Matmul:
 
     @_call
     def set_tensor_a(self, tensor: Tensor | float, transpose: bool = False) -> None:
-        """A number stands for a matrix that is full of it."""
         self._set_factor("a", tensor, transpose)
 
     @_call
@@ -186,8 +181,7 @@ class Matmul:
     @_call
     def set_quant_vector(self, quant_vector: GlobalTensor) -> None:
         if quant_vector.element is not UINT64:
-            self._core.fail(
-                Kind.BAD_PARAMETER,
+            self._core.refuse(
                 f"[[set_quant_vector]] takes a tensor of uint64, not of {quant_vector.element}",
                 "give one 64-bit quantisation word for each column of C",
             )
@@ -279,9 +273,7 @@ class Matmul:
             self._fetch_tile(name, tensor)
             self._route.pulse(Pipe.MTE2, Pipe.V)
         elif self._l0c is None:
-            core.fail(
-                Kind.BAD_PARAMETER, f"[[{name}]] has no tile to get", "call [[iterate]] first"
-            )
+            core.refuse(f"[[{name}]] has no tile to get", "call [[iterate]] first")
         else:
             self._client.send(name, iterating=True)
             if self._signature.quantizes:
@@ -374,8 +366,7 @@ class Matmul:
         name, core, in_ub = "iterate_batch", self._core, tensor.space is not Space.GM
         self._require_switch(name, "iterate_mode", IterateMode.ITERATE_MODE_BATCH)
         if en_sequential_write != in_ub:
-            core.fail(
-                Kind.BAD_PARAMETER,
+            core.refuse(
                 f"[[{name}]] needs [[en_sequential_write]] for UB, and not for GM",
                 "pass [[en_sequential_write]]=" + ("[[true]]" if in_ub else "[[false]]"),
             )
@@ -425,8 +416,7 @@ class Matmul:
             return
         start = self._require_workspace(f"[[{name}]]")
         if batch_loop < 0:
-            message = f"[[{name}]] has [[batch_loop]] {batch_loop}; it must not be negative"
-            core.fail(Kind.BAD_PARAMETER, message)
+            core.refuse(f"[[{name}]] has [[batch_loop]] {batch_loop}; it must not be negative")
         batch = Batch(batch_a, batch_b, matrix_stride_a, matrix_stride_b, matrix_stride_c)
         self._check_batch(name, start, batch, batch_loop)
         batches.check_loop_layouts(core, name, self._signature)
@@ -484,8 +474,7 @@ class Matmul:
     @property
     def _tiling(self) -> TCubeTiling:
         if self._given_tiling is None:
-            self._core.fail(
-                Kind.BAD_PARAMETER,
+            self._core.refuse(
                 "this Matmul has no tiling",
                 "pass one to [[register_matmul]], or call [[init]] first",
             )
@@ -510,10 +499,8 @@ class Matmul:
 
     def _require_workspace(self, what: str) -> Pointer:
         if self._workspace is None:
-            self._core.fail(
-                Kind.BAD_PARAMETER,
-                f"{what} has nowhere to put its results",
-                "call [[set_workspace]] first",
+            self._core.refuse(
+                f"{what} has nowhere to put its results", "call [[set_workspace]] first"
             )
         return self._workspace
 
@@ -526,6 +513,7 @@ class Matmul:
             self._given_tiling = tiling._replace(single_core_m=m, single_core_n=n, single_core_k=k)
 
     def _set_factor(self, operand: str, source: Tensor | float, transpose: bool) -> None:
+        """A number stands for a matrix that is full of it."""
         self._tiles = None
         self._client.note(f"set_tensor_{operand}")
         self._inputs.set_factor(operand, source, transpose)

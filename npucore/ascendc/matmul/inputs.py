@@ -105,8 +105,7 @@ class Inputs:
         """Where the cube will find a tensor. A vector core sends all of one in UB at once."""
         core, route = self._core, self._route
         if tensor.element is not kind.dtype or (tensor.space is Space.GM) != kind.in_gm:
-            core.fail(
-                Kind.BAD_PARAMETER,
+            core.refuse(
                 f"[[{name}]] is given {tensor.element} in {tensor.space}, but its MatmulType says "
                 f"{kind.dtype} {'in GM' if kind.in_gm else 'on chip'}",
                 "make the MatmulType match the tensor",
@@ -147,8 +146,7 @@ class Inputs:
         m, n, k = single
         for operand in "ab":
             if operand not in self._factors:
-                self._core.fail(
-                    Kind.BAD_PARAMETER,
+                self._core.refuse(
                     f"this Matmul has no matrix {operand.upper()}",
                     f"call [[set_tensor_{operand}]] first",
                 )

@@ -16,7 +16,6 @@ from npucore.ascendc.matmul.rules import check_pitch
 from npucore.ascendc.matmul.tiling import TCubeTiling, Tile
 from npucore.ascendc.tensors import Tensor
 from npucore.contract.features import Feature
-from npucore.contract.findings import Kind
 from npucore.contract.hardware import BLOCK_BYTES, FRACTAL_ROWS, Pipe, Space
 from npucore.contract.instructions import Atomic, Flow
 from npucore.contract.operands import Access, Pointer
@@ -95,8 +94,7 @@ class Outputs:
     def check(self, name: str, tensor: Pointer) -> None:
         element = self._signature.c.dtype
         if tensor.element is not element:
-            self._core.fail(
-                Kind.BAD_PARAMETER,
+            self._core.refuse(
                 f"[[{name}]] is given {tensor.element}, but the MatmulType of C says {element}",
                 "make the MatmulType match the tensor",
             )
@@ -139,8 +137,7 @@ class Outputs:
         accumulator = self._signature.accumulator
         self._core.require_feature(Feature.OWN_L0C, OP)
         if self._route.remote or tensor.space is not Space.L0C or tensor.element is not accumulator:
-            self._core.fail(
-                Kind.BAD_PARAMETER,
+            self._core.refuse(
                 f"[[local_c_matrix]] must be {accumulator} at CO1, in a cube-only kernel",
                 "or leave it out and call [[get_tensor_c]]",
             )
@@ -201,8 +198,7 @@ class Outputs:
     def _parameters(self, name: str, column: int, width: int) -> tuple[Array, Array | None]:
         given = self.quantization
         if given is None:
-            self._core.fail(
-                Kind.BAD_PARAMETER,
+            self._core.refuse(
                 f"[[{name}]] must turn {self._signature.accumulator} sums into "
                 f"{self._signature.c.dtype}, and has no scale",
                 "call [[set_quant_scalar]] or [[set_quant_vector]] first",

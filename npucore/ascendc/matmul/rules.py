@@ -40,8 +40,7 @@ def require_modelled(config: MatmulConfig, policy: MatmulPolicy | None) -> None:
 def check_signature(core: Core, signature: Signature, remote: bool) -> None:
     (a, b, c, _, config), soc = signature, core.chip.soc.name
     if signature.is_batched and config.template is not Template.NORM:
-        core.fail(
-            Kind.BAD_PARAMETER,
+        core.refuse(
             "a Matmul with a batch layout needs the Norm template",
             "leave [[do_norm]] on in the MatmulConfig",
         )
@@ -88,8 +87,7 @@ def check_tiling(core: Core, signature: Signature, tiling: TCubeTiling) -> None:
                 f"says {size}"
             )
     if min(m, n, k) <= 0:
-        core.fail(
-            Kind.BAD_PARAMETER,
+        core.refuse(
             "the tiling's [[base_m]], [[base_n]] and [[base_k]] must be positive, but are "
             f"{m}, {n} and {k}",
             _USE_TILER,
@@ -106,8 +104,7 @@ def check_tiling(core: Core, signature: Signature, tiling: TCubeTiling) -> None:
 def require_positive(core: Core, tiling: TCubeTiling, width_of_c: int) -> None:
     whole = tiling.m, tiling.n, tiling.k_a, tiling.k_b
     if min(*tiling.single, *whole, width_of_c) <= 0:
-        core.fail(
-            Kind.BAD_PARAMETER,
+        core.refuse(
             f"Matmul needs positive sizes, but this core's m, n and k are {tuple(tiling.single)} "
             f"and the whole [[m]], [[n]], [[k_a]] and [[k_b]] are {whole}",
             "check the tiling and [[set_tail]], and skip cores from [[used_core_num]] on",
@@ -148,8 +145,7 @@ def check_pitch(
 
 def require_unbatched(core: Core, name: str, signature: Signature) -> None:
     if signature.is_batched:
-        core.fail(
-            Kind.BAD_PARAMETER,
+        core.refuse(
             f"a Matmul with the batch layout {signature.a.layout.name} has no [[{name}]]",
             "call [[iterate_batch]], or leave the layouts at NONE",
         )
@@ -162,10 +158,8 @@ def require_one_tile(what: str, tiling: TCubeTiling) -> None:
 
 def atomic_of(core: Core, name: str, en_atomic: int) -> Atomic | None:
     if en_atomic not in _ATOMICS:
-        core.fail(
-            Kind.BAD_PARAMETER,
-            f"[[{name}]] has [[en_atomic]] {en_atomic}",
-            "pass 0 (off), 1 (add), 2 (max) or 3 (min)",
+        core.refuse(
+            f"[[{name}]] has [[en_atomic]] {en_atomic}", "pass 0 (off), 1 (add), 2 (max) or 3 (min)"
         )
     return _ATOMICS[en_atomic]
 
@@ -174,8 +168,7 @@ def check_waiting(core: Core, name: str, c: Pointer, *, sync: bool, waits: bool)
     if waits:
         require_asynchronous(core, f"[[{name}]] with [[wait_{name}]]", sync)
     if not sync and c.space is not Space.GM:
-        core.fail(
-            Kind.BAD_PARAMETER,
+        core.refuse(
             f"[[{name}]] with [[sync]]=[[false]] needs a GlobalTensor: no result would reach UB",
             "pass [[sync]]=[[true]], or take the result in GM",
         )
@@ -183,9 +176,7 @@ def check_waiting(core: Core, name: str, c: Pointer, *, sync: bool, waits: bool)
 
 def require_asynchronous(core: Core, what: str, sync: bool) -> None:
     if sync:
-        core.fail(
-            Kind.BAD_PARAMETER, f"{what} is only for asynchronous work", "pass [[sync]]=[[false]]"
-        )
+        core.refuse(f"{what} is only for asynchronous work", "pass [[sync]]=[[false]]")
 
 
 def _check_counts(core: Core, config: MatmulConfig, tiling: TCubeTiling) -> None:
@@ -195,8 +186,7 @@ def _check_counts(core: Core, config: MatmulConfig, tiling: TCubeTiling) -> None
         names += ["step_k_a", "step_k_b"]
     if wrong := [f"[[{name}]]={count}" for name in names if (count := getattr(tiling, name)) <= 0]:
         marked = ", ".join(f"[[{name}]]" for name in names)
-        core.fail(
-            Kind.BAD_PARAMETER,
+        core.refuse(
             f"the tiling has {', '.join(wrong)}; a card hangs or faults unless these are positive",
             f"give each of {marked} a value, such as 1; or {_USE_TILER}",
         )

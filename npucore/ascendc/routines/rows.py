@@ -176,8 +176,7 @@ def _softmax_matrix(
     core: Decoder, tiling: SoftmaxTiling, shape: ShapeInfo, per_block: int, is_nz: bool
 ) -> _Matrix:
     if not (shape.dims and shape.original_dims):
-        core.fail(
-            Kind.BAD_PARAMETER,
+        core.refuse(
             "[[adv.softmax]] takes its shape from [[src]], which has none",
             "give [[src]] a ShapeInfo with [[set_shape_info]] first",
         )
@@ -300,8 +299,7 @@ def _rmsnorm_matrix(core: Decoder, tiling: RmsNormTiling) -> _Matrix:
         implied |= {"input_tail_pos": body * width, "tail_bsh_length": tail * width}
     _require_implied(core, "adv.rmsnorm", tiling, implied)
     if not body + tail:
-        core.fail(
-            Kind.BAD_PARAMETER,
+        core.refuse(
             "[[adv.rmsnorm]] has a tiling that covers no row",
             "it works on [[loop_round]] * [[main_bs_length]] + [[tail_bs_length]] rows",
         )
@@ -312,10 +310,8 @@ def _require_implied(core: Decoder, name: str, tiling: object, implied: dict[str
     """The library trusts every field, so one that contradicts the others corrupts the result."""
     for field, expected in implied.items():
         if (given := getattr(tiling, field)) != expected:
-            core.fail(
-                Kind.BAD_PARAMETER,
-                f"[[{name}]] has a tiling with [[{field}]] {given}, but the rest implies "
-                f"{expected}",
+            core.refuse(
+                f"[[{name}]] has a tiling with [[{field}]] {given}, but the rest implies {expected}"
             )
 
 
@@ -324,8 +320,7 @@ def _checked(core: Decoder, name: str, matrix: _Matrix, element: DType, basic_fr
     rows, width, valid, strip_rows, _ = matrix
     unit = _NZ_WIDTH if strip_rows else BLOCK_BYTES // element.size
     if rows < 1 or not 0 < valid <= width or width % unit:
-        core.fail(
-            Kind.BAD_PARAMETER,
+        core.refuse(
             f"[[{name}]] has {rows} rows of {valid} elements, stored {width} wide",
             f"pad each row to a multiple of {unit} elements, and give both lengths",
         )

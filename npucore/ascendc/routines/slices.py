@@ -46,8 +46,7 @@ def data_copy_slices(
 ) -> None:
     """Copy slices of `dim_value` axes. A `shape_value` of 0 stands for the tensor's own shape."""
     if not 0 < dim_value == len(dst_axes) == len(src_axes):
-        current_core().fail(
-            Kind.BAD_PARAMETER,
+        current_core().refuse(
             f"[[data_copy]] has [[dim_value]] {dim_value}, but {len(dst_axes)} slices for dst "
             f"and {len(src_axes)} for src",
             "give one SliceInfo per axis on each side",
@@ -61,8 +60,7 @@ def data_copy_slices(
 def _with_shape(tensor: Tensor, axes: Axes) -> Axes:
     lengths = tensor.shape_info.dims
     if len(lengths) < len(axes):
-        current_core().fail(
-            Kind.BAD_PARAMETER,
+        current_core().refuse(
             f"[[data_copy]] slices {len(axes)} axes of a tensor whose shape has {len(lengths)}",
             "give each SliceInfo a [[shape_value]], or call [[set_shape_info]] on both tensors",
         )
@@ -142,8 +140,7 @@ def _selected(core: Decoder, tensor: Operand, axes: Axes) -> Span:
 
 
 def _refuse(core: Decoder, reason: str) -> NoReturn:
-    core.fail(
-        Kind.BAD_PARAMETER,
+    core.refuse(
         f"{_CALL} {reason}",
         "list the innermost axis first; only its [[burst_len]] counts blocks, and the others' is 1",
     )

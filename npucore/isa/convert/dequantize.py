@@ -127,7 +127,7 @@ def _setting(core: Core, name: str, kind: type[Setting]) -> Setting:
     hint = f"call {_SET_BY[kind]} first"
     if register.setting is not None:
         last = next(call for known, call in _SET_BY.items() if isinstance(register.setting, known))
-        core.fail(Kind.BAD_PARAMETER, f"[[{name}]] cannot use the scale that {last} left", hint)
+        core.refuse(f"[[{name}]] cannot use the scale that {last} left", hint)
     if register.replaced_by is None:
         core.fail(Kind.UNINITIALIZED, f"[[{name}]] uses a scale that this core has not set", hint)
     other, site = register.replaced_by

@@ -179,8 +179,7 @@ def _operands(
     require_unified_buffer(core, _NAME, dst, *sources)
     element = require_one_type(core, _NAME, "operands", dst, *sources)
     if (mode is _SCALAR) != (len(sources) == 1):
-        core.fail(
-            Kind.BAD_PARAMETER,
+        core.refuse(
             f"[[select]] has a {'scalar' if len(sources) == 1 else 'tensor'} as [[src1]], "
             "which does not suit its mode",
             "VSEL_TENSOR_SCALAR_MODE takes a scalar, and the other two modes a tensor",

@@ -49,16 +49,13 @@ BURST_RANGES = dict.fromkeys(DataCopyParams._fields, MAX_UINT16) | {"block_count
 def data_copy(core: Decoder, dst: Operand, src: Operand, extent: int | DataCopyParams) -> None:
     """Copy a number of elements, or bursts. A copy to the bias table can widen its elements."""
     if src.space is dst.space is Space.GM:
-        core.fail(
-            Kind.BAD_PARAMETER, f"[[{_NAME}]] cannot go from GM to GM", "go by a local tensor"
-        )
+        core.refuse(f"[[{_NAME}]] cannot go from GM to GM", "go by a local tensor")
     pipe = copy_path(core, _NAME, dst, src)
     if pipe is None:
         return
     unit = _UNITS.get((src.space, dst.space))
     if unit is None:
-        core.fail(
-            Kind.BAD_PARAMETER,
+        core.refuse(
             f"this form of [[{_NAME}]] cannot go from {src.space} to {dst.space}",
             "[[load_data]] fills L0A and L0B; [[fixpipe]], or [[data_copy]] with further params, "
             "empties L0C",
@@ -85,8 +82,7 @@ def _stretch(
 ) -> tuple[Span, Span] | None:
     """What the count form reads and writes. It drops the elements after the last whole unit."""
     if dst.element is not src.element:
-        core.fail(
-            Kind.BAD_PARAMETER,
+        core.refuse(
             f"[[{_NAME}]] with a count cannot convert {src.element} to {dst.element}",
             "give the length in a DataCopyParams",
         )

@@ -114,8 +114,7 @@ def _require_direction(core: Decoder, dst: Operand, src: Operand, *, padded: boo
     if set(ends) == {Space.GM, Space.L1}:
         core.unsupported(f"[[{_NAME}]] between GM and L1", lambda chip: False)
     if ends != ((Space.GM, Space.UB) if padded else (Space.UB, Space.GM)):
-        core.fail(
-            Kind.BAD_PARAMETER,
+        core.refuse(
             f"[[{_NAME}]] {'with' if padded else 'without'} [[pad_params]] cannot go "
             f"from {src.space} to {dst.space}",
             "it goes from GM to UB with [[pad_params]], and from UB to GM without",

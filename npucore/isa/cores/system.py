@@ -76,7 +76,7 @@ def set_hccl_context(core: Core, group: int, context: Pointer) -> None:
 def _contexts(core: Core, group: int) -> list[Pointer]:
     contexts = core.state(_Addresses).contexts
     if not 0 <= group < len(contexts):
-        core.fail(Kind.BAD_PARAMETER, f"there is no HCCL context {group}", "use index 0 or 1")
+        core.refuse(f"there is no HCCL context {group}", "use index 0 or 1")
     return contexts
 
 

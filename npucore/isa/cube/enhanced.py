@@ -89,8 +89,7 @@ def data_copy_enhanced(
         return
     rows = _ROWS.get(extra.block_mode)
     if rows is None:
-        core.fail(
-            Kind.BAD_PARAMETER,
+        core.refuse(
             f"[[data_copy]] from {src.space} to {dst.space} cannot use {extra.block_mode.name}",
             "use BLOCK_MODE_MATRIX or BLOCK_MODE_VECTOR",
         )
@@ -157,7 +156,7 @@ def _conversion(
     clamp = element in core.saturating
     if mode is DeqScale.DEQ_NONE:
         if relu and source is UINT32:
-            core.fail(Kind.BAD_PARAMETER, "[[data_copy]] has no ReLU for uint32")
+            core.refuse("[[data_copy]] has no ReLU for uint32")
         if element is source and not relu:
             return None
         return partial(narrow, element=element, relu=relu, clamp=clamp)

@@ -116,7 +116,7 @@ def data_copy_l0c(core: Decoder, dst: Operand, src: Operand, params: DataCopyCO1
     """The bare instruction, which finds its scale and its batch in the registers."""
     n, m, dst_stride, src_stride, mode, relu, split, row_major = params
     if relu not in (0, 1):
-        core.fail(Kind.BAD_PARAMETER, f"[[data_copy]] takes a [[relu_pre]] of 0 or 1, not {relu}")
+        core.refuse(f"[[data_copy]] takes a [[relu_pre]] of 0 or 1, not {relu}")
     if mode in _WORD_PER_COLUMN:
         raise NotModelledError(
             f"[[data_copy]] with {mode.name} needs SetFixPipeConfig, which is not modelled; "
@@ -124,8 +124,7 @@ def data_copy_l0c(core: Decoder, dst: Operand, src: Operand, params: DataCopyCO1
         )
     word = core.read(QuantWord).word if mode in _ONE_WORD else 0
     if word is None:
-        core.fail(
-            Kind.BAD_PARAMETER,
+        core.refuse(
             f"[[data_copy]] with {mode.name} has no scale: the kernel has not set one",
             "call [[set_fix_pipe_pre_quant_flag]] first",
         )
@@ -146,8 +145,7 @@ def data_copy_l0c(core: Decoder, dst: Operand, src: Operand, params: DataCopyCO1
 def _require_words(core: Decoder, mode: QuantModes, words: Operand | None) -> None:
     if (words is None) == (mode in _WORD_PER_COLUMN):
         modes = ", ".join(each.name for each in _WORD_PER_COLUMN)
-        core.fail(
-            Kind.BAD_PARAMETER,
+        core.refuse(
             f"[[fixpipe]] with {mode.name} {'takes no' if words else 'needs a'} [[cbuf_workspace]]",
             f"a tensor of one word per column goes with {modes}",
         )
@@ -155,10 +153,7 @@ def _require_words(core: Decoder, mode: QuantModes, words: Operand | None) -> No
         return
     require_space(core, "fixpipe", "cbuf_workspace", words, Space.L1)
     if words.element is not UINT64:
-        core.fail(
-            Kind.BAD_PARAMETER,
-            f"[[fixpipe]] needs a uint64 [[cbuf_workspace]], not {words.element}",
-        )
+        core.refuse(f"[[fixpipe]] needs a uint64 [[cbuf_workspace]], not {words.element}")
 
 
 def _transfer(
@@ -185,7 +180,7 @@ def _transfer(
     if not (job.n_size and job.m_size and job.nd_num and fields_fit(core, name, job, ranges)):
         return
     if problem := _conflict(dst, src, job, row_major):
-        core.fail(Kind.BAD_PARAMETER, f"[[{name}]] {problem}")
+        core.refuse(f"[[{name}]] {problem}")
     pieces = list(_pieces(dst, src, words, job, row_major))
     too_narrow = row_major and job.m_size > 1 and job.dst_stride < job.n_size
     if too_narrow or any(covers_twice(write) for _, write in pieces):

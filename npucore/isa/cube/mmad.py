@@ -119,10 +119,7 @@ def _has_work(
 
 def _check_bias(core: Decoder, name: str, dst: Operand, bias: Operand, params: MmadParams) -> None:
     if bias.element is not dst.element:
-        core.fail(
-            Kind.BAD_PARAMETER,
-            f"[[{name}]] needs a bias of dst's {dst.element}, not of {bias.element}",
-        )
+        core.refuse(f"[[{name}]] needs a bias of dst's {dst.element}, not of {bias.element}")
     if bias.space is not Space.L0C:
         require_space(core, name, "bias", bias, Space.BT)
     elif not core.ask(_same_place, bias, dst):

@@ -27,9 +27,7 @@ def in_turn(
 ) -> Iterator[None]:
     """Put what is issued inside behind the flags of `spans`. A `unit_flag` of 3 then flips them."""
     if unit_flag not in (0, _KEEP, _FLIP):
-        core.fail(
-            Kind.BAD_PARAMETER, f"[[{name}]] takes a [[unit_flag]] of 0, 2 or 3, not {unit_flag}"
-        )
+        core.refuse(f"[[{name}]] takes a [[unit_flag]] of 0, 2 or 3, not {unit_flag}")
     if unit_flag:
         core.then(lambda core, *parts: core.state(_UnitFlags).wait(name, pipe, parts), *spans)
     yield

@@ -380,4 +380,4 @@ def _padding(core: Decoder, element: DType) -> Array:
 
 
 def _refuse(core: Decoder, reason: str) -> NoReturn:
-    core.fail(Kind.BAD_PARAMETER, f"[[load_data]] {reason}", "check the convolution's parameters")
+    core.refuse(f"[[load_data]] {reason}", "check the convolution's parameters")

@@ -30,8 +30,7 @@ def fill_stripes(
 ) -> None:
     """The length and the gap count blocks in L1, and fractals in L0A and L0B."""
     if dst.space not in _PIPES_AND_UNITS:
-        core.fail(
-            Kind.BAD_PARAMETER,
+        core.refuse(
             f"[[{_NAME}]] fills L1, L0A or L0B, not {dst.space}",
             "[[duplicate]] fills the unified buffer",
         )

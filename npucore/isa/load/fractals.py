@@ -3,7 +3,6 @@
 from typing import NamedTuple, NoReturn
 
 from npucore.contract.features import Feature
-from npucore.contract.findings import Kind
 from npucore.contract.hardware import BLOCK_BYTES, FRACTAL_ROWS, Pipe, Space
 from npucore.contract.instructions import Flow
 from npucore.contract.operands import Operand
@@ -58,8 +57,7 @@ def load_data(core: Decoder, dst: Operand, src: Operand, params: LoadData2DParam
         return
     first, count, src_stride, _, dst_gap, transposed, backwards = params
     if transposed and from_gm:
-        core.fail(
-            Kind.BAD_PARAMETER,
+        core.refuse(
             f"[[{name}]] cannot transpose on its way from GM",
             "load into L1 first, and transpose from there",
         )
@@ -86,7 +84,8 @@ def load_data(core: Decoder, dst: Operand, src: Operand, params: LoadData2DParam
 def load_data_with_transpose(
     core: Decoder, dst: Operand, src: Operand, params: LoadData2dTransposeParams
 ) -> None:
-    """Join neighbouring fractals into a square, transpose that, and cut it up in the same way."""
+    """Load squares of 32 by 32 bytes, or of 16 by 16 wider elements, each transposed."""
+    # Neighbouring fractals join into a square, which is then cut up in the same way.
     name = "load_data_with_transpose"
     require_ends(core, f"[[{name}]]", dst, src, "L1", "L0A L0B")
     require_copied_type(core, name, dst, src)
@@ -120,8 +119,7 @@ def load_data_with_transpose(
 
 
 def _refuse_backwards(core: Decoder, name: str) -> NoReturn:
-    core.fail(
-        Kind.BAD_PARAMETER,
+    core.refuse(
         f"[[{name}]] has [[addr_mode]] 1, which Ascend C uses only from GM to L1",
         "load the fractals one by one",
     )

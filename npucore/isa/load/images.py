@@ -10,7 +10,6 @@ from typing import NamedTuple, NoReturn
 
 import numpy as np
 
-from npucore.contract.findings import Kind
 from npucore.contract.hardware import BLOCK_BYTES, Pipe, Space
 from npucore.contract.instructions import Flow
 from npucore.contract.operands import Access, Pointer
@@ -176,6 +175,7 @@ def set_aipp_functions(
 
 @routine(_NAME)
 def load_image_to_local(core: Core, dst: Pointer, crop: LoadImageToLocalParams) -> None:
+    """Load part of the image of `set_aipp_functions` into L1, as rows of padded pixels."""
     if dst.space is not Space.L1:
         _refuse(core, f"fills L1, not {dst.space}", "give it a tensor at A1 or B1")
     if core.path(_NAME, Space.GM, Space.L1) is None:
@@ -297,4 +297,4 @@ def _elements(values: Sequence[float], element: DType) -> Array:
 
 
 def _refuse(core: Core, reason: str, hint: str) -> NoReturn:
-    core.fail(Kind.BAD_PARAMETER, f"[[{_NAME}]] {reason}", hint)
+    core.refuse(f"[[{_NAME}]] {reason}", hint)

@@ -32,12 +32,12 @@ class SparseIndices:
 def load_data_with_sparse(
     core: Decoder, dst: Operand, src: Operand, indices: Operand, params: LoadData2DParams
 ) -> None:
-    """The fractals are consecutive: the hardware has only a start and a number of repeats."""
+    """Load the kept weights of a 2-in-4 sparse matrix into L0B, with their two-bit indices."""
+    # The fractals are consecutive: the hardware has only a start and a number of repeats.
     require_ends(core, f"[[{_NAME}]]", dst, src, "L1", "L0B")
     require_copied_type(core, _NAME, dst, src)
     if indices.space is not Space.L1 or indices.element is not UINT8:
-        core.fail(
-            Kind.BAD_PARAMETER,
+        core.refuse(
             f"[[{_NAME}]] needs uint8 indices in L1, not {indices.element} in {indices.space}",
             "pack four indices into each byte, the first in its lowest bits",
         )

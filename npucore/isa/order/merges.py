@@ -62,8 +62,7 @@ def get_mrg_sort_result(core: Core) -> tuple[int, ...]:
     """How many records a merge with exhausted suspension took from each of the four lists."""
     counts = core.read(_Taken).counts
     if counts is None:
-        core.fail(
-            Kind.BAD_PARAMETER,
+        core.refuse(
             "[[get_mrg_sort_result]] is defined only after a merge that stops when a list runs out",
             "merge with exhausted suspension first, and put no other merge or full sort between",
         )
@@ -102,16 +101,14 @@ def _decode(
 def _valid_lengths(core: Decoder, name: str, params: MrgSort4Info, lists: int) -> list[int]:
     used, lengths = _LISTS_OF_VALID_BIT.get(params.valid_bit), params.element_lengths
     if used is None:
-        core.fail(
-            Kind.BAD_PARAMETER,
+        core.refuse(
             f"[[{name}]] has [[valid_bit]] {params.valid_bit}",
             "3, 7 and 15 merge the first two, three and four lists",
         )
     if min(lists, len(lengths)) < used:
-        core.fail(
-            Kind.BAD_PARAMETER,
+        core.refuse(
             f"[[{name}]] has [[valid_bit]] {params.valid_bit}, for {used} lists, but {lists} "
-            f"tensors and {len(lengths)} lengths",
+            f"tensors and {len(lengths)} lengths"
         )
     return [in_field(core, name, "a list of length", length, 12) for length in lengths[:used]]
 

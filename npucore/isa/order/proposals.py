@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from npucore.contract.findings import Kind
 from npucore.contract.hardware import Pipe
 from npucore.contract.operands import Operand, Pointer, Span
 from npucore.isa.fields import in_field
@@ -77,8 +76,7 @@ def _count(core: Decoder, name: str, dst: Operand, src: Operand, times: int, fie
     """Check the operands, and give the number of proposals."""
     require_vector_operands(core, name, dst, src)
     if not 0 <= field <= LABEL:
-        core.fail(
-            Kind.BAD_PARAMETER,
+        core.refuse(
             f"[[{name}]] has [[mode_number]] {field}",
             "0 to 5 stand for x1, y1, x2, y2, score and label",
         )

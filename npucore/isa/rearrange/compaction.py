@@ -118,9 +118,7 @@ def after_own_gather(core: Context, name: str) -> None:
 
 def _built_in(core: Decoder, pattern: int) -> tuple[int, int]:
     if pattern not in _PATTERNS:
-        core.fail(
-            Kind.BAD_PARAMETER, f"[[{_NAME}]] has pattern {pattern}; the built-in ones are 1 to 7"
-        )
+        core.refuse(f"[[{_NAME}]] has pattern {pattern}; the built-in ones are 1 to 7")
     core.require(_NAME, f"pattern-{pattern}")
     return _PATTERNS[pattern]
 

@@ -61,9 +61,6 @@ class Stride(NamedTuple):
         return offsets
 
 
-DENSE = Stride()
-
-
 class RepeatParams(Protocol):
     def strides(self) -> tuple[Stride, ...]:
         """The destination's stride, and then each source's."""

@@ -10,10 +10,7 @@ from npucore.asc._binder import Binder, Call
 from npucore.asc._conversions import Rules, mutable
 from npucore.asc._jit.frontend import PYASC
 from npucore.ascendc.tiler import tilers
-from npucore.ascendc.tiler.enums import (
-    MatrixTraverse,
-    ScheduleType,
-)
+from npucore.ascendc.tiler.enums import MatrixTraverse, ScheduleType
 from npucore.ascendc.tiler.search import TilingError
 from npucore.ascendc.tiler.tilers import PlatformAscendC
 from npucore.contract.frontend import spelled
