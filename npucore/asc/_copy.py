@@ -102,7 +102,7 @@ def data_copy_pad(
     pad_params: copy.DataCopyPadExtParams,
 ) -> None:
     """Copy rows of any length: in, padded to whole blocks, or out, to the exact byte."""
-    if pad_params.is_pad or pad_params.padding_value:
+    if pad_params.padding_value:
         value = to_element(pad_params.padding_value, pad_params.dtype)
         pad_params = pad_params._replace(padding_value=value)
     copy.data_copy_pad_ext(dst, src, data_copy_params, pad_params)
