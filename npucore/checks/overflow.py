@@ -58,7 +58,7 @@ class OverflowCheck(UninitCheck):
         write = instruction.writes[0]
         padding = self.unknown_lanes(write)
         # The inputs that the result has not overwritten.
-        intact = [read for read in instruction.reads if not _overlaps(read, write)]
+        intact = [read for read in instruction.reads if not read.meets(write)]
         valid = ~padding
         for read in intact:
             finite = np.isfinite(read.load())
@@ -151,8 +151,3 @@ def _undefined(
         # In place, a true 0 looks like a clamped NaN, and the signal may be the padding's.
         does = "makes NaN from finite inputs and clamps it to 0 in" + " up to" * in_place
         yield does, (values == 0) & suspect
-
-
-def _overlaps(first: Access, second: Access) -> bool:
-    shared = first.start < second.stop and second.start < first.stop
-    return shared and first.storage is second.storage

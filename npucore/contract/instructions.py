@@ -163,7 +163,7 @@ class Instruction:
 def conflict(first: Instruction, second: Instruction) -> bool:
     """Whether one may write bytes that the other reads or writes."""
     return any(
-        write.storage is other.storage and write.start < other.stop and other.start < write.stop
+        write.meets(other)
         for one, another in ((first, second), (second, first))
         for write in one.writes
         for other in (*another.reads, *another.writes)

@@ -232,6 +232,10 @@ class Access:
         region = self.region
         return self.start == self.stop or region.start <= self.start <= self.stop <= region.stop
 
+    def meets(self, other: "Access") -> bool:
+        """Whether their extents overlap. With gaps, they may still share no byte."""
+        return self.storage is other.storage and self.start < other.stop and other.start < self.stop
+
     def runs(self) -> tuple[Array, Array]:
         """The starts and stops, in the storage, of the bytes touched inside the region."""
         if self.layout is None:

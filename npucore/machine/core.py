@@ -151,8 +151,7 @@ class Core(Context):
 
     def distance(self, origin: Span, other: Span) -> int | None:
         first, second = self.access(origin), self.access(other)
-        meet = first.start < second.stop and second.start < first.stop
-        return second.start - first.start if meet and first.storage is second.storage else None
+        return second.start - first.start if first.meets(second) else None
 
     def pointer(self, operand: Operand) -> Pointer:
         return cast("Pointer", operand)

@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from npucore.contract.hardware import BLOCK_BYTES, Space
+from npucore.contract.hardware import Space
 from npucore.contract.instructions import Instruction
+from npucore.contract.layout import whole_blocks
 from npucore.contract.observer import Claim
-from npucore.numerics.sizes import round_up
 from npucore.profile._timeline import Budget, Buffer
 
 
@@ -32,7 +32,7 @@ class BufferUse:
             key = (region.storage.space, region.start)
             claim = self.unsized.get(key)
             if claim and region.stop == len(region.storage.data):
-                reach = round_up(min(access.stop, region.stop) - region.start, BLOCK_BYTES)
+                reach = whole_blocks(min(access.stop, region.stop) - region.start)
                 if reach > claim.size:
                     self.unsized[key] = replace(claim, size=reach)
 

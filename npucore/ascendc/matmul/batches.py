@@ -8,6 +8,7 @@ from npucore.ascendc.matmul.config import OP, Signature
 from npucore.ascendc.matmul.tiling import Axes, TCubeTiling
 from npucore.contract.findings import Kind
 from npucore.contract.hardware import BLOCK_BYTES, FRACTAL_ROWS, Space
+from npucore.contract.layout import whole_blocks
 from npucore.machine.core import Core
 from npucore.numerics.sizes import round_up
 from npucore.support.errors import NotModelledError
@@ -123,7 +124,7 @@ def check_rows(core: Core, name: str, signature: Signature, tiling: TCubeTiling)
 def _check_fits_l1(core: Core, name: str, size: int, tiling: TCubeTiling, batch: Batch) -> None:
     m, n, k = tiling.single
     rows = batch.a * round_up(m, FRACTAL_ROWS) + batch.b * round_up(n, FRACTAL_ROWS)
-    needed = rows * round_up(k * size, BLOCK_BYTES)
+    needed = rows * whole_blocks(k * size)
     if needed > (room := core.chip.memory_map.sizes[Space.L1]):
         core.report(
             Kind.CAPACITY,

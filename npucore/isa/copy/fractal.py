@@ -8,7 +8,7 @@ from npucore.contract.features import Feature
 from npucore.contract.findings import Kind
 from npucore.contract.hardware import BLOCK_BYTES, Pipe, Space
 from npucore.contract.instructions import Flow
-from npucore.contract.layout import Layout
+from npucore.contract.layout import Layout, whole_blocks
 from npucore.contract.operands import Operand
 from npucore.isa.borrowing import pulse, use_reserved
 from npucore.isa.copy.atomics import store
@@ -25,7 +25,7 @@ from npucore.isa.vector.masks import counter_mode_locations, in_counter_mode, le
 from npucore.machine.decoder import Decoder
 from npucore.machine.ops import instruction
 from npucore.numerics.dtypes import FLOAT32, Array
-from npucore.numerics.sizes import ceil_div, round_up
+from npucore.numerics.sizes import ceil_div
 
 _NAME, _TO_NZ, _TO_ND = "data_copy", "data_copy_nd2nz", "data_copy_nz2nd"
 _BLOCK = np.dtype((np.void, BLOCK_BYTES))
@@ -172,7 +172,7 @@ def _borrow(core: Decoder, dst: Operand, params: Nd2NzParams) -> None:
         use_reserved(core, _NAME, 0, pipe=Pipe.MTE2)
         return
     size = dst.element.size
-    width = min(round_up(params.d_value * size, BLOCK_BYTES), _TILE_SIDE)
+    width = min(whole_blocks(params.d_value * size), _TILE_SIDE)
     tile = min(params.n_value, _TILE_SIDE // size) * width
     if in_counter_mode(core):
         core.report(
